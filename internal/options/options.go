@@ -1,0 +1,58 @@
+// Package options holds the settings of one connector.
+package options
+
+import "time"
+
+// Paging says how far a bookmark is trusted.
+type Paging string
+
+// The values of the paging option.
+const (
+	PagingRecent Paging = "recent"
+	PagingExact  Paging = "exact"
+	PagingPlain  Paging = "plain"
+)
+
+// Commit says whether a transaction may write to several sources.
+type Commit string
+
+// The values of the commit option.
+const (
+	CommitXA     Commit = "xa"
+	CommitSingle Commit = "single"
+)
+
+// Options are a connector's settings, with defaults filled in. Each comment
+// starts with the name of the DSN option.
+type Options struct {
+	// paging: how far a bookmark is trusted.
+	Paging Paging
+	// staleness: how long a counted position is trusted.
+	Staleness time.Duration
+	// commit: whether a transaction may write to several sources.
+	Commit Commit
+	// maxConns: the most connections to one server. Zero means half of the
+	// server's max_connections.
+	MaxConns int
+	// fanoutConns: the most connections to one server that fan-outs hold. Zero
+	// means a tenth of the server's max_connections.
+	FanoutConns int
+	// waitTimeout: the longest wait for connections.
+	WaitTimeout time.Duration
+	// mergeRows: the most rows that a merge holds before it streams.
+	MergeRows int
+	// memoryLimit: the most bytes that one statement may buffer.
+	MemoryLimit int64
+}
+
+// Default returns the settings of a DSN that has no options.
+func Default() Options {
+	return Options{
+		Paging:      PagingRecent,
+		Staleness:   5 * time.Second,
+		Commit:      CommitXA,
+		WaitTimeout: 30 * time.Second,
+		MergeRows:   8000,
+		MemoryLimit: 256 << 20,
+	}
+}
