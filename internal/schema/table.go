@@ -1,0 +1,112 @@
+// Package schema reads and caches what the servers say of a table: its
+// columns, indexes and foreign keys, checked to be the same on every shard.
+package schema
+
+import "strings"
+
+// Table is the definition that all shards of a table share. It is never
+// modified once a Catalog has returned it.
+type Table struct {
+	// Columns are in the table's own order, invisible ones included.
+	Columns []Column
+	// Primary names the columns of the primary key, if there is one.
+	Primary []string
+	// Indexes are those that every shard has, the primary key ("PRIMARY") first.
+	Indexes []Index
+	// PartlyUnique are unique indexes that only some shards have. No read may
+	// rely on them, but a write can collide with them.
+	PartlyUnique []Index
+	// ForeignKeys are those that the table declares, on any shard.
+	ForeignKeys []ForeignKey
+	// Triggers says that some shard has a trigger.
+	Triggers bool
+	// Cascaded says that a foreign key can change the table's rows.
+	Cascaded bool
+	// View says that this is a view, whose rows change with other tables.
+	View bool
+	// Temporary says that this is a temporary table of the asking session.
+	Temporary bool
+	// NonTransactional says that some shard's engine cannot roll back.
+	NonTransactional bool
+	// Fingerprint changes with the definition.
+	Fingerprint string
+}
+
+// Column is one column of a table.
+type Column struct {
+	Name string
+	// Type is information_schema's DATA_TYPE in lower case, such as "varchar".
+	// MariaDB's JSON is "longtext".
+	Type string
+	// FullType is COLUMN_TYPE, such as "bigint unsigned" or "varchar(20)".
+	FullType string
+
+	Unsigned, Nullable, AutoIncrement, Invisible, Generated bool
+
+	// Length is the most characters of a string, or bytes of a binary string.
+	Length int64
+	// Precision is the digits of a number, or the bits of a BIT. Scale is the
+	// digits after the point, of a number or of the seconds of a time.
+	Precision, Scale int
+	// Charset and Collation are empty for all but text, ENUM and SET.
+	Charset, Collation string
+	// Members are the values of an ENUM or SET, in order.
+	Members []string
+	// Default is nil when the column has no default, or NULL. It is the value
+	// itself, unquoted, unless DefaultIsExpression is set.
+	Default *string
+	// DefaultIsExpression says that Default is SQL that the server evaluates for
+	// each row, such as CURRENT_TIMESTAMP(3) or uuid().
+	DefaultIsExpression bool
+	// OnUpdate says that the column has ON UPDATE CURRENT_TIMESTAMP.
+	OnUpdate bool
+	// Expression is the SQL of a generated column.
+	Expression string
+	// Extra is information_schema's EXTRA in lower case.
+	Extra string
+}
+
+// Index is one index of a table.
+type Index struct {
+	Name                   string
+	Unique, BTree, Visible bool
+	Parts                  []IndexPart
+}
+
+// IndexPart is one key part of an index.
+type IndexPart struct {
+	// Column is empty for an expression.
+	Column string
+	// Prefix says that only the first characters of the column are indexed.
+	Desc, Prefix bool
+}
+
+// ForeignKey is a reference from a table's rows to those of a parent.
+type ForeignKey struct {
+	Columns []string
+	// Parent is the logical name of the referenced table.
+	Parent        string
+	ParentColumns []string
+	// OnUpdate and OnDelete are CASCADE, SET NULL, SET DEFAULT, RESTRICT or NO ACTION.
+	OnUpdate, OnDelete string
+}
+
+// Column finds a column by its name in any letter case, or returns nil.
+func (t *Table) Column(name string) *Column {
+	for i := range t.Columns {
+		if strings.EqualFold(t.Columns[i].Name, name) {
+			return &t.Columns[i]
+		}
+	}
+	return nil
+}
+
+// AutoIncrement returns the AUTO_INCREMENT column, or nil.
+func (t *Table) AutoIncrement() *Column {
+	for i := range t.Columns {
+		if t.Columns[i].AutoIncrement {
+			return &t.Columns[i]
+		}
+	}
+	return nil
+}
