@@ -1,0 +1,191 @@
+package topology
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/shardmysql/shardmysql/internal/rule"
+)
+
+// Expand checks the topology, and returns a copy with every pattern and
+// default shard written out: each source has a name of its own, and each
+// table, broadcast or not, lists its shards as "source.table".
+func (t *Topology) Expand() (*Topology, error) {
+	if t == nil {
+		return nil, mistakeAt("", "is missing")
+	}
+	sources, err := expandSources(t.Sources)
+	if err != nil {
+		return nil, err
+	}
+	e := expander{sources: sources, byName: map[string]checkedSource{}, owners: map[physicalTable]owner{}}
+	out := &Topology{Tables: make(map[string]Table, len(t.Tables))}
+	for _, source := range sources {
+		e.byName[strings.ToLower(source.Name)] = source
+		out.Sources = append(out.Sources, source.Source)
+	}
+	listed := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(t.Tables)) {
+		if twin, ok := listed[strings.ToLower(name)]; ok {
+			return nil, mistakeAt("tables."+name, "is also listed as %s: table names match in any letter case", twin)
+		}
+		listed[strings.ToLower(name)] = name
+		if out.Tables[name], err = e.table(name, t.Tables[name]); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+type physicalTable struct{ database, table string }
+
+type owner struct {
+	table string
+	shard Shard
+}
+
+type expander struct {
+	sources []checkedSource
+	byName  map[string]checkedSource
+	owners  map[physicalTable]owner
+}
+
+func (e *expander) table(name string, t Table) (Table, error) {
+	path := "tables." + name
+	if !isIdentifier(name) {
+		return t, mistakeAt(path, "is not a table's name: write it without a database, quotes or patterns")
+	}
+	if err := checkKeys(path, t); err != nil {
+		return t, err
+	}
+	shards, err := e.shards(path, name, t)
+	if err != nil {
+		return t, err
+	}
+	if t.Broadcast && !e.onEverySource(name, shards) {
+		return t, mistakeAt(path+".shards", "does not apply: a broadcast table is on every source, under its own name")
+	}
+	t.Shards, t.Deal = make([]string, len(shards)), ""
+	for i, shard := range shards {
+		t.Shards[i] = shard.Source + "." + shard.Table
+		if err := e.claim(path, name, shard); err != nil {
+			return t, err
+		}
+	}
+	if !t.Broadcast {
+		_, err = levelsOf(path, t)
+	}
+	return t, err
+}
+
+func checkKeys(path string, t Table) error {
+	twoLevels := t.SourceKey != "" || !rule.Spec(t.SourceRule).IsZero()
+	switch {
+	case t.Broadcast && (t.Key != "" || twoLevels || !rule.Spec(t.Rule).IsZero() || t.Deal != "" || len(t.Marks) > 0):
+		return mistakeAt(path+".broadcast", "a broadcast table takes no key, rule or marks")
+	case t.Broadcast:
+		return nil
+	case t.Key == "":
+		return mistakeAt(path+".key", "is missing: name the column that chooses the shard, or set broadcast: true")
+	case !isIdentifier(t.Key):
+		return mistakeAt(path+".key", "must be the name of one column, without quotes")
+	case twoLevels && !isIdentifier(t.SourceKey):
+		return mistakeAt(path+".source.key", "must be the name of the one column that chooses the source")
+	}
+	for i, mark := range t.Marks {
+		switch at := fmt.Sprintf("%s.marks[%d]", path, i); {
+		case strings.TrimSpace(mark.Order) == "":
+			return mistakeAt(at+".order", "is missing: give the text after ORDER BY")
+		case mark.Refresh < 0:
+			return mistakeAt(at+".refresh", "is negative")
+		}
+	}
+	return nil
+}
+
+// isIdentifier accepts the names that MySQL does, but for those that are more
+// likely a slip: quoted, qualified, or several.
+func isIdentifier(name string) bool {
+	return name != "" && utf8.ValidString(name) && utf8.RuneCountInString(name) <= 64 && name == strings.TrimSpace(name) &&
+		!strings.ContainsAny(name, "`.,{}") && !strings.ContainsFunc(name, unicode.IsControl)
+}
+
+func (e *expander) shards(path, name string, t Table) ([]Shard, error) {
+	deal := strings.ToLower(t.Deal)
+	switch {
+	case deal != "" && deal != "blocks" && deal != "turns":
+		return nil, mistakeAt(path+".deal", "unknown way %q: use blocks or turns", t.Deal)
+	case deal != "" && len(t.Shards) == 0:
+		return nil, mistakeAt(path+".deal", "needs shards, such as {a,b}.%s_{0..7}", name)
+	case len(t.Shards) == 0:
+		return e.everySource(name), nil
+	}
+	periods, err := rule.Periods(rule.Spec(t.Rule))
+	if err != nil {
+		return nil, ruleMistake(path, err)
+	}
+	var shards []Shard
+	for i, pattern := range t.Shards {
+		at := fmt.Sprintf("%s.shards[%d]", path, i)
+		some, err := expandShard(pattern, name, deal, periods)
+		if err != nil {
+			return nil, mistakeAt(at, "%v", err)
+		}
+		for _, shard := range some {
+			source, known := e.byName[strings.ToLower(shard.Source)]
+			switch {
+			case !known:
+				return nil, mistakeAt(at, "no source is named %q: write source.table", shard.Source)
+			case !isIdentifier(shard.Table):
+				return nil, mistakeAt(at, "%q is not a table's name: write source.table, one to an item", shard.Table)
+			}
+			shards = append(shards, Shard{Source: source.Name, Table: shard.Table})
+		}
+		if len(shards) > rule.MaxShards {
+			return nil, mistakeAt(path+".shards", "%v", errTooMany)
+		}
+	}
+	return shards, nil
+}
+
+func (e *expander) everySource(table string) []Shard {
+	shards := make([]Shard, len(e.sources))
+	for i, source := range e.sources {
+		shards[i] = Shard{Source: source.Name, Table: table}
+	}
+	return shards
+}
+
+func (e *expander) onEverySource(table string, shards []Shard) bool {
+	return slices.Equal(shards, e.everySource(table))
+}
+
+// claim refuses a second use of one physical table, whose rows would be read
+// and written twice.
+func (e *expander) claim(path, table string, shard Shard) error {
+	physical := physicalTable{e.byName[strings.ToLower(shard.Source)].database, strings.ToLower(shard.Table)}
+	first, taken := e.owners[physical]
+	switch {
+	case !taken:
+		e.owners[physical] = owner{table, shard}
+		return nil
+	case first.shard.Source != shard.Source:
+		return mistakeAt(path+".shards", "%s.%s is the same table as %s.%s of %s, since both sources have one address and database",
+			shard.Source, shard.Table, first.shard.Source, first.shard.Table, first.table)
+	}
+	return mistakeAt(path+".shards", "%s.%s is already a shard of %s", shard.Source, shard.Table, first.table)
+}
+
+// levelsOf returns the rules of an expanded, sharded table.
+func levelsOf(path string, t Table) ([]rule.Level, error) {
+	sources := make([]string, len(t.Shards))
+	for i, shard := range t.Shards {
+		sources[i], _, _ = strings.Cut(shard, ".")
+	}
+	levels, err := rule.Levels(t.SourceKey, rule.Spec(t.SourceRule), t.Key, rule.Spec(t.Rule), sources)
+	return levels, ruleMistake(path, err)
+}

@@ -1,0 +1,133 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/shardmysql/shardmysql/internal/rule"
+)
+
+const dsnForm = "user:password@tcp(host:3306)/database?option=value"
+
+var (
+	sourceName = regexp.MustCompile(`^[\pL\pN_-]{1,64}$`)
+	// afterPassword matches the end of a DSN that is surely no part of a password.
+	afterPassword = regexp.MustCompile(`^\w+\([^()]*\)/`)
+)
+
+// A checkedSource has no pattern, and a DSN that parses.
+type checkedSource struct {
+	Source
+	// database is equal for sources that are visibly one database.
+	database string
+}
+
+func expandSources(sources []Source) ([]checkedSource, error) {
+	if len(sources) == 0 {
+		return nil, mistakeAt("sources", "is missing: list at least one database, with its name and dsn")
+	}
+	var all []checkedSource
+	taken := map[string]bool{}
+	for i, source := range sources {
+		path := fmt.Sprintf("sources[%d]", i)
+		expanded, err := expandSource(path, source)
+		if err != nil {
+			return nil, err
+		}
+		for _, one := range expanded {
+			if taken[strings.ToLower(one.Name)] {
+				return nil, mistakeAt(path+".name", "two sources are named %s", one.Name)
+			}
+			taken[strings.ToLower(one.Name)] = true
+		}
+		if all = append(all, expanded...); len(all) > rule.MaxShards {
+			return nil, mistakeAt(path+".name", "%v", errTooMany)
+		}
+	}
+	return all, nil
+}
+
+func expandSource(path string, source Source) ([]checkedSource, error) {
+	if source.Name == "" {
+		return nil, mistakeAt(path+".name", "is missing")
+	}
+	names, err := expandPattern(source.Name)
+	if err != nil {
+		return nil, mistakeAt(path+".name", "%v", err)
+	}
+	patterns := braces.FindAllString(source.Name, -1)
+	if len(patterns) > 1 {
+		return nil, mistakeAt(path+".name", "may hold only one pattern")
+	}
+	expanded := make([]checkedSource, len(names))
+	for i, name := range names {
+		if !sourceName.MatchString(name) {
+			return nil, mistakeAt(path+".name", "must be at most 64 letters, digits, _ and -")
+		}
+		dsn := source.DSN
+		if len(patterns) == 1 {
+			before, after, _ := strings.Cut(source.Name, patterns[0])
+			if dsn = fillDSN(dsn, patterns[0], name[len(before):len(name)-len(after)]); dsn == source.DSN {
+				return nil, mistakeAt(path+".dsn", "must repeat the name's pattern in its address or database")
+			}
+		}
+		config, err := parseDSN(dsn)
+		if err != nil {
+			return nil, mistakeAt(path+".dsn", "%v", err)
+		}
+		expanded[i] = checkedSource{Source{Name: name, DSN: dsn}, databaseOf(config)}
+	}
+	return expanded, nil
+}
+
+// fillDSN replaces a pattern, but never inside the password.
+func fillDSN(dsn, pattern, value string) string {
+	start := afterCredentials(dsn)
+	return dsn[:start] + strings.ReplaceAll(dsn[start:], pattern, value)
+}
+
+// afterCredentials finds the address as go-sql-driver does: after the last @
+// before the last slash.
+func afterCredentials(dsn string) int {
+	return strings.LastIndex(dsn[:strings.LastIndex(dsn, "/")+1], "@") + 1
+}
+
+// parseDSN does not pass on go-sql-driver's errors blindly: they quote parts
+// of the DSN, and in a malformed one any part may be the password.
+func parseDSN(dsn string) (*mysql.Config, error) {
+	if dsn == "" {
+		return nil, errors.New("is missing: write " + dsnForm)
+	}
+	config, err := mysql.ParseDSN(dsn)
+	start := afterCredentials(dsn)
+	switch {
+	case strings.HasPrefix(dsn, "mysql://") || strings.HasPrefix(dsn, "jdbc:"):
+		return nil, errors.New("is a URL, not a go-sql-driver DSN: write " + dsnForm)
+	case err != nil && afterPassword.MatchString(dsn[start:]) && !strings.Contains(dsn[start:], "@"):
+		return nil, fmt.Errorf("%w (write %s, with any / in a value as %%2F)", err, dsnForm)
+	case err != nil || strings.ContainsAny(config.DBName, "@()") || strings.Contains(config.Net, ":"):
+		return nil, errors.New("is not a go-sql-driver DSN: write " + dsnForm)
+	case config.DBName == "":
+		return nil, errors.New("names no database: write " + dsnForm)
+	case strings.ContainsAny(config.Addr+config.DBName, "{}"):
+		return nil, errors.New("holds a pattern that the source's name does not")
+	}
+	return config, nil
+}
+
+func databaseOf(config *mysql.Config) string {
+	address := config.Addr
+	if host, port, err := net.SplitHostPort(address); err == nil {
+		if host = strings.ToLower(host); slices.Contains([]string{"", "localhost", "::1"}, host) {
+			host = "127.0.0.1"
+		}
+		address = net.JoinHostPort(host, port)
+	}
+	return strings.TrimRight(config.Net, "46") + "(" + address + ")/" + config.DBName
+}
