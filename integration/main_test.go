@@ -1,0 +1,12 @@
+// Package integration tests the driver through database/sql on real servers,
+// against one unsharded MySQL as the oracle.
+package integration
+
+import (
+	"os"
+	"testing"
+
+	"github.com/shardmysql/shardmysql/internal/testserver"
+)
+
+func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
