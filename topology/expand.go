@@ -83,9 +83,9 @@ func (e *expander) table(name string, t Table) (Table, error) {
 }
 
 func checkKeys(path string, t Table) error {
-	twoLevels := t.SourceKey != "" || !rule.Spec(t.SourceRule).IsZero()
+	twoLevels := t.SourceKey != "" || !rule.IsZero(rule.Spec(t.SourceRule))
 	switch {
-	case t.Broadcast && (t.Key != "" || twoLevels || !rule.Spec(t.Rule).IsZero() || t.Deal != "" || len(t.Marks) > 0):
+	case t.Broadcast && (t.Key != "" || twoLevels || !rule.IsZero(rule.Spec(t.Rule)) || t.Deal != "" || len(t.Marks) > 0):
 		return mistakeAt(path+".broadcast", "a broadcast table takes no key, rule or marks")
 	case t.Broadcast:
 		return nil

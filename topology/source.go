@@ -19,6 +19,8 @@ var (
 	sourceName = regexp.MustCompile(`^[\pL\pN_-]{1,64}$`)
 	// afterPassword matches the end of a DSN that is surely no part of a password.
 	afterPassword = regexp.MustCompile(`^\w+\([^()]*\)/`)
+	// strictOption makes mysql.ParseDSN panic.
+	strictOption = regexp.MustCompile(`[?&]strict=`)
 )
 
 // A checkedSource has no pattern, and a DSN that parses.
@@ -103,6 +105,9 @@ func afterCredentials(dsn string) int {
 func parseDSN(dsn string) (*mysql.Config, error) {
 	if dsn == "" {
 		return nil, errors.New("is missing: write " + dsnForm)
+	}
+	if strictOption.MatchString(dsn[strings.LastIndex(dsn, "/")+1:]) {
+		return nil, errors.New("has the option strict, which go-sql-driver no longer takes")
 	}
 	config, err := mysql.ParseDSN(dsn)
 	start := afterCredentials(dsn)

@@ -135,6 +135,10 @@ func (t *Table) Spread() bool {
 	return slices.ContainsFunc(t.Levels, func(level rule.Level) bool { return level.Rule.Spread() })
 }
 
+// Ordered reports whether the table has one key, and each shard holds only
+// smaller keys than the next.
+func (t *Table) Ordered() bool { return len(t.Levels) == 1 && t.Levels[0].Rule.Ordered() }
+
 // Colocated reports whether two sharded tables give the same keys the same
 // shard number, on the same source.
 func (t *Table) Colocated(other *Table) bool {

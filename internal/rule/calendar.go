@@ -105,7 +105,7 @@ func (c calendar) periodsTo(to string) (int, error) {
 // Periods returns the first day of each period from s.From to s.To, or nil
 // unless s is a time rule with both.
 func Periods(s Spec) ([]time.Time, error) {
-	s = s.normal()
+	s = normal(s)
 	if !s.timed() || s.To == "" {
 		return nil, nil
 	}

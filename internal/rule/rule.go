@@ -6,7 +6,6 @@
 package rule
 
 import (
-	"database/sql/driver"
 	"fmt"
 	"maps"
 	"math/bits"
@@ -18,36 +17,6 @@ import (
 
 // MaxShards is the most shards that a table may have.
 const MaxShards = 4096
-
-// Spec has the fields of topology.Rule, which converts to it.
-type Spec struct {
-	Kind     string
-	Fold     string
-	Slice    string
-	Hash     string
-	Slots    int
-	Bounds   []string
-	Assign   []int
-	From, To string
-	Every    int
-	Cycle    bool
-	Zone     string
-	Unit     string
-	Func     func(key driver.Value) (int, error)
-}
-
-// SpecError reports what is wrong with one parameter of a rule.
-type SpecError struct {
-	// Key is the parameter's key in a topology file.
-	Key   string
-	Cause string
-}
-
-func (e *SpecError) Error() string { return e.Key + ": " + e.Cause }
-
-func invalid(key, format string, args ...any) error {
-	return &SpecError{Key: key, Cause: fmt.Sprintf(format, args...)}
-}
 
 // parameters lists the keys that each kind of rule takes. The empty kind is a
 // Go function.
@@ -61,28 +30,6 @@ var parameters = map[string][]string{
 }
 
 var timeParameters = []string{"from", "to", "every", "cycle", "zone", "unit"}
-
-// Given returns the keys of the parameters that are set.
-func (s Spec) Given() []string {
-	set := map[string]bool{
-		"fold": s.Fold != "", "slice": s.Slice != "", "hash": s.Hash != "", "slots": s.Slots != 0,
-		"bounds": len(s.Bounds) > 0, "assign": len(s.Assign) > 0, "from": s.From != "", "to": s.To != "",
-		"every": s.Every != 0, "cycle": s.Cycle, "zone": s.Zone != "", "unit": s.Unit != "",
-	}
-	maps.DeleteFunc(set, func(_ string, given bool) bool { return !given })
-	return slices.Sorted(maps.Keys(set))
-}
-
-// IsZero reports whether nothing at all is set.
-func (s Spec) IsZero() bool { return s.Kind == "" && s.Func == nil && len(s.Given()) == 0 }
-
-func (s Spec) normal() Spec {
-	s.Kind, s.Fold, s.Hash, s.Unit = strings.ToLower(s.Kind), strings.ToLower(s.Fold), strings.ToLower(s.Hash), strings.ToLower(s.Unit)
-	s.Assign = slices.Clone(s.Assign)
-	return s
-}
-
-func (s Spec) timed() bool { return s.Kind == "day" || s.Kind == "month" || s.Kind == "year" }
 
 // A Rule chooses one of a fixed number of shards. It is immutable.
 type Rule struct {
@@ -99,7 +46,7 @@ type Rule struct {
 
 // New checks a rule for a number of shards. Its errors are *SpecError.
 func New(s Spec, shards int) (*Rule, error) {
-	r := &Rule{spec: s.normal(), shards: shards, zone: time.UTC}
+	r := &Rule{spec: normal(s), shards: shards, zone: time.UTC}
 	for _, step := range []func() error{r.readKind, r.readHash, r.readZone, r.readCalendar, r.readBounds, r.readAssign} {
 		if err := step(); err != nil {
 			return nil, err
@@ -121,6 +68,11 @@ func (r *Rule) Spread() bool {
 	return r.spec.Kind == "mod" || r.spec.Hash != "" || r.spec.Slots != 0 || r.spec.Func != nil
 }
 
+// Ordered reports whether each shard holds only smaller keys than the next.
+func (r *Rule) Ordered() bool {
+	return !r.Spread() && !r.spec.Cycle && slices.IsSorted(r.spec.Assign)
+}
+
 // Same reports whether two rules give every key the same shard. Go functions
 // cannot be compared, so such a rule is the same only as itself.
 func (r *Rule) Same(other *Rule) bool {
@@ -138,7 +90,7 @@ func (r *Rule) readKind() error {
 	case !known:
 		return invalid("rule", "unknown rule %q: use mod, range, day, month or year (to hash keys, use mod with hash: crc32)", s.Kind)
 	}
-	for _, key := range s.Given() {
+	for _, key := range s.given() {
 		if !slices.Contains(allowed, key) {
 			return invalid(key, "does not apply to this rule, which takes %s", strings.Join(allowed, ", "))
 		}

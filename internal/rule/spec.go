@@ -1,0 +1,121 @@
+package rule
+
+import (
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Spec has the fields of topology.Rule, which converts to it.
+type Spec struct {
+	Kind     string
+	Fold     string
+	Slice    string
+	Hash     string
+	Slots    int
+	Bounds   []string
+	Assign   []int
+	From, To string
+	Every    int
+	Cycle    bool
+	Zone     string
+	Unit     string
+	Func     func(key driver.Value) (int, error)
+}
+
+// SpecError reports what is wrong with one parameter of a rule.
+type SpecError struct {
+	// Key is the parameter's key in a topology file.
+	Key   string
+	Cause string
+}
+
+func (e *SpecError) Error() string { return e.Key + ": " + e.Cause }
+
+func invalid(key, format string, args ...any) error {
+	return &SpecError{Key: key, Cause: fmt.Sprintf(format, args...)}
+}
+
+// Keys are the names under which a file or a DSN gives a rule.
+var Keys = []string{"rule", "fold", "slice", "hash", "slots", "bounds", "assign", "from", "to", "every", "cycle", "zone", "unit"}
+
+// Set reads the parameter with one of the Keys. Only bounds and assign take
+// more than one value.
+func (s *Spec) Set(key string, values []string) (err error) {
+	switch key {
+	case "bounds":
+		s.Bounds = values
+		return nil
+	case "assign":
+		s.Assign = make([]int, len(values))
+		for i := 0; i < len(values) && err == nil; i++ {
+			s.Assign[i], err = parseCount(values[i], 0)
+		}
+		return err
+	}
+	if len(values) != 1 {
+		return errors.New("must have one value")
+	}
+	switch value := values[0]; key {
+	case "slots":
+		s.Slots, err = parseCount(value, 1)
+	case "every":
+		s.Every, err = parseCount(value, 1)
+	case "cycle":
+		s.Cycle, err = ParseBool(value)
+	default:
+		*s.texts()[key] = value
+	}
+	return err
+}
+
+func (s *Spec) texts() map[string]*string {
+	return map[string]*string{
+		"rule": &s.Kind, "fold": &s.Fold, "slice": &s.Slice, "hash": &s.Hash,
+		"from": &s.From, "to": &s.To, "zone": &s.Zone, "unit": &s.Unit,
+	}
+}
+
+func parseCount(text string, least int) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < least {
+		return 0, fmt.Errorf("%q is not a whole number of %d or more", text, least)
+	}
+	return n, nil
+}
+
+// ParseBool reads the spellings of true and false that YAML files use.
+func ParseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false", text)
+}
+
+// given returns the keys of the parameters that are set, but for the kind.
+func (s *Spec) given() []string {
+	set := map[string]bool{"slots": s.Slots != 0, "bounds": len(s.Bounds) > 0, "assign": len(s.Assign) > 0, "every": s.Every != 0, "cycle": s.Cycle}
+	for key, text := range s.texts() {
+		set[key] = *text != "" && key != "rule"
+	}
+	maps.DeleteFunc(set, func(_ string, given bool) bool { return !given })
+	return slices.Sorted(maps.Keys(set))
+}
+
+// IsZero reports whether nothing at all is set.
+func IsZero(s Spec) bool { return s.Kind == "" && s.Func == nil && len(s.given()) == 0 }
+
+func normal(s Spec) Spec {
+	s.Kind, s.Fold, s.Hash, s.Unit = strings.ToLower(s.Kind), strings.ToLower(s.Fold), strings.ToLower(s.Hash), strings.ToLower(s.Unit)
+	s.Assign = slices.Clone(s.Assign)
+	return s
+}
+
+func (s *Spec) timed() bool { return s.Kind == "day" || s.Kind == "month" || s.Kind == "year" }
