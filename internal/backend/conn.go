@@ -1,0 +1,279 @@
+package backend
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
+
+// Statement is SQL text with its arguments.
+type Statement struct {
+	SQL  string
+	Args []driver.Value
+	// Prepared asks for the binary protocol even with no arguments, or with interpolateParams.
+	Prepared bool
+}
+
+// Conn is a borrowed connection. It runs one statement at a time.
+//
+// A server's error is returned as the *mysql.MySQLError itself, and a link's
+// failure as a *fault.SourceError. No error wraps driver.ErrBadConn.
+type Conn struct {
+	cluster *Cluster
+	source  *source
+	server  *server
+	*link   // nil until connected, and once closed
+
+	generation uint64
+	state      *State
+	frozenAt   string
+	statements statementCache
+	watch      watch
+	rows       *Rows // open on this connection
+
+	// unused is true from lending until the first statement.
+	unused bool
+	// lost is why the link must not be used again.
+	lost error
+	// rolledBack is the error with which the server ended a transaction.
+	rolledBack error
+
+	loan      loan
+	idleSince time.Time
+	// displaced is an idle connection to close before this one opens.
+	displaced *Conn
+}
+
+// Source returns the number of the connection's source.
+func (c *Conn) Source() int { return c.source.index }
+
+// ID returns the server's CONNECTION_ID() for the connection.
+func (c *Conn) ID() uint64 { return c.facts.id }
+
+// Server returns a text that tells the connection's server from others.
+func (c *Conn) Server() string { return c.facts.server }
+
+// MariaDB reports whether the server is MariaDB.
+func (c *Conn) MariaDB() bool { return c.settings.MariaDB }
+
+// Busy reports whether rows are open on the connection.
+func (c *Conn) Busy() bool { return c.rows != nil }
+
+// Query runs a statement. ctx governs the rows too, until they end or are closed.
+func (c *Conn) Query(ctx context.Context, s Statement) (*Rows, error) {
+	for {
+		if err := c.begin(ctx, s.SQL); err != nil {
+			return nil, err
+		}
+		inner, err := c.query(s)
+		if err == nil {
+			return c.openRows(inner), nil
+		}
+		if err := c.endOrRenew(ctx, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Exec runs a statement that returns no rows. If ctx ends first, the statement
+// is stopped on the server; a write that completed all the same is a success.
+func (c *Conn) Exec(ctx context.Context, s Statement) (driver.Result, error) {
+	if changesSchema(s.SQL) {
+		defer c.cluster.ForgetStatements()
+	}
+	for {
+		if err := c.begin(ctx, s.SQL); err != nil {
+			return nil, err
+		}
+		result, err := c.exec(s)
+		if err == nil {
+			if err := c.end(nil); err != nil {
+				return nil, err
+			}
+			return result, nil
+		}
+		if err := c.endOrRenew(ctx, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Do runs SQL that has no arguments and no result.
+func (c *Conn) Do(ctx context.Context, sql string) error {
+	_, err := c.Exec(ctx, Statement{SQL: sql})
+	return err
+}
+
+// QueryText returns all rows of a small result as text. NULL is the empty string.
+func (c *Conn) QueryText(ctx context.Context, sql string) ([][]string, error) {
+	rows, err := c.Query(ctx, Statement{SQL: sql})
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close() //nolint:errcheck // readText has returned any error of the result.
+	return readText(rows.Next, len(rows.Names()))
+}
+
+func (c *Conn) query(s Statement) (driver.Rows, error) {
+	if !s.Prepared {
+		if rows, err := c.wire.Query(s.SQL, s.Args); !errors.Is(err, driver.ErrSkip) {
+			return rows, err
+		}
+	}
+	stmt, err := c.prepare(s)
+	if err != nil {
+		return nil, err
+	}
+	return stmt.Query(s.Args) //nolint:staticcheck // See wire.
+}
+
+func (c *Conn) exec(s Statement) (driver.Result, error) {
+	if !s.Prepared {
+		if result, err := c.wire.Exec(s.SQL, s.Args); !errors.Is(err, driver.ErrSkip) {
+			return result, err
+		}
+	}
+	stmt, err := c.prepare(s)
+	if err != nil {
+		return nil, err
+	}
+	return stmt.Exec(s.Args) //nolint:staticcheck // See wire.
+}
+
+// endOrRenew ends a statement that failed. It returns nil, with a new link to
+// run it on, only if the old one held nothing of the caller's and the server
+// cannot have run the statement.
+func (c *Conn) endOrRenew(ctx context.Context, cause error) error {
+	renew := c.unused && notExecuted(cause)
+	err := c.end(cause)
+	if !renew || ctx.Err() != nil {
+		return err
+	}
+	state := c.state
+	c.disconnect()
+	if err := c.ready(ctx, state); err != nil {
+		c.lost = err
+		return err
+	}
+	c.unused = false
+	return nil
+}
+
+// check starts a loan, and reports whether the connection is usable as it is.
+// It notices a link that the server closed, without a round trip.
+func (c *Conn) check(state *State) bool {
+	c.unused, c.rolledBack = true, nil
+	if c.link != nil && c.wire.ResetSession(context.Background()) != nil {
+		c.disconnect()
+	}
+	return c.link != nil && c.frozenAt == "" && c.state.equal(state)
+}
+
+// ready connects if need be, and gives the connection a state.
+func (c *Conn) ready(ctx context.Context, state *State) error {
+	if c.link == nil {
+		if err := c.connect(ctx); err != nil {
+			return err
+		}
+	}
+	if err := c.Freeze(ctx, ""); err != nil {
+		return err
+	}
+	if !c.state.equal(state) {
+		if err := c.Do(ctx, state.sql); err != nil {
+			c.Discard()
+			return err
+		}
+		c.Adopt(state)
+	}
+	return nil
+}
+
+func (c *Conn) connect(ctx context.Context) error {
+	c.disconnect()
+	bounded, cancel := context.WithTimeout(ctx, c.cluster.options.WaitTimeout)
+	defer cancel()
+	l, err := dial(bounded, c.source)
+	var refused *fault.RefusedError
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case bounded.Err() != nil:
+		return c.linkError(errNoAnswer)
+	case errors.As(err, &refused):
+		return err
+	default:
+		return c.linkError(err)
+	}
+	c.link = l
+	if err := c.cluster.accept(ctx, c); err != nil {
+		c.disconnect()
+		return err
+	}
+	return nil
+}
+
+// disconnect closes the link, if there is one, and forgets all that it held.
+func (c *Conn) disconnect() {
+	c.closeDisplaced()
+	if c.link != nil {
+		c.close()
+		c.dropStatements()
+	}
+	c.link, c.state, c.frozenAt, c.lost = nil, nil, "", nil
+}
+
+func (c *Conn) closeDisplaced() {
+	if c.displaced != nil {
+		c.displaced.disconnect()
+		c.displaced = nil
+	}
+}
+
+// CloseRows closes the rows that are open on the connection, if any.
+func (c *Conn) CloseRows() {
+	if c.rows != nil {
+		_ = c.rows.Close() // Failure tells what matters to the next statement.
+	}
+}
+
+// settle ends a loan.
+func (c *Conn) settle() {
+	c.CloseRows()
+	c.closeDisplaced()
+	if c.lost != nil {
+		c.disconnect()
+	}
+}
+
+// Discard closes the link, which ends its transaction and frees its locks. The
+// connection must still be returned.
+func (c *Conn) Discard() {
+	c.CloseRows()
+	if c.lost == nil {
+		c.lost = c.linkError(errDiscarded)
+	}
+	if c.link != nil {
+		c.close()
+	}
+}
+
+// Lost returns why the link is gone, or nil.
+func (c *Conn) Lost() error { return c.lost }
+
+// Failure returns what ended the connection's transaction without being asked
+// to: a lost link, or an error for which the server rolls back. It is nil if
+// there was none since the loan began, or since ClearFailure.
+func (c *Conn) Failure() error {
+	if c.rolledBack != nil {
+		return c.rolledBack
+	}
+	return c.lost
+}
+
+// ClearFailure forgets the end of an earlier transaction.
+func (c *Conn) ClearFailure() { c.rolledBack = nil }

@@ -1,0 +1,146 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
+
+// recheckTimeout bounds the second look at a source that another disagrees with.
+const recheckTimeout = 2 * time.Second
+
+func (c *Cluster) discoverAll(ctx context.Context, sources []*source) error {
+	var unknown []*source
+	for _, src := range sources {
+		if src.server.Load() == nil {
+			unknown = append(unknown, src)
+		}
+	}
+	if len(unknown) == 0 {
+		return nil
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	for _, src := range unknown {
+		group.Go(func() error { return c.discover(groupCtx, src) })
+	}
+	return group.Wait()
+}
+
+// discover makes a source's first connection, which tells whose budget the
+// source shares: two addresses may lead to one server.
+func (c *Cluster) discover(ctx context.Context, src *source) error {
+	if src.server.Load() != nil {
+		return nil
+	}
+	if err := c.takeSlot(ctx, src, src.discovery); err != nil {
+		if ctx.Err() == nil {
+			return &fault.SourceError{Source: src.name, Err: errNoAnswer}
+		}
+		return err
+	}
+	defer src.discovery.give()
+	if src.server.Load() != nil {
+		return nil
+	}
+
+	conn := &Conn{cluster: c, source: src}
+	if err := conn.connect(ctx); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	s := c.servers[conn.facts.server]
+	if s == nil {
+		s = newServer(&conn.facts, c.options)
+		c.servers[conn.facts.server] = s
+	}
+	s.attach(src, &conn.facts, c.options)
+	src.server.Store(s)
+	c.enrol(conn)
+	c.mu.Unlock()
+	c.park(conn)
+	return nil
+}
+
+// accept compares a new connection with the earliest source that is known, and
+// refuses it if a statement would mean something else there.
+func (c *Cluster) accept(ctx context.Context, conn *Conn) error {
+	src := conn.source
+	for _, reference := range c.sources[:src.index] {
+		known := reference.settings.Load()
+		if known == nil {
+			continue
+		}
+		if err := disagreement(reference, known, src, conn.settings); err != nil {
+			// The servers may have been changed since the reference was read.
+			if known = c.recheck(ctx, reference); known == nil {
+				return err
+			}
+			if err := disagreement(reference, known, src, conn.settings); err != nil {
+				return err
+			}
+		}
+		break
+	}
+	conn.generation = c.record(src, conn.settings)
+	return nil
+}
+
+// recheck returns the settings of a new connection to a source, or nil.
+func (c *Cluster) recheck(ctx context.Context, src *source) *Settings {
+	ctx, cancel := context.WithTimeout(ctx, recheckTimeout)
+	defer cancel()
+	if !src.discovery.take(ctx) {
+		return nil
+	}
+	defer src.discovery.give()
+	l, err := dial(ctx, src)
+	if err != nil {
+		return nil
+	}
+	l.close()
+	c.record(src, l.settings)
+	return l.settings
+}
+
+// record notes a source's settings and returns the current generation. If they
+// are news that disagrees with what was known, all older connections are
+// retired, so that each source is judged again.
+func (c *Cluster) record(src *source, settings *Settings) uint64 {
+	c.mu.Lock()
+	var retired []*Conn
+	if before := src.settings.Load(); before == nil || *before != *settings {
+		for _, other := range c.sources {
+			if known := other.settings.Load(); known != nil && known.meaning != settings.meaning {
+				c.generation++
+				retired = c.takeIdle(func(*Conn) bool { return true })
+				break
+			}
+		}
+		src.settings.Store(settings)
+	}
+	generation := c.generation
+	c.mu.Unlock()
+	hangUp(retired)
+	return generation
+}
+
+func disagreement(reference *source, want *Settings, src *source, got *Settings) error {
+	if want.meaning == got.meaning {
+		return nil
+	}
+	for i, variable := range meaningVariables {
+		if want.meaning[i] != got.meaning[i] {
+			return &fault.SettingsError{
+				Source: src.name, Reference: reference.name,
+				Variable: variable, Value: got.meaning[i], Want: want.meaning[i],
+			}
+		}
+	}
+	return nil
+}
+
+var errNoAnswer = errors.New("no answer to a new connection within waitTimeout")

@@ -1,0 +1,111 @@
+package backend
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"net"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
+
+// Server error numbers.
+const (
+	errRecordChanged    = 1020
+	errShutdown         = 1053
+	errUnknownThread    = 1094
+	errPacketTooLarge   = 1153
+	errLockWaitTimeout  = 1205
+	errLockTableFull    = 1206
+	errDeadlock         = 1213
+	errInterrupted      = 1317
+	errBranchRolledBack = 1402
+	errTooManyPrepared  = 1461
+	errBranchTimeout    = 1613
+	errBranchDeadlock   = 1614
+	errConnectionKilled = 1927 // MariaDB
+	errSessionKilled    = 3169 // MySQL
+	errIdleTimeout      = 4031 // MySQL
+)
+
+var errDiscarded = errors.New("the connection was closed")
+
+// ErrorNumber returns the number of a server's error, and 0 for any other error.
+func ErrorNumber(err error) uint16 {
+	if server, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return server.Number
+	}
+	return 0
+}
+
+// notExecuted reports whether a link failed before the server could run the statement.
+func notExecuted(err error) bool {
+	return errors.Is(err, driver.ErrBadConn)
+}
+
+// linkError names the source. It hides driver.ErrBadConn, on which database/sql
+// would run the whole statement again.
+func (c *Conn) linkError(err error) error {
+	if errors.Is(err, driver.ErrBadConn) {
+		err = mysql.ErrInvalidConn
+	}
+	return &fault.SourceError{Source: c.source.name, Err: err}
+}
+
+// classify notes what an error of go-sql-driver means for the link and its
+// transaction, and returns the error for the caller.
+func (c *Conn) classify(err error) error {
+	server, ok := errors.AsType[*mysql.MySQLError](err)
+	if !ok {
+		if c.wire.IsValid() && !brokeLink(err) {
+			return err // such as a wrong number of arguments
+		}
+		c.lost = c.linkError(err)
+		if !notExecuted(err) {
+			c.abandon(c.link)
+		}
+		return c.lost
+	}
+
+	number := server.Number
+	if !c.wire.IsValid() || number == errShutdown || number == errConnectionKilled && c.MariaDB() ||
+		(number == errSessionKilled || number == errIdleTimeout) && !c.MariaDB() {
+		c.lost = c.linkError(err)
+		if number == errPacketTooLarge {
+			return err
+		}
+		return c.lost
+	}
+	if c.endsTransaction(server) {
+		c.rolledBack = err
+	}
+	return err
+}
+
+func brokeLink(err error) bool {
+	if _, ok := errors.AsType[net.Error](err); ok {
+		return true
+	}
+	for _, known := range []error{
+		driver.ErrBadConn, context.Canceled, mysql.ErrInvalidConn, mysql.ErrMalformPkt,
+		mysql.ErrPktSync, mysql.ErrPktSyncMul, mysql.ErrBusyBuffer,
+	} {
+		if errors.Is(err, known) {
+			return true
+		}
+	}
+	return false
+}
+
+// endsTransaction reports whether the server rolled back more than the statement.
+func (c *Conn) endsTransaction(err *mysql.MySQLError) bool {
+	switch err.Number {
+	case errDeadlock, errLockTableFull, errRecordChanged, errBranchRolledBack, errBranchTimeout, errBranchDeadlock:
+		return true
+	case errLockWaitTimeout:
+		return c.facts.rollbackOnTimeout
+	}
+	return string(err.SQLState[:2]) == "40"
+}

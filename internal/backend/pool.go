@@ -1,0 +1,108 @@
+package backend
+
+import (
+	"slices"
+	"time"
+)
+
+// idleLife is how long an unused connection is kept, at least.
+const idleLife = time.Minute
+
+// take returns an idle connection that can be given the state, or else a Conn
+// that is yet to connect. The caller holds c.mu.
+func (c *Cluster) take(src *source, state *State) *Conn {
+	best := -1
+	for i, conn := range slices.Backward(src.idle) {
+		if conn.state.equal(state) {
+			best = i
+			break
+		}
+		if best < 0 && state.covers(conn.state) {
+			best = i
+		}
+	}
+	if best >= 0 {
+		conn := src.idle[best]
+		src.idle = slices.Delete(src.idle, best, best+1)
+		return conn
+	}
+	conn := &Conn{cluster: c, source: src}
+	c.enrol(conn)
+	return conn
+}
+
+// enrol counts a new connection. On a full server it displaces the connection
+// that has been idle longest, whichever its source. The caller holds c.mu.
+func (c *Cluster) enrol(conn *Conn) {
+	s := conn.source.server.Load()
+	conn.server = s
+	if s.open >= s.total {
+		var oldest *source
+		for _, src := range s.sources {
+			if len(src.idle) > 0 && (oldest == nil || src.idle[0].idleSince.Before(oldest.idle[0].idleSince)) {
+				oldest = src
+			}
+		}
+		if oldest != nil {
+			conn.displaced = oldest.idle[0]
+			oldest.idle = slices.Delete(oldest.idle, 0, 1)
+			conn.displaced.uncount()
+		}
+	}
+	s.open++
+	conn.source.open++
+}
+
+func (conn *Conn) uncount() {
+	conn.server.open--
+	conn.source.open--
+}
+
+// put makes a connection idle. If it returns false instead, the caller must
+// hang up. The caller holds c.mu.
+func (c *Cluster) put(conn *Conn, now time.Time) bool {
+	if c.closed || conn.link == nil || conn.generation != c.generation || conn.server.open > max(conn.server.total, len(conn.server.sources)) {
+		conn.uncount()
+		return false
+	}
+	conn.loan, conn.idleSince = loan{}, now
+	conn.source.idle = append(conn.source.idle, conn)
+	if c.expiry == nil {
+		c.expiry = time.AfterFunc(idleLife, c.expire)
+	}
+	return true
+}
+
+func (c *Cluster) expire() {
+	c.mu.Lock()
+	old := c.takeIdle(func(conn *Conn) bool { return time.Since(conn.idleSince) >= idleLife })
+	if !c.closed && slices.ContainsFunc(c.sources, func(src *source) bool { return len(src.idle) > 0 }) {
+		c.expiry.Reset(idleLife)
+	} else {
+		c.expiry = nil
+	}
+	c.mu.Unlock()
+	hangUp(old)
+}
+
+// takeIdle removes the idle connections that match. The caller holds c.mu.
+func (c *Cluster) takeIdle(match func(*Conn) bool) []*Conn {
+	var taken []*Conn
+	for _, src := range c.sources {
+		src.idle = slices.DeleteFunc(src.idle, func(conn *Conn) bool {
+			if !match(conn) {
+				return false
+			}
+			conn.uncount()
+			taken = append(taken, conn)
+			return true
+		})
+	}
+	return taken
+}
+
+func hangUp(conns []*Conn) {
+	for _, conn := range conns {
+		conn.disconnect()
+	}
+}

@@ -1,0 +1,96 @@
+package backend
+
+import (
+	"context"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
+
+// chore is work of the driver's own that has a connection reserved on each server.
+type chore int
+
+const (
+	killChore chore = iota
+	recoveryChore
+	choreKinds
+)
+
+// chorePatience is how long a chore waits for its server's reserved connection.
+// Then it opens another, for the holder may be stuck on a stalled link.
+const chorePatience = 200 * time.Millisecond
+
+// Reserve runs work on a connection that statements and transactions cannot
+// use up. It is in autocommit mode, with no session state.
+func (c *Cluster) Reserve(ctx context.Context, source int, work func(*Conn) error) error {
+	src := c.sources[source]
+	if err := c.discover(ctx, src); err != nil {
+		return err
+	}
+	reserve := src.server.Load().sequences
+	if err := c.takeSlot(ctx, src, reserve); err != nil {
+		return err
+	}
+	defer reserve.give()
+	return c.withConn(ctx, src, work)
+}
+
+// ReserveForRecovery is Reserve, from a part that sequences cannot use up either.
+func (c *Cluster) ReserveForRecovery(ctx context.Context, source int, work func(*Conn) error) error {
+	return c.doChore(ctx, c.sources[source], recoveryChore, work)
+}
+
+func (c *Cluster) doChore(ctx context.Context, src *source, kind chore, work func(*Conn) error) error {
+	if err := c.discover(ctx, src); err != nil {
+		return err
+	}
+	if err := c.takeSlot(ctx, src, src.chores[kind]); err != nil {
+		return err
+	}
+	defer src.chores[kind].give()
+
+	patience, cancel := context.WithTimeout(ctx, chorePatience)
+	defer cancel()
+	if reserve := src.server.Load().chores[kind]; reserve.take(patience) {
+		defer reserve.give()
+	}
+	return c.withConn(ctx, src, work)
+}
+
+func (c *Cluster) takeSlot(ctx context.Context, src *source, s slots) error {
+	bounded, cancel := context.WithTimeout(ctx, c.options.WaitTimeout)
+	defer cancel()
+	if s.take(bounded) {
+		return nil
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return &fault.WaitTimeoutError{Source: src.name, Budget: "maxConns", Waited: c.options.WaitTimeout}
+}
+
+// withConn runs work on a pooled connection, for which the caller has a slot.
+func (c *Cluster) withConn(ctx context.Context, src *source, work func(*Conn) error) error {
+	c.mu.Lock()
+	conn := c.take(src, nil)
+	c.mu.Unlock()
+	defer c.park(conn)
+
+	if !conn.check(nil) {
+		if err := conn.ready(ctx, nil); err != nil {
+			return err
+		}
+	}
+	return work(conn)
+}
+
+// park pools a connection that counts against no budget.
+func (c *Cluster) park(conn *Conn) {
+	conn.settle()
+	c.mu.Lock()
+	kept := c.put(conn, time.Now())
+	c.mu.Unlock()
+	if !kept {
+		conn.disconnect()
+	}
+}

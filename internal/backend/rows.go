@@ -1,0 +1,144 @@
+package backend
+
+import (
+	"database/sql/driver"
+	"errors"
+	"io"
+	"reflect"
+)
+
+// Column describes a column of a result, as go-sql-driver does.
+type Column struct {
+	Name string
+	// Type is the DatabaseTypeName.
+	Type                   string
+	Nullable, HasPrecision bool
+	Precision, Scale       int64
+	ScanType               reflect.Type
+}
+
+type wireRows interface {
+	driver.RowsNextResultSet
+	driver.RowsColumnTypeDatabaseTypeName
+	driver.RowsColumnTypeNullable
+	driver.RowsColumnTypePrecisionScale
+	driver.RowsColumnTypeScanType
+}
+
+// Rows is a result that is read from the server as it is asked for. Its
+// connection is free for another statement once it ends, fails or is closed.
+type Rows struct {
+	conn    *Conn // nil once the statement has ended
+	inner   wireRows
+	columns []Column
+	err     error // why the statement ended, if it failed
+}
+
+func (c *Conn) openRows(inner driver.Rows) *Rows {
+	c.rows = &Rows{conn: c, inner: inner.(wireRows)} //nolint:errcheck,forcetypeassert // True of every result of a wire.
+	if c.source.config.ColumnsWithAlias {
+		inner.Columns() // go-sql-driver drops the aliases if first asked after the last row.
+	}
+	return c.rows
+}
+
+// Names returns the names of the columns. The caller must not modify them.
+func (r *Rows) Names() []string { return r.inner.Columns() }
+
+// Columns describes the columns. The caller must not modify the result.
+func (r *Rows) Columns() []Column {
+	if r.columns == nil {
+		names := r.Names()
+		r.columns = make([]Column, len(names))
+		for i, name := range names {
+			c := &r.columns[i]
+			c.Name, c.Type, c.ScanType = name, r.inner.ColumnTypeDatabaseTypeName(i), r.inner.ColumnTypeScanType(i)
+			c.Nullable, _ = r.inner.ColumnTypeNullable(i)
+			c.Precision, c.Scale, c.HasPrecision = r.inner.ColumnTypePrecisionScale(i)
+		}
+	}
+	return r.columns
+}
+
+// Next reads a row into dest, which has one element for each column, or returns
+// io.EOF. Bytes are valid until the next call on the rows or their connection.
+func (r *Rows) Next(dest []driver.Value) error {
+	if r.conn == nil {
+		return r.ended()
+	}
+	err := r.inner.Next(dest)
+	if r.conn.watch.cancelled.Load() {
+		return r.cancel()
+	}
+	if err == nil || errors.Is(err, io.EOF) && r.inner.HasNextResultSet() {
+		return err
+	}
+	return r.finish(err)
+}
+
+// HasNextResultSet reports, after the last row, whether another result follows.
+func (r *Rows) HasNextResultSet() bool { return r.conn != nil && r.inner.HasNextResultSet() }
+
+// NextResultSet moves to the next result, or returns io.EOF.
+func (r *Rows) NextResultSet() error {
+	if r.conn == nil {
+		return r.ended()
+	}
+	r.columns = nil
+	err := r.inner.NextResultSet()
+	if r.conn.watch.cancelled.Load() {
+		return r.cancel()
+	}
+	if err != nil {
+		return r.finish(err)
+	}
+	return nil
+}
+
+// Close ends the statement. A short remainder is drained; a long one is stopped
+// on the server, unless the statement writes or locks. A transaction survives.
+func (r *Rows) Close() error {
+	if r.conn == nil {
+		return nil
+	}
+	r.conn.beginDrain()
+	return r.end(r.inner.Close())
+}
+
+// cancel ends a cancelled statement. What was just read is not to be trusted:
+// a killed SLEEP() or GET_LOCK() returns a row.
+func (r *Rows) cancel() error {
+	err := r.conn.watch.ctx.Err()
+	if r.err = r.end(r.inner.Close()); r.err == nil {
+		r.err = err
+	}
+	return r.err
+}
+
+// finish ends the statement after its last row, or after an error.
+func (r *Rows) finish(cause error) error {
+	switch {
+	case errors.Is(cause, io.EOF):
+		r.err = r.end(r.inner.Close())
+	case ErrorNumber(cause) != 0 || brokeLink(cause):
+		r.err = r.end(cause)
+	default:
+		// A value could not be converted, and the other rows are still to come.
+		_ = r.Close()
+		r.err = cause
+	}
+	return r.ended()
+}
+
+func (r *Rows) end(err error) error {
+	c := r.conn
+	r.conn, c.rows = nil, nil
+	return c.end(err)
+}
+
+func (r *Rows) ended() error {
+	if r.err != nil {
+		return r.err
+	}
+	return io.EOF
+}

@@ -1,0 +1,263 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
+
+const (
+	// cancelPatience lets a cancelled statement that is nearly done end by
+	// itself, which is cheaper than a KILL.
+	cancelPatience = 10 * time.Millisecond
+	// drainPatience is how long closed rows are drained before they are stopped.
+	drainPatience = 50 * time.Millisecond
+	// killInterval is the pause before KILL QUERY is sent again. One that
+	// overtakes its statement has no effect.
+	killInterval = 50 * time.Millisecond
+	// killGrace is how long a cancelled statement may take to stop before its link is given up.
+	killGrace = 700 * time.Millisecond
+	// killTimeout bounds a KILL that nobody waits for.
+	killTimeout = 2 * time.Second
+)
+
+// watch stops the server's work on a connection's statement when its context
+// ends, or when its closed rows take long to drain.
+//
+// A statement does not end while a KILL QUERY for it is under way, and a link
+// whose KILL was not acknowledged is never used again. So a KILL cannot hit a
+// later statement.
+type watch struct {
+	unwatch   func() bool
+	onCancel  func()
+	cancelled atomic.Bool
+
+	mu       sync.Mutex
+	ctx      context.Context // nil between statements
+	sql      string
+	stopping *stopping
+
+	// The drain timer is left running between statements, since nearly every
+	// point query drains, and for a few microseconds only.
+	drainTimer   *time.Timer
+	timerRunning bool
+	drainStart   time.Time // zero unless draining
+}
+
+// stopping is an attempt to stop one statement.
+type stopping struct {
+	ended chan struct{} // closed when the statement has ended
+	done  chan struct{} // closed when the fields below are final
+
+	killed  bool  // a KILL QUERY was acknowledged
+	severed bool  // the link was given up
+	killErr error // why the last KILL QUERY failed
+}
+
+func (s *stopping) endsWithin(d time.Duration) bool {
+	select {
+	case <-s.ended:
+		return true
+	case <-time.After(d):
+		return false
+	}
+}
+
+// begin starts watching a statement.
+func (c *Conn) begin(ctx context.Context, sql string) error {
+	switch {
+	case c.lost != nil:
+		return c.lost
+	case c.rows != nil:
+		return fault.Refuse("run a statement while rows of source "+c.source.name+" are open on the same connection",
+			"read them to the end or close them first")
+	case ctx.Err() != nil:
+		return ctx.Err()
+	}
+	w := &c.watch
+	w.mu.Lock()
+	w.ctx, w.sql = ctx, sql
+	w.mu.Unlock()
+	if ctx.Done() != nil {
+		if w.onCancel == nil {
+			w.onCancel = c.cancel
+		}
+		w.unwatch = context.AfterFunc(ctx, w.onCancel)
+	}
+	return nil
+}
+
+// end stops watching a statement, and turns go-sql-driver's error into the caller's.
+func (c *Conn) end(err error) error {
+	w := &c.watch
+	if w.unwatch != nil {
+		w.unwatch()
+		w.unwatch = nil
+	}
+	w.mu.Lock()
+	ctx, sql, stop := w.ctx, w.sql, w.stopping
+	w.ctx, w.sql, w.stopping, w.drainStart = nil, "", nil, time.Time{}
+	cancelled := w.cancelled.Swap(false)
+	w.mu.Unlock()
+	c.unused = false
+
+	if stop != nil {
+		close(stop.ended)
+		<-stop.done
+	}
+	failed := err != nil
+	if stop != nil && stop.severed {
+		c.lost = c.linkError(errDiscarded)
+	} else if failed {
+		err = c.classify(err)
+	}
+	c.finishStatement(failed)
+	if stop == nil {
+		return err
+	}
+
+	switch {
+	case !cancelled:
+		if stop.severed || stop.killed && ErrorNumber(err) == errInterrupted {
+			return nil // The rows were closed: nobody wants the rest.
+		}
+		return err
+	case !failed && !startsWith(sql, "SELECT", "WITH", "DO"):
+		return nil
+	case failed && stop.killErr != nil && !stop.killed:
+		return c.linkError(ctx.Err()) // The server may be working on.
+	}
+	return ctx.Err()
+}
+
+// cancel runs in its own goroutine when a statement's context ends. It may be
+// late, and find a later statement.
+func (c *Conn) cancel() {
+	w := &c.watch
+	w.mu.Lock()
+	if w.ctx == nil || w.ctx.Err() == nil {
+		w.mu.Unlock()
+		return
+	}
+	w.cancelled.Store(true)
+	c.stopLocked(cancelPatience)
+}
+
+// beginDrain notes that the statement's rows were closed before their end.
+func (c *Conn) beginDrain() {
+	w := &c.watch
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.drainStart = time.Now()
+	switch {
+	case w.timerRunning:
+	case w.drainTimer == nil:
+		w.drainTimer = time.AfterFunc(drainPatience, c.checkDrain)
+	default:
+		w.drainTimer.Reset(drainPatience)
+	}
+	w.timerRunning = true
+}
+
+func (c *Conn) checkDrain() {
+	w := &c.watch
+	w.mu.Lock()
+	draining := !w.drainStart.IsZero()
+	if left := drainPatience - time.Since(w.drainStart); draining && left > 0 {
+		w.drainTimer.Reset(left)
+		w.mu.Unlock()
+		return
+	}
+	w.timerRunning = false
+	if !draining || !onlyReads(w.sql) {
+		w.mu.Unlock()
+		return
+	}
+	c.stopLocked(0)
+}
+
+// stopLocked stops the running statement, unless that is under way. The caller
+// holds watch.mu, which stopLocked releases.
+func (c *Conn) stopLocked(patience time.Duration) {
+	w := &c.watch
+	if w.stopping != nil {
+		w.mu.Unlock()
+		return
+	}
+	stop := &stopping{ended: make(chan struct{}), done: make(chan struct{})}
+	w.stopping = stop
+	ctx, sql := w.ctx, w.sql
+	w.mu.Unlock()
+
+	defer close(stop.done)
+	if stop.endsWithin(patience) {
+		return
+	}
+	// A plain read has nothing to lose with its link, and its caller need not wait.
+	if !c.loan.pinned && onlyReads(sql) || !c.killQuery(ctx, stop) {
+		stop.severed = true
+		c.abandon(c.link)
+	}
+}
+
+// killQuery stops the statement and reports whether the link can be kept.
+// Without a cancellation it keeps trying, rather than lose a transaction.
+func (c *Conn) killQuery(ctx context.Context, stop *stopping) bool {
+	deadline := time.Now().Add(killGrace)
+	for pause := killInterval; ; pause = min(2*pause, killGrace) {
+		if ctx.Err() == nil {
+			deadline = time.Now().Add(killGrace)
+		}
+		var sent bool
+		sent, stop.killErr = c.cluster.kill(c.source, &c.facts, "KILL QUERY ", deadline)
+		if stop.killErr == nil {
+			stop.killed = true
+		} else if sent {
+			return false
+		}
+		if stop.endsWithin(min(pause, max(time.Until(deadline), killInterval))) {
+			return true
+		}
+		if ctx.Err() != nil && time.Now().After(deadline) {
+			return false
+		}
+	}
+}
+
+// abandon gives up a link on which the server may be working.
+func (c *Conn) abandon(l *link) {
+	l.sever()
+	cluster, src := c.cluster, c.source
+	cluster.spawn(func() {
+		// If this fails, the server stops when it notices the closed socket.
+		_, _ = cluster.kill(src, &l.facts, "KILL CONNECTION ", time.Now().Add(killTimeout))
+	})
+}
+
+// kill sends a KILL for a link. With an error, sent says that it may yet arrive.
+func (c *Cluster) kill(src *source, victim *facts, command string, deadline time.Time) (sent bool, err error) {
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	err = c.doChore(ctx, src, killChore, func(conn *Conn) error {
+		if !conn.facts.sameBoot(victim) {
+			return errors.New("the server has changed")
+		}
+		// The wire is used directly, since a KILL that hangs must not be killed in turn.
+		stop := context.AfterFunc(ctx, conn.sever)
+		_, err := conn.wire.Exec(command+strconv.FormatUint(victim.id, 10), nil)
+		sent = ErrorNumber(err) == 0
+		if !stop() || !conn.wire.IsValid() {
+			conn.Discard()
+		}
+		if ErrorNumber(err) == errUnknownThread {
+			return nil
+		}
+		return err
+	})
+	return sent, err
+}

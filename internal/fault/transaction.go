@@ -1,0 +1,53 @@
+package fault
+
+import "fmt"
+
+// AbortedError reports a transaction that was rolled back on every source,
+// because one source rolled it back or was lost. It is safe to run again.
+type AbortedError struct {
+	// Err is what ended the transaction, such as a deadlock.
+	Err error
+}
+
+func (e *AbortedError) Error() string {
+	return fmt.Sprintf("shardmysql: the transaction was rolled back on every source: %v", e.Err)
+}
+
+// Unwrap returns what ended the transaction.
+func (e *AbortedError) Unwrap() error { return e.Err }
+
+// InDoubtError reports a commit whose outcome is unknown. The transaction ends
+// as all or nothing: read its rows to learn which, before running it again.
+type InDoubtError struct {
+	// Source names the source whose commit decides the outcome.
+	Source string
+	// Err is why that source's answer is missing.
+	Err error
+}
+
+func (e *InDoubtError) Error() string {
+	return fmt.Sprintf("shardmysql: commit in doubt, since source %s did not confirm it: check whether it took effect before running it again: %v",
+		e.Source, e.Err)
+}
+
+// Unwrap returns why the answer is missing.
+func (e *InDoubtError) Unwrap() error { return e.Err }
+
+// GrantError reports that a commit across sources needs a privilege that the
+// account lacks. The transaction was rolled back.
+type GrantError struct {
+	// Source names the source whose account lacks the privilege.
+	Source string
+	// Grant is the statement that gives it.
+	Grant string
+	// Err is the server's error.
+	Err error
+}
+
+func (e *GrantError) Error() string {
+	return fmt.Sprintf("shardmysql: a commit across sources lacks a privilege on source %s: run %s, or write to one source at a time (commit=single): %v",
+		e.Source, e.Grant, e.Err)
+}
+
+// Unwrap returns the server's error.
+func (e *GrantError) Unwrap() error { return e.Err }
