@@ -50,13 +50,15 @@ type Column struct {
 	Precision, Scale int
 	// Charset and Collation are empty for all but text, ENUM and SET.
 	Charset, Collation string
-	// Members are the values of an ENUM or SET, in order.
+	// Members are the values of an ENUM or SET, in order. The servers show a
+	// character outside the Basic Multilingual Plane as "?".
 	Members []string
 	// Default is nil when the column has no default, or NULL. It is the value
 	// itself, unquoted, unless DefaultIsExpression is set.
 	Default *string
 	// DefaultIsExpression says that Default is SQL that the server evaluates for
-	// each row, such as CURRENT_TIMESTAMP(3) or uuid().
+	// each row, such as CURRENT_TIMESTAMP(3) or uuid(). MySQL shows its quotes
+	// escaped, so it is for inspection, not for sending back.
 	DefaultIsExpression bool
 	// OnUpdate says that the column has ON UPDATE CURRENT_TIMESTAMP.
 	OnUpdate bool
@@ -68,6 +70,7 @@ type Column struct {
 
 // Index is one index of a table.
 type Index struct {
+	// Name is empty when the shards name the index differently.
 	Name                   string
 	Unique, BTree, Visible bool
 	Parts                  []IndexPart

@@ -1,0 +1,77 @@
+package schema
+
+import (
+	"regexp"
+	"strings"
+)
+
+// readColumn takes a row of information_schema.COLUMNS.
+func readColumn(r row, mariaDB bool) Column {
+	c := newColumn(r.text("COLUMN_NAME"), r.text("COLUMN_TYPE"), r.text("EXTRA"))
+	c.Type = strings.ToLower(r.text("DATA_TYPE"))
+	c.Nullable = r.text("IS_NULLABLE") == "YES"
+	c.Length = r.number("CHARACTER_MAXIMUM_LENGTH")
+	c.Precision = int(r.number("NUMERIC_PRECISION"))
+	c.Scale = int(max(r.number("NUMERIC_SCALE"), r.number("DATETIME_PRECISION")))
+	c.Charset, c.Collation = r.text("CHARACTER_SET_NAME"), r.text("COLLATION_NAME")
+	c.Expression = r.text("GENERATION_EXPRESSION")
+	if r.value("COLUMN_DEFAULT") != nil {
+		c.setDefault(r.text("COLUMN_DEFAULT"), mariaDB)
+	}
+	return c
+}
+
+func newColumn(name, fullType, extra string) Column {
+	extra = strings.ToLower(extra)
+	c := Column{
+		Name:          name,
+		FullType:      fullType,
+		Extra:         extra,
+		AutoIncrement: strings.Contains(extra, "auto_increment"),
+		Invisible:     strings.Contains(extra, "invisible"),
+		Generated:     strings.Contains(extra, " generated"),
+		OnUpdate:      strings.Contains(extra, "on update"),
+	}
+	if strings.HasPrefix(fullType, "enum(") || strings.HasPrefix(fullType, "set(") {
+		for _, member := range quotedText.FindAllString(fullType, -1) {
+			c.Members = append(c.Members, unquote(member))
+		}
+	} else {
+		c.Unsigned = strings.Contains(fullType, " unsigned")
+	}
+	return c
+}
+
+var (
+	quotedText    = regexp.MustCompile(`(?s)'(?:[^'\\]|''|\\.)*'`)
+	plainConstant = regexp.MustCompile(`^(?:-?[0-9.]+(?:e[-+]?[0-9]+)?|b'[01]*')$`)
+	displayWidth  = regexp.MustCompile(`^((?:tiny|small|medium|big)?int|year)\(\d+\)`)
+	unescaper     = strings.NewReplacer("''", "'", `\'`, "'", `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00", `\Z`, "\x1a")
+)
+
+func unquote(quoted string) string { return unescaper.Replace(quoted[1 : len(quoted)-1]) }
+
+// setDefault takes COLUMN_DEFAULT. MySQL gives a constant bare and marks an
+// expression in EXTRA; MariaDB gives SQL for both.
+func (c *Column) setDefault(text string, mariaDB bool) {
+	switch {
+	case !mariaDB:
+		c.DefaultIsExpression = strings.Contains(c.Extra, "default_generated")
+	case text == "NULL":
+		return
+	case text != "" && quotedText.FindString(text) == text:
+		text = unquote(text)
+	default:
+		c.DefaultIsExpression = !plainConstant.MatchString(text)
+	}
+	c.Default = &text
+}
+
+// storedType is the column's type without a display width, which changes no
+// value unless the column is ZEROFILL.
+func (c *Column) storedType() string {
+	if strings.HasSuffix(c.FullType, "zerofill") {
+		return c.FullType
+	}
+	return displayWidth.ReplaceAllString(c.FullType, "$1")
+}
