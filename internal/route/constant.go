@@ -34,6 +34,8 @@ type constant struct {
 	float  float64
 	text   string
 	time   time.Time
+	// maybeBinary marks a []byte: text if prepared, a binary string if interpolated.
+	maybeBinary bool
 }
 
 func fromValue(value driver.Value) constant {
@@ -57,7 +59,7 @@ func fromValue(value driver.Value) constant {
 		if v == nil {
 			return constant{kind: null}
 		}
-		return constant{kind: text, text: string(v)}
+		return constant{kind: text, text: string(v), maybeBinary: true}
 	case time.Time:
 		return constant{kind: goTime, time: v}
 	}

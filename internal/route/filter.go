@@ -56,23 +56,23 @@ type list struct {
 func (l *list) shards(r *Router, args []driver.Value, zone string) Set {
 	if len(l.values) == 1 {
 		c := l.values[0].value(args)
-		return l.shardsOf(r, c, l.key.comparesExactly(c, l.alone), zone)
+		return l.shardsOf(r, c, l.key.comparisonWith(c, l.alone), zone)
 	}
-	precise := true
-	for i := 0; i < len(l.values) && precise && l.key.keyType == rule.Integer; i++ {
-		precise = l.key.comparesExactly(l.values[i].value(args), false)
+	how := listed
+	for i := 0; i < len(l.values) && how != loose; i++ {
+		how = l.key.comparisonWith(l.values[i].value(args), false)
 	}
 	var some union
 	for i := 0; i < len(l.values) && some.count < len(r.all); i++ {
-		some.addAll(l.shardsOf(r, l.values[i].value(args), precise, zone))
+		some.addAll(l.shardsOf(r, l.values[i].value(args), how, zone))
 	}
 	return some.set(r.all)
 }
 
-func (l *list) shardsOf(r *Router, c constant, precise bool, zone string) Set {
+func (l *list) shardsOf(r *Router, c constant, how comparison, zone string) Set {
 	switch {
 	case c.kind != null:
-		return r.equalTo(l.key, c, precise, zone)
+		return r.equalTo(l.key, c, how, zone)
 	case l.nullSafe:
 		return r.all // Adopted tables may hold NULL keys, on any shard.
 	}
@@ -120,15 +120,15 @@ func (l *limit) keys(r *Router, k *key, args []driver.Value, zone string) (lo, h
 	c := l.value.value(args)
 	if l.operator == between {
 		end := l.upTo.value(args)
-		precise := k.comparesExactly(c, false) && k.comparesExactly(end, false)
-		from, fromKnown := r.spanOf(k, c, precise, zone)
-		to, toKnown := r.spanOf(k, end, precise, zone)
+		how := min(k.comparisonWith(c, false), k.comparisonWith(end, false))
+		from, fromKnown := r.spanOf(k, c, how, zone)
+		to, toKnown := r.spanOf(k, end, how, zone)
 		if !fromKnown || !toKnown {
 			return k.lowest, k.highest // One end can change how the other is compared.
 		}
 		return from.lo, to.hi
 	}
-	s, known := r.spanOf(k, c, k.comparesExactly(c, l.alone), zone)
+	s, known := r.spanOf(k, c, k.comparisonWith(c, l.alone), zone)
 	switch {
 	case !known:
 		return k.lowest, k.highest

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -69,16 +70,32 @@ func wholeNumber(c constant) (rule.Int, bool) {
 	return rule.Int{}, false
 }
 
-// comparesExactly reports whether the servers compare the key with c as
-// integers. Otherwise they may compare doubles, and so may they for every
-// other constant of the same IN or BETWEEN.
-func (k *key) comparesExactly(c constant, alone bool) bool {
-	if c.kind == integer || c.kind == null {
-		return true
+// A comparison says how far a server can be trusted to compare integers exactly.
+type comparison uint8
+
+const (
+	// loose may compare doubles. One such constant makes its whole list loose.
+	loose comparison = iota
+	// listed compares integers, in an IN, a BETWEEN or a tuple.
+	listed
+	// plain compares integers, the key with one constant.
+	plain
+)
+
+func (k *key) comparisonWith(c constant, alone bool) comparison {
+	switch {
+	case k.keyType != rule.Integer:
+		return loose
+	case alone && c.kind == integer:
+		return plain
+	case c.kind == integer || c.kind == null:
+		return listed
 	}
-	n, whole := wholeNumber(c)
 	// Text is converted to the type of a BIGINT beside it, if it fits.
-	return whole && alone && (c.kind != text || k.column.Type == "bigint" && k.holds(n))
+	if n, whole := wholeNumber(c); whole && alone && (c.kind != text || k.column.Type == "bigint" && k.holds(n)) {
+		return plain
+	}
+	return loose
 }
 
 func (k *key) holds(n rule.Int) bool { return !n.Less(k.lowest) && !k.highest.Less(n) }
@@ -103,62 +120,47 @@ func integerSpan(c constant, precise bool) (span, bool) {
 	}
 }
 
-// around returns the integers next to f. Beyond 2^53, these are all that
-// become f when made a double.
+// around returns the integers next to f. Where doubles hold no fractions, these
+// are all that lie between its neighbours.
 func around(f float64) span {
-	if math.Abs(f) >= 1<<53 {
+	if math.Abs(f) >= 1<<52 {
 		return span{lo: rule.FromFloat(math.Nextafter(f, math.Inf(-1))), hi: rule.FromFloat(math.Nextafter(f, math.Inf(1)))}
 	}
 	return span{lo: rule.FromFloat(math.Floor(f)), hi: rule.FromFloat(math.Ceil(f))}
 }
 
-// maxNumberLength bounds the text that is read as a number: the servers'
-// conversions drop digits of longer ones, each in its own way.
-const maxNumberLength = 64
+// plainNumber matches a number and what follows it, if the servers' several
+// conversions all read it alike. They do not after '1e' or '1.2.', nor where
+// there are control characters or very many digits.
+var plainNumber = regexp.MustCompile(`^ *(?:([-+]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30}))([ -\-/:-DF-df-~][ -~]*)?|([A-Za-z][ -~]*)?)$`)
 
 // numberPrefix reads text as the servers do beside a number: '7abc' is 7 and
-// 'abc' is 0. It gives up where their several conversions could disagree.
+// 'abc' is 0.
 func numberPrefix(s string) (f float64, wholeText, ok bool) {
-	s = strings.Trim(s, " ")
-	if len(s) > maxNumberLength || strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return 0, false, false
+	match := plainNumber.FindStringSubmatch(s)
+	if match == nil || match[1] == "" {
+		return 0, false, match != nil
 	}
-	end := skipDigits(s, skipOne(s, 0, "+-"))
-	end = skipDigits(s, skipOne(s, end, "."))
-	if strings.Trim(s[:end], "+-.") == "" {
-		return 0, false, end == 0
-	}
-	if marker := skipOne(s, end, "eE"); marker > end {
-		digits := skipOne(s, marker, "+-")
-		if end = skipDigits(s, digits); end == digits || end > digits+2 {
-			return 0, false, false
-		}
-	}
-	f, err := strconv.ParseFloat(s[:end], 64)
-	return f, end == len(s), err == nil
+	f, err := strconv.ParseFloat(match[1], 64)
+	return f, strings.Trim(match[2], " ") == "", err == nil
 }
 
-func skipOne(s string, at int, among string) int {
-	if at < len(s) && strings.IndexByte(among, s[at]) >= 0 {
-		return at + 1
+// comparedInteger returns the keys that may be called equal to c.
+func (k *key) comparedInteger(c constant, how comparison) (span, bool) {
+	s, ok := integerSpan(c, how != loose)
+	// In lists, tuples and converted arguments, MySQL may take -1 for 2^64-1.
+	wraps := s.lo.Less(rule.Signed(math.MinInt64)) || rule.Signed(math.MaxInt64).Less(s.hi)
+	if k.column.Unsigned {
+		wraps = s.lo.Less(rule.Signed(0)) || rule.Unsigned(math.MaxUint64).Less(s.hi)
 	}
-	return at
-}
-
-func skipDigits(s string, at int) int {
-	for at < len(s) && '0' <= s[at] && s[at] <= '9' {
-		at++
+	if wraps && (how != plain || c.kind != integer) {
+		return s, false
 	}
-	return at
-}
-
-// clamped brings a span into the column's range. An index lookup may do the
-// same to the constant, so one that is out of range is not taken to match nothing.
-func (k *key) clamped(s span) span {
-	if k.holds(s.lo) && k.holds(s.hi) {
-		return s
+	if !k.holds(s.lo) || !k.holds(s.hi) {
+		// An index lookup may bring the constant into the column's range.
+		s = span{lo: lower(higher(s.lo, k.lowest), k.highest), hi: lower(higher(s.hi, k.lowest), k.highest)}
 	}
-	return span{lo: lower(higher(s.lo, k.lowest), k.highest), hi: lower(higher(s.hi, k.lowest), k.highest)}
+	return s, ok
 }
 
 func lower(a, b rule.Int) rule.Int {

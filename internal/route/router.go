@@ -172,7 +172,7 @@ func (r *Router) From(keyNumber int, value driver.Value, upward bool) Set {
 	if !upward && k.column.Nullable {
 		return r.all
 	}
-	s, ok := r.spanOf(k, fromValue(value), true, "")
+	s, ok := r.spanOf(k, fromValue(value), plain, "")
 	switch {
 	case !ok:
 		return r.all
@@ -183,13 +183,12 @@ func (r *Router) From(keyNumber int, value driver.Value, upward bool) Set {
 }
 
 // spanOf converts a constant for comparison with an integer or a time key.
-func (r *Router) spanOf(k *key, c constant, precise bool, zone string) (span, bool) {
+func (r *Router) spanOf(k *key, c constant, how comparison, zone string) (span, bool) {
 	switch k.keyType {
 	case rule.Text:
 		return span{}, false
 	case rule.Integer:
-		s, ok := integerSpan(c, precise)
-		return k.clamped(s), ok
+		return k.comparedInteger(c, how)
 	default:
 		return r.timeSpan(k, c, zone)
 	}
@@ -215,9 +214,9 @@ func (r *Router) between(k *key, lo, hi rule.Int) Set {
 }
 
 // equalTo returns the shards that can hold a key equal to c.
-func (r *Router) equalTo(k *key, c constant, precise bool, zone string) Set {
+func (r *Router) equalTo(k *key, c constant, how comparison, zone string) Set {
 	if k.keyType != rule.Text {
-		if s, ok := r.spanOf(k, c, precise, zone); ok {
+		if s, ok := r.spanOf(k, c, how, zone); ok {
 			return r.between(k, s.lo, s.hi)
 		}
 		return r.all

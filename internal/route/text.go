@@ -49,6 +49,9 @@ func (r *Router) textOf(k *key, c constant) (string, bool) {
 	case c.kind != text && c.kind != bytes && c.kind != hexNumber:
 		return "", false
 	case column.Type == "uuid":
+		if c.maybeBinary {
+			return "", false
+		}
 		return uuidText(uuidToBin(c))
 	case k.binary:
 		return c.text, c.kind != text || r.charset != "" || isASCII(c.text)

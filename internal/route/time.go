@@ -62,7 +62,7 @@ func floorTo(n, step int64) int64 { return n - (n%step+step)%step }
 // column's precision before it compares.
 func (r *Router) timeSpan(k *key, c constant, zone string) (span, bool) {
 	wall, nanoseconds, ok := r.wallTime(c)
-	if !ok {
+	if !ok || wall == lastDatetime && nanoseconds != 0 { // Rounded up, that is no time at all.
 		return span{}, false
 	}
 	lo := floorTo(wall, k.step)
@@ -97,7 +97,7 @@ func (r *Router) storedTime(k *key, c constant, zone string) (span, error) {
 	lo, hi := wall, wall+step/2+int64(nanoseconds/500)
 	switch {
 	case r.rounding == truncates:
-		hi = lo
+		hi = lo + int64(nanoseconds/500)
 	case r.rounding == rounds && k.step == 1:
 		lo = hi
 	case r.rounding == rounds && k.step != day:

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -50,7 +51,7 @@ func (r *Rule) For(keyType KeyType) (*Chooser, error) {
 		return nil, errors.New("bounds that are times need a DATE, DATETIME or TIMESTAMP key")
 	case isTime && !r.spec.timed() && !r.timeBounds && r.shards > 1:
 		return nil, errors.New("a time key needs rule day, month or year, or range with times as bounds")
-	case keyType == Text && r.hash.ofText == nil:
+	case keyType == Text && !r.takesText():
 		return nil, errors.New("a text key needs a hash that takes text, such as hash: crc32")
 	}
 	c := &Chooser{Rule: r, keyType: keyType, limits: r.bounds}
@@ -105,10 +106,31 @@ func (c *Chooser) OfText(key string) (int, error) {
 			key = strings.ToUpper(key)
 		}
 	}
-	if c.spec.Func != nil {
+	switch {
+	case c.spec.Func != nil:
 		return c.call(key)
+	case c.spec.Hash == digits:
+		return c.ofDigits(key)
 	}
 	return c.ofNumber(c.hash.ofText(key)), nil
+}
+
+// ofDigits takes numbers too long for an Int, such as order numbers.
+func (c *Chooser) ofDigits(key string) (int, error) {
+	if n, ok := ParseInt(key); ok {
+		return c.ofNumber(n), nil
+	}
+	if key == "" || strings.Trim(key, "0123456789") != "" {
+		return 0, errors.New("hash: digits takes only whole numbers")
+	}
+	if c.spec.Kind == "range" && c.spec.Slots == 0 {
+		return c.ofNumber(Highest), nil
+	}
+	modulus, rest := int64(cmp.Or(c.spec.Slots, c.shards)), int64(0)
+	for _, digit := range key {
+		rest = (rest*10 + int64(digit-'0')) % modulus
+	}
+	return c.ofNumber(Signed(rest)), nil
 }
 
 func (c *Chooser) ofNumber(n Int) int {

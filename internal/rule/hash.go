@@ -23,10 +23,15 @@ type hash struct {
 	bits int
 }
 
-const dbleString = "dble-string"
+const (
+	dbleString = "dble-string"
+	// digits reads text as a number of any length, which Chooser does itself.
+	digits = "digits"
+)
 
 var hashes = map[string]hash{
 	"crc32":         textHash(checksum, 32),
+	digits:          {},
 	"abs":           {ofInt: Int.abs},
 	"gaea":          {ofInt: func(n Int) Int { return Unsigned(n.lo) }, ofText: gaeaText},
 	"gorm":          {ofInt: func(n Int) Int { return n }, ofText: gormText},

@@ -43,11 +43,8 @@ func FromFloat(f float64) Int {
 
 // ParseInt reads decimal digits after an optional minus sign.
 func ParseInt(text string) (Int, bool) {
-	digits, negative := strings.CutPrefix(text, "-")
-	if digits == "" || strings.Trim(digits, "0123456789") != "" {
-		return Int{}, false
-	}
-	n, err := strconv.ParseUint(digits, 10, 64)
+	unsigned, negative := strings.CutPrefix(text, "-")
+	n, err := strconv.ParseUint(unsigned, 10, 64)
 	if negative {
 		return Unsigned(n).Neg(), err == nil
 	}

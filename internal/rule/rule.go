@@ -8,6 +8,7 @@ package rule
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -79,6 +80,10 @@ func (r *Rule) Same(other *Rule) bool {
 	return r == other || r.spec.Func == nil && r.identity == other.identity
 }
 
+func (r *Rule) takesText() bool {
+	return r.hash.ofText != nil || r.spec.Hash == digits || r.spec.Func != nil
+}
+
 func (r *Rule) readKind() error {
 	s := r.spec
 	allowed, known := parameters[s.Kind]
@@ -105,11 +110,11 @@ func (r *Rule) readHash() error {
 	switch {
 	case s.Hash != "" && !known:
 		return invalid("hash", "unknown hash %q: use %s", s.Hash, strings.Join(slices.Sorted(maps.Keys(hashes)), ", "))
-	case s.Slots < 0 || s.Slots > 0 && s.Slots < r.shards:
-		return invalid("slots", "%d slots cannot fill %d shards", s.Slots, r.shards)
+	case s.Slots != 0 && (s.Slots < r.shards || s.Slots > math.MaxInt32):
+		return invalid("slots", "must be between %d, one for each shard, and %d", r.shards, math.MaxInt32)
 	case !slices.Contains([]string{"", "lower", "upper", "trim"}, s.Fold):
 		return invalid("fold", "unknown form %q: use lower, upper or trim", s.Fold)
-	case s.Fold != "" && r.hash.ofText == nil && s.Func == nil:
+	case s.Fold != "" && !r.takesText():
 		return invalid("fold", "needs a hash that takes text, such as crc32")
 	case s.Slice == "":
 		return nil
@@ -214,8 +219,8 @@ func (r *Rule) splitEvenly(ranges int) bool {
 
 func parseBound(text string) (bound Int, isTime, ok bool) {
 	plain := strings.ReplaceAll(text, "_", "")
-	if digits, isHex := strings.CutPrefix(strings.ToLower(plain), "0x"); isHex {
-		n, err := strconv.ParseUint(digits, 16, 64)
+	if hex, isHex := strings.CutPrefix(strings.ToLower(plain), "0x"); isHex {
+		n, err := strconv.ParseUint(hex, 16, 64)
 		return Unsigned(n), false, err == nil
 	}
 	if n, ok := ParseInt(plain); ok {
