@@ -5,7 +5,7 @@
 //
 //  1. SHARDMYSQL_TEST_DSN, the root DSN of a running server ([Open] only);
 //  2. SHARDMYSQL_TEST_MYSQLD, a mysqld or mariadbd binary;
-//  3. a container of SHARDMYSQL_TEST_IMAGE (mysql:8.4), if an engine answers;
+//  3. a container of SHARDMYSQL_TEST_IMAGE, or of mysql:8.4 if an engine answers;
 //  4. mysqld or mariadbd on PATH.
 package testserver
 
@@ -119,7 +119,7 @@ func Start(ctx context.Context, flags ...string) (*Server, error) {
 
 func newRunner(ctx context.Context, port string, flags []string) (runner, error) {
 	binary := os.Getenv(EnvMysqld)
-	if binary == "" && engineAnswers(ctx) {
+	if binary == "" && (os.Getenv(EnvImage) != "" || engineAnswers(ctx)) {
 		return newContainer(ctx, port, flags)
 	}
 	if binary == "" {
