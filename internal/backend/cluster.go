@@ -34,7 +34,7 @@ type Cluster struct {
 	// one lock so that a request can take permits on several servers at once.
 	mu      sync.Mutex
 	closed  bool
-	servers map[string]*server // by identity
+	servers map[uint64]*server // by identity
 	// generation rises when sources are found to disagree. Older connections are retired.
 	generation uint64
 	queue      queue
@@ -62,7 +62,7 @@ type source struct {
 
 // NewCluster returns the pools of the given sources. It does no I/O.
 func NewCluster(sources []layout.Source, o options.Options) (*Cluster, error) {
-	c := &Cluster{options: o, servers: map[string]*server{}}
+	c := &Cluster{options: o, servers: map[uint64]*server{}}
 	c.queue.held = map[int64]int{}
 	for i, s := range sources {
 		connector, err := mysql.NewConnector(s.Config)

@@ -50,15 +50,6 @@ type Conn struct {
 // Source returns the number of the connection's source.
 func (c *Conn) Source() int { return c.source.index }
 
-// ID returns the server's CONNECTION_ID() for the connection.
-func (c *Conn) ID() uint64 { return c.facts.id }
-
-// Server returns a text that tells the connection's server from others.
-func (c *Conn) Server() string { return c.facts.server }
-
-// MariaDB reports whether the server is MariaDB.
-func (c *Conn) MariaDB() bool { return c.settings.MariaDB }
-
 // Busy reports whether rows are open on the connection.
 func (c *Conn) Busy() bool { return c.rows != nil }
 

@@ -33,30 +33,6 @@ type link struct {
 	settings *Settings // before any SET
 }
 
-// facts are what a connection learns of its server and itself.
-type facts struct {
-	id                uint64 // CONNECTION_ID()
-	server            string // tells servers apart
-	booted, connected uint64 // by the server's clock, in seconds
-	maxConnections    int
-	maxPrepared       int
-	rollbackOnTimeout bool
-}
-
-// UUID_SHORT() holds the second at which the server started.
-const factsColumns = "CONNECTION_ID(), CAST(CONCAT_WS(':', @@hostname, @@port, @@server_id, @@datadir) AS BINARY), " +
-	"UUID_SHORT() >> 24 & 0xffffffff, UNIX_TIMESTAMP(), " +
-	"IF(@@max_user_connections > 0, LEAST(@@max_user_connections, @@max_connections), @@max_connections), " +
-	"@@max_prepared_stmt_count, @@innodb_rollback_on_timeout + 0"
-
-const factsCount = 7
-
-// sameBoot reports whether a connection id of other's means the same to this
-// connection. After a restart or a failover it would name a stranger.
-func (f *facts) sameBoot(other *facts) bool {
-	return f.server == other.server && (f.booted == other.booted || f.booted < other.connected)
-}
-
 // dial opens a link and refuses a server that the driver cannot work with.
 func dial(ctx context.Context, src *source) (*link, error) {
 	inner, err := src.connector.Connect(ctx)
@@ -97,10 +73,7 @@ func (l *link) greet(life context.Context, src *source) error {
 		return errors.New("the server did not report its settings")
 	}
 	row := all[0]
-	l.facts = facts{
-		id: number(row[0]), server: row[1], booted: number(row[2]), connected: number(row[3]),
-		maxConnections: count(row[4]), maxPrepared: count(row[5]), rollbackOnTimeout: row[6] == "1",
-	}
+	l.facts = parseFacts(row)
 	l.settings = parseSettings(row[factsCount:])
 	if err := l.settings.Check(); err != nil {
 		var refused *fault.RefusedError

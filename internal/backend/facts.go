@@ -1,0 +1,68 @@
+package backend
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// facts are what a connection learns of its server and itself.
+type facts struct {
+	id                uint64 // CONNECTION_ID()
+	server            uint64 // a hash that tells servers apart
+	booted, connected uint64 // by the server's clock, in seconds
+	maxConnections    int
+	maxPrepared       int
+	rollbackOnTimeout bool
+}
+
+// UUID_SHORT() holds the second at which the server started.
+const factsColumns = "CONNECTION_ID(), CAST(CONCAT_WS(':', @@hostname, @@port, @@server_id, @@datadir) AS BINARY), " +
+	"UUID_SHORT() >> 24 & 0xffffffff, UNIX_TIMESTAMP(), " +
+	"IF(@@max_user_connections > 0, LEAST(@@max_user_connections, @@max_connections), @@max_connections), " +
+	"@@max_prepared_stmt_count, @@innodb_rollback_on_timeout + 0"
+
+const factsCount = 7
+
+// sameBoot reports whether a connection id of other's means the same to this
+// connection. After a restart or a failover it would name a stranger.
+func (f *facts) sameBoot(other *facts) bool {
+	return f.server == other.server && (f.booted == other.booted || f.booted < other.connected)
+}
+
+func parseFacts(row []string) facts {
+	return facts{
+		id: number(row[0]), server: xxhash.Sum64String(row[1]), booted: number(row[2]), connected: number(row[3]),
+		maxConnections: count(row[4]), maxPrepared: count(row[5]), rollbackOnTimeout: row[6] == "1",
+	}
+}
+
+// ID returns the server's CONNECTION_ID() for the connection.
+func (c *Conn) ID() uint64 { return c.facts.id }
+
+// Token names the connection for Alive, in at most 59 characters: digits, letters and dots.
+func (c *Conn) Token() string {
+	return fmt.Sprintf("%d.%d.%d.%x", c.facts.id, c.facts.booted, c.facts.connected, c.facts.server)
+}
+
+// Alive reports whether the connection that has a Token is in this server's
+// process list. Without the PROCESS privilege, only the account's own are.
+func (c *Conn) Alive(ctx context.Context, token string) (bool, error) {
+	var other facts
+	if _, err := fmt.Sscanf(token, "%d.%d.%d.%x", &other.id, &other.booted, &other.connected, &other.server); err != nil {
+		return false, fmt.Errorf("shardmysql: connection token %q: %w", token, err)
+	}
+	if !c.facts.sameBoot(&other) {
+		return false, nil
+	}
+	rows, err := c.QueryText(ctx, fmt.Sprintf("SELECT 1 FROM information_schema.PROCESSLIST WHERE ID = %d LIMIT 1", other.id))
+	return len(rows) > 0, err
+}
+
+// Server returns a text that tells the connection's server from others.
+func (c *Conn) Server() string { return strconv.FormatUint(c.facts.server, 16) }
+
+// MariaDB reports whether the server is MariaDB.
+func (c *Conn) MariaDB() bool { return c.settings.MariaDB }

@@ -1,0 +1,19 @@
+package commit
+
+import "context"
+
+// Recoverer returns a function that makes one pass of recovery over every server.
+func (c *Coordinator) Recoverer() func(context.Context) {
+	var recoverers []*recoverer
+	for _, sources := range c.endpoints() {
+		recoverers = append(recoverers, c.newRecoverer(sources))
+	}
+	return func(ctx context.Context) {
+		for _, r := range recoverers {
+			_, _ = r.pass(ctx) // As in the background, a failed pass is made again.
+		}
+	}
+}
+
+// Sweep runs the sweeper once.
+func (c *Coordinator) Sweep(ctx context.Context) { c.sweep(ctx) }

@@ -1,0 +1,141 @@
+// Package testlink lets a test watch and break the links to a real server at an
+// exact statement, which a proxy that knows only bytes and times cannot do.
+package testlink
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+)
+
+// Tap is a dialer for mysql.Config.DialFunc. Its zero value passes everything.
+type Tap struct {
+	mu       sync.Mutex
+	links    []*Link
+	triggers []*trigger
+	sent     []string
+	down     bool
+}
+
+type trigger struct {
+	text   []byte
+	after  bool
+	action func(*Link)
+}
+
+// Link is one connection of a Tap.
+type Link struct {
+	*net.TCPConn
+	tap     *Tap
+	stalled atomic.Bool
+	onReply func(*Link)
+}
+
+var errDown = errors.New("the link is down")
+
+// Dial opens a link.
+func (t *Tap) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	if err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	tcp, ok := conn.(*net.TCPConn)
+	if t.down || !ok {
+		return nil, errors.Join(errDown, conn.Close())
+	}
+	link := &Link{TCPConn: tcp, tap: t}
+	t.links = append(t.links, link)
+	return link, nil
+}
+
+// Before runs action once, before the next command that holds text is sent.
+func (t *Tap) Before(text string, action func(*Link)) { t.add(text, false, action) }
+
+// After runs action once, when the server has answered the next command that
+// holds text. If action cuts the link, the client does not get the answer.
+func (t *Tap) After(text string, action func(*Link)) { t.add(text, true, action) }
+
+func (t *Tap) add(text string, after bool, action func(*Link)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.triggers = append(t.triggers, &trigger{text: []byte(text), after: after, action: action})
+}
+
+// Sent returns the text of the queries and prepared statements sent since the last call.
+func (t *Tap) Sent() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	sent := t.sent
+	t.sent = nil
+	return sent
+}
+
+// Down cuts every link and refuses new ones. To a server, the client has crashed.
+func (t *Tap) Down() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.down = true
+	for _, link := range t.links {
+		link.Cut()
+	}
+	t.links = nil
+}
+
+// Up allows new links again.
+func (t *Tap) Up() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.down = false
+}
+
+// Cut closes the link.
+func (l *Link) Cut() { _ = l.Close() }
+
+// Stall drops all that the server sends from now on.
+func (l *Link) Stall() { l.stalled.Store(true) }
+
+// Write sends one packet.
+func (l *Link) Write(packet []byte) (int, error) {
+	const header, query, prepare = 4, 3, 22
+	t := l.tap
+	t.mu.Lock()
+	if len(packet) > header && packet[3] == 0 && (packet[header] == query || packet[header] == prepare) {
+		t.sent = append(t.sent, string(packet[header+1:]))
+	}
+	var fired *trigger
+	if i := slices.IndexFunc(t.triggers, func(tr *trigger) bool { return bytes.Contains(packet, tr.text) }); i >= 0 {
+		fired = t.triggers[i]
+		t.triggers = slices.Delete(t.triggers, i, i+1)
+	}
+	t.mu.Unlock()
+
+	if fired != nil && fired.after {
+		l.onReply = fired.action
+	} else if fired != nil {
+		fired.action(l)
+	}
+	return l.TCPConn.Write(packet)
+}
+
+// Read receives bytes.
+func (l *Link) Read(buffer []byte) (int, error) {
+	n, err := l.TCPConn.Read(buffer)
+	if action := l.onReply; action != nil && err == nil {
+		l.onReply = nil
+		action(l)
+		if _, err := l.TCPConn.Write(nil); err != nil {
+			return 0, syscall.ECONNRESET
+		}
+	}
+	for err == nil && l.stalled.Load() {
+		n, err = l.TCPConn.Read(buffer)
+	}
+	return n, err
+}
