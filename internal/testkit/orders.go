@@ -98,7 +98,7 @@ func buildOrders(ctx context.Context, server *testserver.Server, o OrdersSpec, p
 		return nil, fmt.Errorf("cannot put %d orders on %d shards: use at least 2 shards and a row for each", o.Rows, o.Shards)
 	}
 	prefix = fmt.Sprintf("%s_%d", prefix, o.Rows)
-	f, err := newFixture(ctx, server, o.spec(), prefix+"_oracle", fmt.Sprintf("%s_%s%d", prefix, o.rule(), o.Shards))
+	f, err := newFixture(ctx, server, o.Empty(), prefix+"_oracle", fmt.Sprintf("%s_%s%d", prefix, o.rule(), o.Shards))
 	if err != nil {
 		return nil, err
 	}
@@ -142,12 +142,19 @@ func (o OrdersSpec) Topology(marks ...string) string {
 
 func (o OrdersSpec) sources() int { return min(o.Shards, 8) }
 
-func (o OrdersSpec) spec() Spec {
+// Empty describes the same table and shards with no rows in them.
+func (o OrdersSpec) Empty() Spec {
+	o = o.withDefaults()
 	place := Mod("id", o.Shards)
 	if o.Skewed {
 		place = Range("id", o.bounds()...)
 	}
-	return Spec{Sources: o.sources(), Topology: o.Topology(), Place: map[string]string{"orders": place}}
+	return Spec{
+		Sources:  o.sources(),
+		Setup:    "CREATE TABLE orders " + ordersColumns + "; ALTER TABLE orders " + ordersIndexes,
+		Topology: o.Topology(),
+		Place:    map[string]string{"orders": place},
+	}
 }
 
 // bounds gives the first shard half of the rows. The others shrink by a

@@ -19,6 +19,8 @@ const ordersColumns = `(
   note VARCHAR(64) NOT NULL
 )`
 
+const ordersIndexes = "ADD KEY (created_at), ADD KEY (deleted_at)"
+
 // ordersValues computes a row from its id.
 const ordersValues = `id,
   1 + CRC32(CONCAT('u', id)) % 50000,
@@ -122,7 +124,7 @@ func (l *ordersLoader) loadTable(ctx context.Context, name string, ids progressi
 		}
 		l.advance(count)
 	}
-	err := l.exec(ctx, "ALTER TABLE "+name+" ADD KEY (created_at), ADD KEY (deleted_at)", "ANALYZE TABLE "+name)
+	err := l.exec(ctx, "ALTER TABLE "+name+" "+ordersIndexes, "ANALYZE TABLE "+name)
 	l.advance(ids.count)
 	return err
 }

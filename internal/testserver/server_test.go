@@ -1,8 +1,11 @@
 package testserver
 
 import (
+	"database/sql"
 	"os"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -53,4 +56,27 @@ func TestRedisRestartsEmpty(t *testing.T) {
 	require.NoError(t, client.Set(ctx, "k", "v", 0).Err())
 	require.NoError(t, server.Restart(ctx))
 	assert.ErrorIs(t, client.Get(ctx, "k").Err(), redis.Nil)
+}
+
+func TestSlowLinkDelaysEachRoundTrip(t *testing.T) {
+	const delay = 20 * time.Millisecond
+	server := Shared(t)
+	link, err := NewSlowLink(t.Context(), server.Addr, delay)
+	require.NoError(t, err)
+	config := server.Config("")
+	config.Addr = link.Addr
+	db, err := sql.Open("mysql", config.FormatDSN())
+	require.NoError(t, err)
+	defer db.Close()
+	require.NoError(t, db.PingContext(t.Context()))
+
+	sent := strings.Repeat("0123456789", 50_000)
+	var echoed string
+	start := time.Now()
+	require.NoError(t, db.QueryRowContext(t.Context(), "SELECT ?", sent).Scan(&echoed))
+	assert.GreaterOrEqual(t, time.Since(start), 2*delay, "prepare, then execute")
+	assert.Equal(t, sent, echoed)
+
+	require.NoError(t, link.Close())
+	assert.Error(t, db.PingContext(t.Context()))
 }
