@@ -19,10 +19,12 @@ type facts struct {
 }
 
 // UUID_SHORT() holds the second at which the server started.
-const factsColumns = "CONNECTION_ID(), CAST(CONCAT_WS(':', @@hostname, @@port, @@server_id, @@datadir) AS BINARY), " +
-	"UUID_SHORT() >> 24 & 0xffffffff, UNIX_TIMESTAMP(), " +
-	"IF(@@max_user_connections > 0, LEAST(@@max_user_connections, @@max_connections), @@max_connections), " +
-	"@@max_prepared_stmt_count, @@innodb_rollback_on_timeout + 0"
+var factsColumns = asBytes(
+	"CONNECTION_ID()", "CONCAT_WS(':', @@hostname, @@port, @@server_id, @@datadir)",
+	"UUID_SHORT() >> 24 & 0xffffffff", "UNIX_TIMESTAMP()",
+	"IF(@@max_user_connections > 0, LEAST(@@max_user_connections, @@max_connections), @@max_connections)",
+	"@@max_prepared_stmt_count", "@@innodb_rollback_on_timeout + 0",
+)
 
 const factsCount = 7
 

@@ -2,7 +2,6 @@ package backend
 
 import (
 	"database/sql/driver"
-	"encoding/json"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -15,6 +14,16 @@ const (
 	maxStatementBytes = 256 << 10
 )
 
+// statementLife is how long a prepared statement is reused. When a column's type
+// changes, MySQL prepares again by itself, but keeps the old types of the
+// parameters. Of another process's change the Cluster may never be told.
+const statementLife = 2 * time.Second
+
+type cachedStatement struct {
+	driver.Stmt
+	prepared time.Time
+}
+
 // statementKey includes the kinds of the arguments. MySQL types a statement's
 // parameters by the values it is run with and keeps those types, so a statement
 // run with other kinds would not compare or round as a fresh one does.
@@ -24,7 +33,7 @@ type statementKey struct {
 }
 
 type statementCache struct {
-	lru         *simplelru.LRU[statementKey, driver.Stmt]
+	lru         *simplelru.LRU[statementKey, cachedStatement]
 	bytes       int
 	definitions uint64 // Cluster.definitions when the statements were prepared
 
@@ -42,11 +51,12 @@ func (c *Conn) prepare(s Statement) (driver.Stmt, error) {
 		c.dropStatements()
 		cache.definitions = now
 	}
-	key := statementKey{sql: s.SQL, kinds: hashKinds(s.Args)}
-	if stmt, ok := cache.lru.Get(key); ok {
+	key := statementKey{sql: s.SQL, kinds: hashKinds(s.Args, c.source.config.Loc)}
+	if cached, ok := cache.lru.Get(key); ok && time.Since(cached.prepared) < statementLife {
 		cache.running = key
-		return stmt, nil
+		return cached.Stmt, nil
 	}
+	cache.lru.Remove(key)
 
 	stmt, err := c.wire.Prepare(s.SQL)
 	if ErrorNumber(err) == errTooManyPrepared && cache.lru.Len() > 0 {
@@ -57,7 +67,7 @@ func (c *Conn) prepare(s Statement) (driver.Stmt, error) {
 		return nil, err
 	}
 	if c.makeRoom(len(s.SQL)) {
-		cache.lru.Add(key, stmt)
+		cache.lru.Add(key, cachedStatement{Stmt: stmt, prepared: time.Now()})
 		cache.running = key
 	} else {
 		cache.uncached = stmt
@@ -85,7 +95,7 @@ func (c *Conn) makeRoom(size int) bool {
 	return true
 }
 
-func (c *Conn) closeStatement(key statementKey, stmt driver.Stmt) {
+func (c *Conn) closeStatement(key statementKey, stmt cachedStatement) {
 	c.statements.bytes -= len(key.sql)
 	c.server.prepared.Add(-1)
 	_ = stmt.Close() // A broken link shows in the next statement.
@@ -107,91 +117,4 @@ func (c *Conn) dropStatements() {
 	if c.statements.lru != nil {
 		c.statements.lru.Purge()
 	}
-}
-
-// kind is a class of arguments to which a server gives one type.
-type kind uint64
-
-const (
-	nullKind kind = iota
-	intKind
-	negativeKind
-	uintKind
-	floatKind
-	boolKind
-	timeKind
-	wordsKind
-	digitsKind
-	numericKind // further kinds follow, by the form of the text
-)
-
-func hashKinds(args []driver.Value) uint64 {
-	const offset, prime = 14695981039346656037, 1099511628211 // FNV-1a
-	hash := uint64(offset)
-	for _, arg := range args {
-		hash = (hash ^ uint64(kindOf(arg))) * prime
-	}
-	return hash
-}
-
-func kindOf(arg driver.Value) kind {
-	switch v := arg.(type) {
-	case int64:
-		if v < 0 {
-			return negativeKind
-		}
-		return intKind
-	case uint64:
-		return uintKind
-	case float64:
-		return floatKind
-	case bool:
-		return boolKind
-	case time.Time:
-		return timeKind
-	case string:
-		return textKind(v)
-	case []byte:
-		if v != nil {
-			return textKind(v)
-		}
-	case json.RawMessage:
-		if v != nil {
-			return textKind(v)
-		}
-	}
-	return nullKind
-}
-
-// textKind tells apart the forms of text that a server reads as different
-// types: integers, decimals, floats, dates and times.
-func textKind[T ~string | ~[]byte](text T) kind {
-	const longestNumber, longestInteger = 96, 18
-	if len(text) == 0 || len(text) > longestNumber {
-		return wordsKind
-	}
-	var form kind
-	for i := range len(text) {
-		switch b := text[i]; {
-		case '0' <= b && b <= '9':
-		case b == '.':
-			form |= 1
-		case b == '-' && i == 0, b == '+' && i == 0:
-			form |= 2
-		case b == '-':
-			form |= 4
-		case b == ':':
-			form |= 8
-		case b == ' ', b == 'T':
-			form |= 16
-		case b == 'e', b == 'E', b == '+':
-			form |= 32
-		default:
-			return wordsKind
-		}
-	}
-	if form == 0 && len(text) <= longestInteger {
-		return digitsKind
-	}
-	return numericKind + form
 }

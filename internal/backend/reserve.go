@@ -13,6 +13,7 @@ type chore int
 const (
 	killChore chore = iota
 	recoveryChore
+	catalogChore
 	choreKinds
 )
 
@@ -38,6 +39,11 @@ func (c *Cluster) Reserve(ctx context.Context, source int, work func(*Conn) erro
 // ReserveForRecovery is Reserve, from a part that sequences cannot use up either.
 func (c *Cluster) ReserveForRecovery(ctx context.Context, source int, work func(*Conn) error) error {
 	return c.doChore(ctx, c.sources[source], recoveryChore, work)
+}
+
+// ReserveForCatalog is Reserve, for reading table definitions.
+func (c *Cluster) ReserveForCatalog(ctx context.Context, source int, work func(*Conn) error) error {
+	return c.doChore(ctx, c.sources[source], catalogChore, work)
 }
 
 func (c *Cluster) doChore(ctx context.Context, src *source, kind chore, work func(*Conn) error) error {

@@ -29,13 +29,17 @@ type Settings struct {
 // meaningVariables must be the same on all sources.
 var meaningVariables = [...]string{"time_zone", "sql_mode", "collation_connection", "character_set_client", "character_set_results"}
 
-// Text is read as binary, which character_set_results leaves alone.
-const settingsColumns = "CAST(@@version AS BINARY), CAST(@@sql_mode AS BINARY), " +
-	"CAST(@@time_zone AS BINARY), CAST(@@system_time_zone AS BINARY), " +
-	"CAST(@@character_set_client AS BINARY), CAST(@@character_set_connection AS BINARY), " +
-	"CAST(@@character_set_results AS BINARY), CAST(@@collation_connection AS BINARY), " +
-	"@@max_sort_length, @@div_precision_increment, @@group_concat_max_len, @@sql_select_limit, " +
-	"@@max_allowed_packet, @@autocommit + 0"
+var settingsColumns = asBytes(
+	"@@version", "@@sql_mode", "@@time_zone", "@@system_time_zone",
+	"@@character_set_client", "@@character_set_connection", "@@character_set_results", "@@collation_connection",
+	"@@max_sort_length", "@@div_precision_increment", "@@group_concat_max_len", "@@sql_select_limit",
+	"@@max_allowed_packet", "@@autocommit + 0",
+)
+
+// asBytes returns a select list that character_set_results cannot garble.
+func asBytes(expressions ...string) string {
+	return "CAST(" + strings.Join(expressions, " AS BINARY), CAST(") + " AS BINARY)"
+}
 
 func parseSettings(row []string) *Settings {
 	s := &Settings{

@@ -157,7 +157,7 @@ func (e *entry) probe(s *session.Session, r *round, p *part, last *reading) erro
 	ctx, cancel := context.WithTimeout(e.catalog.lifetime, probeTimeout)
 	defer cancel()
 	latest := last
-	err := s.Reserve(ctx, p.source, func(conn *backend.Conn) (err error) {
+	err := s.Cluster().ReserveForCatalog(ctx, p.source, func(conn *backend.Conn) (err error) {
 		latest, err = p.watch.renew(ctx, server{conn, p.source, e.catalog.names}, p.tables, last)
 		return err
 	})
@@ -171,6 +171,9 @@ func (e *entry) probe(s *session.Session, r *round, p *part, last *reading) erro
 	e.catalog.stalled[p.source].Store(false)
 	p.answered = r
 	if latest != p.reading {
+		if p.reading != nil {
+			s.Cluster().ForgetStatements()
+		}
 		p.reading, p.news = latest, true
 		if v := e.verdict.Load(); v != nil && e.round.Load() != r {
 			e.verdict.Store(&verdict{def: v.def, err: v.err})

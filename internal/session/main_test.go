@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 
 // rig is three sources, each with a table t that holds the rows (1, 0) and (2, 0).
 type rig struct {
-	*testing.T
+	testing.TB
 	server  *testserver.Server
 	sources []layout.Source
 	direct  []*sql.DB
@@ -27,8 +27,8 @@ type rig struct {
 	factory *session.Factory
 }
 
-func newRig(t *testing.T, change ...func(*options.Options)) *rig {
-	r := &rig{T: t, server: testserver.Shared(t)}
+func newRig(t testing.TB, change ...func(*options.Options)) *rig {
+	r := &rig{TB: t, server: testserver.Shared(t)}
 	for _, name := range []string{"a", "b", "c"} {
 		database := r.server.Database(t)
 		db := r.server.Connect(t, database)

@@ -72,6 +72,9 @@ func (s *Session) Reserve(ctx context.Context, source int, work func(*backend.Co
 	return s.cluster.Reserve(ctx, source, work)
 }
 
+// Cluster returns the session's pools, which any goroutine may use.
+func (s *Session) Cluster() *backend.Cluster { return s.cluster }
+
 // Settings returns a source's settings as this session sees them. The caller
 // must not modify them. It does I/O only if the source was never reached.
 func (s *Session) Settings(ctx context.Context, source int) (*Settings, error) {

@@ -156,7 +156,11 @@ func parseSet(sql string) (*setStatement, error) {
 	// An assignment inside a value changes a variable too.
 	for i := 2; i < len(tokens); i++ {
 		if tokens[i] == ":=" && tokens[i-2] == "@" {
-			s.targets = append(s.targets, userVariable(tokens[i-1]))
+			v, err := userVariable(tokens[i-1])
+			if err != nil {
+				return nil, err
+			}
+			s.targets = append(s.targets, v)
 		}
 	}
 	return &s, nil
@@ -198,7 +202,8 @@ func parseTargets(item []string) ([]variable, error) {
 	}
 	target, value := item[:equals], item[equals+1:]
 	if len(target) == 2 && target[0] == "@" {
-		return []variable{userVariable(target[1])}, nil
+		v, err := userVariable(target[1])
+		return []variable{v}, err
 	}
 
 	target, marked := cut(target, "@@")
@@ -242,21 +247,17 @@ func checkVariable(name string, value []string, bareMarker bool) error {
 	return nil
 }
 
+var userName = regexp.MustCompile(`^[\w$. -]+$`)
+
 // userVariable spells a name, whose letter case does not matter, in backquotes.
-// One with escapes is left as it was written.
-func userVariable(token string) variable {
+func userVariable(token string) (variable, error) {
 	name := token
 	if len(token) > 1 && strings.ContainsAny(token[:1], "'\"`") {
 		name = token[1 : len(token)-1]
 	}
-	if strings.ContainsAny(name, "'\"`\\") {
-		return variable{"@" + token}
+	// Which other names are the same depends on the character set and the server.
+	if !userName.MatchString(name) {
+		return variable{}, fault.Refuse("set the variable @"+token, "use ASCII letters, digits, dots and underscores in its name")
 	}
-	lower := []byte(name)
-	for i, b := range lower {
-		if 'A' <= b && b <= 'Z' {
-			lower[i] = b | 0x20
-		}
-	}
-	return variable{"@`" + string(lower) + "`"}
+	return variable{"@`" + strings.ToLower(name) + "`"}, nil
 }

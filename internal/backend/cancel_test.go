@@ -1,0 +1,136 @@
+package backend_test
+
+import (
+	"context"
+	"database/sql/driver"
+	"io"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/testlink"
+)
+
+// grind sends nothing for a minute or so, and does not notice a closed socket.
+const grind = "SELECT BENCHMARK(3000000000, RAND())"
+
+func soon(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func TestCancelStopsARead(t *testing.T) {
+	r := newRig(t, 1).open()
+	for _, pinned := range []bool{false, true} {
+		for _, query := range []string{grind, "SELECT SLEEP(60)", endless} {
+			conn := r.conn(pinned)
+			id := conn.ID()
+			rows, err := conn.Query(soon(t), backend.Statement{SQL: query, Prepared: pinned})
+			for err == nil {
+				err = rows.Next(make([]driver.Value, len(rows.Names())))
+			}
+			require.Equal(t, context.DeadlineExceeded, err, query)
+			r.eventually("the server stops", func() bool { return !r.working(id) })
+			if pinned {
+				require.NoError(t, conn.Failure(), query)
+				require.NoError(t, conn.Do(t.Context(), "DO 1"), query)
+			}
+		}
+	}
+}
+
+func TestCancelledWriteDoesNotCommitLater(t *testing.T) {
+	r := newRig(t, 1).open()
+	blocker, err := r.direct.Begin()
+	require.NoError(t, err)
+	defer blocker.Rollback()
+	_, err = blocker.Exec("SELECT * FROM t WHERE id = 5 FOR UPDATE")
+	require.NoError(t, err)
+
+	conn := r.conn(false)
+	for _, statement := range []string{"UPDATE t SET n = 1", "UPDATE t SET n = 1 + SLEEP(60) WHERE id = 1", "INSERT INTO t SELECT id + 10, 1 + SLEEP(60) FROM t WHERE id < 3", "DO SLEEP(60)"} {
+		require.Equal(t, context.DeadlineExceeded, conn.Do(soon(t), statement), statement)
+		require.False(t, r.working(conn.ID()), statement)
+	}
+	require.NoError(t, blocker.Rollback())
+	require.Zero(t, r.count("SELECT SUM(n) FROM t FOR UPDATE"))
+}
+
+func TestEarlyClose(t *testing.T) {
+	r := newRig(t, 1).open()
+	closeEarly := func(conn *backend.Conn, query string) {
+		rows, err := conn.Query(t.Context(), backend.Statement{SQL: query})
+		require.NoError(t, err)
+		require.NoError(t, rows.Next(make([]driver.Value, 2)))
+		require.ErrorAs(t, conn.Do(t.Context(), "DO 1"), new(*fault.RefusedError), "the connection is busy")
+		require.NoError(t, rows.Close())
+		require.NoError(t, rows.Close())
+		require.Equal(t, io.EOF, rows.Next(nil))
+	}
+
+	conn := r.conn(false)
+	r.taps[0].Sent()
+	closeEarly(conn, "SELECT * FROM t")
+	require.Equal(t, []string{"SELECT * FROM t"}, r.taps[0].Sent(), "a short remainder is drained")
+	id := conn.ID()
+	closeEarly(conn, endless)
+	r.eventually("the server stops", func() bool { return !r.working(id) })
+
+	conn = r.conn(true)
+	require.NoError(t, conn.Do(t.Context(), "BEGIN"))
+	require.NoError(t, conn.Do(t.Context(), "UPDATE t SET n = 1 WHERE id = 0"))
+	closeEarly(conn, endless)
+	require.False(t, r.working(conn.ID()))
+
+	// A locking read is not cut short, for the caller counts on all its locks.
+	closeEarly(conn, "SELECT REPEAT('x', 100000), SLEEP(0.02) FROM t ORDER BY id FOR UPDATE")
+	_, err := r.direct.Exec("SELECT * FROM t WHERE id = 9 FOR UPDATE NOWAIT")
+	require.NotZero(t, backend.ErrorNumber(err))
+
+	require.NoError(t, conn.Failure())
+	require.NoError(t, conn.Do(t.Context(), "COMMIT"))
+	require.Equal(t, 1, r.count("SELECT SUM(n) FROM t"), "the transaction survived")
+}
+
+// Statements end at about the time their KILL is sent.
+func TestKillNeverHitsTheNextStatement(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1).open()
+	conn := r.conn(true)
+	random := rand.New(rand.NewPCG(3, 4))
+	for round := range 60 {
+		if round%10 == 0 {
+			r.taps[0].Before("KILL QUERY", func(*testlink.Link) { time.Sleep(30 * time.Millisecond) })
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(1+random.IntN(10_000))*time.Microsecond)
+		_ = conn.Do(ctx, "DO SLEEP(0.016)")
+		cancel()
+		rows, err := conn.QueryText(t.Context(), "SELECT SLEEP(0.02)")
+		require.NoError(t, err)
+		require.Equal(t, "0", rows[0][0], "a killed SLEEP returns 1")
+	}
+	require.Contains(t, strings.Join(r.taps[0].Sent(), "\n"), "KILL QUERY")
+}
+
+func TestCancelOnAStalledLink(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1).open()
+	for _, statement := range []string{"SELECT 42", "UPDATE t SET n = 42"} {
+		conn := r.conn(false)
+		r.taps[0].Before(statement, (*testlink.Link).Stall)
+		require.ErrorIs(t, conn.Do(soon(t), statement), context.DeadlineExceeded)
+		require.Error(t, conn.Lost())
+	}
+
+	// A KILL that is not acknowledged could arrive at any time.
+	conn := r.conn(true)
+	r.taps[0].Before("KILL QUERY", (*testlink.Link).Stall)
+	require.ErrorIs(t, conn.Do(soon(t), "DO SLEEP(60)"), context.DeadlineExceeded)
+	require.Error(t, conn.Lost())
+}
