@@ -2,6 +2,8 @@
 // of the driver, so that every layer can return them.
 package fault
 
+import "errors"
+
 // RefusedError reports a statement that the driver will not run, because it
 // cannot give the answer of one MySQL. Nothing was changed.
 type RefusedError struct {
@@ -18,4 +20,10 @@ func (e *RefusedError) Error() string {
 // Refuse returns a *RefusedError that reads "cannot <construct>: <wayOut>".
 func Refuse(construct, wayOut string) error {
 	return &RefusedError{Construct: construct, WayOut: wayOut}
+}
+
+// IsRefusal reports whether err is, or wraps, a *RefusedError.
+func IsRefusal(err error) bool {
+	_, ok := errors.AsType[*RefusedError](err)
+	return ok
 }

@@ -1,0 +1,198 @@
+// Package sqltext ties a statement's syntax tree to its text.
+//
+// The driver analyses the tree but sends shards the caller's own text with
+// edits spliced in, because printing the tree is not faithful: it swaps
+// arguments, renames columns and drops comments. The tree has no positions, so
+// this package keeps the tokens beside it, and finds clauses and table names
+// among them.
+package sqltext
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
+
+// Limits on a statement that has to be parsed.
+const (
+	MaxBytes   = 64 << 20
+	MaxNesting = 100
+	MaxParams  = 65535
+)
+
+// Names says which table names are listed in the topology.
+type Names struct {
+	// Listed returns the topology's spelling of a listed table, and else "".
+	Listed func(name string) string
+	// Database is the name by which a statement may qualify a listed table.
+	Database string
+}
+
+// Statement is a statement's text with its tokens. Once Parse has returned it
+// does not change, and goroutines may share it.
+type Statement struct {
+	SQL string
+	// Tokens leaves out the closing semicolon.
+	Tokens []Token
+	// Params counts the placeholders. The tree names them v1, v2 and so on.
+	Params int
+	// Executable holds the /*! comments, whose content the server runs.
+	Executable []string
+	// AST is set by Parse.
+	AST sqlparser.Statement
+	// Refs holds the references to listed tables in a SELECT, INSERT, UPDATE or
+	// DELETE, in the order of the text. It is set by Parse.
+	Refs []TableRef
+
+	names Names
+	edits []edit
+	depth int // of parentheses
+	end   int // of the text, less the closing semicolon
+}
+
+// Scan splits sql into tokens. It takes any text.
+func Scan(sql string, names Names) *Statement {
+	s := &Statement{SQL: sql, names: names, Tokens: make([]Token, 0, min(len(sql)/3, 1024))}
+	s.lex()
+	return s
+}
+
+// Mentioned returns the first listed table whose name stands anywhere in the
+// statement as an identifier, in whatever role, or "".
+func (s *Statement) Mentioned() string {
+	for i := range s.Tokens {
+		if name := s.Name(i); name != "" {
+			if listed := s.names.Listed(name); listed != "" {
+				return listed
+			}
+		}
+	}
+	for _, comment := range s.Executable {
+		if listed := Scan(CommentBody(comment), s.names).Mentioned(); listed != "" {
+			return listed
+		}
+	}
+	return ""
+}
+
+// CommentBody returns the text that the server runs for an executable comment.
+func CommentBody(comment string) string {
+	_, body, _ := strings.Cut(strings.TrimSuffix(comment, "*/"), "!")
+	return strings.TrimLeft(body, "0123456789")
+}
+
+var parser = sync.OnceValues(func() (*sqlparser.Parser, error) {
+	return sqlparser.New(sqlparser.Options{MySQLServerVersion: "8.4.0"})
+})
+
+// SyntaxError reports text that the parser rejects. The server may accept it.
+type SyntaxError struct{ cause error }
+
+func (e *SyntaxError) Error() string { return e.cause.Error() }
+
+// Parse sets AST and Refs. It returns a *SyntaxError or a refusal. The tree
+// leaves out what executable comments hold.
+func (s *Statement) Parse() error {
+	if err := s.checkLimits(); err != nil {
+		return err
+	}
+	tree, err := s.parse()
+	if err != nil {
+		return &SyntaxError{err}
+	}
+	s.AST = tree
+	switch tree.(type) {
+	case sqlparser.TableStatement, *sqlparser.Insert, *sqlparser.Update, *sqlparser.Delete:
+		return s.findTables()
+	}
+	return nil
+}
+
+func (s *Statement) checkLimits() error {
+	switch {
+	case len(s.SQL) > MaxBytes:
+		return fault.Refuse(fmt.Sprintf("run a statement of %d bytes (the limit is %d)", len(s.SQL), MaxBytes),
+			"pass large values as arguments, or split the statement")
+	case s.depth > MaxNesting:
+		return fault.Refuse(fmt.Sprintf("run a statement with parentheses %d deep (the limit is %d)", s.depth, MaxNesting),
+			"flatten its conditions")
+	case s.Params > MaxParams:
+		return fault.Refuse(fmt.Sprintf("run a statement with %d placeholders (the limit is %d)", s.Params, MaxParams),
+			"split it into batches")
+	}
+	return nil
+}
+
+// parse gives the parser the tokens alone, so that it cannot read comments or
+// names in another way than lex did.
+func (s *Statement) parse() (tree sqlparser.Statement, err error) {
+	var text strings.Builder
+	text.Grow(len(s.SQL))
+	for i, t := range s.Tokens {
+		token := s.SQL[t.Start:t.End]
+		if i > 0 && s.Tokens[i-1].End < t.Start {
+			text.WriteByte(' ')
+		}
+		switch {
+		case token == ":" && !s.Is(i+1, "="), token == "/" && s.Is(i+1, "/"):
+			return nil, fmt.Errorf("syntax error at position %d near '%s'", t.End, token)
+		case t.Kind == Word && strings.ContainsFunc(token, func(r rune) bool { return r >= 0x80 }):
+			token = Quote(token)
+		}
+		text.WriteString(token)
+	}
+	p, err := parser()
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the parser cannot read this statement")
+		}
+	}()
+	return p.ParseStrictDDL(text.String())
+}
+
+// ParseExpr returns the tree of the expression in span. Its placeholders are
+// numbered from the start of the span.
+func (s *Statement) ParseExpr(span Span) (sqlparser.Expr, error) {
+	tree, err := Scan("SELECT "+s.Text(span), s.names).parse()
+	if sel, ok := tree.(*sqlparser.Select); ok && sel.GetColumnCount() == 1 {
+		if item, ok := sel.GetColumns()[0].(*sqlparser.AliasedExpr); ok {
+			return item.Expr, nil
+		}
+	}
+	if err == nil {
+		err = fmt.Errorf("%q is not an expression", s.Text(span))
+	}
+	return nil, &SyntaxError{err}
+}
+
+// DropsClauses reports whether the tree lacks a LIMIT that the text has. The
+// parser loses the inner clauses of (SELECT ... LIMIT 2) ORDER BY ....
+func (s *Statement) DropsClauses() bool {
+	missing := 0
+	for i := range s.Tokens {
+		if s.Is(i, "LIMIT") {
+			missing++
+		}
+	}
+	Walk(s.AST, func(node sqlparser.SQLNode) bool {
+		if _, ok := node.(*sqlparser.Limit); ok {
+			missing--
+		}
+		return true
+	})
+	return missing > 0
+}
+
+// Walk calls visit for node and, wherever visit returns true, its children.
+func Walk(node sqlparser.SQLNode, visit func(sqlparser.SQLNode) bool) {
+	// The visitor returns no error, so the walk does not either.
+	_ = sqlparser.Walk(func(n sqlparser.SQLNode) (bool, error) { return visit(n), nil }, node)
+}

@@ -1,0 +1,240 @@
+package sqltext
+
+import (
+	"slices"
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
+
+// TableRef is a place where a statement reads or writes a listed table.
+type TableRef struct {
+	// Token is the index of the table's name, after any database's.
+	Token int
+	// Table is the name as the topology spells it.
+	Table string
+}
+
+// findTables sets Refs, and the edits that put physical names in their place.
+// The tokens say where tables stand and the tree says how many there are:
+// unless the two agree, the statement is refused.
+func (s *Statement) findTables() error {
+	want, bare, err := s.tablesInTree()
+	if err != nil || want == 0 {
+		return err
+	}
+	for _, at := range s.tablePositions() {
+		database := ""
+		if s.Is(at+1, ".") {
+			database, at = s.Name(at), at+2
+		}
+		if table := s.listed(database, s.Name(at)); table != "" {
+			s.Refs = append(s.Refs, TableRef{Token: at, Table: table})
+		}
+	}
+	if len(s.Refs) != want {
+		return fault.Refuse("find the table names in this statement", "put its table names in backquotes, or simplify it")
+	}
+	if len(s.Executable) > 0 {
+		return fault.Refuse("run a /*! comment in a statement on "+s.Refs[0].Table, "write its content as plain SQL")
+	}
+	s.planEdits(bare)
+	return nil
+}
+
+func (s *Statement) listed(database, name string) string {
+	if name == "" || database != "" && !strings.EqualFold(database, s.names.Database) {
+		return ""
+	}
+	return s.names.Listed(name)
+}
+
+// Listed returns the topology's spelling of the table, or "" if it has none.
+func (s *Statement) Listed(name sqlparser.TableName) string {
+	return s.listed(name.Qualifier.String(), name.Name.String())
+}
+
+// tablesInTree counts the references to listed tables. It also returns the
+// target of an INSERT or a one-table DELETE, which cannot take an alias.
+func (s *Statement) tablesInTree() (count int, bare string, err error) {
+	var target sqlparser.TableExpr
+	switch node := s.AST.(type) {
+	case *sqlparser.Insert:
+		target = node.Table
+	case *sqlparser.Delete:
+		if len(node.Targets) == 0 {
+			target = node.TableExprs[0]
+		}
+	}
+	if t, ok := target.(*sqlparser.AliasedTableExpr); ok && t.As.IsEmpty() {
+		name, _ := t.Expr.(sqlparser.TableName)
+		bare = s.Listed(name)
+	}
+	Walk(s.AST, func(node sqlparser.SQLNode) bool {
+		switch node := node.(type) {
+		case sqlparser.Values:
+			return s.hasSubquery()
+		case *sqlparser.CommonTableExpr:
+			if table := s.names.Listed(node.ID.String()); table != "" {
+				err = fault.Refuse("name a WITH query after the table "+table, "give it another name")
+			}
+		case *sqlparser.AliasedTableExpr:
+			name, _ := node.Expr.(sqlparser.TableName)
+			table := s.Listed(name)
+			switch {
+			case bare != "" && strings.EqualFold(node.As.String(), bare):
+				err = fault.Refuse("use the written table's name, "+bare+", as an alias", "choose another alias")
+			case table != "" && len(node.Partitions) > 0:
+				err = fault.Refuse("select a PARTITION of "+table, "filter on the partitioning column instead")
+			case table != "":
+				count++
+			}
+		}
+		return true
+	})
+	return count, bare, err
+}
+
+func (s *Statement) hasSubquery() bool {
+	for i := range s.Tokens {
+		if s.Tokens[i].Kind == Word && s.Is(i, "SELECT") {
+			return true
+		}
+	}
+	return false
+}
+
+// tablePositions returns the tokens at which the grammar wants a table's name.
+func (s *Statement) tablePositions() []int {
+	type level struct{ inQuery, inTableList bool }
+	var positions []int
+	var outer []level
+	var here level
+	wantTable := false
+	for i, t := range s.Tokens {
+		wanted := wantTable
+		wantTable = false
+		switch {
+		case s.Is(i, "("):
+			outer, here, wantTable = append(outer, here), level{inTableList: wanted}, wanted
+		case s.Is(i, ")") && len(outer) > 0:
+			here, outer = outer[len(outer)-1], outer[:len(outer)-1]
+		case s.Is(i, ","):
+			wantTable = here.inTableList
+		case t.Kind != Word && t.Kind != Quoted, s.Is(i-1, "FOR"):
+		case s.Is(i, "SELECT", "DELETE"):
+			here = level{inQuery: true}
+		case s.Is(i, "FROM") && here.inQuery && !s.Is(i+1, "FIRST", "LAST"):
+			// The names between DELETE FROM and USING are aliases of the tables after it.
+			wantTable = len(outer) > 0 || s.deleteUsing() < 0
+			here.inTableList = wantTable
+		case s.Is(i, "USING") && len(outer) == 0 && i == s.deleteUsing(),
+			s.Is(i, "UPDATE") && len(outer) == 0 && !s.Is(i-1, "KEY"):
+			wantTable, here.inTableList = true, true
+		case s.Is(i, "JOIN"), s.Is(i, "STRAIGHT_JOIN") && here.inTableList, i == 0 && s.Is(i, "INSERT", "REPLACE"):
+			wantTable = true
+		case wanted && s.Is(i, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO"):
+			wantTable = true
+		case s.Is(i, "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "SET", "INTO", "WITH", "VALUES"),
+			s.Is(i, "WINDOW") && s.Is(i+2, "AS"), s.Is(i, "KEY") && s.Is(i-1, "DUPLICATE"):
+			here.inTableList = false
+		case wanted:
+			positions = append(positions, i)
+		}
+	}
+	return positions
+}
+
+// deleteUsing returns the USING of DELETE FROM a, b USING ..., or -1.
+func (s *Statement) deleteUsing() int {
+	if node, ok := s.AST.(*sqlparser.Delete); !ok || len(node.Targets) == 0 {
+		return -1
+	}
+	from := s.Find(s.All(), "DELETE") + 1
+	for s.Is(from, "LOW_PRIORITY", "QUICK", "IGNORE") {
+		from++
+	}
+	if !s.Is(from, "FROM") {
+		return -1
+	}
+	return s.Find(s.All(), "USING")
+}
+
+// planEdits keeps each logical name as the alias of the physical table, so
+// that the rest of the text stands as it is. The table named bare cannot have
+// an alias: its name is replaced in front of columns too.
+func (s *Statement) planEdits(bare string) {
+	refs := s.Refs
+	for i := 0; i < len(s.Tokens); i++ {
+		if len(refs) > 0 && refs[0].Token == i {
+			e := edit{Span: s.withDatabase(i), table: refs[0].Table, within: i}
+			if e.table != bare && !s.aliasAt(i+1) {
+				e.text = " AS " + s.Text(Span{i, i + 1})
+			}
+			s.edits, refs = append(s.edits, e), refs[1:]
+			continue
+		}
+		if !s.Is(i+1, ".") || len(refs) > 0 && refs[0].Token == i+2 {
+			continue
+		}
+		span, database := s.withDatabase(i), ""
+		if span.From < i {
+			database = s.Name(span.From)
+		} else if s.Is(i+3, ".") {
+			continue
+		}
+		switch table := s.listed(database, s.Name(i)); {
+		case table == "":
+		case table == bare:
+			s.edits = append(s.edits, edit{Span: span, table: table, within: i})
+		case database != "":
+			s.edits = append(s.edits, edit{Span: span, text: s.Text(Span{i, i + 1}), within: i})
+		}
+	}
+	s.keepColumnNames()
+}
+
+func (s *Statement) withDatabase(name int) Span {
+	if s.Is(name-1, ".") {
+		return Span{name - 2, name + 1}
+	}
+	return Span{name, name + 1}
+}
+
+// aliasAt reports whether token i, which follows a table's name, starts its alias.
+func (s *Statement) aliasAt(i int) bool {
+	if i >= len(s.Tokens) || s.Tokens[i].Kind == Punct {
+		return false
+	}
+	return !s.Is(i, "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "FOR", "LOCK", "INTO", "SET", "ON", "USING",
+		"JOIN", "INNER", "CROSS", "LEFT", "RIGHT", "NATURAL", "STRAIGHT_JOIN", "USE", "FORCE", "IGNORE") &&
+		(!s.Is(i, "WINDOW") || !s.Is(i+2, "AS"))
+}
+
+// maxColumnName is where the server cuts a name that it takes from an expression.
+const maxColumnName = 255
+
+// keepColumnNames gives an alias to each unnamed result column that an edit
+// touches, since the server names such a column after its text.
+func (s *Statement) keepColumnNames() {
+	q := s.firstSelect()
+	if q == nil {
+		return
+	}
+	for i, column := range q.Node.GetColumns() {
+		item, ok := column.(*sqlparser.AliasedExpr)
+		if !ok || item.As.NotEmpty() || len(s.editsIn(q.Items[i])) == 0 {
+			continue
+		}
+		if _, plain := item.Expr.(*sqlparser.ColName); plain {
+			continue
+		}
+		name := s.Text(q.Items[i])
+		name = strings.ToValidUTF8(name[:min(len(name), maxColumnName)], "")
+		last := Span{q.Items[i].To - 1, q.Items[i].To}
+		s.edits = append(s.edits, edit{Span: last, text: s.Text(last) + " AS " + Quote(name), within: q.Keyword})
+		slices.SortFunc(s.edits, func(a, b edit) int { return a.From - b.From })
+	}
+}
