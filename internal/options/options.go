@@ -1,7 +1,10 @@
 // Package options holds the settings of one connector.
 package options
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // Paging says how far a bookmark is trusted.
 type Paging string
@@ -43,6 +46,15 @@ type Options struct {
 	MergeRows int
 	// memoryLimit: the most bytes that one statement may buffer.
 	MemoryLimit int64
+
+	// MarkStore shares marks between processes. It may be nil, and has no DSN option.
+	MarkStore MarkStore
+}
+
+// MarkStore is the public shardmysql.MarkStore, which states the contract.
+type MarkStore interface {
+	Load(ctx context.Context, key string) ([]byte, error)
+	Update(ctx context.Context, key string, life time.Duration, change func(old []byte) []byte) error
 }
 
 // Default returns the settings of a DSN that has no options.

@@ -1,0 +1,42 @@
+package scope
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// Cached holds what an operator derives from its statement's Scope, for as
+// long as that is current. It is safe for concurrent use.
+type Cached[T any] struct {
+	last atomic.Pointer[derived[T]]
+}
+
+type derived[T any] struct {
+	scope *Scope
+	value T
+}
+
+// Get returns the statement's current Scope, and what derive made of it.
+func (c *Cached[T]) Get(ctx context.Context, call *run.Call, s *sqltext.Statement, derive func(*Scope) (T, error)) (*Scope, T, error) {
+	var none T
+	if last := c.last.Load(); last != nil {
+		if current, err := last.scope.Current(ctx, call); err != nil {
+			return nil, none, err
+		} else if current {
+			return last.scope, last.value, nil
+		}
+	}
+	scope, err := Analyze(ctx, call, s)
+	if err != nil {
+		return nil, none, err
+	}
+	value, err := derive(scope)
+	if err != nil {
+		return nil, none, err
+	}
+	c.last.Store(&derived[T]{scope, value})
+	return scope, value, nil
+}

@@ -1,0 +1,196 @@
+package scope
+
+import (
+	"slices"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+)
+
+// tie is two items whose whole shard keys a condition makes equal.
+type tie struct{ a, b *Item }
+
+// ties returns the pairs of co-located items that conditions, which are ANDed,
+// make equal on every shard key. Each pair comes in both orders.
+func (b *Block) ties(conditions []sqlparser.Expr) []tie {
+	type equality struct {
+		tie
+		index int
+	}
+	equal := map[equality]bool{}
+	var candidates []tie
+	for _, condition := range conditions {
+		c, ok := condition.(*sqlparser.ComparisonExpr)
+		if !ok || c.Operator != sqlparser.EqualOp || c.Modifier != sqlparser.Missing {
+			continue
+		}
+		left, leftOK := b.keyOf(c.Left)
+		right, rightOK := b.keyOf(c.Right)
+		if leftOK && rightOK && left.item != right.item && together(left, right) {
+			for _, t := range []tie{{left.item, right.item}, {right.item, left.item}} {
+				equal[equality{t, left.index}] = true
+				candidates = append(candidates, t)
+			}
+		}
+	}
+	return slices.DeleteFunc(candidates, func(t tie) bool {
+		return !t.a.wholeKey(func(index int) bool { return equal[equality{t, index}] })
+	})
+}
+
+// together reports whether equal values of the two keys choose the same shard.
+func together(a, b key) bool {
+	return a.index == b.index && a.item.rule.Router.JoinsLocally(b.item.rule.Router)
+}
+
+// from adds the items of a table expression to b, and returns them with the
+// conditions that hold for each of its rows.
+func (a *analyzer) from(b *Block, node sqlparser.TableExpr) (items []*Item, conditions []sqlparser.Expr) {
+	switch node := node.(type) {
+	case *sqlparser.ParenTableExpr:
+		for _, part := range node.Exprs {
+			partItems, partConditions := a.from(b, part)
+			items, conditions = append(items, partItems...), append(conditions, partConditions...)
+		}
+		return items, conditions
+	case *sqlparser.JoinTableExpr:
+		return a.join(b, node)
+	case *sqlparser.AliasedTableExpr:
+		items = []*Item{a.item(b, node)}
+	case *sqlparser.JSONTableExpr:
+		a.later = append(a.later, deferred{b, node})
+		items = []*Item{{Name: node.Alias.String()}}
+	default:
+		a.notLocal("use this kind of table across shards", "join plain tables")
+		items = []*Item{{}}
+	}
+	b.Items = append(b.Items, items...)
+	return items, nil
+}
+
+func (a *analyzer) join(b *Block, node *sqlparser.JoinTableExpr) ([]*Item, []sqlparser.Expr) {
+	left, leftConditions := a.from(b, node.LeftExpr)
+	right, rightConditions := a.from(b, node.RightExpr)
+	items := slices.Concat(left, right)
+	// Names in ON mean the join's own tables, whatever else the block has.
+	names := &Block{Items: items, outer: b.outer, Coalesces: b.Coalesces}
+	var on []sqlparser.Expr
+	if c := node.Condition; c != nil {
+		on = append(names.qualify(conjuncts(c.On)), using(left, right, c.Using)...)
+		a.later = append(a.later, deferred{&Block{Items: items, outer: b.outer, with: b.with, Coalesces: true}, c.On})
+		b.Coalesces = b.Coalesces || len(c.Using) > 0
+	}
+	switch node.Join {
+	case sqlparser.NormalJoinType, sqlparser.StraightJoinType:
+		return items, slices.Concat(leftConditions, rightConditions, on)
+	case sqlparser.NaturalJoinType:
+		b.Coalesces = true
+		return items, slices.Concat(leftConditions, rightConditions)
+	case sqlparser.NaturalLeftJoinType, sqlparser.NaturalRightJoinType:
+		b.Coalesces = true
+	}
+	if node.Join == sqlparser.RightJoinType || node.Join == sqlparser.NaturalRightJoinType {
+		left, right, leftConditions, rightConditions = right, left, rightConditions, leftConditions
+	}
+	a.outerJoin(names, left, right, rightConditions, on)
+	return items, leftConditions
+}
+
+// outerJoin makes the items of right optional. A shard can tell that a row of
+// left has no partner only if all its partners would lie on that shard.
+func (a *analyzer) outerJoin(names *Block, left, right []*Item, within, on []sqlparser.Expr) {
+	names.unite(within, right)
+	for _, it := range right {
+		it.Optional = true
+		it.on = slices.Concat(it.on, within, on)
+	}
+	for _, t := range names.ties(on) {
+		if !slices.Contains(right, t.a) || !slices.Contains(left, t.b) {
+			continue
+		}
+		t.a.follows = append(t.a.follows, t.b)
+		// ON ties right to one group of left. It does not tie two groups of left
+		// to each other, since their rows stay when it fails.
+		if root := t.a.root(); slices.Contains(right, root) {
+			root.group = t.b.root()
+		}
+	}
+	for _, it := range right {
+		if it.Sharded() && slices.Contains(right, it.root()) {
+			a.refuseJoin(left, it)
+		}
+	}
+}
+
+// unite groups those of items that conditions tie to each other.
+func (b *Block) unite(conditions []sqlparser.Expr, items []*Item) {
+	for _, t := range b.ties(conditions) {
+		if slices.Contains(items, t.a) && slices.Contains(items, t.b) {
+			t.a.follows = append(t.a.follows, t.b)
+			if x, y := t.a.root(), t.b.root(); x != y {
+				x.group = y
+			}
+		}
+	}
+}
+
+// using returns USING as equalities between qualified columns.
+func using(left, right []*Item, columns sqlparser.Columns) []sqlparser.Expr {
+	var conditions []sqlparser.Expr
+	for _, name := range columns {
+		column := &sqlparser.ColName{Name: name}
+		x := (&Block{Items: left, Coalesces: true}).Resolve(column)
+		y := (&Block{Items: right, Coalesces: true}).Resolve(column)
+		if x != nil && y != nil {
+			conditions = append(conditions, &sqlparser.ComparisonExpr{Operator: sqlparser.EqualOp, Left: x.column(name), Right: y.column(name)})
+		}
+	}
+	return conditions
+}
+
+func (it *Item) column(name sqlparser.IdentifierCI) *sqlparser.ColName {
+	return &sqlparser.ColName{Name: name, Qualifier: sqlparser.NewTableName(it.Name)}
+}
+
+// qualify returns copies of conditions in which every column names its table,
+// so that they mean the same in a wider block. It drops those that it cannot
+// qualify, which only loses a chance to prune.
+func (b *Block) qualify(conditions []sqlparser.Expr) []sqlparser.Expr {
+	var qualified []sqlparser.Expr
+	for _, condition := range conditions {
+		known := true
+		copied := sqlparser.CopyOnRewrite(condition, outsideSubqueries, func(cursor *sqlparser.CopyOnWriteCursor) {
+			if column, ok := cursor.Node().(*sqlparser.ColName); ok {
+				if it := b.Resolve(column); it != nil {
+					cursor.Replace(it.column(column.Name))
+				} else if column.Qualifier.IsEmpty() {
+					known = false
+				}
+			}
+		}, nil)
+		if e, ok := copied.(sqlparser.Expr); ok && known {
+			qualified = append(qualified, e)
+		}
+	}
+	return qualified
+}
+
+func outsideSubqueries(node, _ sqlparser.SQLNode) bool {
+	_, subquery := node.(*sqlparser.Subquery)
+	return !subquery
+}
+
+func (a *analyzer) refuseJoin(others []*Item, it *Item) {
+	i := slices.IndexFunc(others, func(other *Item) bool { return other.Sharded() && other != it })
+	switch {
+	case i < 0:
+		a.notLocal("keep the rows that match no row of "+it.Name+" in an outer join across shards",
+			"make "+it.Name+" the side that is kept, or use an inner join")
+	case !others[i].rule.Colocated(it.rule.Table):
+		a.notLocal("join "+others[i].Name+" to "+it.Name+" across shards, since they are not co-located",
+			"give them the same rule and sources, or make one table broadcast")
+	default:
+		x, y := others[i], it
+		a.notLocal("join "+x.Name+" to "+y.Name+" across shards on these columns",
+			"join on the shard keys ("+x.Name+"."+x.rule.Keys[0]+" = "+y.Name+"."+y.rule.Keys[0]+"), or make one table broadcast")
+	}
+}

@@ -1,0 +1,154 @@
+// Package scope finds out where the tables of a statement meet: whether each
+// shard can evaluate it over its own rows, and which shards it needs.
+//
+// The invariant is locality. A block is local when every row that its FROM and
+// WHERE produce is made from rows of one shard and from copies, and when the
+// shards together produce each such row exactly once. Whatever is not known to
+// keep that true makes the block not local.
+package scope
+
+import (
+	"context"
+	"slices"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/layout"
+	"github.com/shardmysql/shardmysql/internal/route"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/schema"
+	"github.com/shardmysql/shardmysql/internal/session"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// Scope is the analysis of one SELECT, UPDATE or DELETE under the definitions
+// that its tables had. Goroutines may share it.
+type Scope struct {
+	// Top is the outermost block. It is nil for a UNION.
+	Top *Block
+	// Tables are the listed tables that the statement names, each once.
+	Tables []*Table
+	// Unlisted names a table of the first source in the statement, if any.
+	Unlisted string
+	// NotLocal is nil if Top is local, with all its subqueries. Otherwise it is
+	// a refusal that says why not. Top's own grouping, order and limit are not
+	// judged.
+	NotLocal error
+	// Settings are those that the analysis holds under.
+	Settings *session.Settings
+
+	// uses holds each reference to a sharded table.
+	uses []*Item
+	// incomplete says that the analysis stopped early, so uses may lack some.
+	incomplete bool
+}
+
+// Table is a listed table with its definition.
+type Table struct {
+	*layout.Table
+	Def *schema.Table
+	// Router is nil for a broadcast table.
+	Router *route.Router
+}
+
+// Analyze analyses a statement that has Refs.
+func Analyze(ctx context.Context, call *run.Call, s *sqltext.Statement) (*Scope, error) {
+	settings, _, err := call.Settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a := &analyzer{text: s, scope: &Scope{Settings: settings}}
+	for _, ref := range s.Refs {
+		if a.scope.table(ref.Table) != nil {
+			continue
+		}
+		t, err := Load(ctx, call, call.Layout.Table(ref.Table))
+		if err != nil {
+			return nil, err
+		}
+		a.scope.Tables = append(a.scope.Tables, t)
+	}
+	switch node := s.AST.(type) {
+	case *sqlparser.Select:
+		a.scope.Top = a.selectBlock(node, nil, nil)
+	case *sqlparser.Update:
+		a.scope.Top = a.block(node.TableExprs, node.Where, nil, withQueries(node.With, nil))
+		a.subqueries(a.scope.Top, node.Exprs, node.OrderBy)
+	case *sqlparser.Delete:
+		a.scope.Top = a.block(node.TableExprs, node.Where, nil, withQueries(node.With, nil))
+		a.subqueries(a.scope.Top, node.OrderBy)
+	case sqlparser.TableStatement:
+		a.query(node, nil, nil)
+		a.notLocal("run a UNION across shards", "run its parts one by one")
+	}
+	a.finish()
+	return a.scope, nil
+}
+
+// Load returns a table with its present definition.
+func Load(ctx context.Context, call *run.Call, table *layout.Table) (*Table, error) {
+	def, err := call.Catalog.Table(ctx, call.Session, table)
+	if err != nil {
+		return nil, err
+	}
+	t := &Table{Table: table, Def: def}
+	if !table.Sharded() {
+		return t, nil
+	}
+	s, _, err := call.Settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	router, err := route.New(table, def, call.Layout.Sources[table.Shards[0].Source].Config)
+	if err != nil {
+		return nil, err
+	}
+	t.Router = router.For(route.Session{
+		MariaDB: s.MariaDB, SQLMode: s.SQLMode, SystemTimeZone: s.SystemTimeZone,
+		ClientCharset: s.ClientCharset, ConnectionCharset: s.ConnectionCharset,
+	})
+	return t, nil
+}
+
+// Current reports whether the definitions and settings are still those that
+// the analysis used. It reads from no server while the catalog is warm.
+func (s *Scope) Current(ctx context.Context, call *run.Call) (bool, error) {
+	if settings, _, err := call.Settings(ctx); err != nil || settings.Key != s.Settings.Key {
+		return false, err
+	}
+	for _, t := range s.Tables {
+		def, err := call.Catalog.Table(ctx, call.Session, t.Table)
+		if err != nil || def != t.Def {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (s *Scope) table(name string) *Table {
+	if i := slices.IndexFunc(s.Tables, func(t *Table) bool { return t.Name == name }); i >= 0 {
+		return s.Tables[i]
+	}
+	return nil
+}
+
+// Generation returns a number that rises whenever this connector writes to a
+// table of the statement.
+func (s *Scope) Generation(call *run.Call) uint64 {
+	var sum uint64
+	for _, t := range s.Tables {
+		if t.Def.Cascaded || t.Def.View || s.Unlisted != "" {
+			return call.Ledger.AnyGeneration()
+		}
+		sum += call.Ledger.Generation(t.Table)
+	}
+	return sum
+}
+
+// Idle reports whether this connector has written nothing for the length of
+// staleness that could have changed the statement's rows.
+func (s *Scope) Idle(call *run.Call) bool {
+	return s.Unlisted == "" && !slices.ContainsFunc(s.Tables, func(t *Table) bool {
+		return t.Def.Cascaded || t.Def.View || !call.Ledger.Idle(t.Table, call.Options.Staleness)
+	})
+}
