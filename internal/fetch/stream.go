@@ -1,0 +1,94 @@
+package fetch
+
+import (
+	"context"
+	"database/sql/driver"
+	"io"
+
+	"github.com/shardmysql/shardmysql/internal/merge"
+	"github.com/shardmysql/shardmysql/internal/run"
+)
+
+// Stream is merged rows that are read from the shards as they are wanted. It
+// holds one row a shard, and its connections until Close.
+type Stream struct {
+	run.Header
+	shards     *run.Streams
+	merger     *merge.Merger
+	skip, take uint64
+	taken      uint64
+	edge       func(row *merge.Row, index uint64)
+}
+
+// Stream starts a read of any size. Its rows come in the read's direction.
+func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
+	asks := s.asks(r, false)
+	fan := s.fan(asks)
+	shards, err := s.Call.Stream(ctx, fan)
+	if err != nil {
+		return nil, err
+	}
+	readers, widths := make([]merge.Stream, len(asks)), make([]int, len(asks))
+	for i, rows := range shards.Rows {
+		readers[i], widths[i] = s.reader(rows, asks[i], &fan.Targets[i]), len(rows.Names())
+	}
+	if err := s.sameWidth(fan, widths); err != nil {
+		_ = shards.Close() // the first error is the cause
+		return nil, err
+	}
+	return &Stream{
+		Header: shards.Rows[0].Columns()[:widths[0]-s.Order.Width()],
+		shards: shards, merger: merge.New(readers, r.Backward), skip: r.Skip, take: r.Take,
+	}, nil
+}
+
+// next returns the next row of the Take, or nil.
+func (s *Stream) next() (*merge.Row, error) {
+	if s.taken == s.take {
+		return nil, nil
+	}
+	row, err := s.merger.Next()
+	for ; row != nil && s.skip > 0; s.skip-- {
+		row, err = s.merger.Next()
+	}
+	if row != nil {
+		if s.taken++; s.edge != nil && (s.taken == 1 || s.taken == s.take) {
+			s.edge(row, s.taken-1)
+		}
+	}
+	return row, err
+}
+
+// Next implements run.Rows.
+func (s *Stream) Next(dest []driver.Value) error {
+	row, err := s.next()
+	if err != nil {
+		return err
+	} else if row == nil {
+		return io.EOF
+	}
+	copy(dest, row.Values)
+	return nil
+}
+
+// Each calls visit for the remaining rows, and closes the stream.
+func (s *Stream) Each(visit func(*merge.Row) error) error {
+	for {
+		row, err := s.next()
+		if row != nil {
+			err = visit(row)
+		} else if err == nil {
+			return s.Close()
+		}
+		if err != nil {
+			_ = s.Close() // the first error is the cause
+			return err
+		}
+	}
+}
+
+// Close implements run.Rows.
+func (s *Stream) Close() error {
+	s.take = s.taken
+	return s.shards.Close()
+}

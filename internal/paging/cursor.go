@@ -1,0 +1,130 @@
+package paging
+
+import (
+	"context"
+	"encoding/base64"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/fetch"
+	"github.com/shardmysql/shardmysql/internal/run"
+)
+
+// token is a place in a walk. It holds a key and no position, so that writes
+// cannot shift it.
+type token struct {
+	// query is the start of the query's identity.
+	query    string
+	backward bool
+	from     fetch.Cut
+}
+
+func queryOf(scan *fetch.Scan) string {
+	identity := scan.Identity()
+	return string(identity[:8])
+}
+
+func (t token) String() string {
+	w := newRecord()
+	w.text(t.query)
+	w.flag(t.backward)
+	w.cut(t.from)
+	return base64.RawURLEncoding.EncodeToString(w.seal())
+}
+
+func parseToken(text string) (token, error) {
+	record, err := base64.RawURLEncoding.Strict().DecodeString(text)
+	if err != nil {
+		return token{}, &fault.CursorError{Reason: errDamaged.Error()}
+	}
+	r := openRecord(record)
+	t := token{query: r.text(), backward: r.flag(), from: r.cut()}
+	if err := r.end(); err != nil {
+		return token{}, &fault.CursorError{Reason: err.Error()}
+	}
+	return t, nil
+}
+
+// cursorRead returns the read for a token. It takes one row more than the
+// page, to learn whether another page follows.
+func cursorRead(scan *fetch.Scan, w Window, text string) (fetch.Read, error) {
+	t, err := parseToken(text)
+	switch {
+	case err != nil:
+		return fetch.Read{}, err
+	case t.query != queryOf(scan):
+		return fetch.Read{}, &fault.CursorError{Reason: "belongs to another query: its table, filter, arguments or order differ"}
+	case !scan.Order.Bounds(t.from.Key):
+		return fetch.Read{}, &fault.CursorError{Reason: errDamaged.Error()}
+	}
+	return fetch.Read{From: t.from, Backward: t.backward, Take: run.Sum(w.Size, 1)}, nil
+}
+
+func refuseCursor() error {
+	return fault.Refuse("page this query by a cursor, since its order has no exact key bound",
+		"give its tables primary keys, sort by columns with values shorter than max_sort_length and no zero dates, and leave out HAVING, locks, NOW() and RAND()")
+}
+
+// cursorPage reads the page at a cursor, and gives it the tokens of both neighbours.
+func (p *Pager) cursorPage(ctx context.Context, scan *fetch.Scan, w Window, cursor *run.Cursor) (run.Rows, error) {
+	if !scan.Bounded {
+		return nil, refuseCursor()
+	}
+	page, r, err := p.readAtCursor(ctx, scan, w, cursor.Token)
+	if err != nil {
+		return nil, err
+	}
+	more := uint64(len(page.Rows)) > w.Size
+	if more && r.Backward {
+		page.Rows = page.Rows[1:]
+	} else if more {
+		page.Rows = page.Rows[:w.Size]
+	}
+	query := queryOf(scan)
+	// beside returns the token that leads on from the page in one direction.
+	beside := func(backward bool, edge int) (string, bool) {
+		t := token{query: query, backward: backward, from: r.From}
+		switch {
+		case backward == r.Backward && !more, backward && cursor.Token == "" && w.Offset == 0:
+			return "", true
+		case len(page.Rows) == 0 && cursor.Token == "":
+			return "", true
+		case len(page.Rows) > 0:
+			var ok bool
+			if t.from, ok = scan.CutAt(page.Rows[edge], !backward); !ok {
+				return "", false
+			}
+		}
+		return t.String(), true
+	}
+	var nextOK, previousOK bool
+	cursor.Next, nextOK = beside(false, len(page.Rows)-1)
+	cursor.Previous, previousOK = beside(true, 0)
+	if !nextOK || !previousOK {
+		return nil, refuseCursor()
+	}
+	return page, nil
+}
+
+// readAtCursor reads a page and the row beyond it: from the token if there is
+// one, and else from the window's offset.
+func (p *Pager) readAtCursor(ctx context.Context, scan *fetch.Scan, w Window, text string) (page *fetch.Page, r fetch.Read, err error) {
+	if text != "" {
+		scan.Call.Cost.Technique = run.ByCursor
+		if r, err = cursorRead(scan, w, text); err == nil {
+			page, err = scan.Page(ctx, r)
+		}
+		return page, r, err
+	}
+	s := p.newSearch(scan, Window{Offset: w.Offset, Size: run.Sum(w.Size, 1)})
+	err = s.page(ctx, func(from Bookmark) (err error) {
+		if from.Position > s.Offset {
+			if from, err = s.skipKeys(ctx, from); err != nil {
+				return err
+			}
+		}
+		r, _ = s.read(from)
+		page, err = scan.Page(ctx, r)
+		return err
+	})
+	return page, r, err
+}

@@ -1,0 +1,154 @@
+package paging
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/fetch"
+	"github.com/shardmysql/shardmysql/internal/ledger"
+	"github.com/shardmysql/shardmysql/internal/options"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/scope"
+)
+
+// ShardCount is the number of one shard's rows that pass a filter.
+type ShardCount struct {
+	Shard int
+	Rows  uint64
+	// Highest is the value of fetch.Filter.Highest at the time, if it was read.
+	Highest    string
+	HasHighest bool
+}
+
+// tally is the counts of some shards under one filter. It never changes, and a
+// nil one knows nothing.
+type tally struct {
+	shards []ShardCount // by number
+	// counted and finished are when the counting began and ended.
+	counted, finished time.Time
+	generation        uint64
+	// balance, for a whole table, lets the counts follow this connector's
+	// inserts and deletes.
+	balance *ledger.Balance
+}
+
+func (t *tally) shard(number int) *ShardCount {
+	if t == nil {
+		return nil
+	}
+	i, found := slices.BinarySearchFunc(t.shards, number, func(c ShardCount, number int) int { return cmp.Compare(c.Shard, number) })
+	if !found {
+		return nil
+	}
+	return &t.shards[i]
+}
+
+func (t *tally) rows(number int) (uint64, bool) {
+	if c := t.shard(number); c != nil {
+		return c.Rows, true
+	}
+	return 0, false
+}
+
+// total returns the number of a scan's rows, if all its shards were counted.
+func (t *tally) total(scan *fetch.Scan) (total uint64, complete bool) {
+	for _, place := range scan.Places {
+		rows, ok := t.rows(place.Shard)
+		if !ok {
+			return 0, false
+		}
+		total += rows
+	}
+	return total, true
+}
+
+func (t *tally) hasHighest() bool {
+	return !slices.ContainsFunc(t.shards, func(c ShardCount) bool { return !c.HasHighest })
+}
+
+// changed returns the tally with each shard's rows changed by change(number).
+func (t *tally) changed(change func(shard int) int64) *tally {
+	next := *t
+	next.shards = slices.Clone(t.shards)
+	for i := range next.shards {
+		c := &next.shards[i]
+		c.Rows = uint64(max(int64(c.Rows)+change(c.Shard), 0))
+	}
+	return &next
+}
+
+// Tally is a count that is under way.
+type Tally struct {
+	tally
+	pager     *Pager
+	filter    *fetch.Filter
+	signature fetch.Signature
+}
+
+// StartTally must be called before the shards are counted. It returns nil if
+// the counts would be of no use to a later page.
+func (p *Pager) StartTally(call *run.Call, s *scope.Scope, filter *fetch.Filter) *Tally {
+	if call.Paging == options.PagingPlain || !filter.Stable() || call.Session.InTransaction() || call.Session.Pinned() {
+		return nil
+	}
+	t := &Tally{pager: p, filter: filter, signature: filter.Signature(call.Args)}
+	t.counted, t.generation = time.Now(), s.Generation(call)
+	if whole := filter.Whole; whole != nil && !whole.Def.Cascaded && !whole.Def.View {
+		t.balance = new(p.env.Ledger.Balance(whole.Table))
+	}
+	return t
+}
+
+// Finish keeps the counts for later pages.
+func (t *Tally) Finish(counts []ShardCount) {
+	done := t.tally
+	done.finished = time.Now()
+	done.shards = slices.SortedFunc(slices.Values(counts), func(a, b ShardCount) int { return cmp.Compare(a.Shard, b.Shard) })
+	if done.balance != nil && !done.balance.Undisturbed(t.pager.env.Ledger.Balance(t.filter.Whole.Table)) {
+		return // a write may or may not be in the counts
+	}
+	t.pager.tallies.Put(t.signature, &done, 256+80*len(counts))
+	if t.pager.shared != nil {
+		t.pager.shared.publishTally(t.filter, t.signature, &done)
+	}
+}
+
+// trustedTally returns recent counts for the search's filter, or nil. If far,
+// it is worth asking other processes for them.
+func (s *search) trustedTally(ctx context.Context, far bool) *tally {
+	if t, ok := s.tallies.Get(s.filter); ok && s.recent(t.counted) {
+		if t.generation == s.generation {
+			return t
+		}
+		if t.balance != nil {
+			if change, ok := t.balance.Change(s.env.Ledger.Balance(s.Filter.Whole.Table)); ok {
+				return t.changed(func(shard int) int64 { return change[shard] })
+			}
+		}
+	}
+	if !far || s.shared == nil || !s.Scope.Idle(s.Call) {
+		return nil
+	}
+	t := s.shared.loadTally(ctx, &s.Filter, s.filter)
+	if t == nil || !s.recent(t.counted) {
+		return nil
+	}
+	return t
+}
+
+// checkNothingAppended guards a short last page that is read from the end: had
+// another process appended rows since the count, it would be wrongly short.
+func (s *search) checkNothingAppended(ctx context.Context, t *tally) error {
+	highest, err := s.Highest(ctx)
+	if err != nil {
+		return err
+	}
+	for i, place := range s.Places {
+		if t.shard(place.Shard).Highest != highest[i] {
+			return errContradicted
+		}
+	}
+	return nil
+}

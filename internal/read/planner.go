@@ -1,0 +1,116 @@
+// Package read plans SELECT statements that name a listed table.
+package read
+
+import (
+	"context"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/paging"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/scope"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// Planner plans the reads of one connector.
+type Planner struct {
+	pager *paging.Pager
+}
+
+// NewPlanner returns a planner. It fails if a declared mark is not valid SQL.
+func NewPlanner(env *run.Env) (*Planner, error) {
+	pager, err := paging.New(env, openScan)
+	return &Planner{pager: pager}, err
+}
+
+// Close ends background work.
+func (p *Planner) Close() { p.pager.Close() }
+
+// Plan returns the operator for a parsed SELECT or UNION that has Refs.
+func (p *Planner) Plan(s *sqltext.Statement) (run.Operator, error) {
+	if c := s.Traits(s.All()).Connection; c != "" {
+		return nil, fault.Refuse("use "+c+" in a statement on "+s.Refs[0].Table+", since it differs between connections",
+			"select it by itself, and pass the value as an argument")
+	}
+	return &query{planner: p, text: s}, nil
+}
+
+// query chooses, for each call, between sending a statement whole to the one
+// place that has its rows, and the operator that works across shards.
+type query struct {
+	planner *Planner
+	text    *sqltext.Statement
+	shapes  scope.Cached[*shape]
+}
+
+// across is an operator for a local statement, on the places of one call.
+type across interface {
+	Run(ctx context.Context, call *run.Call, places []scope.Place) (run.Rows, error)
+	Explain(ctx context.Context, call *run.Call, places []scope.Place) ([]run.Step, error)
+}
+
+// shape is how a statement is run when no one place has all its rows.
+type shape struct {
+	// across is set for a local statement that has an operator here.
+	across across
+	// rewritten, if not nil, answers the statement by running others. It serves
+	// where across is nil, or where the route is refused.
+	rewritten run.Operator
+	// refusal says why there is neither.
+	refusal error
+}
+
+// choose returns the operator for this call.
+func (q *query) choose(ctx context.Context, call *run.Call) (run.Operator, error) {
+	s, shape, err := q.shapes.Get(ctx, call, q.text, func(s *scope.Scope) (*shape, error) { return q.planner.shape(q.text, s), nil })
+	if err != nil {
+		return nil, err
+	}
+	route, err := s.Route(call)
+	_, pages := shape.across.(*scan)
+	byCursor := call.Cursor != nil && !call.Cursor.Taken.Load() && hasLimit(q.text)
+	switch {
+	case byCursor && (err != nil || !pages):
+		return nil, fault.Refuse("page this query by a cursor", "use a SELECT that neither groups nor unites rows, on co-located tables; or page by OFFSET")
+	case err == nil && route.Whole && !byCursor:
+		return whole{q.text, route.Places[0]}, nil
+	case err == nil && shape.across != nil:
+		return placed{shape.across, route.Places}, nil
+	case shape.rewritten != nil:
+		return shape.rewritten, nil
+	case err != nil:
+		return nil, err
+	}
+	return nil, shape.refusal
+}
+
+func (q *query) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+	operator, err := q.choose(ctx, call)
+	if err != nil {
+		return run.Result{}, err
+	}
+	return operator.Run(ctx, call)
+}
+
+func (q *query) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {
+	operator, err := q.choose(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return operator.Explain(ctx, call)
+}
+
+// placed is an operator across shards, with the places of one call.
+type placed struct {
+	across across
+	places []scope.Place
+}
+
+func (p placed) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+	call.Cost.Technique = run.FanOut
+	rows, err := p.across.Run(ctx, call, p.places)
+	return run.Result{Rows: rows}, err
+}
+
+func (p placed) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {
+	return p.across.Explain(ctx, call, p.places)
+}

@@ -1,0 +1,76 @@
+package read
+
+import (
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/scope"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// shape decides how a statement runs across shards. It accepts only what is
+// known to be safe.
+func (p *Planner) shape(text *sqltext.Statement, s *scope.Scope) *shape {
+	if err := unsafeAcrossShards(text); err != nil {
+		return &shape{refusal: err}
+	}
+	q := text.Select()
+	switch {
+	case s.NotLocal != nil:
+		return &shape{refusal: s.NotLocal}
+	case q == nil:
+		return &shape{refusal: fault.Refuse("merge a query in parentheses across shards", "leave out the parentheses")}
+	case countsRows(q, s):
+		return &shape{across: newCount(p.pager, q, s)}
+	}
+	aggregate, window := sqltext.Aggregates(q.Node)
+	switch {
+	case window:
+		return &shape{refusal: fault.Refuse("run a window function across shards", "filter on one value of the shard key")}
+	case aggregate || q.Node.GroupBy != nil || q.Node.Distinct || !s.Top.GroupsWithinShards(q.Node):
+		return &shape{refusal: fault.Refuse("aggregate or group across shards", "filter on one value of the shard key")}
+	}
+	return &shape{across: &scan{pager: p.pager, text: q, scope: s}}
+}
+
+// unsafeAcrossShards refuses what gives another answer when several servers
+// each evaluate a part of it.
+func unsafeAcrossShards(text *sqltext.Statement) error {
+	if name := sqltext.UnknownFunction(text.AST); name != "" {
+		return fault.Refuse("call "+name+"() across shards, since it is not a built-in function that the driver knows",
+			"filter on one value of the shard key, or compute it in the program")
+	}
+	for i := range text.Tokens {
+		switch {
+		case text.Is(i, "INTO"), text.Is(i, "SQL_CALC_FOUND_ROWS"):
+			return fault.Refuse("use "+strings.ToUpper(text.Name(i))+" across shards", "read the rows, or count them with COUNT(*)")
+		case text.Is(i, "RAND") && text.Is(i+1, "(") && !text.Is(i+2, ")"):
+			return fault.Refuse("use RAND() with a seed across shards, since each shard would repeat the sequence", "sort by a hash such as MD5(CONCAT(id, seed))")
+		case text.Is(i, "MATCH") && text.Is(i+1, "(") && !booleanFilter(text, i):
+			return fault.Refuse("use the relevance of MATCH across shards, since each shard ranks by its own rows", "use IN BOOLEAN MODE as a condition in WHERE")
+		}
+	}
+	return nil
+}
+
+// booleanFilter reports whether the MATCH at token i only accepts or rejects rows.
+func booleanFilter(text *sqltext.Statement, i int) bool {
+	against := text.Next(i + 1)
+	if !text.Is(against+1, "(") {
+		return false
+	}
+	end := text.Next(against + 1)
+	return text.Is(end-3, "BOOLEAN") && text.Is(i-1, "WHERE", "AND", "OR", "NOT") &&
+		(end == len(text.Tokens) || text.Is(end, "AND", "OR", "GROUP", "ORDER", "LIMIT", "FOR"))
+}
+
+func hasLimit(text *sqltext.Statement) bool {
+	query, ok := text.AST.(sqlparser.TableStatement)
+	aggregate, _ := sqltext.Aggregates(text.AST)
+	if sel, isSelect := text.AST.(*sqlparser.Select); isSelect && aggregate && sel.GroupBy == nil {
+		return false // a pager's count, with the page's LIMIT left on it
+	}
+	return ok && query.GetLimit() != nil
+}
