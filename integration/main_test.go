@@ -6,6 +6,7 @@ import (
 	"os"
 	"testing"
 
+	_ "github.com/shardmysql/shardmysql"
 	"github.com/shardmysql/shardmysql/internal/testserver"
 )
 

@@ -1,0 +1,93 @@
+package shardmysql
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/dsn"
+	"github.com/shardmysql/shardmysql/internal/options"
+	"github.com/shardmysql/shardmysql/topology"
+)
+
+// Paging says how far the driver trusts a position that it counted earlier.
+type Paging string
+
+const (
+	// PagingRecent trusts a position for Config.Staleness, unless this
+	// connector has since written to the table. It is the default.
+	PagingRecent Paging = "recent"
+	// PagingExact counts the position again for every page.
+	PagingExact Paging = "exact"
+	// PagingPlain asks every shard for offset + n rows. It is the baseline.
+	PagingPlain Paging = "plain"
+)
+
+// Config is a DSN as Go values. A zero field means the default; docs/dsn.md
+// describes each under its name in a DSN.
+type Config struct {
+	// Topology says where rows live. It is required.
+	Topology *topology.Topology
+
+	Paging Paging
+	// Staleness is how long another process's write may take to shift a page.
+	Staleness time.Duration
+	// SingleCommit refuses a transaction's second writing source, so that no XA
+	// is used (commit=single).
+	SingleCommit bool
+
+	// MaxConns is the most connections to one server, and FanoutConns the most
+	// of them that statements on several shards hold.
+	MaxConns, FanoutConns int
+	// WaitTimeout is the longest wait for connections.
+	WaitTimeout time.Duration
+	// MergeRows is the most rows that a merge holds before it streams.
+	MergeRows int
+	// MemoryLimit is the most bytes that one statement may buffer.
+	MemoryLimit int64
+
+	// MarkStore, if not nil, shares marks with other processes. Package
+	// redismarks has one for Redis.
+	MarkStore MarkStore
+}
+
+// MarkStore holds marks for several processes. It must be safe for concurrent
+// use. It may fail, forget or be slow: that costs speed, and nothing else.
+type MarkStore interface {
+	// Load returns a key's value, or nil if it has none.
+	Load(ctx context.Context, key string) ([]byte, error)
+	// Update sets a key, for the given life, to what change returns for its
+	// present value, unless that is nil. If another writer gets in between, it
+	// must not write.
+	Update(ctx context.Context, key string, life time.Duration, change func(old []byte) []byte) error
+}
+
+// ParseDSN returns the Config that a DSN stands for, with its topology read.
+func ParseDSN(name string) (Config, error) {
+	t, o, err := dsn.Parse(name)
+	if err != nil {
+		return Config{}, err
+	}
+	if o.Staleness == 0 {
+		o.Staleness = time.Nanosecond // zero would mean the default
+	}
+	return Config{
+		Topology: t, Paging: Paging(o.Paging), Staleness: o.Staleness, SingleCommit: o.Commit == options.CommitSingle,
+		MaxConns: o.MaxConns, FanoutConns: o.FanoutConns, WaitTimeout: o.WaitTimeout, MergeRows: o.MergeRows, MemoryLimit: o.MemoryLimit,
+	}, nil
+}
+
+func (c *Config) options() (options.Options, error) {
+	o := options.Default()
+	o.Paging = cmp.Or(options.Paging(c.Paging), o.Paging)
+	o.Staleness = cmp.Or(c.Staleness, o.Staleness)
+	if c.SingleCommit {
+		o.Commit = options.CommitSingle
+	}
+	o.MaxConns, o.FanoutConns = c.MaxConns, c.FanoutConns
+	o.WaitTimeout = cmp.Or(c.WaitTimeout, o.WaitTimeout)
+	o.MergeRows = cmp.Or(c.MergeRows, o.MergeRows)
+	o.MemoryLimit = cmp.Or(c.MemoryLimit, o.MemoryLimit)
+	o.MarkStore = c.MarkStore
+	return o, dsn.Check(o)
+}

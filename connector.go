@@ -1,0 +1,55 @@
+package shardmysql
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"io"
+
+	"github.com/shardmysql/shardmysql/internal/engine"
+	"github.com/shardmysql/shardmysql/internal/layout"
+)
+
+// Connector owns the pools, plans and bookmarks behind one sql.DB. Give it to
+// sql.OpenDB, whose Close closes it.
+type Connector struct {
+	engine *engine.Engine
+}
+
+var (
+	_ driver.Connector = (*Connector)(nil)
+	_ io.Closer        = (*Connector)(nil)
+)
+
+// NewConnector checks config and returns a connector. It connects to no
+// server, so a program can start while a shard is down.
+func NewConnector(config Config) (*Connector, error) {
+	if config.Topology == nil {
+		return nil, errors.New("shardmysql: Config.Topology is not set")
+	}
+	options, err := config.options()
+	if err != nil {
+		return nil, err
+	}
+	checked, err := layout.New(config.Topology)
+	if err != nil {
+		return nil, err
+	}
+	e, err := engine.New(checked, options)
+	if err != nil {
+		return nil, err
+	}
+	return &Connector{engine: e}, nil
+}
+
+// Connect implements driver.Connector. The connection is virtual: it borrows
+// real ones for a statement, and keeps them for a transaction.
+func (c *Connector) Connect(context.Context) (driver.Conn, error) { return c.connect(), nil }
+
+func (c *Connector) connect() *conn { return &conn{connector: c, engine: c.engine.Connect()} }
+
+// Driver implements driver.Connector.
+func (*Connector) Driver() driver.Driver { return shardDriver{} }
+
+// Close ends background work and closes the connections to the sources.
+func (c *Connector) Close() error { return c.engine.Close() }

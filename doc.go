@@ -1,0 +1,2 @@
+// Package shardmysql is a database/sql driver for sharded MySQL.
+package shardmysql

@@ -1,0 +1,40 @@
+package shardmysql
+
+import (
+	"database/sql"
+	"database/sql/driver"
+)
+
+func init() {
+	sql.Register("shardmysql", shardDriver{})
+}
+
+type shardDriver struct{}
+
+var _ driver.DriverContext = shardDriver{}
+
+// OpenConnector is what sql.Open calls. It checks the DSN and the topology,
+// and connects to no server.
+func (shardDriver) OpenConnector(name string) (driver.Connector, error) {
+	config, err := ParseDSN(name)
+	if err != nil {
+		return nil, err
+	}
+	return NewConnector(config)
+}
+
+// Open serves wrappers that know nothing of connectors. The connection has
+// pools and bookmarks of its own, which end with it.
+func (d shardDriver) Open(name string) (driver.Conn, error) {
+	config, err := ParseDSN(name)
+	if err != nil {
+		return nil, err
+	}
+	connector, err := NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	c := connector.connect()
+	c.ownsConnector = true
+	return c, nil
+}

@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"context"
+	"database/sql/driver"
+	"io"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/ledger"
+	"github.com/shardmysql/shardmysql/internal/options"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/session"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// Conn is a virtual connection. It is used by one goroutine at a time.
+type Conn struct {
+	engine  *Engine
+	session *session.Session
+	journal *ledger.Journal
+	// heldLast says that the last statement ran, as written, on a connection of
+	// the first source that the session still holds.
+	heldLast bool
+}
+
+// Connect returns a virtual connection. It connects to no server.
+func (e *Engine) Connect() *Conn {
+	return &Conn{engine: e, session: e.env.Sessions.New(), journal: e.env.Ledger.NewJournal()}
+}
+
+// Request is what one execution of a plan is given.
+type Request struct {
+	// Args holds exactly Plan.Params arguments.
+	Args []driver.Value
+	// Prepared says that the caller prepared the statement.
+	Prepared bool
+	// Discard says that the caller wants no rows.
+	Discard bool
+	// Paging, unless it is empty, overrides the connector's.
+	Paging options.Paging
+	Cursor *run.Cursor
+	// Cost is added to until the rows are closed. It must not be nil.
+	Cost *run.Cost
+}
+
+func (c *Conn) call(request Request) *run.Call {
+	env := c.engine.env
+	call := &run.Call{
+		Env: env, Session: c.session, Journal: c.journal,
+		Args: request.Args, Discard: request.Discard, Paging: request.Paging, Cursor: request.Cursor, Cost: request.Cost,
+		Binary: request.Prepared || len(request.Args) > 0 && !env.Layout.Sources[0].Config.InterpolateParams,
+	}
+	if call.Paging == "" {
+		call.Paging = env.Options.Paging
+	}
+	return call
+}
+
+// Run executes a plan. The result has no rows if the request discards them.
+func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (run.Result, error) {
+	if plan.operator == nil {
+		return c.runScript(ctx, plan.parts, request)
+	}
+	call := c.call(request)
+	if err := c.prepareFor(ctx, plan, call); err != nil {
+		return run.Result{}, err
+	}
+	result, err := plan.operator.Run(ctx, call)
+	_, asWritten := plan.operator.(*unlisted)
+	c.heldLast = asWritten && (c.session.Pinned() || c.session.InTransaction())
+	if err == nil && result.Rows != nil && request.Discard {
+		err = run.Each(result.Rows, func([]driver.Value) error { return nil })
+		result.Rows = nil
+	}
+	switch {
+	case c.session.InTransaction():
+	case result.Rows != nil && c.journal.Touched():
+		result.Rows = &writingRows{Rows: result.Rows, journal: c.journal}
+	default:
+		c.journal.Settle(err == nil)
+	}
+	return result, err
+}
+
+// prepareFor meets a statement's needs, or refuses it.
+func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *run.Call) error {
+	n := plan.needs
+	if n == (needs{}) {
+		return nil
+	}
+	_, asWritten := plan.operator.(*unlisted)
+	switch {
+	case (n.commits || n.mayCommit) && c.session.InTransaction() && c.journal.TouchedListed():
+		return fault.Refuse("run "+plan.text.Text(sqltext.Span{To: 1})+" in a transaction that has written to a listed table, since it may commit on one source alone",
+			"commit first")
+	case n.previous != "" && (!c.heldLast || !asWritten):
+		return fault.Refuse("answer "+n.previous+", since the statement before it ran on another connection",
+			"run both in one transaction on unlisted tables, or use the result's RowsAffected and a COUNT(*)")
+	case n.variable != "" && len(plan.text.Refs) > 0 && (n.pin || c.session.Pinned()):
+		return fault.Refuse("use the variable "+n.variable+" with a listed table once a statement other than SET may have assigned it",
+			"pass its value as an argument")
+	}
+	if n.commits {
+		if err := commit(ctx, call); err != nil {
+			return err
+		}
+	}
+	if n.pin {
+		return c.session.Pin(ctx)
+	}
+	return nil
+}
+
+// writingRows are the rows of a statement that writes, such as a CALL. It may
+// commit at any time until they end.
+type writingRows struct {
+	run.Rows
+	journal *ledger.Journal
+}
+
+func (r *writingRows) HasNextResultSet() bool {
+	sets, ok := r.Rows.(run.ResultSets)
+	return ok && sets.HasNextResultSet()
+}
+
+func (r *writingRows) NextResultSet() error {
+	if sets, ok := r.Rows.(run.ResultSets); ok {
+		return sets.NextResultSet()
+	}
+	return io.EOF
+}
+
+func (r *writingRows) Close() error {
+	err := r.Rows.Close()
+	if r.journal != nil {
+		r.journal.Settle(false)
+		r.journal = nil
+	}
+	return err
+}
+
+// Begin starts a transaction. No source hears of it until it is touched.
+func (c *Conn) Begin(ctx context.Context, options driver.TxOptions) error {
+	return begin(ctx, c.call(Request{}), options)
+}
+
+// Commit ends the transaction, if one is open.
+func (c *Conn) Commit(ctx context.Context) error { return commit(ctx, c.call(Request{})) }
+
+// Rollback undoes the transaction, if one is open.
+func (c *Conn) Rollback(ctx context.Context) error { return rollback(ctx, c.call(Request{})) }
+
+// Ping reports whether the sources answer.
+func (c *Conn) Ping(ctx context.Context) error { return c.session.Ping(ctx) }
+
+// Valid reports whether the connection may be used again.
+func (c *Conn) Valid() bool { return c.session.Valid() }
+
+// Reset readies the connection for another caller.
+func (c *Conn) Reset(ctx context.Context) error {
+	c.heldLast = false
+	err := c.session.Reset(ctx)
+	if !c.session.InTransaction() {
+		c.journal.Settle(false)
+	}
+	return err
+}
+
+// Close rolls back any transaction, and frees what the connection holds.
+func (c *Conn) Close() error {
+	defer c.journal.Settle(false)
+	return c.session.Close()
+}

@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"context"
+	"database/sql/driver"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// control is a statement about the virtual connection itself.
+type control struct {
+	what string
+	do   func(ctx context.Context, call *run.Call) error
+}
+
+func (c *control) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+	return run.Result{}, c.do(ctx, call)
+}
+
+func (c *control) Explain(context.Context, *run.Call) ([]run.Step, error) {
+	return []run.Step{run.LocalStep("session", run.Direct, c.what)}, nil
+}
+
+// planControl plans SET, USE and the statements of transactions. It returns
+// nil for any other.
+func (e *Engine) planControl(s *sqltext.Statement) (run.Operator, error) {
+	words := make([]string, 0, 8)
+	for i := range min(len(s.Tokens), cap(words)) {
+		if !s.Is(i, "WORK") || i != 1 || s.Is(0, "SAVEPOINT", "USE") {
+			words = append(words, strings.ToUpper(s.Text(sqltext.Span{From: i, To: i + 1})))
+		}
+	}
+	phrase, name := strings.Join(words, " "), s.Name(len(s.Tokens)-1)
+	named := func(prefixes ...string) bool {
+		for _, prefix := range prefixes {
+			if name != "" && strings.Join(words[:len(words)-1], " ") == prefix {
+				return true
+			}
+		}
+		return false
+	}
+	var do func(context.Context, *run.Call) error
+	switch {
+	case phrase == "BEGIN", phrase == "START TRANSACTION", phrase == "START TRANSACTION READ WRITE":
+		do = func(ctx context.Context, call *run.Call) error { return begin(ctx, call, driver.TxOptions{}) }
+	case phrase == "START TRANSACTION READ ONLY":
+		do = func(ctx context.Context, call *run.Call) error {
+			return begin(ctx, call, driver.TxOptions{ReadOnly: true})
+		}
+	case phrase == "COMMIT":
+		do = commit
+	case phrase == "ROLLBACK":
+		do = rollback
+	case named("SAVEPOINT"):
+		do = func(ctx context.Context, call *run.Call) error { return call.Session.Savepoint(ctx, name) }
+	case named("RELEASE SAVEPOINT"):
+		do = func(ctx context.Context, call *run.Call) error { return call.Session.ReleaseSavepoint(ctx, name) }
+	case named("ROLLBACK TO", "ROLLBACK TO SAVEPOINT"):
+		do = func(ctx context.Context, call *run.Call) error {
+			call.Journal.Doubt()
+			return call.Session.RollbackTo(ctx, name)
+		}
+	case named("USE") && name == e.env.Names.Database:
+		do = func(context.Context, *run.Call) error { return nil }
+	case s.Is(0, "USE"):
+		return nil, fault.Refuse("USE another database", "write its name before the table's, or open another sql.DB")
+	case s.Is(0, "XA"):
+		return nil, fault.Refuse("run XA statements", "use a transaction: the driver commits it by XA where it must")
+	case s.Is(0, "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE"), s.Is(0, "START") && s.Is(1, "TRANSACTION"):
+		return nil, fault.Refuse("run "+s.Text(s.All()), "use the plain form of the statement, or BeginTx")
+	case s.Is(0, "SET") && !s.Is(1, "PASSWORD"):
+		return planSet(s)
+	default:
+		return nil, nil
+	}
+	return &control{what: s.Text(s.All()), do: do}, nil
+}
+
+func planSet(s *sqltext.Statement) (run.Operator, error) {
+	if table := s.Mentioned(); table != "" {
+		return nil, fault.Refuse("SET a variable from the listed table "+table, "SELECT the value, and pass it as an argument")
+	}
+	return &control{what: s.Text(s.All()), do: func(ctx context.Context, call *run.Call) error {
+		return call.Session.Set(ctx, call.Statement(s.Whole(call.Logical())))
+	}}, nil
+}
+
+// begin starts a transaction. As in MySQL, it commits one that is open.
+func begin(ctx context.Context, call *run.Call, options driver.TxOptions) error {
+	if err := commit(ctx, call); err != nil {
+		return err
+	}
+	if err := call.Session.Begin(ctx, options); err != nil {
+		return err
+	}
+	call.Journal.Hold()
+	return nil
+}
+
+func commit(ctx context.Context, call *run.Call) error {
+	if !call.Session.InTransaction() {
+		return nil
+	}
+	call.Journal.Committing()
+	err := call.Session.Commit(ctx)
+	call.Journal.Settle(err == nil)
+	return err
+}
+
+func rollback(ctx context.Context, call *run.Call) error {
+	if !call.Session.InTransaction() {
+		return nil
+	}
+	defer call.Journal.Settle(false)
+	return call.Session.Rollback(ctx)
+}

@@ -1,0 +1,80 @@
+// Package engine plans statements and runs them on virtual connections. It
+// decides what kind a statement is; the packages below it do the rest.
+package engine
+
+import (
+	"errors"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/cache"
+	"github.com/shardmysql/shardmysql/internal/layout"
+	"github.com/shardmysql/shardmysql/internal/ledger"
+	"github.com/shardmysql/shardmysql/internal/options"
+	"github.com/shardmysql/shardmysql/internal/read"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/schema"
+	"github.com/shardmysql/shardmysql/internal/session"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// planCacheBytes bounds the cache of plans.
+const planCacheBytes = 32 << 20
+
+// Engine is the state of one connector. It is safe for concurrent use.
+type Engine struct {
+	env     *run.Env
+	cluster *backend.Cluster
+	reads   *read.Planner
+	plans   *cache.Cache[string, *Plan]
+}
+
+// New returns an engine. It connects to no server.
+func New(l *layout.Layout, o options.Options) (*Engine, error) {
+	cluster, err := backend.NewCluster(l.Sources, o)
+	if err != nil {
+		return nil, err
+	}
+	e := &Engine{cluster: cluster, plans: cache.New[string, *Plan](planCacheBytes)}
+	e.env = &run.Env{
+		Options:  o,
+		Layout:   l,
+		Names:    names(l),
+		Catalog:  schema.NewCatalog(l),
+		Ledger:   ledger.New(l),
+		Sessions: session.NewFactory(cluster, o),
+		Plan: func(sql string) (run.Operator, error) {
+			plan, err := e.Plan(sql)
+			if err != nil {
+				return nil, err
+			}
+			return plan.operator, nil
+		},
+	}
+	if e.reads, err = read.NewPlanner(e.env); err != nil {
+		return nil, errors.Join(err, e.closeServers())
+	}
+	return e, nil
+}
+
+func names(l *layout.Layout) sqltext.Names {
+	return sqltext.Names{
+		Database: l.Sources[0].Config.DBName,
+		Listed: func(name string) string {
+			if t := l.Table(name); t != nil {
+				return t.Name
+			}
+			return ""
+		},
+	}
+}
+
+// Close ends the engine's background work and closes its connections.
+func (e *Engine) Close() error {
+	e.reads.Close()
+	return e.closeServers()
+}
+
+func (e *Engine) closeServers() error {
+	e.env.Catalog.Close()
+	return errors.Join(e.env.Sessions.Close(), e.cluster.Close())
+}

@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// explain is EXPLAIN SHARDS: it returns the steps of another operator as rows.
+type explain struct{ inner run.Operator }
+
+func (e *Engine) planExplain(s *sqltext.Statement) (run.Operator, error) {
+	plan, err := e.Plan(s.SQL[s.Tokens[2].Start:])
+	if err != nil {
+		return nil, err
+	}
+	if plan.operator == nil {
+		return nil, fault.Refuse("explain several statements at once", "explain them one by one")
+	}
+	return &explain{plan.operator}, nil
+}
+
+var explainHeader = func() run.Header {
+	var header run.Header
+	for _, name := range []string{"step", "technique", "source", "shard", "sql", "args"} {
+		header = append(header, backend.Column{Name: name, Type: "VARCHAR", ScanType: reflect.TypeFor[string]()})
+	}
+	return header
+}()
+
+func (e *explain) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+	steps, err := e.inner.Explain(ctx, call)
+	if err != nil {
+		return run.Result{}, err
+	}
+	rows := &run.Buffer{Header: explainHeader}
+	for _, step := range steps {
+		source := ""
+		if step.Source != run.Local {
+			source = call.Layout.Sources[step.Source].Name
+		}
+		rows.Rows = append(rows.Rows, []driver.Value{
+			[]byte(step.Name), []byte(step.Technique), []byte(source), []byte(step.Physical), []byte(step.SQL), []byte(formatArgs(step.Args)),
+		})
+	}
+	return run.Result{Rows: rows}, nil
+}
+
+func (e *explain) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {
+	return e.inner.Explain(ctx, call)
+}
+
+// formatArgs returns arguments as [1, "text", NULL], or nothing for none.
+func formatArgs(args []driver.Value) string {
+	if len(args) == 0 {
+		return ""
+	}
+	texts := make([]string, len(args))
+	for i, arg := range args {
+		switch v := arg.(type) {
+		case nil:
+			texts[i] = "NULL"
+		case string, []byte:
+			texts[i] = fmt.Sprintf("%q", v)
+		case time.Time:
+			texts[i] = v.Format(time.RFC3339Nano)
+		default:
+			texts[i] = fmt.Sprint(v)
+		}
+	}
+	return "[" + strings.Join(texts, ", ") + "]"
+}

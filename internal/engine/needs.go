@@ -1,0 +1,57 @@
+package engine
+
+import (
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// needs is what a statement asks of the connection that it runs on.
+type needs struct {
+	// commits says that MySQL commits the open transaction before it runs this.
+	commits bool
+	// mayCommit says that it calls a procedure, which can do so too.
+	mayCommit bool
+	// pin says that it leaves state on the server's connection.
+	pin bool
+	// previous names a construct that reports on the statement before this one.
+	previous string
+	// variable names a user variable in it.
+	variable string
+}
+
+func needsOf(s *sqltext.Statement) needs {
+	traits := s.Traits(s.All())
+	temporary := s.Is(0, "CREATE", "DROP") && (s.Is(1, "TEMPORARY") || s.Is(3, "TEMPORARY"))
+	n := needs{
+		commits: !temporary && !s.Is(1, "PREPARE") && s.Is(0, "CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "GRANT", "REVOKE",
+			"ANALYZE", "OPTIMIZE", "REPAIR", "CHECK", "FLUSH", "RESET", "INSTALL", "UNINSTALL", "CACHE", "LOCK", "UNLOCK") ||
+			s.Is(0, "SET") && s.Is(1, "PASSWORD"),
+		mayCommit: s.Is(0, "CALL", "EXECUTE") || s.Is(0, "BEGIN") && s.Is(1, "NOT"),
+		pin:       temporary || s.Is(0, "PREPARE", "HANDLER", "LOCK") || traits.Assignment != "" && !s.Is(0, "SET"),
+		variable:  traits.UserVariable,
+	}
+	n.pin = n.pin || n.mayCommit && n.variable != ""
+	if s.Is(0, "SHOW") && s.Is(1, "WARNINGS", "ERRORS", "COUNT") || s.Is(0, "GET") {
+		n.previous = strings.ToUpper(s.Text(s.All()))
+	}
+	if n.commits {
+		return n // the words below would be in the body of a view or a program
+	}
+	for i, token := range s.Tokens {
+		switch {
+		case token.Kind == sqltext.Variable:
+			name := strings.ToLower(s.Text(sqltext.Span{From: i, To: i + 1}))
+			n.pin = n.pin || s.Is(i-1, "INTO")
+			if strings.HasPrefix(name, "@@") && (strings.HasSuffix(name, "warning_count") || strings.HasSuffix(name, "error_count")) {
+				n.previous = name
+			}
+		case token.Kind != sqltext.Word:
+		case s.Is(i, "SQL_CALC_FOUND_ROWS"), s.Is(i, "GET_LOCK") && s.Is(i+1, "("):
+			n.pin = true
+		case s.Is(i, "ROW_COUNT", "FOUND_ROWS") && s.Is(i+1, "("):
+			n.previous = strings.ToUpper(s.Name(i)) + "()"
+		}
+	}
+	return n
+}

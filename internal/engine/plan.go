@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// Plan is a statement that is ready to run on any connection of its engine.
+type Plan struct {
+	// Params is the number of arguments that it takes.
+	Params int
+
+	text     *sqltext.Statement
+	operator run.Operator
+	needs    needs
+	// parts are the statements of a script, which has no operator.
+	parts []*Plan
+}
+
+// Plan returns the plan of sql, or a refusal. It connects to no server.
+func (e *Engine) Plan(sql string) (*Plan, error) {
+	if plan, ok := e.plans.Get(sql); ok {
+		return plan, nil
+	}
+	s := sqltext.Scan(sql, e.env.Names)
+	plan, err := e.plan(s)
+	if err != nil {
+		return nil, err
+	}
+	// Tokens, tree and what operators derive from them, by measurement.
+	e.plans.Put(sql, plan, 2048+3*len(sql)+200*len(s.Tokens))
+	return plan, nil
+}
+
+func (e *Engine) plan(s *sqltext.Statement) (*Plan, error) {
+	if body, ok := wrappedInComment(s); ok {
+		return e.Plan(body)
+	}
+	plan := &Plan{Params: s.Params, text: s}
+	var err error
+	if plan.parts, err = e.planScript(s); err != nil || plan.parts != nil {
+		return plan, err
+	}
+	plan.needs = needsOf(s)
+	plan.operator, err = e.operator(s)
+	return plan, err
+}
+
+// operator sends a statement to the planner of its kind. Whatever names no
+// listed table, and concerns no other source, goes to the first as it is.
+func (e *Engine) operator(s *sqltext.Statement) (run.Operator, error) {
+	if s.Is(0, "EXPLAIN") && s.Is(1, "SHARDS") && len(s.Tokens) > 2 {
+		return e.planExplain(s)
+	}
+	if operator, err := e.planControl(s); operator != nil || err != nil {
+		return operator, err
+	}
+	table := s.Mentioned()
+	if table == "" {
+		return e.planUnlisted(s), nil
+	}
+	var syntax *sqltext.SyntaxError
+	if err := s.Parse(); errors.As(err, &syntax) {
+		return nil, fault.Refuse(fmt.Sprintf("read this statement, which names the listed table %s (%v)", table, err),
+			"correct it, or write it in MySQL 8's syntax")
+	} else if err != nil {
+		return nil, err
+	}
+	switch s.AST.(type) {
+	case sqlparser.TableStatement:
+		if len(s.Refs) > 0 {
+			return e.reads.Plan(s)
+		}
+	case *sqlparser.Insert, *sqlparser.Update, *sqlparser.Delete:
+		if len(s.Refs) > 0 {
+			return nil, refuseKind(s, table)
+		}
+	case *sqlparser.ExplainStmt:
+		return nil, fault.Refuse("EXPLAIN a statement on the listed table "+table,
+			"use EXPLAIN SHARDS, and run EXPLAIN on a source for the SQL that it shows")
+	default:
+		return nil, refuseKind(s, table)
+	}
+	return e.planUnlisted(s), nil
+}
+
+func refuseKind(s *sqltext.Statement, table string) error {
+	return fault.Refuse(fmt.Sprintf("run %s with the listed table %s", s.Text(sqltext.Span{To: min(2, len(s.Tokens))}), table),
+		"run it on each source, with the mysql driver")
+}

@@ -1,0 +1,136 @@
+package engine
+
+import (
+	"context"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// wrappedInComment returns the body of a statement that is one /*! comment,
+// as dumps write them, if every server that the driver accepts would run it.
+func wrappedInComment(s *sqltext.Statement) (string, bool) {
+	if len(s.Tokens) > 0 || len(s.Executable) != 1 {
+		return "", false
+	}
+	const oldestUnsharedVersion = 50700 // MariaDB skips MySQL's later versions
+	body := sqltext.CommentBody(s.Executable[0])
+	digits, ok := strings.CutPrefix(strings.TrimSuffix(s.Executable[0], body+"*/"), "/*!")
+	version, _ := strconv.Atoi(digits) // no version means any
+	return body, ok && version < oldestUnsharedVersion
+}
+
+// planScript returns the plans of several statements separated by semicolons,
+// or nil for one statement. A stored program's body is never cut, so it runs
+// with whatever follows it.
+func (e *Engine) planScript(s *sqltext.Statement) ([]*Plan, error) {
+	spans := s.Split(s.All(), ";")
+	if len(spans) < 2 || definesProgram(s, spans[0]) {
+		return nil, nil
+	}
+	if !e.env.Layout.Sources[0].Config.MultiStatements {
+		return nil, fault.Refuse("run several statements in one call", "send them one by one, or add multiStatements=true to the sources' DSNs")
+	}
+	var parts []*Plan
+	start := 0
+	for _, span := range spans {
+		end := len(s.SQL)
+		if span.To < len(s.Tokens) && !definesProgram(s, span) {
+			end = s.Tokens[span.To].Start
+		}
+		if text := s.SQL[start:end]; !span.Empty() || strings.Contains(text, "/*!") {
+			part, err := e.Plan(text)
+			if err != nil {
+				return nil, err
+			}
+			parts = append(parts, part)
+		}
+		if start = end + 1; end == len(s.SQL) {
+			break
+		}
+	}
+	return parts, nil
+}
+
+// definesProgram reports whether span starts a statement with a compound body.
+func definesProgram(s *sqltext.Statement, span sqltext.Span) bool {
+	if s.Is(span.From, "BEGIN") {
+		return s.Is(span.From+1, "NOT")
+	}
+	kind := s.Find(span, "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT", "TABLE", "VIEW", "INDEX")
+	return s.Is(span.From, "CREATE", "ALTER") && kind < span.To && s.Is(kind, "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT") &&
+		s.Find(span, "BEGIN", "IF", "CASE", "LOOP", "WHILE", "REPEAT") < span.To
+}
+
+// runScript runs the parts in turn, and stops at the first error. It returns
+// the result of the last, or, to a caller that wants rows, those of the first
+// part that has any.
+func (c *Conn) runScript(ctx context.Context, parts []*Plan, request Request) (run.Result, error) {
+	var result run.Result
+	for i, part := range parts {
+		own := request
+		own.Args, request.Args = request.Args[:part.Params], request.Args[part.Params:]
+		var err error
+		if result, err = c.Run(ctx, part, own); err != nil {
+			return run.Result{}, err
+		}
+		if result.Rows == nil {
+			continue
+		}
+		if len(result.Rows.Names()) > 0 {
+			result.Rows = &scriptRows{Rows: result.Rows, more: i+1 < len(parts), rest: func() (run.Result, error) {
+				return c.runScript(ctx, parts[i+1:], request)
+			}}
+			return result, nil
+		}
+		if err := result.Rows.Close(); err != nil {
+			return run.Result{}, err
+		}
+		result.Rows = nil
+	}
+	return result, nil
+}
+
+// scriptRows runs the rest of a script when its reader moves on or closes it.
+type scriptRows struct {
+	run.Rows
+	more bool
+	rest func() (run.Result, error)
+}
+
+func (r *scriptRows) HasNextResultSet() bool { return r.more }
+
+func (r *scriptRows) NextResultSet() error {
+	more := r.more
+	r.more = false
+	if err := r.Rows.Close(); err != nil {
+		return err
+	}
+	if !more {
+		return io.EOF
+	}
+	result, err := r.rest()
+	if err != nil {
+		return err
+	}
+	next, ok := result.Rows.(*scriptRows)
+	if !ok {
+		return io.EOF
+	}
+	*r = *next
+	return nil
+}
+
+func (r *scriptRows) Close() error {
+	for {
+		if err := r.NextResultSet(); run.IsEOF(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// unlisted sends a statement to the first source, untouched.
+type unlisted struct {
+	text *sqltext.Statement
+	// writes is false only for a statement that is known to change nothing.
+	writes bool
+	// anywhere says that it runs a program, which may write to listed tables.
+	anywhere bool
+	// defines says that it may change a definition.
+	defines bool
+}
+
+func (e *Engine) planUnlisted(s *sqltext.Statement) run.Operator {
+	reads := s.Is(0, "SELECT", "(", "SHOW", "DESC", "DESCRIBE", "EXPLAIN", "TABLE", "VALUES", "HELP") ||
+		s.Is(0, "WITH") && s.Is(s.Find(s.All(), "SELECT", "UPDATE", "DELETE"), "SELECT")
+	return &unlisted{
+		text:     s,
+		writes:   !reads,
+		anywhere: s.Is(0, "CALL", "EXECUTE", "BEGIN"),
+		defines:  s.Is(0, "CREATE", "ALTER", "DROP", "RENAME"),
+	}
+}
+
+func (u *unlisted) target(call *run.Call) run.Target {
+	return run.Target{Statement: call.Statement(sqltext.Expr{SQL: u.text.SQL, Args: call.Args})}
+}
+
+func (u *unlisted) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+	switch {
+	case u.anywhere:
+		call.Journal.TouchAll()
+	case u.writes:
+		call.Journal.Touch(nil)
+	}
+	if u.defines {
+		defer call.Catalog.Forget()
+	}
+	return call.Send(ctx, u.target(call), u.writes)
+}
+
+func (u *unlisted) Explain(_ context.Context, call *run.Call) ([]run.Step, error) {
+	return run.Steps("send", run.Direct, u.target(call)), nil
+}
