@@ -225,10 +225,12 @@ func (c *Conn) closeDisplaced() {
 	}
 }
 
-// CloseRows closes the rows that are open on the connection, if any.
+// CloseRows closes the rows that are open on the connection, if any. Their
+// reader gets an error, and cannot take what it has read for the whole result.
 func (c *Conn) CloseRows() {
-	if c.rows != nil {
-		_ = c.rows.Close() // Failure tells what matters to the next statement.
+	if rows := c.rows; rows != nil {
+		_ = rows.Close() // Failure tells what matters to the next statement.
+		rows.err = errRowsTaken
 	}
 }
 

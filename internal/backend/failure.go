@@ -30,7 +30,10 @@ const (
 	errIdleTimeout      = 4031 // MySQL
 )
 
-var errDiscarded = errors.New("the connection was closed")
+var (
+	errDiscarded = errors.New("the connection was closed")
+	errRowsTaken = errors.New("shardmysql: the rows were closed when their transaction or statement ended")
+)
 
 // ErrorNumber returns the number of a server's error, and 0 for any other error.
 func ErrorNumber(err error) uint16 {

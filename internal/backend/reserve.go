@@ -41,7 +41,7 @@ func (c *Cluster) ReserveForRecovery(ctx context.Context, source int, work func(
 	return c.doChore(ctx, c.sources[source], recoveryChore, work)
 }
 
-// ReserveForCatalog is Reserve, for reading table definitions.
+// ReserveForCatalog is Reserve, for reading table definitions and for pings.
 func (c *Cluster) ReserveForCatalog(ctx context.Context, source int, work func(*Conn) error) error {
 	return c.doChore(ctx, c.sources[source], catalogChore, work)
 }

@@ -38,10 +38,12 @@ func (t *Transaction) Commit(ctx context.Context) error {
 
 // commitOne commits a transaction in which no source but one wrote.
 func (t *Transaction) commitOne(ctx context.Context, writer *Branch) error {
-	if err := writer.end(ctx); err != nil {
+	step, cancel := t.coordinator.StepContext(ctx)
+	defer cancel()
+	if err := writer.end(step); err != nil {
 		return t.abort(ctx, err)
 	}
-	if err := writer.commitAlone(ctx); err != nil {
+	if err := writer.commitAlone(step); err != nil {
 		answered := writer.Conn.Lost() == nil && backend.ErrorNumber(err) != 0
 		t.Rollback(ctx)
 		if answered || !writer.Wrote {
@@ -53,10 +55,8 @@ func (t *Transaction) commitOne(ctx context.Context, writer *Branch) error {
 		return nil
 	}
 	// The readers come second, since their locks protect what the writer did.
-	ctx, cancel := t.coordinator.StepContext(ctx)
-	defer cancel()
 	return each(slices.DeleteFunc(slices.Clone(t.branches), func(b *Branch) bool { return b == writer }), func(b *Branch) error {
-		b.release(ctx)
+		b.release(step)
 		return nil
 	})
 }

@@ -1,7 +1,10 @@
 package commit_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
@@ -106,6 +109,37 @@ func TestLinkCutAtEachStep(t *testing.T) {
 	}
 	p.coordinator.Sweep(t.Context())
 	require.Empty(t, b.rows("decision"))
+}
+
+func TestLinkStallsAtCommit(t *testing.T) {
+	t.Parallel()
+	for _, step := range []struct {
+		source    int
+		statement string
+		want      []int
+	}{
+		{1, "XA PREPARE", []int{0, 0, 0}},
+		{0, plainCommit, []int{-1, 1, 0}},
+		{1, "XA COMMIT", []int{-1, 1, 0}},
+	} {
+		t.Run(strings.TrimPrefix(step.statement, "\x03"), func(t *testing.T) {
+			t.Parallel()
+			b := newBank(t)
+			p := b.process()
+			s := p.begin()
+			require.NoError(t, errors.Join(p.add(s, 0, 0, -1), p.add(s, 1, 0, 1)))
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			p.taps[step.source].After(step.statement, func(link *testlink.Link) {
+				link.Stall()
+				cancel()
+			})
+			err := s.Commit(ctx)
+			require.Equal(t, step.want[1] == 1, err == nil, "%v", err)
+			b.recover()
+			require.Equal(t, step.want, b.balances())
+		})
+	}
 }
 
 func TestOneWriterInDoubt(t *testing.T) {

@@ -26,8 +26,11 @@ import (
 	"github.com/shardmysql/shardmysql/internal/options"
 )
 
-// minStepTimeout keeps a short waitTimeout from failing commits on a busy server.
-const minStepTimeout = 5 * time.Second
+const (
+	// minStepTimeout keeps a short waitTimeout from failing commits on a busy server.
+	minStepTimeout = 5 * time.Second
+	stepGrace      = time.Second
+)
 
 // Coordinator commits the transactions of one connector, and recovers those of
 // any process. It is safe for concurrent use.
@@ -85,10 +88,20 @@ func (c *Coordinator) Close() {
 	c.background.Wait()
 }
 
-// StepContext returns a context for a step that must not stop halfway when the
-// caller gives up, and must not hang on a stalled link either.
+// StepContext returns a context for a step that should not stop halfway when
+// the caller gives up, and must not hang on a stalled link either. It outlives
+// ctx by stepGrace, and has a timeout of its own.
 func (c *Coordinator) StepContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), max(c.options.WaitTimeout, minStepTimeout))
+	step, cancel := context.WithTimeout(context.WithoutCancel(ctx), max(c.options.WaitTimeout, minStepTimeout))
+	stop := context.AfterFunc(ctx, func() {
+		if sleep(step, stepGrace) {
+			cancel()
+		}
+	})
+	return step, func() {
+		stop()
+		cancel()
+	}
 }
 
 // endpoints groups the sources that have one address and account. XA RECOVER

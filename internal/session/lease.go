@@ -154,11 +154,10 @@ func (l *Lease) Release() {
 		s.cluster.Return(l.borrowed...)
 	}
 	if tx := l.tx; tx != nil && tx == s.tx {
+		s.cluster.EndFanout(l.conns)
+		// While another lease is open, rows on these connections may be its own.
 		if tx.leases--; tx.leases == 0 {
-			for _, conn := range l.conns {
-				conn.CloseRows()
-			}
-			s.cluster.EndFanout(l.conns)
+			s.closeRows()
 			// A dead transaction frees its locks now. Its error is for the next statement.
 			_ = s.checkTransaction(context.Background())
 		}

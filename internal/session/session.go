@@ -141,24 +141,6 @@ func (s *Session) unpin() {
 	s.pinned = nil
 }
 
-// Ping checks the connections that the session holds. If it holds none, it
-// checks every source, and the error names one that failed.
-func (s *Session) Ping(ctx context.Context) error {
-	ping := func(conn *backend.Conn) error { return conn.Do(ctx, "DO 0") }
-	if err := s.checkTransaction(ctx); err != nil {
-		return err
-	}
-	if held := s.held(); len(held) > 0 {
-		return each(held, ping)
-	}
-	s.factory.coordinator.Start()
-	var group errgroup.Group
-	for source := range s.cluster.Len() {
-		group.Go(func() error { return s.cluster.Reserve(ctx, source, ping) })
-	}
-	return group.Wait()
-}
-
 // Valid is called when the session goes back to database/sql's pool. It gives
 // up the session's connections, so that an idle session holds no budget and no
 // lock, and reports whether the session can be used again. Variables stay set,

@@ -11,6 +11,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
 )
 
 const systemPrefix = "@@session."
@@ -27,6 +28,9 @@ func (s *Session) Set(ctx context.Context, statement backend.Statement) error {
 		return s.setNext(*parsed.next)
 	}
 
+	if slices.ContainsFunc(s.held(), (*backend.Conn).Busy) {
+		return fault.Refuse("run SET while rows are open on the same connection", "read them to the end or close them first")
+	}
 	next := s.next // SET starts no transaction, so it does not use this up.
 	s.next = nil
 	lease, err := s.Lease(ctx, Request{Sources: []int{0}})

@@ -5,16 +5,20 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"net"
 	"testing"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/options"
 	"github.com/shardmysql/shardmysql/internal/session"
+	"github.com/shardmysql/shardmysql/internal/testlink"
 )
 
 const (
@@ -197,6 +201,50 @@ func TestFreezeClock(t *testing.T) {
 			r.begin(s)
 		}
 	}
+}
+
+func TestRowsCutShortByCommitFail(t *testing.T) {
+	r := newRig(t)
+	s := r.session()
+	r.begin(s)
+	lease, err := s.Lease(t.Context(), session.Request{Sources: []int{1}})
+	require.NoError(t, err)
+	defer lease.Release()
+	rows, err := lease.Conn(1).Query(t.Context(), backend.Statement{SQL: "SELECT id FROM t"})
+	require.NoError(t, err)
+	require.ErrorAs(t, r.set(s, "SET @a = 1"), new(*fault.RefusedError))
+	require.NoError(t, s.Commit(t.Context()))
+	require.ErrorContains(t, rows.Next(make([]driver.Value, 1)), "rows were closed")
+}
+
+func TestPing(t *testing.T) {
+	r := newRig(t)
+	ping := func(change func(source int, c *mysql.Config)) error {
+		var sources []layout.Source
+		for i, source := range r.sources {
+			source.Config = source.Config.Clone()
+			change(i, source.Config)
+			sources = append(sources, source)
+		}
+		cluster, err := backend.NewCluster(sources, options.Default())
+		require.NoError(t, err)
+		defer cluster.Close()
+		factory := session.NewFactory(cluster, options.Default())
+		defer factory.Close()
+		return factory.New().Ping(t.Context())
+	}
+	down := new(testlink.Tap)
+	down.Down()
+	silent := func(context.Context, string, string) (net.Conn, error) {
+		conn, _ := net.Pipe()
+		return conn, nil
+	}
+
+	require.NoError(t, ping(func(source int, c *mysql.Config) {
+		c.DialFunc = []func(context.Context, string, string) (net.Conn, error){down.Dial, silent, nil}[source]
+	}))
+	require.ErrorContains(t, ping(func(_ int, c *mysql.Config) { c.DialFunc = down.Dial }), "source a")
+	require.ErrorContains(t, ping(func(source int, c *mysql.Config) { c.DBName += []string{"", "_typo", ""}[source] }), "source b: Error 1049")
 }
 
 func TestIdleSessionHoldsNothing(t *testing.T) {
