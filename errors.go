@@ -25,4 +25,8 @@ type (
 	MemoryError = fault.MemoryError
 	// CursorError reports a token that is damaged, or from another query.
 	CursorError = fault.CursorError
+	// DriftError reports shards of one table whose definitions differ.
+	DriftError = fault.DriftError
+	// PartialDDLError reports a DDL statement that changed only some shards.
+	PartialDDLError = fault.PartialDDLError
 )

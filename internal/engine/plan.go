@@ -6,7 +6,9 @@ import (
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
+	"github.com/shardmysql/shardmysql/internal/ddl"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/introspect"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
@@ -58,12 +60,18 @@ func (e *Engine) operator(s *sqltext.Statement) (run.Operator, error) {
 	if s.Is(0, "EXPLAIN") && s.Is(1, "SHARDS") && len(s.Tokens) > 2 {
 		return e.planExplain(s)
 	}
+	if operator, err := introspect.Plan(e.env, s, e.planUnlisted); operator != nil || err != nil {
+		return operator, err
+	}
 	if operator, err := e.planControl(s); operator != nil || err != nil {
 		return operator, err
 	}
 	table := s.Mentioned()
 	if table == "" {
 		return e.planUnlisted(s), nil
+	}
+	if operator, err := ddl.Plan(e.env, s, e.planUnlisted(s)); operator != nil || err != nil {
+		return operator, err
 	}
 	var syntax *sqltext.SyntaxError
 	if err := s.Parse(); errors.As(err, &syntax) {

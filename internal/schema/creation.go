@@ -6,6 +6,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -19,7 +20,11 @@ type Shape [sha256.Size]byte
 
 // Creation is what SHOW CREATE TABLE says of one shard.
 type Creation struct {
-	View        bool
+	Source int
+	Text   string
+	View   bool
+	// Counter is the next AUTO_INCREMENT value, or zero if the text has none.
+	Counter     uint64
 	Shape       Shape
 	Indexes     []string
 	Constraints []Constraint
@@ -38,7 +43,8 @@ var (
 	indexLine      = regexp.MustCompile(`^  ((?:UNIQUE |FULLTEXT |SPATIAL )?KEY) ` + identifier + ` (.*)`)
 	constraintLine = regexp.MustCompile(`^  CONSTRAINT ` + identifier + ` (.*)`)
 	reference      = regexp.MustCompile(`\) REFERENCES ` + identifier + ` \(`)
-	counter        = regexp.MustCompile(`(?m)^(\) ENGINE=\w+) AUTO_INCREMENT=\d+`)
+	counter        = regexp.MustCompile(`(?m)^(\) ENGINE=\w+) AUTO_INCREMENT=(\d+)`)
+	engine         = regexp.MustCompile(`(?m)^\) ENGINE=\w+`)
 )
 
 // ShowCreate asks a source how one of its tables is defined. It returns nil if
@@ -57,7 +63,10 @@ func (n *Names) ShowCreate(ctx context.Context, conn *backend.Conn, source int, 
 }
 
 func (n *Names) parseCreation(source int, text string) *Creation {
-	c := &Creation{}
+	c := &Creation{Source: source, Text: text}
+	if m := counter.FindStringSubmatch(text); m != nil {
+		c.Counter, _ = strconv.ParseUint(m[2], 10, 64) // digits of a server's own counter
+	}
 	_, body, _ := strings.Cut(counter.ReplaceAllString(text, "$1"), "\n")
 	var ordered, unordered []string
 	for line := range strings.SplitSeq(body, "\n") {
@@ -86,14 +95,19 @@ func (n *Names) logicalReference(source int, body string) string {
 	return body[:at[2]] + renamed(body[at[2]:at[3]], func(name string) string { return n.Logical(source, name) }) + body[at[3]:]
 }
 
-// InCreation puts logical names for physical ones in the text of SHOW CREATE
-// TABLE. For a sharded table it leaves out the shard's own AUTO_INCREMENT
-// counter, which is not the table's.
+// WithCounter sets the AUTO_INCREMENT value in the text of SHOW CREATE TABLE.
+// Zero removes it.
+func WithCounter(text string, next uint64) string {
+	text = counter.ReplaceAllString(text, "$1")
+	if next == 0 {
+		return text
+	}
+	return engine.ReplaceAllString(text, "$0 AUTO_INCREMENT="+strconv.FormatUint(next, 10))
+}
+
+// InCreation puts logical names for physical ones in the text of SHOW CREATE TABLE.
 func (n *Names) InCreation(source int, physical, text string) string {
 	t := n.Owner(source, physical)
-	if t != nil && t.Sharded() {
-		text = counter.ReplaceAllString(text, "$1")
-	}
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		if name, ok := strings.CutPrefix(line, "CREATE TABLE "); ok && i == 0 && t != nil {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/shardmysql/shardmysql/internal/layout"
 )
 
@@ -98,6 +100,17 @@ func (n *Names) Constraint(shard layout.Shard, name string) string {
 }
 
 var word = regexp.MustCompile(`[\pL\pN_$]+`)
+
+// InError returns err, with logical names if it is a server's own error.
+func (n *Names) InError(source int, err error) error {
+	server, ok := err.(*mysql.MySQLError) //nolint:errorlint // the backend never wraps one, and callers need it bare
+	if !ok {
+		return err
+	}
+	renamed := *server
+	renamed.Message = n.InMessage(source, server.Message)
+	return &renamed
+}
 
 // InMessage puts logical names for physical ones in a server's message.
 func (n *Names) InMessage(source int, message string) string {

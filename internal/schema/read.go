@@ -7,10 +7,12 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
 )
 
 const (
-	tablesQuery = `SELECT TABLE_NAME, @@lower_case_table_names AS FOLDED, TABLE_TYPE, ENGINE, VERSION() AS SERVER
+	tablesQuery = `SELECT TABLE_NAME, @@lower_case_table_names AS FOLDED, TABLE_TYPE, ENGINE, TABLE_COLLATION
 FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN (%[1]s)`
 	columnsQuery = `SELECT TABLE_NAME, @@lower_case_table_names AS FOLDED, COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, COLUMN_DEFAULT, EXTRA,
 CHARACTER_MAXIMUM_LENGTH, NUMERIC_PRECISION, NUMERIC_SCALE, DATETIME_PRECISION, CHARACTER_SET_NAME, COLLATION_NAME, GENERATION_EXPRESSION
@@ -35,17 +37,25 @@ type reading struct {
 	alike bool
 }
 
+// ReadShard returns the present definition of one physical table, past any
+// cache, or nil if there is no such table.
+func (n *Names) ReadShard(ctx context.Context, conn *backend.Conn, source int, physical string) (*Table, error) {
+	got, err := server{conn, source, n}.read(ctx, []string{physical})
+	if err != nil {
+		return nil, err
+	}
+	return got.tables[physical], nil
+}
+
 // read asks for the definitions of tables, in at most six queries.
 func (srv server) read(ctx context.Context, tables []string) (*reading, error) {
 	defs := map[string]*Table{}
-	mariaDB := false
 	err := srv.each(ctx, tablesQuery, tables, func(table string, r row) {
 		view := strings.Contains(r.text("TABLE_TYPE"), "VIEW")
-		defs[table] = &Table{View: view, NonTransactional: !view && !transactional(r.text("ENGINE"))}
-		mariaDB = strings.Contains(r.text("SERVER"), "MariaDB")
+		defs[table] = &Table{Collation: r.text("TABLE_COLLATION"), View: view, NonTransactional: !view && !transactional(r.text("ENGINE"))}
 	})
 	if err == nil && len(defs) > 0 {
-		err = srv.describe(ctx, tables, defs, mariaDB)
+		err = srv.describe(ctx, tables, defs)
 	}
 	if err != nil {
 		return nil, err
@@ -78,7 +88,8 @@ func transactional(engine string) bool {
 }
 
 // describe fills in defs.
-func (srv server) describe(ctx context.Context, tables []string, defs map[string]*Table, mariaDB bool) (err error) {
+func (srv server) describe(ctx context.Context, tables []string, defs map[string]*Table) (err error) {
+	mariaDB := srv.conn.MariaDB()
 	ask := func(query string, visit func(table string, def *Table, r row)) {
 		if err != nil {
 			return

@@ -74,8 +74,8 @@ func eachRow(ctx context.Context, conn *backend.Conn, query string, visit func(r
 	}
 }
 
-// everyRow overrides an sql_select_limit that the source's DSN may set.
-const everyRow = " LIMIT 18446744073709551615"
+// EveryRow ends a query so that no sql_select_limit can cut it short.
+const EveryRow = " LIMIT 18446744073709551615"
 
 // each runs a query whose %[1]s stands for the list of tables, and visits the
 // rows by their TABLE_NAME. The query selects @@lower_case_table_names as FOLDED.
@@ -87,7 +87,7 @@ func (srv server) each(ctx context.Context, query string, tables []string, visit
 		literals[i] = Literal(table)
 		exact[table], folded[strings.ToLower(table)] = table, table
 	}
-	return eachRow(ctx, srv.conn, fmt.Sprintf(query, strings.Join(literals, ","))+everyRow, func(r row) {
+	return eachRow(ctx, srv.conn, fmt.Sprintf(query, strings.Join(literals, ","))+EveryRow, func(r row) {
 		table, ok := exact[r.text("TABLE_NAME")]
 		if !ok && r.number("FOLDED") != 0 {
 			table, ok = folded[strings.ToLower(r.text("TABLE_NAME"))]

@@ -18,6 +18,8 @@ type Table struct {
 	PartlyUnique []Index
 	// ForeignKeys are those that the table declares, on any shard.
 	ForeignKeys []ForeignKey
+	// Collation is the default for new columns.
+	Collation string
 	// Triggers says that some shard has a trigger.
 	Triggers bool
 	// Cascaded says that a foreign key can change the table's rows.

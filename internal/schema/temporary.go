@@ -47,7 +47,8 @@ func temporaryTable(ctx context.Context, s *session.Session, name string) (*Tabl
 
 // shownColumn takes a row of SHOW FULL COLUMNS.
 func shownColumn(r row) Column {
-	c := newColumn(r.text("FIELD"), r.text("TYPE"), r.text("EXTRA"))
+	extra := strings.TrimPrefix(r.text("EXTRA"), "NULL") // MySQL writes that word for none
+	c := newColumn(r.text("FIELD"), r.text("TYPE"), extra)
 	c.Nullable = r.text("NULL") == "YES"
 	c.Collation = r.text("COLLATION")
 	c.Charset, _, _ = strings.Cut(c.Collation, "_")
