@@ -11,6 +11,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/rule"
 )
 
+const maxPatterns = 8
+
 var (
 	braces      = regexp.MustCompile(`\{[^{}]*\}`)
 	numberRun   = regexp.MustCompile(`^(\d{1,9})\.\.(\d{1,9})$`)
@@ -23,6 +25,9 @@ var (
 // expandPattern writes out {0..3}, {00..15} and {a,b} as a shell does: the
 // last pattern varies fastest.
 func expandPattern(pattern string) ([]string, error) {
+	if strings.Count(pattern, "{") > maxPatterns {
+		return nil, fmt.Errorf("holds more than %d patterns", maxPatterns)
+	}
 	if strings.ContainsAny(braces.ReplaceAllString(pattern, ""), "{}") {
 		return nil, errors.New("has a brace without its partner")
 	}
