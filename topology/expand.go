@@ -100,6 +100,8 @@ func checkKeys(path string, t Table) error {
 		switch at := fmt.Sprintf("%s.marks[%d]", path, i); {
 		case strings.TrimSpace(mark.Order) == "":
 			return mistakeAt(at+".order", "is missing: give the text after ORDER BY")
+		case strings.Contains(mark.Order, noBreakSpace):
+			return mistakeAt(at+".order", "holds a no-break space: retype it as a space")
 		case mark.Refresh < 0:
 			return mistakeAt(at+".refresh", "is negative")
 		}

@@ -75,11 +75,17 @@ var (
 	tabIndent     = regexp.MustCompile(`(?m)^ *\t`)
 )
 
+const noBreakSpace = "\u00a0"
+
 func syntaxMistake(err error, data []byte) error {
 	cause := unknownAnchor.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), "a value begins with * and names no anchor")
 	switch {
 	case tabIndent.Match(data):
 		cause += " (indent with spaces, not tabs)"
+	case bytes.Contains(data, []byte(noBreakSpace)):
+		cause += " (the file holds a no-break space, as text from a web page may: retype it as a space)"
+	case bytes.Contains(data, []byte("```")):
+		cause += " (remove the ``` lines of Markdown)"
 	case bareBrace.Match(data):
 		cause += ` (put a name with braces in quotes, as in "{a,b}.orders_{0..7}")`
 	}

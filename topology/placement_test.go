@@ -65,7 +65,7 @@ func TestVersion1KeepsItsPlacements(t *testing.T) {
 	expanded, err := top.Expand()
 	require.NoError(t, err)
 	assertPlacements(t, expanded, string(want))
-	assert.Equal(t, topology.Source{Name: "c1", DSN: "app:secret@tcp(db-c:3306)/shop_1"}, expanded.Sources[3])
+	assert.Equal(t, topology.Source{Name: "c1", DSN: "app:secret@tcp(db-c:3306)/shop_1?parseTime=true"}, expanded.Sources[3])
 }
 
 func TestKeysWithoutAShard(t *testing.T) {
@@ -81,7 +81,7 @@ func TestKeysWithoutAShard(t *testing.T) {
 		{"orders", []driver.Value{nil}, "not <nil>"},
 		{"orders", []driver.Value{1, 2}, "chosen by 1 keys, not 2"},
 		{"sessions", []driver.Value{"é"}, "only printable ASCII"},
-		{"logs", []driver.Value{1, time.Date(2025, 2, 28, 23, 0, 0, 0, time.UTC)}, "logs.created_at: it lies outside the periods"},
+		{"logs", []driver.Value{1, time.Date(2025, 2, 28, 23, 0, 0, 0, time.UTC)}, "logs.created_at: 2025-03-01 lies outside the periods of the shards, which run from 2024-11-01 to 2025-02-28"},
 		{"ticks", []driver.Value{0}, "outside the periods"},
 	} {
 		placement, err := top.Placement(strings.ToUpper(c.table))

@@ -20,7 +20,8 @@ var (
 	// afterPassword matches the end of a DSN that is surely no part of a password.
 	afterPassword = regexp.MustCompile(`^\w+\([^()]*\)/`)
 	// strictOption makes mysql.ParseDSN panic.
-	strictOption = regexp.MustCompile(`[?&]strict=`)
+	strictOption   = regexp.MustCompile(`[?&]strict=`)
+	truncateOption = regexp.MustCompile(`timeTruncate=[^&]*`)
 )
 
 // A checkedSource has no pattern, and a DSN that parses.
@@ -28,6 +29,7 @@ type checkedSource struct {
 	Source
 	// database is equal for sources that are visibly one database.
 	database string
+	config   *mysql.Config
 }
 
 func expandSources(sources []Source) ([]checkedSource, error) {
@@ -51,8 +53,33 @@ func expandSources(sources []Source) ([]checkedSource, error) {
 		if all = append(all, expanded...); len(all) > rule.MaxShards {
 			return nil, mistakeAt(path+".name", "%v", errTooMany)
 		}
+		if option := differingOption(all[0].config, expanded[0].config); option != "" {
+			return nil, mistakeAt(path+".dsn", "must have the same %s as source %s, or one value would mean different things on different shards", option, all[0].Name)
+		}
 	}
 	return all, nil
+}
+
+// differingOption names an option that changes arguments or results on their
+// way, and that two sources do not share.
+func differingOption(a, b *mysql.Config) string {
+	switch {
+	case a.Loc.String() != b.Loc.String():
+		return "loc"
+	case a.ParseTime != b.ParseTime:
+		return "parseTime"
+	case a.ClientFoundRows != b.ClientFoundRows:
+		return "clientFoundRows"
+	case timeTruncate(a) != timeTruncate(b):
+		return "timeTruncate"
+	}
+	return ""
+}
+
+// timeTruncate reads the DSN, since Config does not export that option.
+func timeTruncate(config *mysql.Config) string {
+	dsn := config.FormatDSN()
+	return truncateOption.FindString(dsn[strings.LastIndex(dsn, "/"):])
 }
 
 func expandSource(path string, source Source) ([]checkedSource, error) {
@@ -83,7 +110,7 @@ func expandSource(path string, source Source) ([]checkedSource, error) {
 		if err != nil {
 			return nil, mistakeAt(path+".dsn", "%v", err)
 		}
-		expanded[i] = checkedSource{Source{Name: name, DSN: dsn}, databaseOf(config)}
+		expanded[i] = checkedSource{Source{Name: name, DSN: dsn}, databaseOf(config), config}
 	}
 	return expanded, nil
 }

@@ -104,7 +104,7 @@ func (r *Router) storedTime(k *key, c constant, zone string) (span, error) {
 		lo += step / 2
 	}
 	lo, hi = floorTo(lo, k.step), floorTo(hi, k.step)
-	first, last := int64(firstDatetime), int64(lastDatetime)
+	first, last := firstDatetime, lastDatetime
 	if k.keyType == rule.Instant {
 		location := r.sessionZone(zone)
 		if location == nil {

@@ -71,7 +71,16 @@ func (r *Rule) Zone() *time.Location { return r.zone }
 func (r *Rule) Fold() string { return r.spec.Fold }
 
 // ErrOutside means that no shard holds a time.
-var ErrOutside = errors.New("it lies outside the periods of the table's shards")
+var ErrOutside = errors.New("outside the periods of the shards")
+
+func (c *Chooser) outside(at time.Time) error {
+	extent := "begin on " + c.calendar.from.Format(time.DateOnly)
+	if !c.spec.Cycle {
+		last := c.calendar.start(c.shards).AddDate(0, 0, -1)
+		extent = "run from " + c.calendar.from.Format(time.DateOnly) + " to " + last.Format(time.DateOnly)
+	}
+	return fmt.Errorf("%s lies %w, which %s", at.Format(time.DateOnly), ErrOutside, extent)
+}
 
 // Of returns the shard of an integer or a time.
 func (c *Chooser) Of(key Int) (int, error) {
@@ -81,7 +90,7 @@ func (c *Chooser) Of(key Int) (int, error) {
 	case c.calendar.every != 0:
 		period := c.calendar.period(c.clock(key))
 		if period < 0 || period >= int64(c.shards) && !c.spec.Cycle {
-			return 0, ErrOutside
+			return 0, c.outside(c.clock(key))
 		}
 		return int(period % int64(c.shards)), nil
 	case c.hash.ofInt != nil:

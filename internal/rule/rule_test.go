@@ -57,9 +57,9 @@ func TestARangeCoversADayThatTheClockReturnsTo(t *testing.T) {
 	chooser, err := r.For(Instant)
 	require.NoError(t, err)
 	midnight := time.Date(2010, 11, 7, 2, 30, 0, 0, time.UTC)
-	for _, minutes := range [][2]time.Duration{{0, 120}, {-10, 10}} {
+	for _, ends := range [][2]time.Duration{{0, 2 * time.Hour}, {-time.Minute, 10 * time.Minute}} {
 		var shards []int
-		lo, hi := midnight.Add(minutes[0]*time.Minute), midnight.Add(minutes[1]*time.Minute)
+		lo, hi := midnight.Add(ends[0]), midnight.Add(ends[1])
 		require.True(t, chooser.Between(Signed(lo.UnixMicro()), Signed(hi.UnixMicro()), func(shard int) { shards = append(shards, shard) }))
 		assert.Equal(t, []int{1, 2}, shards)
 	}

@@ -7,7 +7,7 @@ sources:
   - name: b
     dsn: "app:${DB_PASSWORD}@tcp(db-b:3306)/shop?parseTime=true"
   - name: "c{0..1}"
-    dsn: "app:${DB_PASSWORD}@tcp(db-c:3306)/shop_{0..1}"
+    dsn: "app:${DB_PASSWORD}@tcp(db-c:3306)/shop_{0..1}?parseTime=true"
 tables:
   orders: &by_id
     key: id
