@@ -87,9 +87,13 @@ func TestConstantsThatServersMisread(t *testing.T) {
 	assertRoutes(t, routerFor(t, byMod, nil, columnOf("BIGINT")), "", `
 		(1, k) IN ((1, 7), (1, 18446744073709551614)) -> all
 		(1, k) IN ((1, '3e1'), (1, 2)) -> all
+		(1, k) IN ((1, '6.99999999999999999999'), (1, 3)) -> [0 3 6 7]
 		k = '.4.0' -> all
 		k = x'07' -> all`)
-	assertRoutes(t, routerFor(t, byRange, nil, columnOf("INT UNSIGNED")), "", `k <= '-1,5' -> all`)
+	assertRoutes(t, routerFor(t, byRange, nil, columnOf("BIGINT UNSIGNED")), "", `
+		k <= '-1,5' -> all
+		k BETWEEN '9223372036854775810' AND 3 -> all`)
+	assertRoutes(t, routerFor(t, byMod, nil, columnOf("DECIMAL(19,0)")), "", `(1, k) IN ((1, 9007199254740993), (1, NULL)) -> [0 1 2 7]`)
 	assertRoutes(t, routerFor(t, byMonth, nil, columnOf("DATETIME")), "", `k BETWEEN '9999-12-31 23:59:59.9999999' AND '2024-02-01' -> all`)
 }
 

@@ -74,7 +74,8 @@ func wholeNumber(c constant) (rule.Int, bool) {
 type comparison uint8
 
 const (
-	// loose may compare doubles. One such constant makes its whole list loose.
+	// loose may compare doubles. One such constant, or a NULL, makes its whole
+	// list loose.
 	loose comparison = iota
 	// listed compares integers, in an IN, a BETWEEN or a tuple.
 	listed
@@ -88,7 +89,7 @@ func (k *key) comparisonWith(c constant, alone bool) comparison {
 		return loose
 	case alone && c.kind == integer:
 		return plain
-	case c.kind == integer || c.kind == null:
+	case c.kind == integer:
 		return listed
 	}
 	// Text is converted to the type of a BIGINT beside it, if it fits.
@@ -113,8 +114,8 @@ func integerSpan(c constant, precise bool) (span, bool) {
 	case double:
 		return around(c.float), !math.IsNaN(c.float) && !math.IsInf(c.float, 0)
 	case decimal, text:
-		f, _, ok := numberPrefix(c.text)
-		return around(f), ok
+		s, _, ok := numberPrefix(c.text)
+		return s, ok
 	default:
 		return span{}, false
 	}
@@ -136,24 +137,32 @@ var plainNumber = regexp.MustCompile(`^ *(?:([-+]?(?:\d{1,30}(?:\.\d{0,30})?|\.\
 
 // numberPrefix reads text as the servers do beside a number: '7abc' is 7 and
 // 'abc' is 0.
-func numberPrefix(s string) (f float64, wholeText, ok bool) {
+func numberPrefix(s string) (keys span, wholeText, ok bool) {
 	match := plainNumber.FindStringSubmatch(s)
 	if match == nil || match[1] == "" {
-		return 0, false, match != nil
+		return around(0), false, match != nil
 	}
 	f, err := strconv.ParseFloat(match[1], 64)
-	return f, strings.Trim(match[2], " ") == "", err == nil
+	keys = around(f)
+	if _, fraction, _ := strings.Cut(match[1], "."); keys.lo == keys.hi && strings.Trim(fraction, "0") != "" {
+		// The double has lost a fraction, which other conversions see.
+		keys.lo, keys.hi = keys.lo.Plus(-1), keys.hi.Plus(1)
+	}
+	return keys, strings.Trim(match[2], " ") == "", err == nil
 }
 
 // comparedInteger returns the keys that may be called equal to c.
 func (k *key) comparedInteger(c constant, how comparison) (span, bool) {
 	s, ok := integerSpan(c, how != loose)
-	// In lists, tuples and converted arguments, MySQL may take -1 for 2^64-1.
-	wraps := s.lo.Less(rule.Signed(math.MinInt64)) || rule.Signed(math.MaxInt64).Less(s.hi)
+	// In lists, tuples and converted arguments, MySQL may confuse -1 and 2^64-1.
+	first, last := rule.Signed(math.MinInt64), rule.Signed(math.MaxInt64)
 	if k.column.Unsigned {
-		wraps = s.lo.Less(rule.Signed(0)) || rule.Unsigned(math.MaxUint64).Less(s.hi)
+		first = rule.Signed(0)
+		if how != loose {
+			last = rule.Unsigned(math.MaxUint64)
+		}
 	}
-	if wraps && (how != plain || c.kind != integer) {
+	if wraps := s.lo.Less(first) || last.Less(s.hi); wraps && (how != plain || c.kind != integer) {
 		return s, false
 	}
 	if !k.holds(s.lo) || !k.holds(s.hi) {
