@@ -16,8 +16,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/testserver"
 )
 
-// EnvKeep, when not empty, makes [Orders] keep its tables on the server of
-// SHARDMYSQL_TEST_DSN, so that later runs need not load them again.
+// EnvKeep names a variable that, when not empty, makes [Orders] keep its tables
+// on the server of SHARDMYSQL_TEST_DSN, so that later runs need not load them.
 const EnvKeep = "SHARDMYSQL_TEST_KEEP"
 
 // OrdersSpec describes a large table, orders:

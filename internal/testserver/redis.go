@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,8 +24,7 @@ func Redis(tb testing.TB, args ...string) *RedisServer {
 	require.NotEmpty(tb, binary, "no redis-server on PATH: install Redis, or run make test")
 	port, err := freePort(tb.Context())
 	require.NoError(tb, err)
-	dir, err := os.MkdirTemp("", "redis")
-	require.NoError(tb, err)
+	dir := tb.TempDir()
 	r := &RedisServer{Addr: loopback + ":" + port, process: &process{
 		binary: binary,
 		dir:    dir,
