@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	byID   = "id"
+	byTime = "created_at DESC, id DESC"
+
+	// Names of the extra lanes.
+	firstPageLane = "our first page"
+	nextPageLane  = "our next page"
+)
+
+// operation is what is timed. Run number n does the same on every contender.
+type operation struct {
+	// setUp runs once, and before runs each time. Both are untimed and may be nil.
+	setUp  func(ctx context.Context, c *contender) error
+	before func(ctx context.Context, c *contender, n int) error
+	run    func(ctx context.Context, c *contender, n int) (answer, error)
+}
+
+// workload is an operation, with what it needs and what it should achieve.
+type workload struct {
+	name string
+	operation
+	// extra is another operation, timed in turn on this driver alone.
+	extraName string
+	extra     operation
+
+	targets []target
+	// heapLimit, if not 0, is a target for the peak heap, in bytes.
+	heapLimit uint64
+
+	// marks lists the orders for which rank marks are declared.
+	marks []string
+	// writes runs it on empty tables of its own, which are compared at the end.
+	writes bool
+	// concurrent says that it is a long run of many statements, done only once.
+	concurrent bool
+	// charted puts it on the chart, at this offset.
+	charted bool
+	offset  int
+}
+
+// target limits the ratio of our time to another lane's.
+type target struct {
+	against string
+	limit   float64
+}
+
+func (c config) allWorkloads(skewed bool) []workload {
+	pick := func(ifEven, ifSkewed float64) float64 {
+		if skewed {
+			return ifSkewed
+		}
+		return ifEven
+	}
+	paging := func(against string, limit float64) []target { return []target{{against, limit}, {plain, 1.1}} }
+	deep := c.pageStart(c.rows * 9 / 10)
+
+	all := []workload{
+		{name: "point", operation: c.pointSelect(), targets: []target{{unsharded, 1}}},
+		{name: "point-prepared", operation: c.preparedPointSelect(), targets: []target{{unsharded, 1.15}}},
+	}
+	for _, o := range []struct {
+		suffix, order string
+		jumpLimit     float64
+	}{{"-id", byID, pick(0.5, 1)}, {"-time", byTime, pick(0.2, 0.7)}} {
+		all = append(all,
+			workload{name: "first" + o.suffix, operation: c.firstPage(o.order), targets: paging(unsharded, 3)},
+			workload{name: "next" + o.suffix, operation: c.nextPage(o.order, deep), targets: paging(unsharded, 0.02)},
+			workload{name: "jump" + o.suffix, operation: c.coldJump(o.order, deep), targets: paging(unsharded, o.jumpLimit)},
+			workload{
+				name: "marks" + o.suffix, operation: c.markedPage(o.order), marks: []string{o.order},
+				extraName: firstPageLane, extra: c.firstPage(o.order), targets: paging(firstPageLane, 3),
+			},
+			workload{
+				name: "last" + o.suffix, operation: c.lastPage(o.order),
+				extraName: firstPageLane, extra: c.firstPage(o.order), targets: paging(firstPageLane, 3),
+			})
+	}
+	all = append(all,
+		workload{name: "export", operation: export(), targets: []target{{unsharded, 1.2}}, heapLimit: 20 << 20},
+		workload{name: "insert", operation: c.insert(), writes: true, targets: []target{{unsharded, 1.3}}},
+		workload{name: "pagers", operation: c.concurrentPagers(), concurrent: true, targets: []target{{plain, 0.1}}})
+
+	var offsets []int
+	for _, thousandths := range []int{0, 1, 10, 100, 300, 500, 700, 900} {
+		offsets = append(offsets, max(c.pageSize, c.pageStart(c.rows*thousandths/1000)))
+	}
+	for _, offset := range slices.Compact(offsets) {
+		all = append(all, workload{
+			name: fmt.Sprint("depth-", offset), operation: c.coldJump(byID, offset), charted: true, offset: offset,
+			extraName: nextPageLane, extra: c.nextPage(byID, offset), targets: []target{{plain, 1.1}},
+		})
+	}
+	return all
+}
+
+func (c config) chosenWorkloads(skewed bool) []workload {
+	return slices.DeleteFunc(c.allWorkloads(skewed), func(w workload) bool { return !c.workloads.MatchString(w.name) })
+}
+
+func workloadNames() []string {
+	var names []string
+	for _, w := range (config{rows: 1, pageSize: 1}).allWorkloads(false) {
+		if strings.HasPrefix(w.name, "depth-") {
+			w.name = "depth-OFFSET"
+		}
+		names = append(names, w.name)
+	}
+	return names
+}
+
+// pageStart rounds an offset down to the start of a page.
+func (c config) pageStart(offset int) int { return offset - offset%c.pageSize }
