@@ -3,6 +3,7 @@ package backend_test
 import (
 	"context"
 	"database/sql/driver"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"strings"
@@ -49,14 +50,14 @@ func TestCancelledWriteDoesNotCommitLater(t *testing.T) {
 	r := newRig(t, 1).open()
 	blocker, err := r.direct.Begin()
 	require.NoError(t, err)
-	defer blocker.Rollback()
+	defer blocker.Rollback() //nolint:errcheck // It matters only if the test fails.
 	_, err = blocker.Exec("SELECT * FROM t WHERE id = 5 FOR UPDATE")
 	require.NoError(t, err)
 
 	conn := r.conn(false)
 	for _, statement := range []string{"UPDATE t SET n = 1", "UPDATE t SET n = 1 + SLEEP(60) WHERE id = 1", "INSERT INTO t SELECT id + 10, 1 + SLEEP(60) FROM t WHERE id < 3", "DO SLEEP(60)"} {
 		require.Equal(t, context.DeadlineExceeded, conn.Do(soon(t), statement), statement)
-		require.False(t, r.working(conn.ID()), statement)
+		require.NoError(t, conn.Lost(), "the server answered, so %s is over", statement)
 	}
 	require.NoError(t, blocker.Rollback())
 	require.Zero(t, r.count("SELECT SUM(n) FROM t FOR UPDATE"))
@@ -78,15 +79,15 @@ func TestEarlyClose(t *testing.T) {
 	r.taps[0].Sent()
 	closeEarly(conn, "SELECT * FROM t")
 	require.Equal(t, []string{"SELECT * FROM t"}, r.taps[0].Sent(), "a short remainder is drained")
-	id := conn.ID()
 	closeEarly(conn, endless)
-	r.eventually("the server stops", func() bool { return !r.working(id) })
+	require.Contains(t, r.taps[0].Sent(), fmt.Sprint("KILL QUERY ", conn.ID()))
+	require.NoError(t, conn.Do(t.Context(), "DO 1"), "the borrower can go on")
 
 	conn = r.conn(true)
 	require.NoError(t, conn.Do(t.Context(), "BEGIN"))
 	require.NoError(t, conn.Do(t.Context(), "UPDATE t SET n = 1 WHERE id = 0"))
 	closeEarly(conn, endless)
-	require.False(t, r.working(conn.ID()))
+	require.Contains(t, r.taps[0].Sent(), fmt.Sprint("KILL QUERY ", conn.ID()))
 
 	// A locking read is not cut short, for the caller counts on all its locks.
 	closeEarly(conn, "SELECT REPEAT('x', 100000), SLEEP(0.02) FROM t ORDER BY id FOR UPDATE")

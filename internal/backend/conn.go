@@ -104,7 +104,7 @@ func (c *Conn) QueryText(ctx context.Context, sql string) ([][]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close() //nolint:errcheck // readText has returned any error of the result.
+	defer rows.Close()
 	return readText(rows.Next, len(rows.Names()))
 }
 

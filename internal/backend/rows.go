@@ -35,7 +35,7 @@ type Rows struct {
 }
 
 func (c *Conn) openRows(inner driver.Rows) *Rows {
-	c.rows = &Rows{conn: c, inner: inner.(wireRows)} //nolint:errcheck,forcetypeassert // True of every result of a wire.
+	c.rows = &Rows{conn: c, inner: inner.(wireRows)}
 	if c.source.config.ColumnsWithAlias {
 		inner.Columns() // go-sql-driver drops the aliases if first asked after the last row.
 	}

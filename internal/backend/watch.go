@@ -22,7 +22,7 @@ const (
 	killInterval = 50 * time.Millisecond
 	// killGrace is how long a cancelled statement may take to stop before its link is given up.
 	killGrace = 700 * time.Millisecond
-	// killTimeout bounds a KILL that nobody waits for.
+	// killTimeout bounds a KILL for which no cancelled caller waits.
 	killTimeout = 2 * time.Second
 )
 
@@ -198,20 +198,21 @@ func (c *Conn) stopLocked(patience time.Duration) {
 	if stop.endsWithin(patience) {
 		return
 	}
-	// A plain read has nothing to lose with its link, and its caller need not wait.
-	if !c.loan.pinned && onlyReads(sql) || !c.killQuery(ctx, stop) {
+	// A cancelled read has nothing to lose with its link, and its caller need not wait.
+	if ctx.Err() != nil && !c.loan.pinned && onlyReads(sql) || !c.killQuery(ctx, stop) {
 		stop.severed = true
 		c.abandon(c.link)
 	}
 }
 
 // killQuery stops the statement and reports whether the link can be kept.
-// Without a cancellation it keeps trying, rather than lose a transaction.
 func (c *Conn) killQuery(ctx context.Context, stop *stopping) bool {
+	// Only a cancellation is worth losing a transaction for.
+	patient := func() bool { return c.loan.pinned && ctx.Err() == nil }
 	deadline := time.Now().Add(killGrace)
 	for pause := killInterval; ; pause = min(2*pause, killGrace) {
-		if ctx.Err() == nil {
-			deadline = time.Now().Add(killGrace)
+		if patient() {
+			deadline = time.Now().Add(killTimeout)
 		}
 		var sent bool
 		sent, stop.killErr = c.cluster.kill(c.source, &c.facts, "KILL QUERY ", deadline)
@@ -223,7 +224,7 @@ func (c *Conn) killQuery(ctx context.Context, stop *stopping) bool {
 		if stop.endsWithin(min(pause, max(time.Until(deadline), killInterval))) {
 			return true
 		}
-		if ctx.Err() != nil && time.Now().After(deadline) {
+		if !patient() && time.Now().After(deadline) {
 			return false
 		}
 	}

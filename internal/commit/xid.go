@@ -31,7 +31,7 @@ func (x xid) String() string {
 
 func newID() string {
 	var id [16]byte
-	rand.Read(id[:]) //nolint:errcheck,gosec // It never fails.
+	rand.Read(id[:])
 	return hex.EncodeToString(id[:])
 }
 
