@@ -43,7 +43,7 @@ func NewKey(ctx context.Context, call *run.Call, source int, what string, t Type
 		}
 		return Key{}, fault.Refuse("compare the "+strings.ToUpper(t.Name)+" value "+what+" across shards", wayOut)
 	case timestamp:
-		k.fixedZone = fixedZone(s)
+		k.fixedZone = FixedZone(s)
 	case binary:
 		if s.MariaDB {
 			k.sortLength = s.MaxSortLength - 4 // it keeps the length in the same space
@@ -63,7 +63,8 @@ func NewKey(ctx context.Context, call *run.Call, source int, what string, t Type
 	return k, nil
 }
 
-func fixedZone(s *session.Settings) bool {
+// FixedZone reports whether the session's local time never repeats.
+func FixedZone(s *session.Settings) bool {
 	zone := s.TimeZone
 	if zone == "SYSTEM" {
 		zone = s.SystemTimeZone

@@ -1,0 +1,204 @@
+package inline
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strconv"
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/scope"
+	"github.com/shardmysql/shardmysql/internal/session"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// Select runs one SELECT block on logical tables as a part of call, and returns
+// its rows as a table.
+func Select(ctx context.Context, call *run.Call, query sqltext.Expr) (*Table, error) {
+	text := sqltext.Scan(query.SQL, call.Names)
+	if err := text.Parse(); err != nil {
+		return nil, err
+	}
+	s := &selection{call: call.Part(query.Args), q: text.Select()}
+	if s.q == nil {
+		return nil, fault.Refuse("read a UNION or a query in parentheses as a table across shards", "write it as a derived table")
+	}
+	if err := s.describe(ctx); err != nil {
+		return nil, err
+	}
+	wired, err := s.wire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.call.Binary = true // the text protocol rounds floats
+	result, err := s.call.Run(ctx, wired)
+	if err != nil {
+		return nil, err
+	}
+	picked := make([]driver.Value, len(s.picks))
+	return s.table, run.Each(result.Rows, func(row []driver.Value) error {
+		for i, pick := range s.picks {
+			picked[i] = row[pick]
+		}
+		return s.table.Add(picked)
+	})
+}
+
+// selection is the state of one Select.
+type selection struct {
+	call     *run.Call
+	q        *sqltext.Select
+	settings *session.Settings
+	table    *Table
+	// picks gives the place, in a row of the query, of each value of the table.
+	picks []int
+}
+
+func (s *selection) describe(ctx context.Context) (err error) {
+	if s.settings, _, err = s.call.Settings(ctx); err != nil {
+		return err
+	}
+	address, in, err := somewhere(s.call, s.q.Statement, s.call.Args)
+	if err != nil {
+		return err
+	}
+	empty := WithoutRows(s.q.Statement, in)
+	header, err := HeaderOf(ctx, s.call, address(empty))
+	if err != nil {
+		return err
+	}
+	types, err := Describe(ctx, s.call, address, empty, len(header))
+	if err != nil {
+		return err
+	}
+	s.table = New(s.call, s.settings, nil)
+	s.table.Header = header
+	for i, t := range types {
+		name := header[i].Name
+		if s.call.Layout.Sources[0].Config.ColumnsWithAlias && (i >= len(s.q.Items) || name != s.q.Text(s.q.Items[i])) {
+			name = name[strings.IndexByte(name, '.')+1:]
+		}
+		if header[i].Type == "BIT" {
+			t.Name = "bit" // MariaDB's derived table made it a number
+		}
+		if err := t.Check(name); err != nil {
+			return err
+		}
+		s.table.Columns = append(s.table.Columns, Column{name, t})
+	}
+	return nil
+}
+
+// wire returns the query with one more column for each value that would not
+// arrive whole, and sets picks.
+func (s *selection) wire(ctx context.Context) (sqltext.Expr, error) {
+	q, in, t := s.q, s.call.Logical(), s.table
+	if !slices.ContainsFunc(t.Columns, func(c Column) bool { return !c.Direct(s.settings) || c.SortsApart() }) {
+		for i := range t.Columns {
+			s.picks = append(s.picks, i)
+		}
+		return q.Whole(in), nil
+	}
+	exprs, aggregated, err := s.expressions(ctx)
+	if err != nil {
+		return sqltext.Expr{}, err
+	}
+	// The bytes of text would tell apart rows that DISTINCT calls equal.
+	regroup := q.Node.Distinct && slices.ContainsFunc(t.Columns, func(c Column) bool {
+		return c.Class() == JSON || c.Class() == Text && !c.Direct(s.settings)
+	})
+	if regroup && (q.Node.GroupBy != nil || q.Node.Having != nil || slices.Contains(aggregated, true)) {
+		return sqltext.Expr{}, fault.Refuse("read DISTINCT groups as a table across shards, when their text is not in the connection's character set",
+			"leave out DISTINCT, or CONVERT the text")
+	}
+	var extra sqltext.Builder
+	width := len(t.Columns)
+	add := func(i int, e sqltext.Expr) int {
+		if (regroup || q.Node.GroupBy != nil) && (!s.settings.MariaDB || !aggregated[i]) {
+			e = AnyOf(s.settings, e)
+		}
+		extra.Text(", ").Add(e).Text(" AS _wire", strconv.Itoa(width))
+		width++
+		return width - 1
+	}
+	s.picks = make([]int, len(t.Columns))
+	for i, c := range t.Columns {
+		if s.picks[i] = i; !c.Direct(s.settings) {
+			s.picks[i] = add(i, c.Wire(exprs[i]))
+		}
+		if c.SortsApart() {
+			s.picks = append(s.picks, add(i, c.rankWire(exprs[i])))
+			t.ranks = append(t.ranks, Column{RankName(i), Type{Name: "decimal", Precision: 26, Scale: 6}})
+		}
+	}
+	var b sqltext.Builder
+	if !regroup {
+		return b.Add(q.Render(q.Head, in)).Add(extra.Expr()).Text(" ").Add(q.Render(sqltext.Span{From: q.Head.To, To: len(q.Tokens)}, in)).Expr(), nil
+	}
+	end := max(q.Head.To, q.From.To, q.Where.To)
+	b.Add(q.Render(sqltext.Span{To: q.Keyword + 1}, in)).Text(" ").Add(q.Render(q.Columns, in)).Add(extra.Expr()).
+		Text(" ").Add(q.Render(sqltext.Span{From: q.Head.To, To: end}, in)).Text(" GROUP BY 1")
+	for i := 2; i <= len(t.Columns); i++ {
+		b.Text(", ", strconv.Itoa(i))
+	}
+	return b.Text(" ").Add(q.Render(sqltext.Span{From: end, To: len(q.Tokens)}, in)).Expr(), nil
+}
+
+// expressions returns the expression of each column, and whether it holds an aggregate.
+func (s *selection) expressions(ctx context.Context) (exprs []sqltext.Expr, aggregated []bool, err error) {
+	q, columns := s.q, s.table.Columns
+	stars := 0
+	for _, item := range q.Node.GetColumns() {
+		if _, star := item.(*sqlparser.StarExpr); star {
+			stars++
+		}
+	}
+	var outputs []scope.Output
+	if stars > 0 {
+		analysed, err := scope.Analyze(ctx, s.call, q.Statement)
+		if err != nil {
+			return nil, nil, err
+		}
+		outputs = analysed.Top.Outputs(q.Node)
+	}
+	if stars > 1 && len(outputs) != len(columns) {
+		return nil, nil, fault.Refuse("read a query with several * as a table across shards", "name its columns")
+	}
+	for i, item := range q.Node.GetColumns() {
+		star, isStar := item.(*sqlparser.StarExpr)
+		if !isStar {
+			aggregate, window := sqltext.Aggregates(item)
+			exprs, aggregated = append(exprs, q.Render(q.Items[i], s.call.Logical())), append(aggregated, aggregate || window)
+			continue
+		}
+		for n := 0; stars == 1 && n <= len(columns)-len(q.Items) || stars > 1 && len(exprs) < len(outputs) && outputs[len(exprs)].Item == i; n++ {
+			name, table := sqltext.Quote(columns[len(exprs)].Name), star.TableName.Name
+			if len(outputs) == len(columns) {
+				if column, ok := outputs[len(exprs)].Expr.(*sqlparser.ColName); ok {
+					table = column.Qualifier.Name
+				}
+			}
+			if table.NotEmpty() {
+				name = sqltext.Quote(table.String()) + "." + name
+			}
+			exprs, aggregated = append(exprs, sqltext.Expr{SQL: name}), append(aggregated, false)
+		}
+	}
+	return exprs, aggregated, nil
+}
+
+// AnyOf returns e, which has one value in each group, in a form that
+// ONLY_FULL_GROUP_BY lets a grouped query select.
+func AnyOf(s *session.Settings, e sqltext.Expr) sqltext.Expr {
+	switch {
+	case !strings.Contains(s.SQLMode, "ONLY_FULL_GROUP_BY"):
+		return e
+	case s.MariaDB:
+		return e.Wrap("MIN(", ")")
+	}
+	return e.Wrap("ANY_VALUE(", ")")
+}
