@@ -4,6 +4,7 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -117,7 +118,10 @@ func TestTheManualIsRight(t *testing.T) {
 
 	rows := regexp.MustCompile("(?m)^\\| `(\\w+)` \\| `(\\w+)` \\|").FindAllStringSubmatch(manual, -1)
 	assert.Len(t, rows, len(known), "every option has a row")
-	assert.Len(t, known, reflect.TypeFor[options.Options]().NumField(), "every setting has an option")
+	for setting := range reflect.TypeFor[options.Options]().Fields() {
+		hasOption := slices.ContainsFunc(known, func(opt option) bool { return strings.EqualFold(opt.name, setting.Name) })
+		assert.True(t, hasOption || setting.Type.Kind() == reflect.Interface, "%s can be written as text, and has no option", setting.Name)
+	}
 	for _, row := range rows {
 		_, got, err := Parse("file:shards.yaml?" + row[1] + "=" + row[2])
 		require.NoError(t, err)
