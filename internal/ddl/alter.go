@@ -145,7 +145,7 @@ func (a *alter) Run(ctx context.Context, call *run.Call) (run.Result, error) {
 	}
 	affected, err := a.apply(ctx, j, slices.Concat(behind, ahead), mixed)
 	if err == nil && a.counter != "" {
-		err = raiseSequence(ctx, call, t, a.counter)
+		err = restartSequence(ctx, call, t)
 	}
 	return run.Result{Affected: affected}, err
 }

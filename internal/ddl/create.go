@@ -95,7 +95,7 @@ func (c *create) Run(ctx context.Context, call *run.Call) (run.Result, error) {
 	if len(missing) < len(sites) {
 		return run.Result{}, nil
 	}
-	return run.Result{}, restartSequence(ctx, call, c.subject.table, c.counter)
+	return run.Result{}, restartSequence(ctx, call, c.subject.table)
 }
 
 // createFirst creates one shard, and judges the definition as the server has

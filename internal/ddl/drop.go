@@ -171,7 +171,7 @@ func (d *drop) Run(ctx context.Context, call *run.Call) (run.Result, error) {
 	}
 	for _, name := range d.tables {
 		if name.listed && slices.ContainsFunc(name.table.Shards, func(shard layout.Shard) bool { return j.done[shard] }) {
-			objection = cmp.Or(objection, restartSequence(ctx, call, name.table, ""))
+			objection = cmp.Or(objection, restartSequence(ctx, call, name.table))
 		}
 	}
 	return run.Result{}, objection

@@ -7,5 +7,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/run"
 )
 
-func restartSequence(context.Context, *run.Call, *layout.Table, string) error { return nil }
-func raiseSequence(context.Context, *run.Call, *layout.Table, string) error   { return nil }
+// restartSequence makes a table's ids follow its shards' counters, which DDL has just reset or set.
+func restartSequence(ctx context.Context, call *run.Call, t *layout.Table) error {
+	return call.Sequences.Restart(ctx, call.Session, t)
+}

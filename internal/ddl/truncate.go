@@ -43,7 +43,7 @@ func (t *truncate) Run(ctx context.Context, call *run.Call) (run.Result, error) 
 		}
 		j.done[at.Shard] = true
 	}
-	return run.Result{}, restartSequence(ctx, call, t.subject.table, "")
+	return run.Result{}, restartSequence(ctx, call, t.subject.table)
 }
 
 func (t *truncate) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {

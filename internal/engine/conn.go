@@ -18,6 +18,7 @@ type Conn struct {
 	engine  *Engine
 	session *session.Session
 	journal *ledger.Journal
+	lastID  uint64
 	// heldLast says that the last statement ran, as written, on a connection of
 	// the first source that the session still holds.
 	heldLast bool
@@ -46,7 +47,7 @@ type Request struct {
 func (c *Conn) call(request Request) *run.Call {
 	env := c.engine.env
 	call := &run.Call{
-		Env: env, Session: c.session, Journal: c.journal,
+		Env: env, Session: c.session, Journal: c.journal, LastID: &c.lastID,
 		Args: request.Args, Discard: request.Discard, Paging: request.Paging, Cursor: request.Cursor, Cost: request.Cost,
 		Binary: request.Prepared || len(request.Args) > 0 && !env.Layout.Sources[0].Config.InterpolateParams,
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/introspect"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/write"
 )
 
 // Plan is a statement that is ready to run on any connection of its engine.
@@ -87,7 +88,7 @@ func (e *Engine) operator(s *sqltext.Statement) (run.Operator, error) {
 		}
 	case *sqlparser.Insert, *sqlparser.Update, *sqlparser.Delete:
 		if len(s.Refs) > 0 {
-			return nil, refuseKind(s, table)
+			return write.Plan(s)
 		}
 	case *sqlparser.ExplainStmt:
 		return nil, fault.Refuse("EXPLAIN a statement on the listed table "+table,

@@ -11,18 +11,20 @@ import (
 	"github.com/shardmysql/shardmysql/internal/ledger"
 	"github.com/shardmysql/shardmysql/internal/options"
 	"github.com/shardmysql/shardmysql/internal/schema"
+	"github.com/shardmysql/shardmysql/internal/sequence"
 	"github.com/shardmysql/shardmysql/internal/session"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
 // Env is what the calls of one connector share.
 type Env struct {
-	Options  options.Options
-	Layout   *layout.Layout
-	Names    sqltext.Names
-	Catalog  *schema.Catalog
-	Ledger   *ledger.Ledger
-	Sessions *session.Factory
+	Options   options.Options
+	Layout    *layout.Layout
+	Names     sqltext.Names
+	Catalog   *schema.Catalog
+	Ledger    *ledger.Ledger
+	Sessions  *session.Factory
+	Sequences sequence.Sequences
 	// Plan returns the operator for a statement on logical tables, from the
 	// cache of plans where it can.
 	Plan func(sql string) (Operator, error)
@@ -36,6 +38,8 @@ type Call struct {
 	*Env
 	Session *session.Session
 	Journal *ledger.Journal
+	// LastID is the virtual connection's LAST_INSERT_ID().
+	LastID *uint64
 	// Args holds exactly one argument for each placeholder.
 	Args []driver.Value
 	// Binary says that go-sql-driver would use the binary protocol, which gives

@@ -1,0 +1,206 @@
+package write
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/schema"
+)
+
+// errContested says that another shard may hold a unique value of the rows just
+// written. The caller rolls them back.
+var errContested = errors.New("shardmysql: a unique value may lie on another shard")
+
+const (
+	// contestedPieces is into how many parts contested rows are cut, so that few
+	// of them need to be written one by one.
+	contestedPieces = 32
+	// maxAttempts bounds how often a write gives way to others of the same value.
+	maxAttempts = 10
+)
+
+// writeContested writes rows of which some may repeat a unique value that lies
+// on another shard, with the outcome of writing them in order to one table.
+func (b *batch) writeContested(ctx context.Context, rows []*row) (total tally, err error) {
+	if len(rows) == 1 {
+		err = retryContested(ctx, func() error {
+			_, err := b.table.atomically(ctx, b.call, func() (_ run.Result, err error) {
+				total, err = b.writeRow(ctx, rows[0])
+				return run.Result{}, err
+			})
+			return err
+		})
+		return total, err
+	}
+	_, err = b.table.atomically(ctx, b.call, func() (run.Result, error) {
+		for piece := range slices.Chunk(rows, 1+len(rows)/contestedPieces) {
+			part, err := b.writeRows(ctx, piece)
+			if err != nil {
+				return run.Result{}, err
+			}
+			total.add(part)
+		}
+		return run.Result{}, nil
+	})
+	return total, err
+}
+
+// contest wraps the error of a check that met another writer.
+type contest struct{ error }
+
+// retryContested runs attempt again, after a random pause, while it ends in a contest.
+func retryContested(ctx context.Context, attempt func() error) error {
+	for n := 1; ; n++ {
+		err := attempt()
+		lost, ok := errors.AsType[contest](err)
+		if !ok {
+			return err
+		} else if n == maxAttempts {
+			return lost.error
+		}
+		select {
+		case <-time.After(rand.N(time.Millisecond << n)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// asContest marks an error that says that a row is locked. Two writers that
+// waited for each other's rows would deadlock across sources.
+func asContest(err error) error {
+	if number := backend.ErrorNumber(err); number == errLockNoWait || number == errLockTimeout {
+		return contest{serverError(errLockTimeout, "HY000", "Lock wait timeout exceeded; try restarting transaction")}
+	}
+	return err
+}
+
+// holder is a row that has a unique value of a new row.
+type holder struct {
+	shard int
+	claim claim
+	entry driver.Value
+}
+
+// holders locks and returns the rows that a new row collides with, in the order
+// in which one server would find them.
+func (b *batch) holders(ctx context.Context, r *row, loose claims) ([]holder, error) {
+	t := b.table
+	suspects := loose.suspects(ctx, b.call, t)
+	var found []holder
+	for _, u := range t.unique {
+		c, err := b.claim(u, []*row{r})
+		if err != nil {
+			return nil, err
+		}
+		// Locking a value that is absent would lock a gap.
+		home := claims{c}
+		home[0].homes = []int{-1}
+		for _, shard := range t.shardsInOrder() {
+			look := u.loose && slices.Contains(suspects, shard) ||
+				shard == r.shard && len(suspects) > 0 && len(t.unique) > 1 && len(c.tuples) > 0 && !home.probe(ctx, b.call, t, t.Shards[shard].Source, shard)
+			if !look || len(c.tuples) == 0 {
+				continue
+			}
+			rows, err := read(ctx, b.call, t.target(b.call, shard, c.lookup(t, shard, "CONCAT_WS('-', "+columnList(c.columns)+")", c.tuples, " FOR UPDATE")))
+			if err != nil {
+				return nil, err
+			}
+			if len(rows) > 0 {
+				found = append(found, holder{shard, c, rows[0][0]})
+			}
+		}
+	}
+	return found, nil
+}
+
+// writeRow writes one row as if all shards were one table.
+func (b *batch) writeRow(ctx context.Context, r *row) (total tally, err error) {
+	t, rows := b.table, []*row{r}
+	loose, err := b.claims(rows)
+	if err != nil {
+		return tally{}, err
+	}
+	holders, err := b.holders(ctx, r, loose)
+	if err != nil {
+		return tally{}, err
+	}
+	var replaced int64
+	switch {
+	case len(holders) == 0:
+	case b.replaces:
+		for _, h := range holders {
+			if h.shard == r.shard {
+				continue
+			}
+			deleted, err := b.sender(false).one(ctx, t.target(b.call, h.shard, among(h.claim.columns, h.claim.tuples).Wrap("DELETE FROM "+t.physical(h.shard)+" WHERE ", "")))
+			if err != nil {
+				return tally{}, err
+			}
+			replaced += deleted.Affected
+		}
+	case !b.onDuplicate.Empty():
+		return b.updateHolder(ctx, r, holders[0], loose)
+	case b.ignores:
+		return tally{}, nil
+	default:
+		return tally{}, t.duplicateError(holders[0].claim.index, holders[0].entry)
+	}
+	if total, err = b.send(ctx, b.share(rows), false); err != nil {
+		return tally{}, err
+	}
+	total.Affected, total.Server = total.Affected+replaced, nil
+	if err = loose.enforce(ctx, b.call, t, " NOWAIT"); backend.ErrorNumber(err) == errDuplicateKey {
+		return tally{}, contest{err} // it came after the first look, and the next will find it
+	}
+	return total, asContest(err)
+}
+
+// updateHolder runs an upsert where the row that it updates lies, and moves
+// that row if the update gives it the new row's shard key.
+func (b *batch) updateHolder(ctx context.Context, r *row, h holder, loose claims) (tally, error) {
+	t := b.table
+	var keys []*schema.Column
+	for _, key := range t.Keys {
+		keys = append(keys, t.Def.Column(key))
+	}
+	target := b.targets(h.shard, []*row{r})[0]
+	home := h.shard
+	if b.updates(keys) {
+		if i := slices.IndexFunc(keys, func(key *schema.Column) bool { return b.effectOn(key) == kept }); i >= 0 {
+			return tally{}, refuseUpdateOf(t, keys[i])
+		}
+		home = r.shard
+	}
+	if home != h.shard {
+		if err := t.checkMovable(ctx, b.call, h.shard, b.ignores); err != nil {
+			return tally{}, err
+		}
+		target = t.withoutForeignKeys(target)
+	}
+	result, err := b.sender(false).one(ctx, target)
+	if err != nil {
+		return tally{}, err
+	}
+	if home != h.shard {
+		m := t.newMove(b.call)
+		if err := m.lift(ctx, h.shard, among(h.claim.columns, h.claim.tuples), 1); err != nil {
+			return tally{}, err
+		}
+		if err := m.land(ctx); err != nil {
+			return tally{}, err
+		}
+	}
+	updated := slices.DeleteFunc(loose, func(c claim) bool { return !b.updates(c.columns) || c.index.Name == h.claim.index.Name })
+	for i := range updated {
+		updated[i].homes = []int{home}
+	}
+	result.Server = nil
+	return tally{Result: result}, asContest(updated.enforce(ctx, b.call, t, " NOWAIT"))
+}

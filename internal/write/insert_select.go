@@ -1,0 +1,95 @@
+package write
+
+import (
+	"context"
+	"slices"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// insertSelect is INSERT or REPLACE with a SELECT: the driver runs the query,
+// and writes its rows as if the statement had listed them.
+type insertSelect struct{ text *insertText }
+
+func (o *insertSelect) newBatch(ctx context.Context, call *run.Call) (*batch, error) {
+	b, err := o.text.newBatch(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	sqltext.Walk(o.text.node.OnDup, func(node sqlparser.SQLNode) bool {
+		if column, ok := node.(*sqlparser.ColName); ok {
+			if qualifier := column.Qualifier.Name.String(); b.table.Def.Column(column.Name.String()) == nil || qualifier != "" && qualifier != b.Name(b.head.To-1) {
+				err = fault.Refuse("use "+sqlparser.String(column)+", a column of the SELECT, in ON DUPLICATE KEY UPDATE across shards", "insert it into a column, and use VALUES(column)")
+			}
+		}
+		_, subquery := node.(*sqlparser.Subquery)
+		return !subquery
+	})
+	return b, err
+}
+
+// source returns the SELECT. In a transaction it must read the latest rows, as
+// MySQL's does, and not those of the transaction's snapshot.
+func (o *insertSelect) source(call *run.Call) sqltext.Expr {
+	e := o.text.Render(o.text.source, call.Logical())
+	if sel, ok := o.text.node.Rows.(*sqlparser.Select); ok && call.Session.InTransaction() && sel.Lock == sqlparser.NoLock && !o.text.Is(o.text.source.From, "(") {
+		return e.Wrap("", " LOCK IN SHARE MODE")
+	}
+	return e
+}
+
+func (o *insertSelect) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {
+	b, err := o.newBatch(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	steps, err := call.Explain(ctx, o.source(call))
+	return append(steps, run.LocalStep("insert", run.FanOut, "send each row to its shard of "+b.table.Name)), err
+}
+
+func (o *insertSelect) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+	b, err := o.newBatch(ctx, call)
+	if err != nil {
+		return run.Result{}, err
+	}
+	source := o.source(call)
+	return b.table.atomically(ctx, call, func() (run.Result, error) {
+		if b.Traits(b.source).Clock != "" {
+			if err := holdClock(ctx, call, b.table); err != nil {
+				return run.Result{}, err
+			}
+		}
+		// sql_select_limit does not apply to this SELECT, but would to the driver's.
+		if query, ok := b.node.Rows.(sqlparser.TableStatement); ok && query.GetLimit() == nil && b.table.settings.SelectLimit != run.NoLimit {
+			return run.Result{}, fault.Refuse("run INSERT ... SELECT across shards under sql_select_limit", "give the SELECT a LIMIT")
+		}
+		columns, rows, err := query(ctx, call, source)
+		if err != nil {
+			return run.Result{}, err
+		}
+		if len(columns) != len(b.columns) {
+			return run.Result{}, valueCountError(0)
+		}
+		for i, column := range columns {
+			if err := checkCarried(column, b.columns[i]); err != nil {
+				return run.Result{}, err
+			}
+		}
+		if len(rows) == 0 {
+			return run.Result{}, nil
+		}
+		b.rows, b.args = make([]row, len(rows)), slices.Grow(b.args, len(rows)*len(columns))
+		for i, values := range rows {
+			b.rows[i] = row{cells: make([]cell, len(values)), owned: true}
+			for j, value := range values {
+				b.set(&b.rows[i], j, argument(columns[j], value))
+			}
+			rows[i] = nil
+		}
+		return b.run(ctx)
+	})
+}

@@ -1,0 +1,143 @@
+package write
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/ledger"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/schema"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// move takes rows whose shard key has changed to their new shards. The server
+// first updates a row where it lies, so that the values, the errors and the
+// count are its own. The row is then deleted there and inserted as it is.
+type move struct {
+	call  *run.Call
+	table *table
+	// columns are those that an INSERT must give.
+	columns []*schema.Column
+	// lifted holds, for each new shard, the deleted rows as SQL.
+	lifted map[int][]sqltext.Expr
+	size   int64
+	delta  ledger.Delta
+}
+
+func (t *table) newMove(call *run.Call) *move {
+	m := &move{call: call, table: t, lifted: map[int][]sqltext.Expr{}, delta: ledger.Delta{}}
+	for i := range t.Def.Columns {
+		if !t.Def.Columns[i].Generated {
+			m.columns = append(m.columns, &t.Def.Columns[i])
+		}
+	}
+	return m
+}
+
+func (t *table) refuseMove(cause string) error {
+	return fault.Refuse("move a row of "+t.Name+" to the shard of its new key, since "+cause,
+		"insert the row with its new key and delete the old one, in a transaction")
+}
+
+// checkMovable refuses to move rows where a DELETE and an INSERT would do more,
+// or less, than the UPDATE that they stand for.
+func (t *table) checkMovable(ctx context.Context, call *run.Call, shard int, ignores bool) error {
+	switch {
+	case t.Def.Triggers:
+		return t.refuseMove("the table has triggers")
+	case ignores:
+		return t.refuseMove("the statement has IGNORE")
+	}
+	children, err := read(ctx, call, t.target(call, shard, sqltext.Expr{
+		SQL: "SELECT TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME = " +
+			schema.Literal(t.Shards[shard].Table) + " LIMIT 1",
+	}))
+	if err != nil || len(children) == 0 {
+		return err
+	}
+	child := call.Catalog.Names().Logical(t.Shards[shard].Source, fmt.Sprintf("%s", children[0][0]))
+	return t.refuseMove("a foreign key of " + child + " refers to the table")
+}
+
+// withoutForeignKeys lets an update give rows a parent that lies on their new
+// shard, where their INSERT checks it. All the rows must move.
+func (t *table) withoutForeignKeys(target run.Target) run.Target {
+	if len(t.Def.ForeignKeys) == 0 {
+		return target
+	}
+	if t.settings.MariaDB {
+		target.SQL = "SET STATEMENT foreign_key_checks = 0 FOR " + target.SQL
+		return target
+	}
+	verb := sqltext.Scan(target.SQL, sqltext.Names{}).Tokens[0].End
+	target.SQL = target.SQL[:verb] + " /*+ SET_VAR(foreign_key_checks = OFF) */" + target.SQL[verb:]
+	return target
+}
+
+// keyList returns the shard keys in the form that Router.Home takes.
+func (t *table) keyList() string {
+	keys := make([]*schema.Column, len(t.Keys))
+	for i, key := range t.Keys {
+		keys[i] = t.Def.Column(key)
+	}
+	return columnList(keys)
+}
+
+// lift deletes the rows of a shard that match a condition, and keeps them for
+// land. There must be count of them, all locked.
+func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, count int) error {
+	t := m.table
+	rows, err := read(ctx, m.call, t.target(m.call, shard,
+		condition.Wrap("SELECT "+readings(m.columns)+", "+t.keyList()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
+	if err != nil {
+		return err
+	}
+	for _, values := range rows {
+		home, err := t.Router.Home(values[len(m.columns):], t.settings.TimeZone)
+		if err != nil {
+			return err
+		}
+		e, err := tuple(m.columns, values)
+		if err != nil {
+			return err
+		}
+		if len(m.columns) == 1 {
+			e = e.Wrap("(", ")")
+		}
+		if m.size += int64(len(e.SQL)); m.size > m.call.Options.MemoryLimit {
+			return &fault.MemoryError{Work: "moving rows to other shards", Limit: m.call.Options.MemoryLimit}
+		}
+		m.lifted[home] = append(m.lifted[home], e)
+		m.delta[shard]--
+		m.delta[home]++
+	}
+	deleted, err := sender{call: m.call}.one(ctx, t.target(m.call, shard, condition.Wrap("DELETE FROM "+t.physical(shard)+" WHERE ", "")))
+	if err == nil && (len(rows) != count || deleted.Affected != int64(count)) {
+		return t.refuseMove("it cannot be found again after the update")
+	}
+	return err
+}
+
+// land inserts the lifted rows.
+func (m *move) land(ctx context.Context) error {
+	t := m.table
+	shards := slices.Collect(maps.Keys(m.lifted))
+	t.sortBySource(shards)
+	var targets []run.Target
+	for _, shard := range shards {
+		for rows := m.lifted[shard]; len(rows) > 0; {
+			count, size := 0, 0
+			for ; count < len(rows) && size < t.settings.MaxAllowedPacket/4; count++ {
+				size += len(rows[count].SQL)
+			}
+			targets = append(targets, t.target(m.call, shard,
+				sqltext.Join(", ", rows[:count]...).Wrap("INSERT INTO "+t.physical(shard)+" ("+columnList(m.columns)+") VALUES ", "")))
+			rows = rows[count:]
+		}
+	}
+	_, err := sender{call: m.call}.inOrder(ctx, targets)
+	return err
+}

@@ -1,0 +1,190 @@
+package write
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/session"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// Server error numbers.
+const (
+	errUnknownColumn = 1054
+	errDuplicateKey  = 1062
+	errValueCount    = 1136
+	errLockTimeout   = 1205
+	errIDsExhausted  = 1467
+	errLockNoWait    = 3572
+)
+
+// noLimit keeps sql_select_limit from cutting the driver's own queries short.
+const noLimit = " LIMIT 18446744073709551615"
+
+// sender sends the writes of one statement.
+type sender struct {
+	call *run.Call
+	// freeze makes NOW() the same in all of them.
+	freeze bool
+	// setsID says that they call LAST_INSERT_ID(expr).
+	setsID bool
+}
+
+func (s sender) lease(ctx context.Context, targets []run.Target) (*session.Lease, error) {
+	sources := make([]int, len(targets))
+	for i := range targets {
+		sources[i] = targets[i].Source
+	}
+	slices.Sort(sources)
+	return s.call.Session.Lease(ctx, session.Request{Sources: slices.Compact(sources), Write: true, FreezeClock: s.freeze})
+}
+
+// one sends a single target.
+func (s sender) one(ctx context.Context, target run.Target) (run.Result, error) {
+	results, err := s.inOrder(ctx, []run.Target{target})
+	if err != nil {
+		return run.Result{}, err
+	}
+	return results[0], nil
+}
+
+// inOrder sends the targets one after another, and stops at the first error.
+func (s sender) inOrder(ctx context.Context, targets []run.Target) ([]run.Result, error) {
+	if len(targets) == 0 {
+		return nil, nil
+	}
+	lease, err := s.lease(ctx, targets)
+	if err != nil {
+		return nil, err
+	}
+	defer lease.Release()
+	exec := s.call.ExecOn
+	if s.setsID {
+		exec = s.call.ExecTrackingID
+	}
+	results := make([]run.Result, len(targets))
+	for i, target := range targets {
+		s.call.Cost.Rounds.Add(1)
+		if results[i], err = exec(ctx, lease.Conn(target.Source), target); err != nil {
+			return nil, err
+		}
+	}
+	return results, nil
+}
+
+// errStalled says that together gave up. The caller rolls back, and sends in order.
+var errStalled = errors.New("shardmysql: a source is slow to answer")
+
+// together sends to all sources at once. That can deadlock across them where
+// no server sees it, so it gives up if a source still works after patience
+// while a later one may hold locks.
+func (s sender) together(ctx context.Context, targets []run.Target, patience time.Duration) ([]run.Result, error) {
+	lease, err := s.lease(ctx, targets)
+	if err != nil {
+		return nil, err
+	}
+	defer lease.Release()
+	s.call.Cost.Rounds.Add(1)
+	bounded, cancel := context.WithTimeoutCause(ctx, patience, errStalled)
+	defer cancel()
+	results, errs := make([]run.Result, len(targets)), make([]error, len(targets))
+	var group sync.WaitGroup
+	for from, to := 0, 0; from < len(targets); from = to {
+		for to < len(targets) && targets[to].Source == targets[from].Source {
+			to++
+		}
+		conn, first, end := lease.Conn(targets[from].Source), from, to
+		group.Go(func() {
+			for i := first; i < end; i++ {
+				if results[i], errs[i] = s.call.ExecOn(bounded, conn, targets[i]); errs[i] != nil {
+					return
+				}
+			}
+		})
+	}
+	group.Wait()
+	if err = cmp.Or(errs...); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return nil, errStalled
+	}
+	return results, err
+}
+
+// read runs a query of the driver's own in the session's transaction, and
+// returns its rows. It waits for no other source while it holds locks.
+func read(ctx context.Context, call *run.Call, target run.Target) ([][]driver.Value, error) {
+	rows, err := call.Query(ctx, target, false)
+	if err != nil {
+		return nil, err
+	}
+	return collect(call, rows)
+}
+
+// collect keeps all of rows, within memoryLimit.
+func collect(call *run.Call, rows run.Rows) (kept [][]driver.Value, err error) {
+	var size int64
+	err = run.Each(rows, func(row []driver.Value) error {
+		if size += run.Size(row); size > call.Options.MemoryLimit {
+			return &fault.MemoryError{Work: "holding the rows of a write", Limit: call.Options.MemoryLimit}
+		}
+		kept = append(kept, run.Keep(row))
+		return nil
+	})
+	return kept, err
+}
+
+// query runs a SELECT on logical tables, in the protocol that keeps floats exact.
+func query(ctx context.Context, call *run.Call, e sqltext.Expr) ([]backend.Column, [][]driver.Value, error) {
+	part := call.Part(e.Args)
+	part.Binary = true
+	technique := call.Cost.Technique
+	defer func() { call.Cost.Technique = technique }()
+	result, err := part.Run(ctx, e)
+	if err != nil {
+		return nil, nil, err
+	}
+	columns := result.Rows.Columns()
+	rows, err := collect(call, result.Rows)
+	return columns, rows, err
+}
+
+// holdClock makes NOW() stand still until the enclosing Atomically ends, in
+// the reads of the statement too.
+func holdClock(ctx context.Context, call *run.Call, t *table) error {
+	sources := []int{0}
+	for _, shard := range t.Shards {
+		sources = append(sources, shard.Source)
+	}
+	lease, err := call.Session.Lease(ctx, session.Request{Sources: sources, FreezeClock: true})
+	if err == nil {
+		lease.Release()
+	}
+	return err
+}
+
+// sameOnCopies fails if a write did not change as many rows on each copy.
+func sameOnCopies(call *run.Call, t *table, affected []int64) error {
+	for shard := range affected {
+		if affected[shard] != affected[0] {
+			return fault.Refuse(fmt.Sprintf("write to the broadcast table %s, since it affects %d rows on source %s and %d on source %s",
+				t.Name, affected[0], call.Layout.Sources[0].Name, affected[shard], call.Layout.Sources[shard].Name),
+				"run it again if another write was under way; otherwise make the copies equal, with the mysql driver")
+		}
+	}
+	return nil
+}
+
+func technique(targets []run.Target) run.Technique {
+	if len(targets) == 1 {
+		return run.Direct
+	}
+	return run.FanOut
+}
