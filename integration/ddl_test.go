@@ -221,6 +221,8 @@ func TestDDLThatWouldBreakPlacementIsRefused(t *testing.T) {
 	} {
 		assert.Contains(t, pair.Refuses(t, statement).Construct, cause, statement)
 	}
+	pair.Refuses(t, "DROP DATABASE "+f.Sources[0])
+	pair.Refuses(t, "ALTER DATABASE CHARACTER SET latin1")
 	assert.Equal(t, before, physicalTables(t, f))
 
 	for _, statement := range []string{
@@ -260,8 +262,9 @@ func TestDDLThatFailsPartwayCanBeRunAgain(t *testing.T) {
 		}
 	}
 	// The first would succeed twice on one shard, and the second would fail.
-	for _, statement := range []string{"ALTER TABLE orders MODIFY n SMALLINT, ADD INDEX (n)", "ALTER TABLE orders MODIFY n TINYINT, ADD m INT"} {
-		onSource(t, b, "INSERT INTO orders_2 (id, n) VALUES (2, "+map[bool]string{true: "70000", false: "300"}[strings.Contains(statement, "SMALL")]+")")
+	for i, statement := range []string{"ALTER TABLE orders MODIFY n SMALLINT, ADD INDEX (n)", "ALTER TABLE orders MODIFY n TINYINT, ADD m INT"} {
+		tooLarge := []string{"70000", "300"}[i]
+		onSource(t, b, "INSERT INTO orders_2 (id, n) VALUES (2, "+tooLarge+")")
 		stopsAtSecondShard(statement)
 		sameText(t, f, pair, "SHOW COLUMNS FROM orders") // a migration tool sees that it is still to do
 		require.Error(t, testkit.Exec(t.Context(), pair.DB, statement).Err)
@@ -272,8 +275,8 @@ func TestDDLThatFailsPartwayCanBeRunAgain(t *testing.T) {
 	}
 
 	onSource(t, b, "INSERT INTO orders_2 (id) VALUES (2)")
-	stopsAtSecondShard("ALTER TABLE orders ADD undone INT, ADD CHECK (id <> 2)")
-	onSource(t, pair.DB, "ALTER TABLE orders DROP undone, DROP CONSTRAINT "+map[bool]string{true: "CONSTRAINT_1", false: "orders_chk_1"}[f.Server.MariaDB])
+	stopsAtSecondShard("ALTER TABLE orders ADD undone INT, ADD CONSTRAINT not_two CHECK (id <> 2)")
+	onSource(t, pair.DB, "ALTER TABLE orders DROP undone, DROP CONSTRAINT not_two")
 	allLikeOracle()
 
 	onSource(t, b, "DROP TABLE orders_2")

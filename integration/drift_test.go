@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"database/sql"
 	"fmt"
 	"testing"
 	"time"
@@ -47,6 +48,20 @@ func TestDriftNamesTheShardAndTheDifference(t *testing.T) {
 
 	onSource(t, b, "ALTER TABLE orders_1 ADD INDEX (name)")
 	f.Open(t, testkit.Access{}).Query(t, page)
+}
+
+func TestSourcesInDifferentTimeZonesAreNotMerged(t *testing.T) {
+	f := driftFixture(t)
+	db, err := sql.Open("shardmysql", fmt.Sprintf("source=%s source=%s orders=mod(id)",
+		f.SourceDSN(0, testkit.Access{Params: "time_zone=%27%2B00%3A00%27"}), f.SourceDSN(1, testkit.Access{Params: "time_zone=%27%2B08%3A00%27"})))
+	require.NoError(t, err)
+	defer db.Close()
+	onSource(t, f.Source(t, 0), "CREATE TABLE orders LIKE orders_0")
+	onSource(t, f.Source(t, 1), "CREATE TABLE orders LIKE orders_1")
+	err = testkit.Query(t.Context(), db, "SELECT * FROM orders ORDER BY id LIMIT 2").Err
+	var differs *fault.SettingsError
+	require.ErrorAs(t, err, &differs)
+	assert.ErrorContains(t, err, "+08:00")
 }
 
 func TestAnotherProcessesDDLIsFollowed(t *testing.T) {

@@ -117,10 +117,7 @@ func (a *alter) keepKey(verb, name string) error {
 }
 
 func (a *alter) Run(ctx context.Context, call *run.Call) (run.Result, error) {
-	j, end, err := begin(call, a.subject)
-	if err != nil {
-		return run.Result{}, err
-	}
+	j, end := begin(call, a.subject)
 	defer end()
 	if !a.subject.listed {
 		affected, err := j.exec(ctx, 0, a.template.render(site{names: j.names}))

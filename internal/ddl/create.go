@@ -63,10 +63,7 @@ func (c *create) fromQuery(at int) (run.Operator, error) {
 }
 
 func (c *create) Run(ctx context.Context, call *run.Call) (run.Result, error) {
-	j, end, err := begin(call, c.subject)
-	if err != nil {
-		return run.Result{}, err
-	}
+	j, end := begin(call, c.subject)
 	defer end()
 	if !c.subject.listed {
 		_, err := j.exec(ctx, 0, c.template.render(site{names: j.names}))

@@ -145,10 +145,7 @@ func (j *job) referenced(ctx context.Context, shards []layout.Shard) (found bool
 }
 
 func (d *drop) Run(ctx context.Context, call *run.Call) (run.Result, error) {
-	j, end, err := begin(call, d.tables...)
-	if err != nil {
-		return run.Result{}, err
-	}
+	j, end := begin(call, d.tables...)
 	defer end()
 	groups, objection, err := d.removals(ctx, j)
 	if err != nil {

@@ -26,11 +26,9 @@ type job struct {
 	done   map[layout.Shard]bool
 }
 
-// begin starts a job that may change tables. The caller defers end.
-func begin(call *run.Call, tables ...tableName) (j *job, end func(), err error) {
-	if call.Session.InTransaction() {
-		return nil, nil, fault.Refuse("run DDL on a listed table in a transaction, since it would commit on some sources alone", "commit first")
-	}
+// begin starts a job that may change tables. The caller defers end. No
+// transaction is open: the engine has committed it, or refused the statement.
+func begin(call *run.Call, tables ...tableName) (j *job, end func()) {
 	call.Cost.Technique = run.FanOut
 	j = newJob(call)
 	for _, name := range tables {
@@ -45,7 +43,7 @@ func begin(call *run.Call, tables ...tableName) (j *job, end func(), err error) 
 		for _, name := range tables {
 			call.Catalog.Forget(name.table.Name)
 		}
-	}, nil
+	}
 }
 
 func newJob(call *run.Call) *job {

@@ -37,10 +37,7 @@ func (m *maintenance) sql(name tableName, shard layout.Shard) string {
 }
 
 func (m *maintenance) Run(ctx context.Context, call *run.Call) (run.Result, error) {
-	j, end, err := begin(call, m.tables...)
-	if err != nil {
-		return run.Result{}, err
-	}
+	j, end := begin(call, m.tables...)
 	defer end()
 	report := &run.Buffer{}
 	for _, name := range m.tables {

@@ -16,12 +16,19 @@ import (
 )
 
 // Plan returns the operator for a DDL statement that mentions a listed table's
-// name, or nil if s is of another kind. It returns asWritten, which must send s
-// to the first source, when the name turns out to be a column's or an index's.
-func Plan(env *run.Env, s *sqltext.Statement, asWritten run.Operator) (run.Operator, error) {
+// name, or nil for any other statement. When the name turns out to be a column's
+// or an index's it calls send, whose operator must send s to the first source.
+func Plan(env *run.Env, s *sqltext.Statement, send func(*sqltext.Statement) run.Operator) (run.Operator, error) {
 	if !s.Is(0, "CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "ANALYZE", "OPTIMIZE", "CHECK", "REPAIR") {
 		return nil, nil
 	}
+	if s.Is(0, "ALTER", "DROP") && s.Is(1, "DATABASE", "SCHEMA") {
+		return nil, checkDatabase(env, s)
+	}
+	if s.Mentioned() == "" {
+		return nil, nil
+	}
+	asWritten := send(s)
 	p := &planner{Statement: s, env: env, asWritten: asWritten}
 	kind := s.Find(s.All(), "TABLE", "TABLES", "INDEX", "VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT")
 	isTable := s.Is(kind, "TABLE", "TABLES")
@@ -54,6 +61,19 @@ func Plan(env *run.Env, s *sqltext.Statement, asWritten run.Operator) (run.Opera
 		return operator, err
 	}
 	return operator, p.checkComments()
+}
+
+// checkDatabase refuses to alter or drop the first source alone.
+func checkDatabase(env *run.Env, s *sqltext.Statement) error {
+	name := 2
+	if s.Is(name, "IF") {
+		name += 2
+	}
+	current := strings.EqualFold(s.Name(name), env.Names.Database) || s.Is(name, "DEFAULT", "CHARACTER", "CHARSET", "COLLATE", "ENCRYPTION", "READ", "COMMENT")
+	if current && len(env.Layout.Sources) > 1 {
+		return fault.Refuse(strings.ToUpper(s.Name(0))+" the database "+env.Names.Database+", which stands for every source", "run it on each source, with the mysql driver")
+	}
+	return nil
 }
 
 // planner reads one statement.

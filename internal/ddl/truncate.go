@@ -19,10 +19,7 @@ func (p *planner) truncate(at int) (run.Operator, error) {
 }
 
 func (t *truncate) Run(ctx context.Context, call *run.Call) (run.Result, error) {
-	j, end, err := begin(call, t.subject)
-	if err != nil {
-		return run.Result{}, err
-	}
+	j, end := begin(call, t.subject)
 	defer end()
 	sites, err := j.surveyWhole(ctx, t.subject.table)
 	if err != nil {

@@ -67,12 +67,12 @@ func (e *Engine) operator(s *sqltext.Statement) (run.Operator, error) {
 	if operator, err := e.planControl(s); operator != nil || err != nil {
 		return operator, err
 	}
+	if operator, err := ddl.Plan(e.env, s, e.planUnlisted); operator != nil || err != nil {
+		return operator, err
+	}
 	table := s.Mentioned()
 	if table == "" {
 		return e.planUnlisted(s), nil
-	}
-	if operator, err := ddl.Plan(e.env, s, e.planUnlisted(s)); operator != nil || err != nil {
-		return operator, err
 	}
 	var syntax *sqltext.SyntaxError
 	if err := s.Parse(); errors.As(err, &syntax) {

@@ -6,6 +6,7 @@ package introspect
 import (
 	"strings"
 
+	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
@@ -17,6 +18,8 @@ func Plan(env *run.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement)
 	switch {
 	case len(env.Layout.Tables()) == 0:
 		return nil, nil
+	case s.Is(0, "SHOW") && len(s.Executable) > 0 && s.Find(s.All(), "TABLES", "TABLE") < len(s.Tokens):
+		return nil, fault.Refuse("run a /*! comment in a SHOW of tables", "write its content as plain SQL")
 	case s.Is(0, "SHOW"):
 		return planShow(env, s, asWritten), nil
 	case s.Is(0, "DESC", "DESCRIBE", "EXPLAIN") && describesTable(s):

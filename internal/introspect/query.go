@@ -2,6 +2,7 @@ package introspect
 
 import (
 	"context"
+	"database/sql/driver"
 	"slices"
 	"strings"
 
@@ -33,8 +34,8 @@ func planQuery(env *run.Env, s *sqltext.Statement) (run.Operator, error) {
 	if !s.Is(0, "SELECT", "(") && (!s.Is(0, "WITH") || !s.Is(s.Find(s.All(), "SELECT", "UPDATE", "DELETE"), "SELECT")) {
 		return nil, fault.Refuse("read "+view+" in a "+strings.ToUpper(s.Name(0))+" statement, which would see shards and not tables", wayOut)
 	}
-	if traits := s.Traits(s.All()); traits.Assignment != "" || strings.HasSuffix(traits.Connection, "_LOCK()") {
-		return nil, fault.Refuse("assign a variable or take a lock in a query of "+view, wayOut)
+	if traits := s.Traits(s.All()); traits.Assignment != "" || s.Find(s.All(), "INTO") < len(s.Tokens) || strings.HasSuffix(traits.Connection, "_LOCK()") {
+		return nil, fault.Refuse("use INTO, := or a lock function in a query of "+view, wayOut)
 	}
 	if table := s.Mentioned(); table != "" {
 		if parsed := sqltext.Scan(s.SQL, env.Names); parsed.Parse() != nil || len(parsed.Refs) > 0 {
@@ -94,7 +95,8 @@ func (q *query) Run(ctx context.Context, call *run.Call) (run.Result, error) {
 		return run.Result{}, err
 	}
 	header := slices.Clone(written.Columns())
-	if err := written.Close(); err != nil {
+	// An error among its rows comes from physical tables, and says nothing of the answer.
+	if err := run.Each(written, func([]driver.Value) error { return nil }); err != nil && backend.ErrorNumber(err) == 0 {
 		return run.Result{}, err
 	}
 	rows, err := call.Query(ctx, run.Target{Statement: call.Statement(statement)}, false)

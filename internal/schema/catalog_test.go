@@ -213,7 +213,9 @@ func TestUnlistedTables(t *testing.T) {
 	r.behindItsBack(t, 0, "CREATE VIEW seen AS SELECT id FROM plain")
 	s := r.sessions.New()
 	defer s.Close()
-	ask := func(name string) (*schema.Table, error) { return r.catalog.Table(t.Context(), s, r.layout.Unlisted(name)) }
+	ask := func(name string) (*schema.Table, error) {
+		return r.catalog.Table(t.Context(), s, r.layout.Unlisted(name))
+	}
 
 	def, err := ask("plain")
 	require.NoError(t, err)
