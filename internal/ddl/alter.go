@@ -19,6 +19,8 @@ type alter struct {
 	// converts says that it has CONVERT TO CHARACTER SET; recollates, that it
 	// sets the table's default character set or collation.
 	converts, recollates bool
+	// setsCounter says that it has the option AUTO_INCREMENT = n.
+	setsCounter bool
 }
 
 func (p *planner) alterTable(at int) (run.Operator, error) {
@@ -93,7 +95,7 @@ func (a *alter) clause(span sqltext.Span) error {
 		a.converts = true
 	default:
 		a.recollates = a.recollates || a.has(span, "CHARACTER", "CHARSET", "COLLATE")
-		a.options(span)
+		a.setsCounter = a.setsCounter || a.has(span, "AUTO_INCREMENT")
 	}
 	return nil
 }
@@ -141,7 +143,7 @@ func (a *alter) Run(ctx context.Context, call *run.Call) (run.Result, error) {
 		defer j.held.Release()
 	}
 	affected, err := a.apply(ctx, j, slices.Concat(behind, ahead), mixed)
-	if err == nil && a.counter != "" {
+	if err == nil && a.setsCounter {
 		err = restartSequence(ctx, call, t)
 	}
 	return run.Result{Affected: affected}, err

@@ -45,7 +45,6 @@ func (p *planner) createTable(at int) (run.Operator, error) {
 			}
 		}
 	}
-	c.options(body)
 	if !c.touchesListed {
 		return p.asWritten, nil
 	}

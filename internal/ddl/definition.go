@@ -17,8 +17,6 @@ type definition struct {
 	primary []string
 	// added and changed are the columns that an ALTER defines.
 	added, changed []column
-	// counter is the value of an AUTO_INCREMENT = n option, as written.
-	counter string
 }
 
 // column is a column's name and the tokens that define it.
@@ -97,14 +95,6 @@ func (d *definition) wholeColumns(open int) []string {
 		}
 	}
 	return columns
-}
-
-// options reads the table options in span.
-func (d *definition) options(span sqltext.Span) {
-	at := d.Find(span, "AUTO_INCREMENT")
-	if value := d.skip(at+1, "="); value < span.To && d.Tokens[value].Kind == sqltext.Number {
-		d.counter = d.Text(sqltext.Span{From: value, To: value + 1})
-	}
 }
 
 // has reports whether one of words stands in span, outside parentheses.

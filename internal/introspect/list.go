@@ -42,13 +42,13 @@ func (l *list) query(ctx context.Context, call *run.Call) (sqltext.Expr, error) 
 	s := l.text
 	operand := s.Render(sqltext.Span{From: l.filter + 1, To: len(s.Tokens)}, call.Logical())
 
-	first, columns := "`Name`", statusColumns
+	columns := statusColumns
 	if s.Is(1, "TABLE") {
 		if settings.MariaDB {
 			columns += ", MAX_INDEX_LENGTH AS `Max_index_length`, TEMPORARY AS `Temporary`"
 		}
 	} else {
-		first = "Tables_in_" + call.Names.Database
+		first := "Tables_in_" + call.Names.Database
 		if s.Is(l.filter, "LIKE") && len(operand.SQL) >= 2 {
 			first += " (" + operand.SQL[1:len(operand.SQL)-1] + ")"
 		}
