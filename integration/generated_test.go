@@ -1,0 +1,74 @@
+package integration
+
+import (
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/shardmysql/shardmysql/internal/querygen"
+	"github.com/shardmysql/shardmysql/internal/testkit"
+)
+
+func numberFromEnv(t *testing.T, name string, otherwise int) int {
+	t.Helper()
+	text := os.Getenv(name)
+	if text == "" {
+		return otherwise
+	}
+	n, err := strconv.Atoi(text)
+	require.NoError(t, err, name)
+	return n
+}
+
+// TestGeneratedQueries compares random queries with the oracle, on each layout
+// in turn. SHARDMYSQL_TEST_QUERIES sets how many, SHARDMYSQL_TEST_SEED which,
+// and SHARDMYSQL_TEST_SHAPE keeps to one shape. With -v it lists the refusals.
+func TestGeneratedQueries(t *testing.T) {
+	count, seed := numberFromEnv(t, "SHARDMYSQL_TEST_QUERIES", 400), numberFromEnv(t, "SHARDMYSQL_TEST_SEED", 1)
+	only := os.Getenv("SHARDMYSQL_TEST_SHAPE")
+	var pairs []*testkit.Pair
+	for _, params := range []string{"", "parseTime=true"} {
+		for _, layout := range testkit.Layouts {
+			pairs = append(pairs, layout.Shared(t).Open(t, testkit.Access{Params: params}))
+		}
+	}
+	var ran, wrong, refused, invalid int
+	refusals := map[string]int{}
+	for number := 0; ran < count && wrong < 40; number++ {
+		q := querygen.Generate(uint64(seed), number)
+		if only != "" && q.Shape != only {
+			require.True(t, ran > 0 || number < 10_000, "no query has the shape %q", only)
+			continue
+		}
+		ran++
+		pair := pairs[number%len(pairs)]
+		got := testkit.Query(t.Context(), pair.DB, q.SQL, q.Args...)
+		if refusal := testkit.Refusal(got.Err); refusal != nil {
+			refused++
+			refusals[q.Shape+": "+digits.ReplaceAllString(refusal.Construct, "")]++
+			continue
+		}
+		want := testkit.Query(t.Context(), pair.Oracle, q.SQL, q.Args...)
+		if want.Err != nil {
+			invalid++
+		}
+		if diff := testkit.Diff(got, want); diff != "" {
+			wrong++
+			t.Errorf("seed %d, query %d (%s) on %s:\n%s\n%#v\n%s",
+				seed, number, q.Shape, testkit.Layouts[number%len(testkit.Layouts)].Name, q.SQL, q.Args, diff)
+		}
+	}
+	for _, construct := range slices.Sorted(maps.Keys(refusals)) {
+		t.Logf("%5d %s", refusals[construct], construct)
+	}
+	t.Logf("seed %d: %d queries, %d wrong, %d refused (%.1f%%), %d errors of the oracle",
+		seed, ran, wrong, refused, 100*float64(refused)/float64(ran), invalid)
+	require.LessOrEqual(t, invalid, ran/20+1, "too many queries are not valid SQL")
+}
+
+var digits = regexp.MustCompile(`[0-9]+`)
