@@ -17,7 +17,7 @@ func TestDDLRestartsIDsAndBookmarks(t *testing.T) {
 		"ALTER TABLE orders MODIFY n VARCHAR(9)", "DROP TABLE orders", create + " AUTO_INCREMENT 50",
 	} {
 		if pair.Exec(t, statement); statement == "DROP TABLE orders" {
-			pair.Fails(t, 1146, "SELECT * FROM orders")
+			_ = pair.Fails(t, 1146, "SELECT * FROM orders")
 			continue
 		}
 		pair.Query(t, "SELECT * FROM orders ORDER BY n, id LIMIT 2 OFFSET 2")
@@ -36,11 +36,11 @@ func TestDDLForeignKeysHoldOnEveryShard(t *testing.T) {
 		"DELETE FROM orders WHERE id > 1",
 	)
 	for id := 4; id <= 6; id++ {
-		pair.Fails(t, 1452, "INSERT INTO orders VALUES (?, 2)", id)
-		pair.Fails(t, 1452, "INSERT INTO items VALUES (?)", id)
+		_ = pair.Fails(t, 1452, "INSERT INTO orders VALUES (?, 2)", id)
+		_ = pair.Fails(t, 1452, "INSERT INTO items VALUES (?)", id)
 	}
-	pair.Fails(t, 1451, "DELETE FROM users")
-	pair.Fails(t, 1701, "TRUNCATE orders")
+	_ = pair.Fails(t, 1451, "DELETE FROM users")
+	_ = pair.Fails(t, 1701, "TRUNCATE orders")
 	f.CheckTables(t, "users", "orders", "items")
 }
 
@@ -48,7 +48,7 @@ func TestDDLIsRefusedAfterAWriteInATransaction(t *testing.T) {
 	f, pair := schemaFixture(t, "CREATE TABLE orders (id INT PRIMARY KEY)")
 	tx := pair.Begin(t)
 	tx.Exec(t, "INSERT INTO orders VALUES (1), (3)")
-	tx.Refuses(t, "ALTER TABLE orders ADD n INT")
+	_ = tx.Refuses(t, "ALTER TABLE orders ADD n INT")
 	tx.Rollback(t)
 	f.CheckTables(t, "orders")
 }
@@ -61,10 +61,10 @@ func TestAdoptedUniqueIndexHoldsForTheDriversWrites(t *testing.T) {
 			CREATE TABLE far (id INT PRIMARY KEY, word VARCHAR(9), UNIQUE (word(2))); INSERT INTO far VALUES (1, 'abc'), (2, 'xyz')`,
 	})
 	pair := f.Open(t, testkit.Access{})
-	pair.Fails(t, 1062, "INSERT INTO orders VALUES (3, 1)")
-	pair.Fails(t, 1062, "UPDATE orders SET n = 1 WHERE id = 2")
-	pair.Refuses(t, "INSERT INTO far VALUES (4, 'abd')")
-	pair.Refuses(t, "UPDATE far SET word = 'abd' WHERE id = 2")
+	_ = pair.Fails(t, 1062, "INSERT INTO orders VALUES (3, 1)")
+	_ = pair.Fails(t, 1062, "UPDATE orders SET n = 1 WHERE id = 2")
+	_ = pair.Refuses(t, "INSERT INTO far VALUES (4, 'abd')")
+	_ = pair.Refuses(t, "UPDATE far SET word = 'abd' WHERE id = 2")
 
 	// Such an index does not stand in the way of other DDL.
 	pair.Exec(t, "ALTER TABLE orders ADD m INT")

@@ -221,8 +221,8 @@ func TestDDLThatWouldBreakPlacementIsRefused(t *testing.T) {
 	} {
 		assert.Contains(t, pair.Refuses(t, statement).Construct, cause, statement)
 	}
-	pair.Refuses(t, "DROP DATABASE "+f.Sources[0])
-	pair.Refuses(t, "ALTER DATABASE CHARACTER SET latin1")
+	_ = pair.Refuses(t, "DROP DATABASE "+f.Sources[0])
+	_ = pair.Refuses(t, "ALTER DATABASE CHARACTER SET latin1")
 	assert.Equal(t, before, physicalTables(t, f))
 
 	for _, statement := range []string{
