@@ -1,0 +1,138 @@
+package integration
+
+import (
+	"database/sql"
+	"errors"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shardmysql/shardmysql"
+	"github.com/shardmysql/shardmysql/internal/testkit"
+)
+
+// accountsSpec has one account on each of two sources.
+var accountsSpec = testkit.Spec{
+	Sources:  2,
+	Setup:    "CREATE TABLE accounts (id INT PRIMARY KEY, balance INT NOT NULL); INSERT INTO accounts VALUES (0, 0), (1, 0)",
+	Topology: "tables: {accounts: {key: id, rule: mod}}",
+	Place:    map[string]string{"accounts": testkit.Mod("id", 2)},
+}
+
+func openAccounts(t *testing.T, options string) (*testkit.Fixture, *sql.DB) {
+	f := testkit.New(t, accountsSpec)
+	return f, f.Open(t, testkit.Access{Options: options}).DB
+}
+
+func committedBalances(t *testing.T, f *testkit.Fixture) (balances [2]int) {
+	for source := range balances {
+		require.NoError(t, f.Source(t, source).QueryRow("SELECT SUM(balance) FROM accounts").Scan(&balances[source]))
+	}
+	return balances
+}
+
+// An implicit commit would keep the first source's half of a transfer.
+func TestImplicitCommitCannotTearATransaction(t *testing.T) {
+	f, db := openAccounts(t, "")
+	_, err := f.Source(t, 0).Exec("CREATE PROCEDURE finish() COMMIT")
+	require.NoError(t, err)
+
+	for _, statement := range []string{
+		"CREATE TABLE notes (id INT)", "/* why */ drop table if exists notes", "/*!40000 DROP TABLE IF EXISTS notes */",
+		"ALTER TABLE accounts ADD note INT", "TRUNCATE accounts", "ANALYZE TABLE notes", "LOCK TABLES notes READ",
+		"CALL finish()", "SET autocommit = 0", "XA START 'x'",
+	} {
+		tx, err := db.Begin()
+		require.NoError(t, err)
+		_, debit := tx.Exec("UPDATE accounts SET balance = balance - 5 WHERE id = 0")
+		_, credit := tx.Exec("UPDATE accounts SET balance = balance + 5 WHERE id = 1")
+		_, err = tx.Exec(statement)
+		require.NoError(t, errors.Join(debit, credit, tx.Rollback()))
+		require.Equal(t, [2]int{0, 0}, committedBalances(t, f), statement)
+		require.ErrorAs(t, err, new(*shardmysql.RefusedError), statement)
+	}
+}
+
+func TestTransferAcrossSources(t *testing.T) {
+	for options, want := range map[string][2]int{"commit=xa": {-5, 5}, "commit=single": {-5, 0}} {
+		f, db := openAccounts(t, options)
+		tx, err := db.Begin()
+		require.NoError(t, err)
+		_, err = tx.Exec("UPDATE accounts SET balance = balance - 5 WHERE id = 0")
+		require.NoError(t, err)
+		_, err = tx.Exec("UPDATE accounts SET balance = balance + 5 WHERE id = 1")
+		require.Equal(t, want[1] == 0, testkit.Refusal(err) != nil, "%v", err)
+		require.Equal(t, [2]int{0, 0}, committedBalances(t, f))
+		require.NoError(t, tx.Commit())
+		require.Equal(t, want, committedBalances(t, f))
+	}
+}
+
+func TestSessionStateStaysWithItsConnection(t *testing.T) {
+	_, db := openAccounts(t, "")
+	const query = "SELECT CONCAT(IFNULL(@a, '-'), ' ', FROM_UNIXTIME(0) = '1970-01-01 05:45:00') FROM accounts WHERE id = 1"
+	var got string
+
+	db.SetMaxOpenConns(1)
+	_, err := db.Exec("SET @a = ?, time_zone = '+05:45'", "mine")
+	require.NoError(t, err)
+	require.NoError(t, db.QueryRow(query).Scan(&got))
+	require.Equal(t, "mine 1", got)
+
+	db.SetMaxOpenConns(2)
+	owner, err := db.Conn(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, db.QueryRow(query).Scan(&got))
+	require.Equal(t, "- 0", got)
+
+	var free int
+	_, err = owner.ExecContext(t.Context(), "DO GET_LOCK(DATABASE(), 0)")
+	require.NoError(t, err)
+	require.NoError(t, db.QueryRow("SELECT IS_FREE_LOCK(DATABASE())").Scan(&free))
+	require.Zero(t, free)
+	require.NoError(t, owner.Close())
+	require.NoError(t, db.QueryRow("SELECT IS_FREE_LOCK(DATABASE())").Scan(&free))
+	require.Equal(t, 1, free, "an idle connection holds no lock")
+}
+
+// The budget is that of max_connections=50.
+func TestNestedQueriesAndTransactionsShareASmallBudget(t *testing.T) {
+	f, db := openAccounts(t, "maxConns=25&fanoutConns=5")
+	queries := []string{"SELECT id FROM accounts", "SELECT id FROM accounts WHERE id = 1", "SELECT id FROM accounts ORDER BY id LIMIT 1, 1"}
+	nested := func(outer, inner string) error {
+		rows, err := db.Query(outer)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for rows.Next() {
+			err = errors.Join(err, db.QueryRow(inner).Scan(new(int)))
+		}
+		return errors.Join(err, rows.Err())
+	}
+	transfer := func(inner string) error {
+		tx, err := db.Begin()
+		if err != nil {
+			return err
+		}
+		_, debit := tx.Exec("UPDATE accounts SET balance = balance - 1 WHERE id = 0")
+		outside := db.QueryRow(inner).Scan(new(int))
+		_, credit := tx.Exec("UPDATE accounts SET balance = balance + 1 WHERE id = 1")
+		return errors.Join(debit, outside, credit, tx.Commit())
+	}
+
+	var group sync.WaitGroup
+	for caller := range 500 {
+		group.Go(func() {
+			if caller%5 == 0 {
+				assert.NoError(t, transfer(queries[caller%3]))
+			} else {
+				assert.NoError(t, nested(queries[caller%3], queries[caller/3%3]))
+			}
+		})
+	}
+	group.Wait()
+	require.Equal(t, [2]int{-100, 100}, committedBalances(t, f))
+}
