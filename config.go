@@ -49,6 +49,8 @@ type Config struct {
 	// MarkStore, if not nil, shares marks with other processes. Package
 	// redismarks has one for Redis.
 	MarkStore MarkStore
+	// Tracer, if not nil, is told of every statement.
+	Tracer Tracer
 }
 
 // MarkStore holds marks for several processes. It must be safe for concurrent

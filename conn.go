@@ -31,9 +31,12 @@ func (c *conn) Prepare(query string) (driver.Stmt, error) {
 	return c.PrepareContext(context.Background(), query)
 }
 
-func (c *conn) PrepareContext(_ context.Context, query string) (driver.Stmt, error) {
+func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	plan, err := c.connector.engine.Plan(query)
 	if err != nil {
+		var refused execution // it will never run, so it is reported now
+		refused.begin(ctx, c.connector, statement{query: query})
+		refused.end(err)
 		return nil, err
 	}
 	return &stmt{conn: c, query: query, plan: plan}, nil
@@ -89,8 +92,9 @@ func (c *conn) run(ctx context.Context, s statement, e *execution, discard bool)
 			return run.Result{}, driver.ErrSkip // database/sql then prepares it, and reports the mismatch
 		}
 	}
-	if failure := e.begin(ctx, &request); err == nil {
-		err = failure
+	ctx = e.begin(ctx, c.connector, s)
+	if err == nil {
+		err = e.fill(ctx, &request)
 	}
 	if err == nil {
 		request.Args, err = positional(s.args)
@@ -109,7 +113,7 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 	if err := c.engine.Begin(ctx, options); err != nil {
 		return nil, err
 	}
-	return tx{c.engine}, nil
+	return tx{conn: c, ctx: ctx}, nil
 }
 
 func (c *conn) Ping(ctx context.Context) error { return c.engine.Ping(ctx) }

@@ -14,6 +14,8 @@ import (
 // sql.OpenDB, whose Close closes it.
 type Connector struct {
 	engine *engine.Engine
+	tracer Tracer
+	totals totals
 }
 
 var (
@@ -39,7 +41,7 @@ func NewConnector(config Config) (*Connector, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Connector{engine: e}, nil
+	return &Connector{engine: e, tracer: config.Tracer}, nil
 }
 
 // Connect implements driver.Connector. The connection is virtual: it borrows
@@ -49,7 +51,7 @@ func (c *Connector) Connect(context.Context) (driver.Conn, error) { return c.con
 func (c *Connector) connect() *conn { return &conn{connector: c, engine: c.engine.Connect()} }
 
 // Driver implements driver.Connector.
-func (*Connector) Driver() driver.Driver { return shardDriver{} }
+func (c *Connector) Driver() driver.Driver { return shardDriver{connector: c} }
 
 // Close ends background work and closes the connections to the sources.
 func (c *Connector) Close() error { return c.engine.Close() }

@@ -9,7 +9,10 @@ func init() {
 	sql.Register("shardmysql", shardDriver{})
 }
 
-type shardDriver struct{}
+type shardDriver struct {
+	// connector is set in the driver that a sql.DB gives, for StatsOf.
+	connector *Connector
+}
 
 var _ driver.DriverContext = shardDriver{}
 

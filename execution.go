@@ -11,16 +11,24 @@ import (
 
 // execution follows one statement from its start until its rows are closed.
 type execution struct {
-	running  bool
+	// totals is nil unless the statement is running.
+	totals   *totals
+	trace    *trace
 	cost     run.Cost
 	returned int64
 	meter    *costMeter
 }
 
-// begin puts into request what the context asks for.
-func (e *execution) begin(ctx context.Context, request *engine.Request) error {
-	e.running = true
+// begin returns the context in which to run the statement.
+func (e *execution) begin(ctx context.Context, c *Connector, s statement) context.Context {
+	e.totals = &c.totals
 	e.meter, _ = ctx.Value(costKey{}).(*costMeter)
+	ctx, e.trace = startTrace(ctx, c.tracer, TraceStart{SQL: s.query, Args: s.args})
+	return ctx
+}
+
+// fill puts into request what the context asks for.
+func (e *execution) fill(ctx context.Context, request *engine.Request) error {
 	request.Cost = &e.cost
 	if cursor, ok := ctx.Value(cursorKey{}).(*Cursor); ok {
 		request.Cursor = &cursor.state
@@ -35,15 +43,18 @@ func (e *execution) begin(ctx context.Context, request *engine.Request) error {
 }
 
 // end reports the statement, once.
-func (e *execution) end(error) {
-	if !e.running {
+func (e *execution) end(err error) {
+	if e.totals == nil {
 		return
 	}
-	e.running = false
-	if e.meter != nil {
-		e.meter.add(Cost{
-			Technique: string(e.cost.Technique), Rounds: int(e.cost.Rounds.Load()), Statements: int(e.cost.Statements.Load()),
-			RowsMoved: e.cost.RowsMoved.Load(), RowsReturned: e.returned,
-		})
+	cost := Cost{
+		Technique: string(e.cost.Technique), Rounds: int(e.cost.Rounds.Load()), Statements: int(e.cost.Statements.Load()),
+		RowsMoved: e.cost.RowsMoved.Load(), RowsReturned: e.returned,
 	}
+	e.totals.add(cost, err != nil)
+	e.totals = nil
+	if e.meter != nil {
+		e.meter.add(cost)
+	}
+	e.trace.end(cost, err)
 }

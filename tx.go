@@ -1,15 +1,22 @@
 package shardmysql
 
-import (
-	"context"
-
-	"github.com/shardmysql/shardmysql/internal/engine"
-)
+import "context"
 
 // tx ends its transaction without the caller's context: database/sql rolls
 // back when that is cancelled, and a commit must not be abandoned halfway.
-type tx struct{ conn *engine.Conn }
+type tx struct {
+	conn *conn
+	// ctx is BeginTx's, for the tracer alone.
+	ctx context.Context
+}
 
-func (t tx) Commit() error { return t.conn.Commit(context.Background()) }
+func (t tx) Commit() error { return t.end("COMMIT", t.conn.engine.Commit) }
 
-func (t tx) Rollback() error { return t.conn.Rollback(context.Background()) }
+func (t tx) Rollback() error { return t.end("ROLLBACK", t.conn.engine.Rollback) }
+
+func (t tx) end(sql string, end func(context.Context) error) error {
+	_, trace := startTrace(t.ctx, t.conn.connector.tracer, TraceStart{SQL: sql})
+	err := end(context.Background())
+	trace.end(Cost{}, err)
+	return err
+}

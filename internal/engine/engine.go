@@ -68,6 +68,9 @@ func names(l *layout.Layout) sqltext.Names {
 	}
 }
 
+// Pools returns a snapshot of the pools.
+func (e *Engine) Pools() backend.Stats { return e.cluster.Stats() }
+
 // Close ends the engine's background work and closes its connections.
 func (e *Engine) Close() error {
 	e.reads.Close()

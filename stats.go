@@ -1,0 +1,102 @@
+package shardmysql
+
+import (
+	"database/sql"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/run"
+)
+
+// Stats is a snapshot of a connector. Its counts run from the connector's start,
+// and take in a statement when it is over. Fields may be added.
+type Stats struct {
+	// Calls counts the program's statements, and Errors those that failed or
+	// were refused.
+	Calls, Errors int64
+	// Techniques counts the calls that succeeded, by Cost.Technique.
+	Techniques map[string]int64
+	// BookmarkHits counts the pages that were found from a known position, and
+	// BookmarkMisses those that had to be searched for. A page near the start
+	// is neither.
+	BookmarkHits, BookmarkMisses int64
+	// These add up the fields of Cost.
+	Rounds, Statements, RowsMoved, RowsReturned int64
+
+	// Waits counts the times that a statement waited for the budget of
+	// connections, and WaitTimeouts those that it gave up.
+	Waits, WaitTimeouts int64
+	// Waited is the time spent waiting, in all.
+	Waited time.Duration
+	// Waiting is the number of statements that wait now.
+	Waiting int
+	// Sources are in the topology's order.
+	Sources []SourceStats
+}
+
+// SourceStats counts the connections to one source. Fields may be added.
+type SourceStats struct {
+	Name string
+	// Open includes Idle.
+	Open, Idle int
+}
+
+// Stats returns a snapshot. It is safe for concurrent use, and does no I/O.
+func (c *Connector) Stats() Stats {
+	s := c.totals.snapshot()
+	count := func(t run.Technique) int64 { return s.Techniques[string(t)] }
+	s.BookmarkHits = count(run.Keyset) + count(run.Reverse) + count(run.RankMarks)
+	s.BookmarkMisses = count(run.SecondQuery) + count(run.ShardMarks) + count(run.DeferredJoin)
+
+	pools := c.engine.Pools()
+	s.Waits, s.WaitTimeouts, s.Waited, s.Waiting = pools.Waits, pools.Timeouts, pools.Waited, pools.Waiting
+	for _, source := range pools.Sources {
+		s.Sources = append(s.Sources, SourceStats{Name: source.Name, Open: source.Open, Idle: source.Idle})
+	}
+	return s
+}
+
+// StatsOf returns the snapshot of the connector behind db. It reports false if
+// db uses another driver, or one that wraps this one.
+func StatsOf(db *sql.DB) (Stats, bool) {
+	d, ok := db.Driver().(shardDriver)
+	if !ok || d.connector == nil {
+		return Stats{}, false
+	}
+	return d.connector.Stats(), true
+}
+
+// totals adds up a connector's statements.
+type totals struct {
+	mu    sync.Mutex
+	stats Stats
+}
+
+func (t *totals) add(c Cost, failed bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := &t.stats
+	s.Calls++
+	s.Rounds += int64(c.Rounds)
+	s.Statements += int64(c.Statements)
+	s.RowsMoved += c.RowsMoved
+	s.RowsReturned += c.RowsReturned
+	switch {
+	case failed:
+		s.Errors++
+	case c.Technique == "":
+	case s.Techniques == nil:
+		s.Techniques = map[string]int64{c.Technique: 1}
+	default:
+		s.Techniques[c.Technique]++
+	}
+}
+
+func (t *totals) snapshot() Stats {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.stats
+	s.Techniques = maps.Clone(s.Techniques)
+	return s
+}
