@@ -1,0 +1,70 @@
+package main
+
+import (
+	"cmp"
+	"database/sql"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/shardmysql/shardmysql"
+)
+
+const dsnVariable = "SHARDMYSQL_DSN"
+
+func (t *tool) dsnText() string { return cmp.Or(t.dsn, os.Getenv(dsnVariable)) }
+
+// config returns the DSN's settings, with the topology expanded.
+func (t *tool) config() (shardmysql.Config, error) {
+	if t.dsnText() == "" {
+		return shardmysql.Config{}, usageError{errors.New("no DSN: pass --dsn file:shards.yaml, or set " + dsnVariable)}
+	}
+	config, err := shardmysql.ParseDSN(t.dsnText())
+	if err == nil {
+		config.Topology, err = config.Topology.Expand()
+	}
+	if err != nil {
+		return config, usageError{err}
+	}
+	return config, nil
+}
+
+func open(config shardmysql.Config) (*sql.DB, error) {
+	connector, err := shardmysql.NewConnector(config)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return sql.OpenDB(connector), nil
+}
+
+// openForText opens the sources so that values arrive as the server prints them,
+// in UTF-8. It also returns a text that tells these sources from any others.
+func (t *tool) openForText() (db *sql.DB, origin string, err error) {
+	config, err := t.config()
+	if err != nil {
+		return nil, "", err
+	}
+	for i := range config.Topology.Sources {
+		source := &config.Topology.Sources[i]
+		settings, err := mysql.ParseDSN(source.DSN)
+		if err != nil {
+			return nil, "", usageError{err}
+		}
+		settings.ParseTime = false
+		if !strings.HasPrefix(settings.Collation, "utf8mb4") {
+			settings.Collation = ""
+		}
+		if strings.Contains(source.DSN, "charset=") {
+			err = settings.Apply(mysql.Charset("utf8mb4", settings.Collation))
+		}
+		if err != nil {
+			return nil, "", err
+		}
+		source.DSN = settings.FormatDSN()
+		origin += settings.Addr + "/" + settings.DBName + "?" + settings.Params["time_zone"] + " "
+	}
+	db, err = open(config)
+	return db, origin, err
+}

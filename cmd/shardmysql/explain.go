@@ -1,0 +1,59 @@
+package main
+
+import (
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func (t *tool) explainCommand() *cobra.Command {
+	return t.takeStatement(&cobra.Command{
+		Use:     "explain SQL",
+		Short:   "Show a statement's route, and the SQL that each shard would get",
+		Long:    "Show a statement's route, and the SQL that each shard would get. The statement is not run.",
+		Example: `  shardmysql explain 'SELECT * FROM orders WHERE id IN (?, ?)' --args '[1, 2]'`,
+	}, t.explain)
+}
+
+// step is a row of EXPLAIN SHARDS.
+type step struct {
+	Step      string `json:"step"`
+	Technique string `json:"technique"`
+	Source    string `json:"source"`
+	Shard     string `json:"shard"`
+	SQL       string `json:"sql"`
+	Args      string `json:"args"`
+}
+
+func (t *tool) explain(command *cobra.Command, s statement) error {
+	db, _, err := t.openForText()
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	rows, err := db.QueryContext(command.Context(), "EXPLAIN SHARDS "+s.SQL, s.args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+
+	steps := []step{}
+	table := [][]string{{"STEP", "TECHNIQUE", "SOURCE", "SHARD", "SQL"}}
+	for rows.Next() {
+		var s step
+		if err := rows.Scan(&s.Step, &s.Technique, &s.Source, &s.Shard, &s.SQL, &s.Args); err != nil {
+			return err
+		}
+		steps = append(steps, s)
+		table = append(table, []string{s.Step, s.Technique, s.Source, s.Shard, strings.TrimSpace(s.SQL + "  " + s.Args)})
+	}
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	if t.json {
+		return printJSON(t.stdout, map[string][]step{"steps": steps})
+	}
+	_, err = io.WriteString(t.stdout, formatTable(table))
+	return err
+}

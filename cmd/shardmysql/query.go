@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shardmysql/shardmysql"
+	"github.com/shardmysql/shardmysql/internal/cell"
+)
+
+func (t *tool) queryCommand() *cobra.Command {
+	return t.takeStatement(&cobra.Command{
+		Use:   "query SQL",
+		Short: "Run a statement, and show its result and what it cost",
+		Long: "Run one statement through the driver, and show its result and what it cost.\n" +
+			"Writes and DDL run too. The result is held in memory: use export for a large one.",
+		Example: `  shardmysql query 'SELECT id, amount FROM orders ORDER BY id LIMIT 5 OFFSET 900000'
+  shardmysql query 'SELECT * FROM orders WHERE id = ?' --args '[42]' --json`,
+	}, t.query)
+}
+
+// answer is a statement's outcome, in the form that --json prints.
+type answer struct {
+	Columns []cell.Column `json:"columns"`
+	Rows    [][]cell.Cell `json:"rows"`
+	// Write is nil for a statement that is no INSERT, UPDATE or DELETE.
+	Write *written `json:"write,omitempty"`
+	Cost  cost     `json:"cost"`
+}
+
+type written struct {
+	RowsAffected int64 `json:"rows_affected"`
+	LastInsertID int64 `json:"last_insert_id"`
+}
+
+type cost struct {
+	Technique    string  `json:"technique"`
+	Rounds       int     `json:"rounds"`
+	Statements   int     `json:"statements"`
+	RowsMoved    int64   `json:"rows_moved"`
+	RowsReturned int64   `json:"rows_returned"`
+	Seconds      float64 `json:"seconds"`
+}
+
+func (t *tool) query(command *cobra.Command, s statement) error {
+	db, _, err := t.openForText()
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+
+	ctx, spent := shardmysql.WithCost(command.Context())
+	began := time.Now()
+	a := &answer{Columns: []cell.Column{}, Rows: [][]cell.Cell{}}
+	if s.Is(0, "INSERT", "REPLACE", "UPDATE", "DELETE") && !s.Is(s.Find(s.All(), "RETURNING"), "RETURNING") {
+		err = a.write(ctx, db, s)
+	} else {
+		err = a.read(ctx, db, s)
+	}
+	if err != nil {
+		return err
+	}
+	a.Cost = cost{spent.Technique, spent.Rounds, spent.Statements, spent.RowsMoved, spent.RowsReturned, time.Since(began).Seconds()}
+	if t.json {
+		return printJSON(t.stdout, a)
+	}
+	_, err = io.WriteString(t.stdout, a.String())
+	return err
+}
+
+func (a *answer) write(ctx context.Context, db *sql.DB, s statement) error {
+	result, err := db.ExecContext(ctx, s.SQL, s.args...)
+	if err != nil {
+		return err
+	}
+	a.Write = &written{}
+	if a.Write.RowsAffected, err = result.RowsAffected(); err == nil {
+		a.Write.LastInsertID, err = result.LastInsertId()
+	}
+	return err
+}
+
+func (a *answer) read(ctx context.Context, db *sql.DB, s statement) error {
+	rows, err := db.QueryContext(ctx, s.SQL, s.args...) //nolint:rowserrcheck // the reader does
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	reader, err := cell.NewReader(rows)
+	if err != nil {
+		return err
+	}
+	a.Columns = append(a.Columns, reader.Columns...)
+	return reader.Each(func(row []cell.Cell) error {
+		a.Rows = append(a.Rows, slices.Clone(row))
+		return nil
+	})
+}
+
+func (a *answer) String() string {
+	outcome := "done"
+	switch {
+	case a.Write != nil:
+		outcome = count(a.Write.RowsAffected, "row") + " affected"
+		if a.Write.LastInsertID != 0 {
+			outcome += fmt.Sprintf(", first id %d,", a.Write.LastInsertID)
+		}
+	case len(a.Columns) > 0:
+		outcome = a.table() + "\n" + count(len(a.Rows), "row")
+	}
+	c := a.Cost
+	outcome += fmt.Sprintf(" in %.3f s", c.Seconds)
+	if c.Technique != "" {
+		outcome += " by " + c.Technique
+	}
+	return fmt.Sprintf("%s: %s, %s, %s moved\n", outcome, count(c.Rounds, "round"), count(c.Statements, "statement"), count(c.RowsMoved, "row"))
+}
+
+func (a *answer) table() string {
+	table := make([][]string, 2, len(a.Rows)+2)
+	for _, column := range a.Columns {
+		table[0] = append(table[0], column.Name)
+		table[1] = append(table[1], strings.Repeat("-", len([]rune(column.Name))))
+	}
+	for _, row := range a.Rows {
+		texts := make([]string, len(row))
+		for i, c := range row {
+			if texts[i] = c.Text; c.Kind == cell.Null {
+				texts[i] = "NULL"
+			}
+		}
+		table = append(table, texts)
+	}
+	return formatTable(table)
+}

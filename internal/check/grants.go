@@ -1,0 +1,67 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/layout"
+	"github.com/shardmysql/shardmysql/internal/schema"
+)
+
+// Server error numbers.
+const (
+	errDatabaseDenied = 1044
+	errAccessDenied   = 1045
+	errTableDenied    = 1142
+	errColumnDenied   = 1143
+	errNoSuchTable    = 1146
+)
+
+func denied(err error) bool {
+	return slices.Contains([]uint16{errDatabaseDenied, errAccessDenied, errTableDenied, errColumnDenied}, backend.ErrorNumber(err))
+}
+
+// readable comes first, since a shard that the account cannot see looks missing.
+func (c *checker) readable(ctx context.Context, t *layout.Table) bool {
+	return c.eachShard(ctx, t, Grants, func(conn *backend.Conn, number int) error {
+		shard := t.Shards[number]
+		_, err := conn.QueryText(ctx, "SELECT * FROM "+schema.Quote(shard.Table)+" LIMIT 0")
+		if denied(err) {
+			return fmt.Errorf("the account cannot read it: %s", c.grant(shard, "SELECT"))
+		} else if backend.ErrorNumber(err) == errNoSuchTable {
+			return nil
+		}
+		return err
+	})
+}
+
+// writeGrants explains a write of each kind, which takes its privilege and
+// changes nothing.
+func (c *checker) writeGrants(ctx context.Context, t *layout.Table, def *schema.Table) {
+	stored := slices.IndexFunc(def.Columns, func(column schema.Column) bool { return !column.Generated })
+	column := schema.Quote(def.Columns[max(stored, 0)].Name)
+	c.eachShard(ctx, t, Grants, func(conn *backend.Conn, number int) error {
+		shard := t.Shards[number]
+		var missing []string
+		for _, write := range []string{"INSERT INTO %[1]s (%[2]s) SELECT %[2]s FROM %[1]s", "UPDATE %[1]s SET %[2]s = %[2]s", "DELETE FROM %[1]s"} {
+			_, err := conn.QueryText(ctx, "EXPLAIN "+fmt.Sprintf(write, schema.Quote(shard.Table), column)+" WHERE FALSE")
+			if denied(err) {
+				missing = append(missing, strings.Fields(write)[0])
+			} else if err != nil && backend.ErrorNumber(err) == 0 {
+				return err
+			}
+		}
+		if missing != nil {
+			c.found(Warning, Grants, c.shardName(t, number), "the account cannot write to it: %s", c.grant(shard, missing...))
+		}
+		return nil
+	})
+}
+
+func (c *checker) grant(shard layout.Shard, privileges ...string) string {
+	config := c.Layout.Sources[shard.Source].Config
+	return fmt.Sprintf("grant %s on %s.%s to %s", strings.Join(privileges, ", "), schema.Quote(config.DBName), schema.Quote(shard.Table), config.User)
+}
