@@ -20,7 +20,7 @@ func TestReadCases(t *testing.T) {
 		for _, c := range testkit.Reads(t) {
 			t.Run(c.Kind, func(t *testing.T) {
 				twin := pair.Twin
-				if strings.Contains(c.SQL, "GROUP BY") || strings.Contains(c.SQL, "COUNT(") || strings.Contains(c.Kind, "derived") {
+				if strings.Contains(c.SQL, "(SELECT") || strings.Contains(c.Kind, "derived") {
 					twin = twin.MayRefuse()
 				}
 				twin.Query(t, c.SQL, c.Args...)

@@ -5,6 +5,7 @@ import (
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
+	"github.com/shardmysql/shardmysql/internal/aggregate"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/scope"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
@@ -25,12 +26,12 @@ func (p *Planner) shape(text *sqltext.Statement, s *scope.Scope) *shape {
 	case countsRows(q, s):
 		return &shape{across: newCount(p.pager, q, s)}
 	}
-	aggregate, window := sqltext.Aggregates(q.Node)
+	aggregates, window := sqltext.Aggregates(q.Node)
 	switch {
 	case window:
 		return &shape{refusal: fault.Refuse("run a window function across shards", "filter on one value of the shard key")}
-	case aggregate || q.Node.GroupBy != nil || q.Node.Distinct || !s.Top.GroupsWithinShards(q.Node):
-		return &shape{refusal: fault.Refuse("aggregate or group across shards", "filter on one value of the shard key")}
+	case aggregates || q.Node.GroupBy != nil || q.Node.Distinct || !s.Top.GroupsWithinShards(q.Node):
+		return &shape{across: aggregate.New(q, s)}
 	}
 	return &shape{across: &scan{pager: p.pager, text: q, scope: s}}
 }

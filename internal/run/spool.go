@@ -49,6 +49,10 @@ type spooled struct {
 	zone   *time.Location
 }
 
+// Spool reads all of rows and closes them. It keeps so many in memory, and the
+// rest in a temporary file.
+func Spool(rows Rows, inMemory int) (Rows, error) { return spool(rows, inMemory, &spoolFile{}) }
+
 // spool reads all of rows and closes them.
 func spool(rows Rows, inMemory int, file *spoolFile) (Rows, error) {
 	s := &spooled{Buffer: Buffer{Header: rows.Columns()}}

@@ -28,7 +28,7 @@ func (b *Block) GroupsWithinShards(sel *sqlparser.Select) bool {
 			grouping = append(grouping, b.groupedBy(sel, e))
 		}
 	}
-	if window || (aggregate || len(grouping) > 0) && !b.Confined(grouping) || b.aggregatedInside(sel) {
+	if window || (aggregate || len(grouping) > 0) && !b.Confined(grouping) || b.AggregatedInside(sel) {
 		return false
 	}
 	if !sel.Distinct {
@@ -41,9 +41,9 @@ func (b *Block) GroupsWithinShards(sel *sqlparser.Select) bool {
 	return b.Confined(selected)
 }
 
-// aggregatedInside reports whether a subquery of sel holds an aggregate of only
+// AggregatedInside reports whether a subquery of sel holds an aggregate of only
 // outer columns, as in (SELECT MAX(o.id)). SQL computes that in the outer block.
-func (b *Block) aggregatedInside(sel *sqlparser.Select) bool {
+func (b *Block) AggregatedInside(sel *sqlparser.Select) bool {
 	found := false
 	sqltext.Walk(sel, func(node sqlparser.SQLNode) bool {
 		inner, ok := node.(*sqlparser.Select)

@@ -1,0 +1,130 @@
+package aggregate
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strconv"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/inline"
+	"github.com/shardmysql/shardmysql/internal/order"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// stopAtFirstRow fails, with errOutOfRange, at the first row that it is tested on.
+const (
+	stopAtFirstRow = "EXP(710 + RAND())"
+	errOutOfRange  = 1690
+)
+
+// header returns the columns that a server gives for the caller's statement,
+// or its error.
+//
+// Types follow the server's plan: YEAR(x) is a YEAR, but an INT once it has
+// passed through a temporary table. Under LIMIT 0 there is no plan. So a
+// statement with groups is planned in full, and stopped as it starts, which is
+// after the server has sent the columns.
+func (s *statement) header(ctx context.Context) (run.Header, error) {
+	q := s.q
+	if q.Node.GroupBy != nil || q.Node.Distinct {
+		rest := sqltext.Span{From: max(q.From.To, q.Where.To), To: max(q.GroupBy.To, q.Having.To, q.OrderBy.To, q.Limit.To)}
+		var b sqltext.Builder
+		b.Add(s.render(q.Head)).Add(s.source(stopAtFirstRow)).Clause(" ", s.render(rest))
+		rows, err := s.call.Query(ctx, s.address(b.Expr()), false)
+		var header run.Header
+		if err == nil {
+			header = rows.Columns()
+			err = run.Each(rows, func([]driver.Value) error { return nil })
+		}
+		if err != nil && backend.ErrorNumber(err) != errOutOfRange {
+			return nil, err
+		} else if header != nil {
+			return header, nil
+		}
+	}
+	return inline.HeaderOf(ctx, s.call, s.address(inline.WithoutRows(q.Statement, s.binding)))
+}
+
+// describe asks a server for the type of each term.
+func (s *statement) describe(ctx context.Context) error {
+	var ofRows, ofGroups []*term
+	for _, t := range s.terms {
+		switch {
+		case t.function != nil && t.function.name == "COUNT":
+			t.typ = inline.Type{Name: "bigint"}
+		case t.aggregated:
+			ofGroups = append(ofGroups, t)
+		default:
+			ofRows = append(ofRows, t)
+		}
+	}
+	terms := slices.Concat(ofRows, ofGroups)
+	if len(terms) == 0 {
+		return nil
+	}
+	var query sqltext.Builder
+	query.Add(s.render(sqltext.Span{To: s.q.Keyword})).Text(" SELECT * FROM ").
+		Add(sqltext.Join(", ", s.withoutRows(ofRows, "_rows"), s.withoutRows(ofGroups, "_groups")))
+	types, err := inline.Describe(ctx, s.call, s.address, query.Expr(), len(terms))
+	if number := backend.ErrorNumber(err); number == errUnknownColumn || number == errOperandColumns || number == errMixedAggregate {
+		return refuseOperands(err)
+	} else if err != nil {
+		return err
+	}
+	for i, t := range terms {
+		if t.typ = types[i]; t.def != nil && t.def.Type == "bit" {
+			t.typ.Name = "bit" // MariaDB's derived table made it a number
+		}
+	}
+	return nil
+}
+
+// The errors that a part of a valid statement can give by itself.
+const (
+	errUnknownColumn  = 1054
+	errMixedAggregate = 1140
+	errOperandColumns = 1241
+)
+
+func refuseOperands(cause error) error {
+	return fault.Refuse("evaluate a part of this grouped query by itself, across shards ("+cause.Error()+")",
+		"move the grouping into a derived table, and its subqueries outside")
+}
+
+func (s *statement) withoutRows(terms []*term, name string) sqltext.Expr {
+	if len(terms) == 0 {
+		return sqltext.Expr{}
+	}
+	list := make([]sqltext.Expr, len(terms))
+	for i, t := range terms {
+		if list[i] = t.sql; t.aggregated {
+			list[i] = s.anyOf(t, t.sql)
+		}
+		list[i] = list[i].Wrap("", " AS "+name+strconv.Itoa(i))
+	}
+	var b sqltext.Builder
+	return b.Text("(SELECT ").Add(sqltext.Join(", ", list...)).Clause(" FROM ", s.render(s.q.From)).Text(" LIMIT 0) AS ", name).Expr()
+}
+
+// key returns the way to compare the values of a term.
+func (s *statement) key(ctx context.Context, t *term, desc bool) (order.Key, error) {
+	typ := order.Type{Name: t.typ.Name, Charset: t.typ.Charset, Collation: t.typ.Collation, Nullable: true, Column: t.column != nil}
+	if t.def != nil {
+		typ = order.OfColumn(t.def)
+	} else if t.typ.Name == "timestamp" && s.scope.Settings.MariaDB {
+		typ.Column = true // its expressions keep the instant
+	}
+	return order.NewKey(ctx, s.call, s.at.Source, readable(t.sql), typ, desc)
+}
+
+// sortKey is key for a term of ORDER BY.
+func (s *statement) sortKey(ctx context.Context, o ordering) (order.Key, error) {
+	if f := o.function; f != nil && (f.name == "MIN" || f.name == "MAX") && f.args[0].typ.Numbered() {
+		return order.Key{}, fault.Refuse("sort by "+readable(o.sql)+" across shards, since a server sorts it as text in some plans and by number in others",
+			"CAST the column AS CHAR, or add 0 to it")
+	}
+	return s.key(ctx, o.term, o.desc)
+}
