@@ -2,9 +2,11 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"html"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/testkit"
@@ -12,11 +14,13 @@ import (
 
 // The chart's size, and the plot's edges within it.
 const (
-	chartWidth, chartHeight                  = 820, 400
+	chartWidth, chartHeight                  = 850, 400
 	plotLeft, plotRight, plotTop, plotBottom = 70, 590, 50, 345
 )
 
-var chartLines = []struct{ lane, label, colour string }{
+type chartLine struct{ lane, label, colour string }
+
+var chartLines = []chartLine{
 	{proxy, "proxy", "#8250df"},
 	{plain, "paging=plain", "#cf222e"},
 	{unsharded, "one unsharded MySQL", "#57606a"},
@@ -67,12 +71,12 @@ func depthChart(title string, outcomes []outcome) []byte {
 	}
 	text((plotLeft+plotRight)/2, plotBottom+42, `text-anchor="middle"`, "OFFSET")
 
+	end := depths[len(depths)-1]
+	lines := slices.DeleteFunc(slices.Clone(chartLines), func(line chartLine) bool { return end.lane(line.lane) == nil })
+	slices.SortFunc(lines, func(a, b chartLine) int { return cmp.Compare(end.lane(b.lane).median(), end.lane(a.lane).median()) })
 	legendY := float64(plotTop + 4)
-	for _, line := range chartLines {
-		last := depths[len(depths)-1].lane(line.lane)
-		if last == nil {
-			continue
-		}
+	for _, line := range lines {
+		last := end.lane(line.lane)
 		var points []byte
 		for _, o := range depths {
 			px, py := x(o.offset), y(o.lane(line.lane).median())
@@ -80,7 +84,7 @@ func depthChart(title string, outcomes []outcome) []byte {
 			fmt.Fprintf(&svg, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\" fill=%q/>\n", px, py, line.colour)
 		}
 		fmt.Fprintf(&svg, "<polyline points=%q fill=\"none\" stroke=%q stroke-width=\"2\"/>\n", points, line.colour)
-		// A label stands beside its line's end, unless the one before is in the way.
+		// A label stands beside its line's end, unless the one above is in the way.
 		legendY = max(legendY, y(last.median())+4)
 		text(plotRight+10, legendY, fmt.Sprintf("fill=%q", line.colour), line.label+": "+formatTime(last.median()))
 		legendY += 16
