@@ -46,6 +46,9 @@ func main() {
 		err = runOnOwnServer(ctx, c, os.Stdout, os.Stderr)
 		stop()
 	}
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)

@@ -17,7 +17,11 @@ import (
 func main() {
 	rows := flag.Int("rows", 1_000_000, "number of orders to load")
 	flag.Parse()
-	if err := runOnOwnServer(*rows); err != nil {
+	err := runOnOwnServer(*rows)
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
