@@ -126,7 +126,8 @@ func (k *Key) compare(e sqltext.Expr, operator string, value driver.Value) sqlte
 		_, fraction, _ := strings.Cut(s, ".")
 		b.Text("CAST(").Value(s).Text(" AS DECIMAL(65,", strconv.Itoa(len(fraction)), "))")
 	case k.kind == duration:
-		b.Text("CAST(").Value(s).Text(" AS TIME(6))")
+		// MySQL would read a bare argument such as 07:30:00 as a date.
+		b.Text("CAST(CAST(").Value(s).Text(" AS CHAR) AS TIME(6))")
 	case k.kind == timestamp:
 		b.Text("FROM_UNIXTIME(").Add(seconds(s)).Text(")")
 	case k.kind == binary:
