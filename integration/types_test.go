@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql/internal/testkit"
+	"github.com/shardmysql/shardmysql/internal/testserver"
 )
 
 // things is a table named things, with an id, on three shards.
@@ -97,7 +98,7 @@ func TestEveryCollationSortsAndBounds(t *testing.T) {
 		"utf8mb4_0900_bin", "utf8mb4_ja_0900_as_cs_ks", "utf8mb4_zh_0900_as_cs", "utf8mb4_uca1400_ai_ci", "utf8mb4_uca1400_as_cs",
 		"utf8mb4_uca1400_ai_cs", "utf8mb4_uca1400_nopad_as_ci", "utf8mb4_nopad_bin", "utf8mb4_thai_520_w2"}
 	random := rand.New(rand.NewPCG(3, 3))
-	letters := []string{" ", " ", "\t", "a", "A", "á", "ä", "b", "c", "h", "ß", "s", "e", "\u00a0", "李", "😀", "\u0301", "\x00", "'"}
+	letters := []string{" ", " ", "\t", "a", "A", "á", "ä", "b", "c", "h", "ß", "s", "e", "\u00a0", "李", "😀", "\u0301", "\x00a", "'"}
 	var values []string
 	for range 90 {
 		var s string
@@ -116,6 +117,17 @@ func TestEveryCollationSortsAndBounds(t *testing.T) {
 	}
 	require.Greater(t, len(types), 12)
 	walkEachColumn(t, testkit.New(t, things(fill(100, false, types))).Open(t, testkit.Access{Options: "staleness=1h"}), types)
+}
+
+func TestTextThatEndsInNul(t *testing.T) {
+	collation := "utf8mb4_0900_bin"
+	if testserver.Shared(t).MariaDB {
+		collation = "utf8mb4_nopad_bin"
+	}
+	pair := testkit.New(t, things("CREATE TABLE things (id INT PRIMARY KEY, s VARCHAR(4) COLLATE "+collation+");"+
+		`INSERT INTO things VALUES (1, 'a\0'), (2, 'a'), (3, 'b')`)).Open(t, testkit.Access{})
+	got := pair.MayRefuse().Query(t, "SELECT id FROM things ORDER BY s, id")
+	require.Equal(t, testserver.Shared(t).MariaDB, got.Err != nil, "only MariaDB's order is open to doubt")
 }
 
 func TestTextBeyondMaxSortLength(t *testing.T) {

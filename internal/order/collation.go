@@ -24,6 +24,9 @@ import (
 // takes the first way that gives the same order.
 type weights struct {
 	levels []level
+	// nul, if not nil, is a weight that the server's sort ignores at the end of
+	// a string, though its comparisons do not. MariaDB does that under NO PAD.
+	nul []byte
 }
 
 type level struct {
@@ -55,10 +58,11 @@ func weightsOf(ctx context.Context, call *run.Call, source int, s *session.Setti
 		return nil, err
 	}
 	space := sorted[slices.IndexFunc(sorted, func(s sample) bool { return s.space })].weights
-	candidates := []*weights{{[]level{{0, nil}}}, {[]level{{0, space[0]}}}}
+	candidates := []*weights{{levels: []level{{0, nil}}}, {levels: []level{{0, space[0]}}}}
 	if s.MariaDB {
+		candidates[0].nul = make([]byte, len(space[0]))
 		// Asked for a level that it lacks, a collation repeats one that it has.
-		candidates = append(candidates, &weights{[]level{{1, space[1]}, {2, space[2]}, {3, space[3]}}})
+		candidates = append(candidates, &weights{levels: []level{{1, space[1]}, {2, space[2]}, {3, space[3]}}})
 	}
 	for _, w := range candidates {
 		if w.reproduces(sorted) {

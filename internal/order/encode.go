@@ -60,6 +60,10 @@ func (o *Order) Rank(buffer []byte, row []driver.Value) (Rank, error) {
 			return Rank{}, fmt.Errorf("shardmysql: sort key %d arrived as %T, which a %s cannot be: a table's definition has just changed, or a weight exceeds max_allowed_packet",
 				i+1, helpers[k.Width()-1], k.Name)
 		}
+		if k.endsInNul(helpers) {
+			return Rank{}, fault.Refuse("sort text that ends in a NUL character across shards under "+k.Collation+", since MariaDB sorts and compares it differently",
+				"use a PAD SPACE collation, or sort by BINARY of it")
+		}
 		if r.doubtTo == 0 && k.long(helpers) {
 			r.doubtFrom, r.doubtTo = int32(min(start+1+k.sortLength, len(r.Bytes))), int32(len(r.Bytes))
 		}
@@ -68,6 +72,14 @@ func (o *Order) Rank(buffer []byte, row []driver.Value) (Rank, error) {
 		}
 	}
 	return r, nil
+}
+
+func (k *Key) endsInNul(helpers []driver.Value) bool {
+	if k.kind != text || len(k.weights.nul) == 0 {
+		return false
+	}
+	weight, _ := helpers[1].([]byte)
+	return bytes.HasSuffix(weight, k.weights.nul)
 }
 
 // long reports whether a value reaches the length at which a sort may cut it.
