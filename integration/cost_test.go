@@ -20,7 +20,8 @@ import (
 const (
 	byID   = "id"
 	byTime = "created_at DESC, id DESC"
-	// The date filter leaves out about the first and the last 40,000 orders.
+	// The date filter leaves out about the first and the last 10,000 orders. In
+	// the order of id a server reads past those, as one MySQL would.
 	inDates = "created_at >= ? AND created_at < ?"
 )
 
@@ -28,7 +29,7 @@ func filterArgs(filter string) []any {
 	if filter != inDates {
 		return nil
 	}
-	return []any{testkit.OrderTime(40_001).Format(time.DateTime), testkit.OrderTime(960_037).Format(time.DateTime)}
+	return []any{testkit.OrderTime(10_001).Format(time.DateTime), testkit.OrderTime(990_037).Format(time.DateTime)}
 }
 
 // listing is a query of the million orders, through a connector of its own.

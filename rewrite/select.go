@@ -52,6 +52,8 @@ type Edit struct {
 	// Columns are added to the select list or, if OnlyColumns, replace it.
 	Columns     Expr
 	OnlyColumns bool
+	// Index names the index by which to read the last table of FROM.
+	Index string
 	// Bound is a condition that rows must pass besides the WHERE.
 	Bound Expr
 	// OrderBy and Limit replace those clauses, less their keywords.
@@ -80,7 +82,10 @@ func (s *Select) Rewrite(args []driver.Value, edit Edit) (Expr, error) {
 	} else {
 		b.Add(q.Render(q.Head, in)).Clause(", ", sqltext.Expr(edit.Columns))
 	}
-	where := q.Render(q.Where, in)
+	from, where := q.Render(q.From, in), q.Render(q.Where, in)
+	if edit.Index != "" {
+		from = from.Wrap("", " FORCE INDEX ("+sqltext.Quote(edit.Index)+")")
+	}
 	if where.SQL != "" && edit.Bound.SQL != "" {
 		where = where.Wrap("(", ")")
 	}
@@ -89,7 +94,7 @@ func (s *Select) Rewrite(args []driver.Value, edit Edit) (Expr, error) {
 		original sqltext.Span
 		text     sqltext.Expr
 	}{
-		{"FROM ", q.From, q.Render(q.From, in)},
+		{"FROM ", q.From, from},
 		{"WHERE ", q.Where, sqltext.Join(" AND ", where, sqltext.Expr(edit.Bound))},
 		{"GROUP BY ", q.GroupBy, q.Render(q.GroupBy, in)},
 		{"HAVING ", q.Having, q.Render(q.Having, in)},

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
@@ -34,6 +35,9 @@ func (u *unlisted) target(call *run.Call) run.Target {
 }
 
 func (u *unlisted) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+	if call.Cursor != nil && !call.Cursor.Taken.Load() && u.text.Is(0, "SELECT", "WITH") && u.text.Find(u.text.All(), "LIMIT") < len(u.text.Tokens) {
+		return run.Result{}, fault.Refuse("page a table that is not listed by a cursor", "list the table in the topology, with one shard if need be")
+	}
 	switch {
 	case u.anywhere:
 		call.Journal.TouchAll()

@@ -143,6 +143,9 @@ func (s *Scan) bound(shard int, keys []rewrite.Key, cut Cut, backward bool) sqlt
 func (s *Scan) target(a ask) run.Target {
 	keys := s.keys(a.shard, a.backward)
 	edit := rewrite.Edit{OnlyColumns: a.keysOnly, Bound: rewrite.Expr(s.bound(a.shard, keys, a.from, a.backward))}
+	if a.limit <= fewRows && !a.keysOnly {
+		edit.Index = s.index
+	}
 	var helpers sqltext.Builder
 	column := 0
 	for i := range keys {

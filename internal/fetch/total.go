@@ -81,17 +81,17 @@ func identityOf(def *schema.Table) []string {
 	return nil
 }
 
-// indexed reports whether an index of the first sort key's table has the first
-// sort key as its first part that WHERE does not fix, and the rest in step.
-func (q *Query) indexed() bool {
+// orderIndex returns an index whose parts, less those that WHERE fixes, are the
+// sort keys, or nil.
+func (q *Query) orderIndex() *schema.Index {
 	if len(q.terms) == 0 || q.terms[0].item == nil || q.terms[0].item.Table == nil {
-		return false
+		return nil
 	}
 	item := q.terms[0].item
 	def := item.Table.Def
 	fixed := q.Scope.Top.Constants(item)
 	terms := slices.DeleteFunc(slices.Clone(q.terms), func(t term) bool { return t.item == item && indexFold(fixed, t.column) >= 0 })
-	return slices.ContainsFunc(def.Indexes, func(index schema.Index) bool {
+	serves := slices.IndexFunc(def.Indexes, func(index schema.Index) bool {
 		parts := slices.Clone(index.Parts)
 		for _, column := range def.Primary { // InnoDB ends every index with these
 			if !slices.ContainsFunc(parts, func(p schema.IndexPart) bool { return strings.EqualFold(p.Column, column) }) {
@@ -109,4 +109,8 @@ func (q *Query) indexed() bool {
 		}
 		return index.BTree && index.Visible
 	})
+	if serves < 0 {
+		return nil
+	}
+	return &def.Indexes[serves]
 }

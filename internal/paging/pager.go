@@ -147,8 +147,9 @@ func (s *search) read(from Bookmark) (fetch.Read, bool) {
 		return fetch.Read{From: fetch.Start}, true
 	case from.Position <= s.Offset:
 		return fetch.Read{From: from.Cut, Skip: s.Offset - from.Position, Take: s.Size}, true
-	case from.Position >= s.end():
-		r := fetch.Read{From: from.Cut, Backward: true, Skip: from.Position - s.end(), Take: s.Size}
+	case from.Position >= s.end() || from.Cut.Key == nil: // from the end, the last page may be short
+		end := min(s.end(), from.Position)
+		r := fetch.Read{From: from.Cut, Backward: true, Skip: from.Position - end, Take: end - s.Offset}
 		return r, s.Fits(r)
 	}
 	return fetch.Read{}, false
@@ -175,7 +176,7 @@ func (s *search) fetch(ctx context.Context, from Bookmark) (run.Rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	if uint64(len(page.Rows)) < s.Size {
+	if uint64(len(page.Rows)) < r.Take {
 		return nil, errContradicted
 	}
 	page.Edges(edge)

@@ -4,6 +4,7 @@ package read
 import (
 	"context"
 
+	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/paging"
 	"github.com/shardmysql/shardmysql/internal/run"
@@ -83,7 +84,22 @@ func (q *query) choose(ctx context.Context, call *run.Call) (run.Operator, error
 	return nil, shape.refusal
 }
 
+// Run tries once more if the statement failed on a column or an index that the
+// driver itself added, and that another process has just dropped.
 func (q *query) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+	result, err := q.run(ctx, call)
+	if number := backend.ErrorNumber(err); (number == errUnknownColumn || number == errUnknownIndex) && q.shapes.Outdated(ctx, call) {
+		return q.run(ctx, call)
+	}
+	return result, err
+}
+
+const (
+	errUnknownColumn = 1054
+	errUnknownIndex  = 1176
+)
+
+func (q *query) run(ctx context.Context, call *run.Call) (run.Result, error) {
 	operator, err := q.choose(ctx, call)
 	if err != nil {
 		return run.Result{}, err

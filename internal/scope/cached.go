@@ -40,3 +40,19 @@ func (c *Cached[T]) Get(ctx context.Context, call *run.Call, s *sqltext.Statemen
 	c.last.Store(&derived[T]{scope, value})
 	return scope, value, nil
 }
+
+// Outdated reads the definitions of the statement's tables again, and reports
+// whether they have changed since the last Get.
+func (c *Cached[T]) Outdated(ctx context.Context, call *run.Call) bool {
+	last := c.last.Load()
+	if last == nil {
+		return false
+	}
+	for _, t := range last.scope.Tables {
+		call.Catalog.Forget(t.Name)
+		if def, err := call.Catalog.Table(ctx, call.Session, t.Table); err == nil && def.Fingerprint != t.Def.Fingerprint {
+			return true
+		}
+	}
+	return false
+}

@@ -212,7 +212,8 @@ func (f *Fixture) distribute(ctx context.Context, table string) error {
 		}
 		err = f.exec(ctx,
 			"CREATE TABLE "+name+" LIKE "+whole,
-			fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s WHERE %s", name, columns, whole, belongs))
+			// IGNORE lets through the zero dates that Setup may have stored.
+			fmt.Sprintf("INSERT IGNORE INTO %s (%s) SELECT %[2]s FROM %s WHERE %s", name, columns, whole, belongs))
 		if err != nil {
 			return err
 		}
