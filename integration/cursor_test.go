@@ -126,9 +126,8 @@ func TestTokenOfVersion1Opens(t *testing.T) {
 	db := testkit.Mod4.Shared(t).Open(t, testkit.Access{}).DB
 	const query = "SELECT id FROM orders WHERE user_id > ? AND `rank` IS NULL ORDER BY created_at DESC, big, score, legacy LIMIT 3 OFFSET 200"
 	_, cursor := atCursor(t, db, "", query, 3)
-	t.Log(cursor.Next())
 	want, _ := atCursor(t, db, cursor.Next(), query, 3)
-	got, _ := atCursor(t, db, "TOKEN", query, 3)
+	got, _ := atCursor(t, db, "AQiDoyS_HTN6bgAAAQUEFzIwMjQtMDEtMTQgMDI6MDE6MTguNTAwAsn8_________wEDgICAgICAgIBABAJhCQHgH5Rfq3g", query, 3)
 	assert.Equal(t, want, got)
 	assert.Len(t, got, 3)
 }

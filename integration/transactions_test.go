@@ -97,6 +97,39 @@ func TestSessionStateStaysWithItsConnection(t *testing.T) {
 	require.Equal(t, 1, free, "an idle connection holds no lock")
 }
 
+func TestACallersOwnStateEndsWithItsConn(t *testing.T) {
+	_, db := openAccounts(t, "")
+	db.SetMaxOpenConns(1)
+	const query = "SELECT IFNULL(@a, 0) FROM accounts WHERE id = 1"
+	var got int
+	owner, err := db.Conn(t.Context())
+	require.NoError(t, err)
+	_, err = owner.ExecContext(t.Context(), "SET @a = 7")
+	require.NoError(t, err)
+	require.NoError(t, owner.QueryRowContext(t.Context(), query).Scan(&got))
+	require.Equal(t, 7, got)
+	require.NoError(t, owner.Close())
+	require.NoError(t, db.QueryRow(query).Scan(&got))
+	require.Zero(t, got)
+}
+
+func TestAProgramThatCommitsCannotTearATransaction(t *testing.T) {
+	_, db := openAccounts(t, "")
+	_, err := db.Exec("CREATE PROCEDURE commits() COMMIT")
+	require.NoError(t, err)
+	tx, err := db.Begin()
+	require.NoError(t, err)
+	for range 2 {
+		_, err = tx.Exec("CALL commits()")
+		require.NoError(t, err)
+	}
+	_, err = tx.Exec("DELETE FROM accounts WHERE id IN (1, 2)")
+	require.ErrorContains(t, err, "has called a program")
+	require.NoError(t, tx.Rollback())
+	_, err = db.Exec("DELETE FROM accounts WHERE id IN (1, 2)")
+	require.NoError(t, err)
+}
+
 // The budget is that of max_connections=50.
 func TestNestedQueriesAndTransactionsShareASmallBudget(t *testing.T) {
 	f, db := openAccounts(t, "maxConns=25&fanoutConns=5")

@@ -22,6 +22,11 @@ type Conn struct {
 	// heldLast says that the last statement ran, as written, on a connection of
 	// the first source that the session still holds.
 	heldLast bool
+	// wroteListed and calledProgram say what the open transaction has done. It
+	// may not do both, since a program can commit on its own source alone.
+	wroteListed, calledProgram bool
+	// ranSet and ranOther say what ran since the connection left the pool.
+	ranSet, ranOther bool
 }
 
 // Connect returns a virtual connection. It connects to no server.
@@ -86,12 +91,16 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (run.Result
 // prepareFor meets a statement's needs, or refuses it.
 func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *run.Call) error {
 	n := plan.needs
-	if n == (needs{}) {
-		return nil
+	c.ranSet, c.ranOther = c.ranSet || n.sets, c.ranOther || !n.sets
+	if !c.session.InTransaction() {
+		c.wroteListed, c.calledProgram = false, false
 	}
 	_, asWritten := plan.operator.(*unlisted)
 	switch {
-	case (n.commits || n.mayCommit) && c.session.InTransaction() && c.journal.TouchedListed():
+	case n.writesListed && c.calledProgram:
+		return fault.Refuse("write to a listed table in a transaction that has called a program, which may have committed on one source alone",
+			"commit first")
+	case (n.commits || n.mayCommit) && c.wroteListed:
 		return fault.Refuse("run "+plan.text.Text(sqltext.Span{To: 1})+" in a transaction that has written to a listed table, since it may commit on one source alone",
 			"commit first")
 	case n.previous != "" && (!c.heldLast || !asWritten):
@@ -101,6 +110,7 @@ func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *run.Call) error
 		return fault.Refuse("use the variable "+n.variable+" with a listed table once a statement other than SET may have assigned it",
 			"pass its value as an argument")
 	}
+	c.wroteListed, c.calledProgram = c.wroteListed || n.writesListed, c.calledProgram || n.mayCommit
 	if n.commits {
 		if err := commit(ctx, call); err != nil {
 			return err
@@ -142,6 +152,7 @@ func (r *writingRows) Close() error {
 
 // Begin starts a transaction. No source hears of it until it is touched.
 func (c *Conn) Begin(ctx context.Context, options driver.TxOptions) error {
+	c.wroteListed, c.calledProgram = false, false
 	return begin(ctx, c.call(Request{}), options)
 }
 
@@ -154,8 +165,14 @@ func (c *Conn) Rollback(ctx context.Context) error { return rollback(ctx, c.call
 // Ping reports whether the sources answer.
 func (c *Conn) Ping(ctx context.Context) error { return c.session.Ping(ctx) }
 
-// Valid reports whether the connection may be used again.
-func (c *Conn) Valid() bool { return c.session.Valid() }
+// Valid is called as the connection goes back to the pool, and reports whether
+// it may be used again. What a caller SET for its own statements ends here. A
+// SET sent alone can only be meant for later ones, and stays.
+func (c *Conn) Valid() bool {
+	private := c.ranSet && c.ranOther
+	c.ranSet, c.ranOther = false, false
+	return c.session.Valid() && !private
+}
 
 // Reset readies the connection for another caller.
 func (c *Conn) Reset(ctx context.Context) error {

@@ -14,6 +14,10 @@ type needs struct {
 	mayCommit bool
 	// pin says that it leaves state on the server's connection.
 	pin bool
+	// sets says that it is a SET.
+	sets bool
+	// writesListed says that it writes, and names a listed table.
+	writesListed bool
 	// previous names a construct that reports on the statement before this one.
 	previous string
 	// variable names a user variable in it.
@@ -30,8 +34,9 @@ func needsOf(s *sqltext.Statement) needs {
 		mayCommit: s.Is(0, "CALL", "EXECUTE") || s.Is(0, "BEGIN") && s.Is(1, "NOT"),
 		pin:       temporary || s.Is(0, "PREPARE", "HANDLER", "LOCK") || traits.Assignment != "" && !s.Is(0, "SET"),
 		variable:  traits.UserVariable,
+		sets:      s.Is(0, "SET"),
 	}
-	n.pin = n.pin || n.mayCommit && n.variable != ""
+	n.pin = n.pin || n.mayCommit // a program can set variables and make temporary tables
 	if s.Is(0, "SHOW") && s.Is(1, "WARNINGS", "ERRORS", "COUNT") || s.Is(0, "GET") {
 		n.previous = strings.ToUpper(s.Text(s.All()))
 	}

@@ -52,6 +52,8 @@ func (e *Engine) plan(s *sqltext.Statement) (*Plan, error) {
 	}
 	plan.needs = needsOf(s)
 	plan.operator, err = e.operator(s)
+	_, reads := s.AST.(sqlparser.TableStatement)
+	plan.needs.writesListed = len(s.Refs) > 0 && !reads
 	return plan, err
 }
 

@@ -81,12 +81,6 @@ func (j *Journal) Doubt() {
 // Touched reports whether any table has been touched.
 func (j *Journal) Touched() bool { return len(j.entries) > 0 }
 
-// TouchedListed reports whether a listed table has been touched.
-func (j *Journal) TouchedListed() bool {
-	_, unlisted := j.entries[nil]
-	return len(j.entries) > 1 || len(j.entries) == 1 && !unlisted
-}
-
 // Hold keeps writes from the ledger until Committing.
 func (j *Journal) Hold() { j.held = true }
 

@@ -69,7 +69,8 @@ func (s *search) approach(ctx context.Context) approach {
 	if a.near = distance <= s.cheap(false); a.near {
 		return a
 	}
-	if b, ok := s.hint(distance); ok {
+	_, byRule := s.ShardsInOrder()
+	if b, ok := s.hint(distance); ok && (!byRule || a.tally == nil) {
 		a.hint, a.technique = &b, run.SecondQuery
 		return a
 	}

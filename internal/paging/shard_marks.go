@@ -63,8 +63,7 @@ func (s *search) wantsEdges(known *tally) bool {
 	if _, byRule := s.ShardsInOrder(); !byRule {
 		return true
 	}
-	_, complete := known.total(s.Scan)
-	return !complete && s.Filter.Whole != nil && len(s.Order.Keys) == 1 && s.Order.Keys[0].Integer()
+	return known == nil && s.Filter.Whole != nil && len(s.Order.Keys) == 1 && s.Order.Keys[0].Integer()
 }
 
 func (s *search) edgeProbes() []fetch.Probe {
