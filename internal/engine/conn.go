@@ -73,7 +73,7 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (run.Result
 	}
 	result, err := plan.operator.Run(ctx, call)
 	_, asWritten := plan.operator.(*unlisted)
-	c.heldLast = asWritten && (c.session.Pinned() || c.session.InTransaction())
+	c.heldLast = asWritten && !result.Followed && (c.session.Pinned() || c.session.InTransaction())
 	if err == nil && result.Rows != nil && request.Discard {
 		err = run.Each(result.Rows, func([]driver.Value) error { return nil })
 		result.Rows = nil

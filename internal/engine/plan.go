@@ -63,6 +63,9 @@ func (e *Engine) operator(s *sqltext.Statement) (run.Operator, error) {
 	if s.Is(0, "EXPLAIN") && s.Is(1, "SHARDS") && len(s.Tokens) > 2 {
 		return e.planExplain(s)
 	}
+	if operator, err := planWithID(s); operator != nil || err != nil {
+		return operator, err
+	}
 	if operator, err := introspect.Plan(e.env, s, e.planUnlisted); operator != nil || err != nil {
 		return operator, err
 	}

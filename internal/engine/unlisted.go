@@ -17,6 +17,7 @@ type unlisted struct {
 	anywhere bool
 	// defines says that it may change a definition.
 	defines bool
+	ids     idUse
 }
 
 func (e *Engine) planUnlisted(s *sqltext.Statement) run.Operator {
@@ -24,6 +25,7 @@ func (e *Engine) planUnlisted(s *sqltext.Statement) run.Operator {
 		s.Is(0, "WITH") && s.Is(s.Find(s.All(), "SELECT", "UPDATE", "DELETE"), "SELECT")
 	return &unlisted{
 		text:     s,
+		ids:      unlistedIDUse(s),
 		writes:   !reads,
 		anywhere: s.Is(0, "CALL", "EXECUTE", "BEGIN"),
 		defines:  s.Is(0, "CREATE", "ALTER", "DROP", "RENAME"),
@@ -47,7 +49,7 @@ func (u *unlisted) Run(ctx context.Context, call *run.Call) (run.Result, error) 
 	if u.defines {
 		defer call.Catalog.Forget()
 	}
-	return call.Send(ctx, u.target(call), u.writes)
+	return u.ids.send(ctx, call, u)
 }
 
 func (u *unlisted) Explain(_ context.Context, call *run.Call) ([]run.Step, error) {

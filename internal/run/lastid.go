@@ -22,16 +22,3 @@ func (c *Call) ReclaimID(ctx context.Context, conn *backend.Conn) error {
 	}
 	return err
 }
-
-// ExecTrackingID is ExecOn for a statement that may read or set LAST_INSERT_ID().
-func (c *Call) ExecTrackingID(ctx context.Context, conn *backend.Conn, target Target) (Result, error) {
-	if err := c.LendID(ctx, conn); err != nil {
-		return Result{}, err
-	}
-	result, err := c.ExecOn(ctx, conn, target)
-	if err != nil {
-		return Result{}, err
-	}
-	// The write may have committed, so a caller who has given up must still hear of it.
-	return result, c.ReclaimID(context.WithoutCancel(ctx), conn)
-}

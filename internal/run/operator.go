@@ -27,6 +27,9 @@ type Result struct {
 	Affected, InsertID int64
 	// Server is the inner driver's own result, if one server gave the whole of it.
 	Server driver.Result
+	// Followed says that a statement of the driver's has run on the server's
+	// connection since, which no longer has this one's ROW_COUNT().
+	Followed bool
 }
 
 // Step is one row of EXPLAIN SHARDS.

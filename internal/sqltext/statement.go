@@ -133,7 +133,7 @@ func (s *Statement) checkLimits() error {
 func (s *Statement) parse() (tree sqlparser.Statement, err error) {
 	var text strings.Builder
 	text.Grow(len(s.SQL))
-	for i, t := range s.Tokens {
+	for i, t := range s.Tokens[:s.Returning().From] {
 		token := s.SQL[t.Start:t.End]
 		if i > 0 && s.Tokens[i-1].End < t.Start {
 			text.WriteByte(' ')
@@ -156,6 +156,19 @@ func (s *Statement) parse() (tree sqlparser.Statement, err error) {
 		}
 	}()
 	return p.ParseStrictDDL(text.String())
+}
+
+// Returning returns MariaDB's RETURNING clause of a write, with its keyword. The
+// tree leaves it out. If there is none, the span is empty and at the end.
+func (s *Statement) Returning() Span {
+	end := len(s.Tokens)
+	if s.Is(0, "INSERT", "REPLACE", "DELETE") {
+		// MySQL allows the word as a name.
+		if at := s.Find(s.All(), "RETURNING"); at+1 < end && (s.Is(at+1, "*") || s.Tokens[at+1].Kind != Punct) && !s.Is(at-1, "WHERE", "AND", "OR", "BY", ",", "=") {
+			return Span{at, end}
+		}
+	}
+	return Span{end, end}
 }
 
 // ParseExpr returns the tree of the expression in span. Its placeholders are

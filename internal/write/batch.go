@@ -26,6 +26,12 @@ type batch struct {
 	args []driver.Value
 	// edited says that the rows are no longer those of the text.
 	edited bool
+	// evaluated says that some of their values were computed by an earlier statement.
+	evaluated bool
+	// generates says that some row gets a new id.
+	generates bool
+	// header is that of the rows that the shards return, if any.
+	header run.Header
 }
 
 type row struct {
@@ -240,5 +246,9 @@ func (b *batch) tail(in sqltext.Binding) sqltext.Expr {
 	} else {
 		sql.Clause(" ", b.Render(b.alias, in))
 	}
-	return sql.Clause(" ", b.Render(b.onDuplicate, in)).Text(b.Gap(len(b.Tokens) - 1)).Expr()
+	sql.Clause(" ", b.Render(b.onDuplicate, in)).Clause(" ", b.Render(b.returning, in))
+	if b.returnsID() {
+		sql.Text(", ", reading(b.table.id))
+	}
+	return sql.Text(b.Gap(len(b.Tokens) - 1)).Expr()
 }

@@ -17,7 +17,7 @@ type broadcast struct {
 	tables []*target
 }
 
-func (c *change) chooseForCopies(_ *run.Call, s *scope.Scope, w *written) (run.Operator, error) {
+func (c *change) chooseForCopies(s *scope.Scope, w *written) (run.Operator, error) {
 	t := w.tables[slices.IndexFunc(w.tables, func(t *target) bool { return t.copied() })]
 	if s.Unlisted != "" || slices.ContainsFunc(s.Tables, (*scope.Table).Sharded) {
 		return nil, fault.Refuse("write to the broadcast table "+t.Name+" from a table that is not broadcast, since each source has other rows of that",
@@ -40,7 +40,7 @@ func (o *broadcast) targets(call *run.Call) []run.Target {
 		var sql sqltext.Builder
 		sql.Text(o.Lead()).Add(o.Render(o.start(), in)).Clause(" WHERE ", o.Render(o.clauses.Where, in))
 		sql.Clause(" ORDER BY ", sqltext.Join(", ", o.Render(o.clauses.OrderBy, in), sqltext.Expr{SQL: columnList(t.primary())}))
-		e = sql.Clause(" LIMIT ", o.Render(o.clauses.Limit, in)).Expr()
+		e = sql.Clause(" LIMIT ", o.Render(o.clauses.Limit, in)).Clause(" ", o.Render(o.Returning(), in)).Expr()
 	}
 	targets := make([]run.Target, len(t.Shards))
 	for shard := range targets {
@@ -59,7 +59,7 @@ func (o *broadcast) Run(ctx context.Context, call *run.Call) (run.Result, error)
 	}
 	return o.tables[0].atomically(ctx, call, func() (run.Result, error) {
 		freeze := o.hazards.Clock != "" || slices.ContainsFunc(o.tables, o.storesTime)
-		results, err := sender{call: call, freeze: freeze, setsID: o.hazards.setsID}.inOrder(ctx, o.targets(call))
+		results, err := o.sender(call, freeze).inOrder(ctx, o.targets(call))
 		if err != nil {
 			return run.Result{}, err
 		}
@@ -71,6 +71,6 @@ func (o *broadcast) Run(ctx context.Context, call *run.Call) (run.Result, error)
 		for i := 0; i < len(o.tables) && err == nil && affected[0] > 0; i++ {
 			err = o.raiseIDs(ctx, call, o.tables[i])
 		}
-		return results[0], err
+		return forCaller(results[0]), err
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/scope"
+	"github.com/shardmysql/shardmysql/internal/session"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
@@ -32,7 +33,7 @@ type change struct {
 }
 
 func newChange(s *sqltext.Statement) *change {
-	c := &change{Statement: s, clauses: s.Clauses(s.All()), hazards: hazardsOf(s, s.All(), s.AST), hasWith: s.Is(0, "WITH")}
+	c := &change{Statement: s, clauses: s.Clauses(sqltext.Span{To: s.Returning().From}), hazards: hazardsOf(s, s.All(), s.AST), hasWith: s.Is(0, "WITH")}
 	switch node := s.AST.(type) {
 	case *sqlparser.Update:
 		c.assignments, c.limit, c.ignores = node.Exprs, node.Limit, bool(node.Ignore)
@@ -60,7 +61,8 @@ type written struct {
 	// unlisted says that one of them is not listed.
 	unlisted bool
 	// single says that the statement has the one-table form.
-	single bool
+	single   bool
+	settings *session.Settings
 }
 
 // target is a listed table that a change writes to.
@@ -73,7 +75,7 @@ type target struct {
 
 func (c *change) findWritten(s *scope.Scope) (*written, error) {
 	items := s.Top.Items
-	w := &written{single: len(items) == 1 && len(c.deleted) == 0}
+	w := &written{single: len(items) == 1 && len(c.deleted) == 0, settings: s.Settings}
 	add := func(it *scope.Item) *target {
 		if it == nil || it.Table == nil {
 			w.unlisted = true
@@ -178,8 +180,20 @@ func (c *change) choose(ctx context.Context, call *run.Call) (run.Operator, erro
 	if err != nil {
 		return nil, err
 	}
+	operator, err := c.chooseAsWritten(call, s, w)
+	if err != nil {
+		return c.resolveFirst(w, err)
+	}
+	return operator, nil
+}
+
+func (c *change) sender(call *run.Call, freeze bool) sender {
+	return sender{call: call, freeze: freeze, setsID: c.hazards.setsID, returns: !c.Returning().Empty()}
+}
+
+func (c *change) chooseAsWritten(call *run.Call, s *scope.Scope, w *written) (run.Operator, error) {
 	if slices.ContainsFunc(w.tables, func(t *target) bool { return t.copied() }) {
-		return c.chooseForCopies(call, s, w)
+		return c.chooseForCopies(s, w)
 	}
 	route, err := s.Route(call)
 	if err != nil {
@@ -207,6 +221,8 @@ func (c *change) choose(ctx context.Context, call *run.Call) (run.Operator, erro
 	switch {
 	case tracks && (!w.single || c.hasWith):
 		return nil, fault.Refuse("change a shard key, or a unique value that spans shards, in an UPDATE of several tables or after WITH", "change it by an UPDATE of that table alone")
+	case len(places) > 1 && !c.Returning().Empty() && (c.limit != nil || !c.clauses.OrderBy.Empty()):
+		return nil, fault.Refuse("use RETURNING with ORDER BY or LIMIT across shards", "select the rows FOR UPDATE, and delete them by their keys")
 	case tracks || c.limit != nil && len(places) > 1:
 		return newPicked(c, w.tables[0], places)
 	}

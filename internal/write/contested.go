@@ -139,7 +139,7 @@ func (b *batch) writeRow(ctx context.Context, r *row) (total tally, err error) {
 			if h.shard == r.shard {
 				continue
 			}
-			deleted, err := b.sender(false).one(ctx, t.target(b.call, h.shard, among(h.claim.columns, h.claim.tuples).Wrap("DELETE FROM "+t.physical(h.shard)+" WHERE ", "")))
+			deleted, err := sender{call: b.call}.one(ctx, t.target(b.call, h.shard, among(h.claim.columns, h.claim.tuples).Wrap("DELETE FROM "+t.physical(h.shard)+" WHERE ", "")))
 			if err != nil {
 				return tally{}, err
 			}

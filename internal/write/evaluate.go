@@ -92,6 +92,7 @@ func evaluation(cells []pending) sqltext.Expr {
 
 // evaluate replaces the cells by their values.
 func (b *batch) evaluate(ctx context.Context, cells []pending) error {
+	b.evaluated = true
 	for chunk := range slices.Chunk(cells, evaluationWidth) {
 		columns, rows, err := query(ctx, b.call, evaluation(chunk))
 		if err != nil {

@@ -2,6 +2,7 @@ package write
 
 import (
 	"cmp"
+	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
@@ -35,7 +36,7 @@ func hazardsOf(s *sqltext.Statement, span sqltext.Span, nodes ...sqlparser.SQLNo
 	for i := span.From; i < span.To; i++ {
 		switch {
 		case s.Tokens[i].Kind != sqltext.Word:
-		case s.Is(i, "LIMIT"):
+		case s.Is(i, "LIMIT") && !strings.HasSuffix(noLimit, " "+s.Text(sqltext.Span{From: i + 1, To: min(i+2, span.To)})):
 			h.limits++
 		case !s.Is(i+1, "("):
 		case s.Is(i, "LAST_INSERT_ID"):

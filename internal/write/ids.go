@@ -90,6 +90,7 @@ func (b *batch) readIDs() error {
 		if r.generated = kind == newID; id <= highestID(column) { // the server rejects a higher one
 			r.id = id
 		}
+		b.generates = b.generates || r.generated
 	}
 	return nil
 }
@@ -142,6 +143,8 @@ func (b *batch) firstInserted(ctx context.Context, shard int, rows []*row, outco
 	switch {
 	case first < 0 || outcome.Affected == 0:
 		return 0, nil
+	case b.returnsID():
+		return firstReturned(rows, outcome), nil
 	case !b.mayLeaveIDsUnused(), b.onDuplicate.Empty() && outcome.Affected == int64(len(rows)):
 		return rows[first].id, nil
 	case len(rows) == 1 && outcome.Affected == 1 && uint64(outcome.InsertID) == rows[0].id:

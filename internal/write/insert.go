@@ -65,7 +65,7 @@ func (o *insert) Explain(ctx context.Context, call *run.Call) ([]run.Step, error
 	}
 	rows := b.all()
 	var steps []run.Step
-	if slices.ContainsFunc(rows, isGenerated) {
+	if b.generates {
 		steps = append(steps, run.LocalStep("ids", run.Direct, "take new ids for "+b.table.Name+" from its sequence"))
 		if b.table.isKey(b.table.id) {
 			return append(steps, later), nil
@@ -111,7 +111,7 @@ func (b *batch) run(ctx context.Context) (run.Result, error) {
 	}
 	return b.table.atomically(ctx, b.call, func() (run.Result, error) {
 		if b.readsClock() {
-			if err := holdClock(ctx, b.call, b.table); err != nil {
+			if err := holdClock(ctx, b.call, 0); err != nil {
 				return run.Result{}, err
 			}
 		}
@@ -134,10 +134,8 @@ type tally struct {
 }
 
 func (t *tally) add(next tally) {
-	t.Affected, t.Server = t.Affected+next.Affected, nil
-	if next.InsertID != 0 {
-		t.InsertID = next.InsertID
-	}
+	t.Result = joined(t.Result, next.Result)
+	t.Server = nil
 	if t.firstID == 0 || next.firstID != 0 && next.firstID < t.firstID {
 		t.firstID = next.firstID
 	}
@@ -163,7 +161,7 @@ func (b *batch) write(ctx context.Context) (run.Result, error) {
 	b.table.touch(b.call)
 	total, err := b.writeRows(ctx, rows)
 	if err != nil {
-		if backend.ErrorNumber(err) == errDuplicateKey && slices.ContainsFunc(rows, isGenerated) {
+		if backend.ErrorNumber(err) == errDuplicateKey && b.generates {
 			b.call.Sequences.Doubt(b.table.Table.Table)
 		}
 		return run.Result{}, err
@@ -176,14 +174,21 @@ func (b *batch) write(ctx context.Context) (run.Result, error) {
 	case total.firstID != 0:
 		total.InsertID, total.Server = int64(total.firstID), nil
 		*b.call.LastID = total.firstID
-	case total.Server == nil && total.Affected > 0 && last.id != 0 && !last.generated && !b.hazards.setsID && len(b.table.unique) == 1:
+	case total.Server == nil && total.InsertID != 0 && last.id != 0 && !last.generated && !b.hazards.setsID && len(b.table.unique) == 1:
 		total.InsertID = int64(last.id)
+	}
+	if !b.returning.Empty() {
+		if b.returnsID() {
+			b.header = b.header[:len(b.header)-1]
+		}
+		return run.Result{Rows: &run.Buffer{Header: b.header, Rows: returned(total.Result)}}, nil
 	}
 	return total.Result, nil
 }
 
 // shares is rows, divided among their shards.
 type shares struct {
+	all []*row
 	// rows is indexed by shard.
 	rows map[int][]*row
 	// targets is in the order of the sources, and shards has the shard of each.
@@ -194,7 +199,7 @@ type shares struct {
 }
 
 func (b *batch) share(rows []*row) shares {
-	s := shares{rows: map[int][]*row{}, last: rows[len(rows)-1].shard}
+	s := shares{all: rows, rows: map[int][]*row{}, last: rows[len(rows)-1].shard}
 	var shards []int
 	for _, r := range rows {
 		if s.rows[r.shard] == nil {
@@ -221,7 +226,7 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total tally, err er
 		return tally{}, err
 	}
 	s := b.share(rows)
-	readsBack := len(rows) > 1 && slices.ContainsFunc(rows, isGenerated) && b.mayLeaveIDsUnused()
+	readsBack := len(rows) > 1 && b.generates && b.mayLeaveIDsUnused()
 	if len(s.targets) == 1 && len(claims) == 0 && !readsBack {
 		b.call.Cost.Technique = run.Direct
 		return b.send(ctx, s, false)
@@ -255,7 +260,7 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total tally, err er
 }
 
 func (b *batch) sender(several bool) sender {
-	return sender{call: b.call, freeze: several && b.readsClock(), setsID: b.hazards.setsID}
+	return sender{call: b.call, freeze: (several || b.evaluated) && b.readsClock(), setsID: b.hazards.setsID, returns: !b.returning.Empty()}
 }
 
 func (b *batch) send(ctx context.Context, s shares, together bool) (total tally, err error) {
@@ -270,8 +275,7 @@ func (b *batch) send(ctx context.Context, s shares, together bool) (total tally,
 	}
 	outcomes := make(map[int]run.Result, len(s.rows))
 	for i, result := range results {
-		result.Affected += outcomes[s.shards[i]].Affected
-		outcomes[s.shards[i]] = result
+		outcomes[s.shards[i]] = joined(outcomes[s.shards[i]], result)
 	}
 	shards := slices.Compact(slices.Clone(s.shards))
 	if b.table.Broadcast {
@@ -298,5 +302,10 @@ func (b *batch) send(ctx context.Context, s shares, together bool) (total tally,
 	if len(results) == 1 {
 		total.Server = results[0].Server
 	}
-	return total, nil
+	if total.Rows != nil {
+		if b.header = total.Rows.Columns(); len(shards) > 1 {
+			total.Rows, err = s.interleave(outcomes)
+		}
+	}
+	return total, err
 }

@@ -32,12 +32,10 @@ func (o *insertSelect) newBatch(ctx context.Context, call *run.Call) (*batch, er
 	return b, err
 }
 
-// source returns the SELECT. In a transaction it must read the latest rows, as
-// MySQL's does, and not those of the transaction's snapshot.
 func (o *insertSelect) source(call *run.Call) sqltext.Expr {
 	e := o.text.Render(o.text.source, call.Logical())
-	if sel, ok := o.text.node.Rows.(*sqlparser.Select); ok && call.Session.InTransaction() && sel.Lock == sqlparser.NoLock && !o.text.Is(o.text.source.From, "(") {
-		return e.Wrap("", " LOCK IN SHARE MODE")
+	if call.Session.InTransaction() {
+		return latest(e, o.text.node.Rows)
 	}
 	return e
 }
@@ -59,7 +57,7 @@ func (o *insertSelect) Run(ctx context.Context, call *run.Call) (run.Result, err
 	source := o.source(call)
 	return b.table.atomically(ctx, call, func() (run.Result, error) {
 		if b.Traits(b.source).Clock != "" {
-			if err := holdClock(ctx, call, b.table); err != nil {
+			if err := holdClock(ctx, call); err != nil {
 				return run.Result{}, err
 			}
 		}
@@ -82,6 +80,7 @@ func (o *insertSelect) Run(ctx context.Context, call *run.Call) (run.Result, err
 		if len(rows) == 0 {
 			return run.Result{}, nil
 		}
+		b.evaluated = true
 		b.rows, b.args = make([]row, len(rows)), slices.Grow(b.args, len(rows)*len(columns))
 		for i, values := range rows {
 			b.rows[i] = row{cells: make([]cell, len(values)), owned: true}

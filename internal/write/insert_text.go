@@ -20,6 +20,7 @@ type insertParts struct {
 	source sqltext.Span
 	// alias is AS new, with its columns, and onDuplicate the whole last clause.
 	alias, onDuplicate sqltext.Span
+	returning          sqltext.Span
 	ignores, replaces  bool
 }
 
@@ -34,8 +35,8 @@ type cell struct {
 
 // locateInsert reports false for text of another form.
 func locateInsert(s *sqltext.Statement) (*insertParts, bool) {
-	p := &insertParts{Statement: s, replaces: s.Is(0, "REPLACE")}
-	at, end := 1, len(s.Tokens)
+	p := &insertParts{Statement: s, replaces: s.Is(0, "REPLACE"), returning: s.Returning()}
+	at, end := 1, p.returning.From
 	for ; s.Is(at, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO"); at++ {
 		p.ignores = p.ignores || s.Is(at, "IGNORE")
 	}
@@ -125,7 +126,7 @@ type insertText struct {
 func newInsertText(s *sqltext.Statement, node *sqlparser.Insert) (*insertText, error) {
 	parts, ok := locateInsert(s)
 	values, _ := node.Rows.(sqlparser.Values)
-	ok = ok && len(values) == len(parts.rows) && len(node.Partitions) == 0
+	ok = ok && len(values) == len(parts.rows) && len(node.Partitions) == 0 && (parts.returning.Empty() || parts.source.Empty())
 	for i := 0; ok && i < len(values); i++ {
 		ok = len(values[i]) == len(parts.rows[i])
 		for j := 0; ok && j < len(values[i]); j++ {

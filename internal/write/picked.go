@@ -196,7 +196,7 @@ func (o *picked) Run(ctx context.Context, call *run.Call) (result run.Result, er
 func (o *picked) write(ctx context.Context, call *run.Call, m *move) (total run.Result, err error) {
 	t := o.table
 	if o.hazards.Clock != "" {
-		if err := holdClock(ctx, call, t.table); err != nil {
+		if err := holdClock(ctx, call); err != nil {
 			return total, err
 		}
 	}

@@ -37,6 +37,28 @@ type sender struct {
 	freeze bool
 	// setsID says that they call LAST_INSERT_ID(expr).
 	setsID bool
+	// returns says that they have a RETURNING clause.
+	returns bool
+}
+
+func (s sender) exec(ctx context.Context, conn *backend.Conn, target run.Target) (result run.Result, err error) {
+	if s.setsID {
+		if err := s.call.LendID(ctx, conn); err != nil {
+			return run.Result{}, err
+		}
+	}
+	if s.returns {
+		result, err = s.queryOn(ctx, conn, target)
+	} else {
+		result, err = s.call.ExecOn(ctx, conn, target)
+	}
+	if err != nil {
+		return run.Result{}, s.call.Catalog.Names().InError(target.Source, err)
+	}
+	if s.setsID { // the write may have committed, so a caller who has given up must still hear of it
+		err = s.call.ReclaimID(context.WithoutCancel(ctx), conn)
+	}
+	return result, err
 }
 
 func (s sender) lease(ctx context.Context, targets []run.Target) (*session.Lease, error) {
@@ -67,14 +89,10 @@ func (s sender) inOrder(ctx context.Context, targets []run.Target) ([]run.Result
 		return nil, err
 	}
 	defer lease.Release()
-	exec := s.call.ExecOn
-	if s.setsID {
-		exec = s.call.ExecTrackingID
-	}
 	results := make([]run.Result, len(targets))
 	for i, target := range targets {
 		s.call.Cost.Rounds.Add(1)
-		if results[i], err = exec(ctx, lease.Conn(target.Source), target); err != nil {
+		if results[i], err = s.exec(ctx, lease.Conn(target.Source), target); err != nil {
 			return nil, err
 		}
 	}
@@ -105,7 +123,7 @@ func (s sender) together(ctx context.Context, targets []run.Target, patience tim
 		conn, first, end := lease.Conn(targets[from].Source), from, to
 		group.Go(func() {
 			for i := first; i < end; i++ {
-				if results[i], errs[i] = s.call.ExecOn(bounded, conn, targets[i]); errs[i] != nil {
+				if results[i], errs[i] = s.exec(bounded, conn, targets[i]); errs[i] != nil {
 					return
 				}
 			}
@@ -157,11 +175,12 @@ func query(ctx context.Context, call *run.Call, e sqltext.Expr) ([]backend.Colum
 }
 
 // holdClock makes NOW() stand still until the enclosing Atomically ends, in
-// the reads of the statement too.
-func holdClock(ctx context.Context, call *run.Call, t *table) error {
-	sources := []int{0}
-	for _, shard := range t.Shards {
-		sources = append(sources, shard.Source)
+// the reads of the statement too. No sources means all.
+func holdClock(ctx context.Context, call *run.Call, sources ...int) error {
+	if len(sources) == 0 {
+		for source := range call.Layout.Sources {
+			sources = append(sources, source)
+		}
 	}
 	lease, err := call.Session.Lease(ctx, session.Request{Sources: sources, FreezeClock: true})
 	if err == nil {

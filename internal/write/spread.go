@@ -48,18 +48,18 @@ func (o *spread) Run(ctx context.Context, call *run.Call) (result run.Result, er
 	delta := ledger.Delta{}
 	work := func() (total run.Result, err error) {
 		freeze := len(o.places) > 1 && (o.hazards.Clock != "" || slices.ContainsFunc(tables, o.storesTime))
-		results, err := sender{call: call, freeze: freeze, setsID: o.hazards.setsID}.inOrder(ctx, o.targets(call))
+		results, err := o.sender(call, freeze).inOrder(ctx, o.targets(call))
 		if err != nil {
 			return run.Result{}, err
 		}
 		for i, part := range results {
-			total.Affected += part.Affected
+			total = joined(total, part)
 			if o.assignments == nil && part.Affected > 0 {
 				delta[o.places[i].Shard] = -part.Affected
 			}
 		}
-		if len(results) == 1 {
-			total = results[0]
+		if len(results) > 1 {
+			total.Server = nil
 		}
 		for i := 0; i < len(tables) && err == nil && total.Affected > 0; i++ {
 			err = o.raiseIDs(ctx, call, tables[i])
@@ -75,7 +75,7 @@ func (o *spread) Run(ctx context.Context, call *run.Call) (result run.Result, er
 	if err == nil && o.written.single && len(o.Refs) == 1 && len(tables) == 1 {
 		tables[0].count(call, delta)
 	}
-	return result, err
+	return forCaller(result), err
 }
 
 // storesTime reports whether the change can store the time in t without naming it.

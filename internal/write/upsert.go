@@ -87,7 +87,7 @@ func (b *batch) checkUpdates() error {
 			}
 		}
 	}
-	if t.id != nil && b.effectOn(t.id) == computed {
+	if t.id != nil && b.effectOn(t.id) == computed && !b.assignsOwnKey(t.id) {
 		return refuseUpdateOf(t, t.id)
 	}
 	if !t.Sharded() {

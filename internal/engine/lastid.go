@@ -1,0 +1,229 @@
+package engine
+
+import (
+	"context"
+	"io"
+	"strconv"
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/session"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/write"
+)
+
+// LAST_INSERT_ID() belongs to the virtual connection: what a server's
+// connection holds is some other caller's. A statement that only reads it gets
+// the value in its text, or on its connection beforehand. One that may set it
+// in a way that its result does not show is asked afterwards.
+
+// idUse is what a statement does with LAST_INSERT_ID().
+type idUse struct {
+	// reads holds each LAST_INSERT_ID(), @@last_insert_id and @@identity.
+	reads []sqltext.Span
+	// sets says that it calls LAST_INSERT_ID(expr), or a program that may.
+	sets bool
+	// generates is set for an INSERT or REPLACE.
+	generates write.GeneratesID
+	// followsPrevious says that no statement of the driver's may precede it.
+	followsPrevious bool
+}
+
+func idUseOf(s *sqltext.Statement) idUse {
+	use := idUse{sets: s.Is(0, "CALL", "EXECUTE", "LOAD") || s.Is(0, "BEGIN") && s.Is(1, "NOT")}
+	if !use.sets && !s.Is(0, "SELECT", "(", "WITH", "VALUES", "DO", "SET", "INSERT", "REPLACE", "UPDATE", "DELETE") {
+		return use
+	}
+	for i, token := range s.Tokens {
+		switch {
+		case token.Kind == sqltext.Variable:
+			name := strings.ToLower(s.Text(sqltext.Span{From: i, To: i + 1}))
+			name = strings.Replace(strings.Replace(name, "@@session.", "@@", 1), "@@local.", "@@", 1)
+			if assigned := s.Is(0, "SET") && s.Is(i+1, "=", ":"); !assigned && (name == "@@last_insert_id" || name == "@@identity") {
+				use.reads = append(use.reads, sqltext.Span{From: i, To: i + 1})
+			}
+		case token.Kind != sqltext.Word || !s.Is(i, "LAST_INSERT_ID") || !s.Is(i+1, "("):
+		case s.Is(i+2, ")"):
+			use.reads = append(use.reads, sqltext.Span{From: i, To: i + 3})
+		default:
+			use.sets = true
+		}
+	}
+	return use
+}
+
+// withID is a statement that reads LAST_INSERT_ID(), and is not simply sent to
+// the first source. It is planned with the value in place.
+type withID struct {
+	text  *sqltext.Statement
+	reads []sqltext.Span
+}
+
+// planWithID returns nil for a statement that needs no withID.
+func planWithID(s *sqltext.Statement) (run.Operator, error) {
+	switch use := idUseOf(s); {
+	case use.sets && s.Is(0, "SET"):
+		return nil, fault.Refuse("call LAST_INSERT_ID(expr) in SET", "call it in a SELECT or DO of its own")
+	case len(use.reads) == 0 || use.sets || !s.Is(0, "SET") && s.Mentioned() == "":
+		return nil, nil
+	default:
+		return &withID{s, use.reads}, nil
+	}
+}
+
+func (w *withID) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+	operator, err := call.Plan(spellID(call, w.text, w.reads))
+	if err != nil {
+		return run.Result{}, err
+	}
+	return operator.Run(ctx, call)
+}
+
+func (w *withID) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {
+	return call.Explain(ctx, sqltext.Expr{SQL: spellID(call, w.text, w.reads), Args: call.Args})
+}
+
+// spellID returns the text of s with the virtual connection's id for each read.
+func spellID(call *run.Call, s *sqltext.Statement, reads []sqltext.Span) string {
+	// A result column is named after its text.
+	var unnamed []sqltext.Span
+	var list sqltext.Span
+	if parsed := sqltext.Scan(s.SQL, call.Names); s.Is(0, "SELECT", "WITH") && parsed.Parse() == nil && parsed.Select() != nil {
+		q := parsed.Select()
+		list = q.Columns
+		for i, column := range q.Node.GetColumns() {
+			if item, ok := column.(*sqlparser.AliasedExpr); ok && item.As.IsEmpty() {
+				unnamed = append(unnamed, q.Items[i])
+			}
+		}
+	}
+	var sql strings.Builder
+	at, digits := 0, strconv.FormatUint(*call.LastID, 10)
+	for n, read := range reads {
+		sql.WriteString(s.SQL[at:s.Tokens[read.From].Start])
+		at = s.Tokens[read.To-1].End
+		// Bare digits can be routed by, but they are signed, and a position after BY.
+		if list.From <= read.From && read.To <= list.To || s.Is(0, "SET") || s.Is(read.From-1, "BY", "-") || s.Is(read.To, "-") {
+			sql.WriteString("(" + digits + " | 0)")
+		} else {
+			sql.WriteString(" " + digits + " ")
+		}
+		for _, item := range unnamed {
+			if item.From <= read.From && read.To <= item.To && (n+1 == len(reads) || reads[n+1].From >= item.To) {
+				end := s.Tokens[item.To-1].End
+				sql.WriteString(s.SQL[at:end] + " AS " + sqltext.Quote(s.Text(item)))
+				at = end
+			}
+		}
+	}
+	sql.WriteString(s.SQL[at:])
+	return sql.String()
+}
+
+func unlistedIDUse(s *sqltext.Statement) idUse {
+	use := idUseOf(s)
+	if s.Is(0, "INSERT", "REPLACE") {
+		use.generates = write.PredictID(s)
+	}
+	use.followsPrevious = len(use.reads) > 0 && needsOf(s).previous != ""
+	return use
+}
+
+// send runs an unlisted statement, and keeps the call's LastID right.
+func (use *idUse) send(ctx context.Context, call *run.Call, u *unlisted) (run.Result, error) {
+	target := u.target(call)
+	asks, lends, generates := use.sets, len(use.reads) > 0, false
+	if use.generates != nil && !asks {
+		var known bool
+		generates, known = use.generates(ctx, call)
+		asks = !known || generates && !call.Discard
+	}
+	if use.followsPrevious && !asks {
+		target.SQL, lends = spellID(call, u.text, use.reads), false
+	}
+	var result run.Result
+	var err error
+	if asks || lends {
+		result, err = sendWithID(ctx, call, target, u.writes, asks)
+	} else {
+		result, err = call.Send(ctx, target, u.writes)
+	}
+	if generates && !asks && result.InsertID != 0 {
+		*call.LastID = uint64(result.InsertID)
+	}
+	return result, err
+}
+
+// sendWithID is Call.Send on a connection that has the call's LastID. Asks says
+// that the statement may change it.
+func sendWithID(ctx context.Context, call *run.Call, target run.Target, writes, asks bool) (result run.Result, err error) {
+	lease, err := call.Session.Lease(ctx, session.Request{Sources: []int{0}, Write: writes})
+	if err != nil {
+		return run.Result{}, err
+	}
+	call.Cost.Technique = run.Direct
+	call.Cost.Rounds.Add(1)
+	loan := &idLoan{ctx: context.WithoutCancel(ctx), call: call, lease: lease, conn: lease.Conn(0), asks: asks}
+	switch err = call.LendID(ctx, loan.conn); {
+	case err != nil:
+	case call.Discard && writes:
+		result, err = call.ExecOn(ctx, loan.conn, target)
+	default:
+		if loan.Rows, err = call.QueryOn(ctx, loan.conn, target); err == nil {
+			return run.Result{Rows: loan, Followed: asks}, nil
+		}
+	}
+	if err != nil {
+		lease.Release()
+		return run.Result{}, err
+	}
+	result.Followed = asks
+	return result, loan.end()
+}
+
+// idLoan is a connection that holds a call's LastID, with its open rows if any.
+type idLoan struct {
+	run.Rows
+	ctx   context.Context //nolint:containedctx // Close takes none.
+	call  *run.Call
+	lease *session.Lease
+	conn  *backend.Conn
+	asks  bool
+}
+
+func (l *idLoan) end() (err error) {
+	if l.lease == nil {
+		return nil
+	}
+	if l.asks && l.conn.Lost() == nil {
+		err = l.call.ReclaimID(l.ctx, l.conn)
+	}
+	l.lease.Release()
+	l.lease = nil
+	return err
+}
+
+func (l *idLoan) HasNextResultSet() bool {
+	sets, ok := l.Rows.(run.ResultSets)
+	return ok && sets.HasNextResultSet()
+}
+
+func (l *idLoan) NextResultSet() error {
+	if sets, ok := l.Rows.(run.ResultSets); ok {
+		return sets.NextResultSet()
+	}
+	return io.EOF
+}
+
+func (l *idLoan) Close() error {
+	if err := l.Rows.Close(); err != nil {
+		l.asks = false
+		_ = l.end() // it has nothing left that can fail
+		return err
+	}
+	return l.end()
+}
