@@ -62,7 +62,7 @@ func eachRow(ctx context.Context, conn *backend.Conn, query string, visit func(r
 	}()
 	r := row{index: map[string]int{}, values: make([]driver.Value, len(rows.Names()))}
 	for i, name := range rows.Names() {
-		r.index[strings.ToUpper(name)] = i
+		r.index[strings.ToUpper(name[strings.LastIndexByte(name, '.')+1:])] = i // columnsWithAlias adds the table
 	}
 	for {
 		if err := rows.Next(r.values); errors.Is(err, io.EOF) {
