@@ -2,6 +2,7 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -69,7 +70,7 @@ SELECT GROUP_CONCAT(name, ':', ratio ORDER BY status, created_at DESC, id SEPARA
 SELECT GROUP_CONCAT(status ORDER BY status SEPARATOR ''), GROUP_CONCAT(DISTINCT status ORDER BY 1 DESC), GROUP_CONCAT(code ORDER BY id) FROM orders WHERE id < 50
 SELECT user_id, SUBSTRING_INDEX(GROUP_CONCAT(id ORDER BY amount DESC, id), ',', 2) top FROM orders GROUP BY user_id ORDER BY top LIMIT 7
 SELECT DISTINCT status FROM orders ORDER BY status
-SELECT DISTINCT name FROM orders ORDER BY name DESC LIMIT 2, 6
+SELECT DISTINCT name FROM orders ORDER BY name LIMIT 2, 6
 SELECT DISTINCT user_id, paid_at IS NULL FROM orders ORDER BY 2, user_id DESC LIMIT 50
 SELECT DISTINCT YEAR(created_at), big > 5000 AS b FROM orders HAVING b ORDER BY 1
 SELECT DISTINCT COUNT(*) AS n FROM orders GROUP BY user_id ORDER BY n DESC LIMIT 8
@@ -184,4 +185,35 @@ SELECT DISTINCT SUM(id) FROM orders GROUP BY amount`) {
 		require.True(t, exceeded, holds)
 	}
 	tx.QueryOnce(t, "SELECT SUM(amount) FROM orders") // the transaction lives on
+}
+
+func TestAggregatesMoveFewRows(t *testing.T) {
+	pair := testkit.Mod4.Shared(t).Open(t, testkit.Access{})
+	for statement, want := range map[string]struct {
+		rounds int
+		moved  int64
+	}{
+		"SELECT SUM(amount), MAX(created_at) FROM orders":                                 {1, 4},
+		"SELECT COUNT(DISTINCT(`id`)) FROM orders":                                        {1, 4},
+		"SELECT COUNT(DISTINCT(`user_id`)) FROM orders":                                   {1, 4 * 40},
+		"SELECT AVG(amount) FROM orders":                                                  {2, 4 + 1},
+		"SELECT user_id, COUNT(*) FROM orders GROUP BY user_id ORDER BY user_id LIMIT 5":  {1, 4 * 5},
+		"SELECT order_id FROM items GROUP BY order_id ORDER BY SUM(qty) DESC, 1 LIMIT 10": {1, 4 * 10},
+	} {
+		pair.QueryOnce(t, statement) // the first call asks for types
+		ctx, cost := shardmysql.WithCost(t.Context())
+		pair.WithContext(ctx).QueryOnce(t, statement)
+		require.Equal(t, want.rounds, cost.Rounds, statement)
+		require.LessOrEqual(t, cost.RowsMoved, want.moved, statement)
+	}
+}
+
+func TestExplainAggregates(t *testing.T) {
+	pair := testkit.Mod4.Shared(t).Open(t, testkit.Access{Params: "sql_mode=%27%27"})
+	plan := testkit.Query(t.Context(), pair.DB, "EXPLAIN SHARDS SELECT user_id, AVG(amount) FROM orders GROUP BY user_id HAVING COUNT(*) > 2 ORDER BY 2 LIMIT 3")
+	require.NoError(t, plan.Err)
+	text := fmt.Sprintf("%s", plan.Rows)
+	require.Equal(t, 4, strings.Count(text,
+		"SELECT COUNT(*) AS _p1, SUM(`orders`.`amount`) AS _p2, COUNT(`orders`.`amount`) AS _p3, `orders`.`user_id` AS _p4 FROM `orders` AS orders GROUP BY 4 ORDER BY 4"), text)
+	require.Regexp(t, `fold.*\(_v2 / _v3\).*JSON_TABLE.*WHERE \(_v1 > 2\).*sort the groups.*take 3`, text)
 }

@@ -129,7 +129,7 @@ func (o *Operator) fingerprintOf(call *run.Call) [sha256.Size]byte {
 }
 
 func (o *Operator) build(ctx context.Context, call *run.Call, at scope.Place) (*plan, error) {
-	s := newStatement(o.text, o.scope, call, at)
+	s := newStatement(o, call, at)
 	// A server's own error comes before any refusal.
 	header, err := s.header(ctx)
 	if err != nil {

@@ -33,7 +33,7 @@ func (s *statement) header(ctx context.Context) (run.Header, error) {
 		rest := sqltext.Span{From: max(q.From.To, q.Where.To), To: max(q.GroupBy.To, q.Having.To, q.OrderBy.To, q.Limit.To)}
 		var b sqltext.Builder
 		b.Add(s.render(q.Head)).Add(s.source(stopAtFirstRow)).Clause(" ", s.render(rest))
-		rows, err := s.call.Query(ctx, s.address(b.Expr()), false)
+		rows, err := s.call.Query(ctx, s.target(b.Expr()), false)
 		var header run.Header
 		if err == nil {
 			header = rows.Columns()
@@ -45,7 +45,7 @@ func (s *statement) header(ctx context.Context) (run.Header, error) {
 			return header, nil
 		}
 	}
-	return inline.HeaderOf(ctx, s.call, s.address(inline.WithoutRows(q.Statement, s.binding)))
+	return inline.HeaderOf(ctx, s.call, s.at.Target(s.call, inline.WithoutRows(q.Statement, s.at.Binding(s.call))))
 }
 
 // describe asks a server for the type of each term.
@@ -67,16 +67,20 @@ func (s *statement) describe(ctx context.Context) error {
 	}
 	var query sqltext.Builder
 	query.Add(s.render(sqltext.Span{To: s.q.Keyword})).Text(" SELECT * FROM ").
-		Add(sqltext.Join(", ", s.withoutRows(ofRows, "_rows"), s.withoutRows(ofGroups, "_groups")))
-	types, err := inline.Describe(ctx, s.call, s.address, query.Expr(), len(terms))
-	if number := backend.ErrorNumber(err); number == errUnknownColumn || number == errOperandColumns || number == errMixedAggregate {
+		Add(sqltext.Join(", ", s.withoutRows(ofRows, "_rows"), s.withoutRows(ofGroups, "_groups"))).
+		Text(" LIMIT 0") // without it, MariaDB can call an ENUM a VARCHAR
+	types, err := inline.Describe(ctx, s.call, s.target, query.Expr(), len(terms))
+	if number := backend.ErrorNumber(err); number == errUnknownColumn || number == errOperandColumns {
 		return refuseOperands(err)
 	} else if err != nil {
 		return err
 	}
 	for i, t := range terms {
-		if t.typ = types[i]; t.def != nil && t.def.Type == "bit" {
-			t.typ.Name = "bit" // MariaDB's derived table made it a number
+		t.typ = types[i]
+		if f := t.function; f != nil && f.extreme() {
+			t.typ.Refine(f.args[0].def)
+		} else {
+			t.typ.Refine(t.def)
 		}
 	}
 	return nil
@@ -85,7 +89,6 @@ func (s *statement) describe(ctx context.Context) error {
 // The errors that a part of a valid statement can give by itself.
 const (
 	errUnknownColumn  = 1054
-	errMixedAggregate = 1140
 	errOperandColumns = 1241
 )
 
@@ -101,12 +104,25 @@ func (s *statement) withoutRows(terms []*term, name string) sqltext.Expr {
 	list := make([]sqltext.Expr, len(terms))
 	for i, t := range terms {
 		if list[i] = t.sql; t.aggregated {
-			list[i] = s.anyOf(t, t.sql)
+			list[i] = s.overAllRows(t)
 		}
 		list[i] = list[i].Wrap("", " AS "+name+strconv.Itoa(i))
 	}
 	var b sqltext.Builder
 	return b.Text("(SELECT ").Add(sqltext.Join(", ", list...)).Clause(" FROM ", s.render(s.q.From)).Text(" LIMIT 0) AS ", name).Expr()
+}
+
+// overAllRows returns t in a form that a query with no GROUP BY may select.
+func (s *statement) overAllRows(t *term) sqltext.Expr {
+	switch {
+	case t.function != nil:
+		return t.sql
+	case !s.scope.Settings.MariaDB:
+		return inline.AnyOf(s.scope.Settings, t.sql)
+	case t.aggregated:
+		return t.spell(func(p part) sqltext.Expr { return s.overAllRows(p.operand) }).Wrap("(", ")")
+	}
+	return inline.AnyOf(s.scope.Settings, t.enclosed())
 }
 
 // key returns the way to compare the values of a term.
@@ -122,7 +138,7 @@ func (s *statement) key(ctx context.Context, t *term, desc bool) (order.Key, err
 
 // sortKey is key for a term of ORDER BY.
 func (s *statement) sortKey(ctx context.Context, o ordering) (order.Key, error) {
-	if f := o.function; f != nil && (f.name == "MIN" || f.name == "MAX") && f.args[0].typ.Numbered() {
+	if f := o.function; f != nil && f.extreme() && f.args[0].typ.Numbered() {
 		return order.Key{}, fault.Refuse("sort by "+readable(o.sql)+" across shards, since a server sorts it as text in some plans and by number in others",
 			"CAST the column AS CHAR, or add 0 to it")
 	}

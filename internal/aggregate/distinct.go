@@ -5,6 +5,9 @@ import (
 	"context"
 	"database/sql/driver"
 	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/inline"
 )
 
 // needsDistinctValues reports whether f counts or adds distinct values that
@@ -30,6 +33,10 @@ type distinctValues struct {
 
 func (r *regrouping) distinctValues(ctx context.Context, t *term, to int) (starter, error) {
 	args := t.function.args
+	if of := args[0].numberOf; of != nil && of.typ.Class() == inline.Temporal && of.typ.Scale > 0 {
+		return nil, fault.Refuse("add up the DISTINCT times "+readable(of.sql)+" across shards, since servers drop their fractions in some plans",
+			"convert them to numbers, as with TIME_TO_SEC")
+	}
 	by, err := r.partialRanker(ctx, ascending(args))
 	adjacent := !slices.ContainsFunc(args, func(arg *term) bool {
 		return !slices.ContainsFunc(r.sortedBy, func(o ordering) bool { return o.term == arg })

@@ -48,7 +48,7 @@ func (v *evaluate) target(e *execution, table *inline.Table) run.Target {
 		b.Text(", ").Add(r.Expr).Text(" AS _r", strconv.Itoa(i+1))
 	}
 	b.Text(" FROM ").Add(table.Expr()).Text(" AS _groups").Clause(" WHERE ", v.having).Text(" ORDER BY _v0 LIMIT ", strconv.Itoa(batchRows))
-	return address(b.Expr(), e.scope, e.call, e.places[0])
+	return e.address(b.Expr(), e.call, e.places[0])
 }
 
 func (v *evaluate) explain(e *execution) run.Step {

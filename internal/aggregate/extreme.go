@@ -29,6 +29,12 @@ func (r *regrouping) extreme(ctx context.Context, t *term, e sqltext.Expr) (int,
 	if t.function.args[0].typ.Class() == inline.Bit {
 		return 0, fault.Refuse("take "+readable(t.sql)+" across shards, since servers give it as bytes in some plans and as digits in others", "add 0 to the BIT column")
 	}
+	if arg := t.function.args[0]; arg.def != nil {
+		// The protocol calls MariaDB's UUID and INET6 text, but they sort otherwise.
+		if _, err := r.key(ctx, arg, false); err != nil {
+			return 0, err
+		}
+	}
 	key, err := r.key(ctx, t, t.function.name == "MAX")
 	if err != nil {
 		return 0, err

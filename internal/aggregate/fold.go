@@ -65,7 +65,7 @@ func (f *fold) open(ctx context.Context, e *execution, in run.Rows) (run.Rows, e
 }
 
 func (f *fold) sampleNoRows(ctx context.Context, e *execution, folded []driver.Value) error {
-	rows, err := e.call.Query(ctx, address(f.ofNoRows, e.scope, e.call, e.places[0]), false)
+	rows, err := e.call.Query(ctx, e.address(f.ofNoRows, e.call, e.places[0]), false)
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,8 @@ type function struct {
 	limited   bool
 }
 
+func (f *function) extreme() bool { return f.name == "MIN" || f.name == "MAX" }
+
 // ordering is a term of ORDER BY.
 type ordering struct {
 	*term
@@ -62,7 +64,7 @@ func (s *statement) aggregateCall(at int, rule lookup) (*term, error) {
 	case "SUM", "AVG":
 		if arg := f.args[0]; f.distinct && (arg.def == nil || !strings.HasSuffix(arg.def.Type, "int") && arg.def.Type != "decimal") {
 			// Values are told apart as the numbers that they are added as.
-			f.args[0] = s.intern(&term{sql: arg.enclosed().Wrap("(", " + 0)"), random: arg.random})
+			f.args[0] = s.intern(&term{sql: arg.enclosed().Wrap("(", " + 0)"), random: arg.random, numberOf: arg})
 		}
 	}
 	if f.name != "AVG" {

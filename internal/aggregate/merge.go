@@ -27,7 +27,7 @@ func (e *execution) fan() run.Fan {
 	b.Clause(" ", plain(q.Text(q.Lock))).Text(q.Gap(len(q.Tokens) - 1))
 	fan := run.Fan{FreezeClock: q.Traits(q.All()).Clock != "", Locking: !q.Lock.Empty()}
 	for _, place := range e.places {
-		fan.Targets = append(fan.Targets, address(b.Expr(), e.scope, e.call, place))
+		fan.Targets = append(fan.Targets, e.address(b.Expr(), e.call, place))
 	}
 	return fan
 }

@@ -212,7 +212,7 @@ func (r *regrouping) finishFold() {
 // order in which one server most often meets the rows.
 func (r *regrouping) primary() *term {
 	lead := r.scope.Top.Lead()
-	if lead.Table == nil || len(lead.Table.Def.Primary) == 0 {
+	if lead == nil || lead.Table == nil || len(lead.Table.Def.Primary) == 0 {
 		return nil
 	}
 	def := lead.Table.Def.Column(lead.Table.Def.Primary[0])

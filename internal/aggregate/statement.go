@@ -17,8 +17,8 @@ const oneShard = "filter on one value of the shard key"
 
 // statement is a SELECT as terms, while its plan is built.
 type statement struct {
+	*Operator
 	q       *sqltext.Select
-	scope   *scope.Scope
 	call    *run.Call
 	at      scope.Place
 	binding sqltext.Binding
@@ -37,14 +37,15 @@ type statement struct {
 	order    []ordering
 }
 
-func newStatement(q *sqltext.Select, s *scope.Scope, call *run.Call, at scope.Place) *statement {
-	return &statement{q: q, scope: s, call: call, at: at, binding: templateBinding(q), known: map[string]*term{}}
+func newStatement(o *Operator, call *run.Call, at scope.Place) *statement {
+	return &statement{Operator: o, q: o.text, call: call, at: at, binding: templateBinding(o.text), known: map[string]*term{}}
 }
 
 func (s *statement) render(span sqltext.Span) sqltext.Expr { return s.q.Render(span, s.binding) }
 
-func (s *statement) address(template sqltext.Expr) run.Target {
-	return address(template, s.scope, s.call, s.at)
+// target addresses a template to the place that is asked for types.
+func (s *statement) target(template sqltext.Expr) run.Target {
+	return s.address(template, s.call, s.at)
 }
 
 func (s *statement) analyze() (err error) {
@@ -185,8 +186,10 @@ func (s *statement) head() sqltext.Expr {
 // source returns the statement's FROM and WHERE, with one more condition if
 // that is not empty.
 func (s *statement) source(condition string) sqltext.Expr {
-	where := s.render(s.q.Where)
-	if condition != "" && where.SQL != "" {
+	where := whereHole
+	if s.q.Where.Empty() {
+		where = sqltext.Expr{}
+	} else if condition != "" {
 		where = where.Wrap("(", ")")
 	}
 	var b sqltext.Builder

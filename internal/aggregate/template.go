@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"database/sql/driver"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/run"
@@ -21,6 +20,11 @@ type argument int
 // tableMark is in no caller's text.
 var tableMark = rand.Text()
 
+// whereHole stands for the statement's WHERE, which each place renders for itself.
+var whereHole = sqltext.Expr{SQL: "[" + tableMark + "]", Args: []driver.Value{argumentsOfWhere{}}}
+
+type argumentsOfWhere struct{}
+
 // templateBinding renders a statement's text as a template.
 func templateBinding(q *sqltext.Select) sqltext.Binding {
 	args := make([]driver.Value, q.Params)
@@ -31,14 +35,20 @@ func templateBinding(q *sqltext.Select) sqltext.Binding {
 }
 
 // address fills a template in, and addresses it to a place.
-func address(template sqltext.Expr, s *scope.Scope, call *run.Call, place scope.Place) run.Target {
-	e := sqltext.Expr{SQL: template.SQL, Args: slices.Clone(template.Args)}
-	for _, t := range s.Tables {
+func (o *Operator) address(template sqltext.Expr, call *run.Call, place scope.Place) run.Target {
+	where := o.text.Render(o.text.Where, place.Binding(call))
+	e := sqltext.Expr{SQL: strings.Replace(template.SQL, whereHole.SQL, where.SQL, 1)}
+	for _, t := range o.scope.Tables {
 		e.SQL = strings.ReplaceAll(e.SQL, sqltext.Quote(tableMark+t.Name), sqltext.Quote(place.Physical(t.Name)))
 	}
-	for i, arg := range e.Args {
-		if index, ok := arg.(argument); ok {
-			e.Args[i] = call.Args[index]
+	for _, arg := range template.Args {
+		switch arg := arg.(type) {
+		case argument:
+			e.Args = append(e.Args, call.Args[arg])
+		case argumentsOfWhere:
+			e.Args = append(e.Args, where.Args...)
+		default:
+			e.Args = append(e.Args, arg)
 		}
 	}
 	return place.Target(call, e)

@@ -22,6 +22,8 @@ type term struct {
 	def    *schema.Column
 	// function is set for a bare call of an aggregate function.
 	function *function
+	// numberOf is set for what the driver has added 0 to.
+	numberOf *term
 	// parts spell out an expression that has operands.
 	parts []part
 	// aggregated says that it calls an aggregate function anywhere.

@@ -52,7 +52,7 @@ func (r *regrouping) foldedForm(ctx context.Context, t *term, wrap func(sqltext.
 	switch f := t.function; {
 	case f == nil:
 		return r.sample(t, r.selectable(t, wrap(t.enclosed()))), nil
-	case f.name == "MIN" || f.name == "MAX":
+	case f.extreme():
 		return r.extreme(ctx, t, wrap(t.sql))
 	}
 	column, fresh := r.place(identity(t.sql))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/scope"
 	"github.com/shardmysql/shardmysql/internal/session"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
@@ -30,7 +31,7 @@ func Select(ctx context.Context, call *run.Call, query sqltext.Expr) (*Table, er
 	if err := s.describe(ctx); err != nil {
 		return nil, err
 	}
-	wired, err := s.wire(ctx)
+	wired, err := s.wire()
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +54,10 @@ type selection struct {
 	call     *run.Call
 	q        *sqltext.Select
 	settings *session.Settings
-	table    *Table
+	scope    *scope.Scope
+	// outputs is nil when a * stands for columns that are not known.
+	outputs []scope.Output
+	table   *Table
 	// picks gives the place, in a row of the query, of each value of the table.
 	picks []int
 }
@@ -75,6 +79,12 @@ func (s *selection) describe(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if s.scope, err = scope.Analyze(ctx, s.call, s.q.Statement); err != nil {
+		return err
+	}
+	if s.outputs = s.scope.Top.Outputs(s.q.Node); len(s.outputs) != len(header) {
+		s.outputs = nil
+	}
 	s.table = New(s.call, s.settings, nil)
 	s.table.Header = header
 	for i, t := range types {
@@ -85,6 +95,9 @@ func (s *selection) describe(ctx context.Context) (err error) {
 		if header[i].Type == "BIT" {
 			t.Name = "bit" // MariaDB's derived table made it a number
 		}
+		if s.outputs != nil {
+			t.Refine(s.definition(s.outputs[i].Expr))
+		}
 		if err := t.Check(name); err != nil {
 			return err
 		}
@@ -93,9 +106,24 @@ func (s *selection) describe(ctx context.Context) (err error) {
 	return nil
 }
 
+// definition returns that of e, if it is a column of a listed table, or its MIN or MAX.
+func (s *selection) definition(e sqlparser.Expr) *schema.Column {
+	switch e := e.(type) {
+	case *sqlparser.Min:
+		return s.definition(e.Arg)
+	case *sqlparser.Max:
+		return s.definition(e.Arg)
+	case *sqlparser.ColName:
+		if item := s.scope.Top.Resolve(e); item != nil && item.Table != nil {
+			return item.Table.Def.Column(e.Name.String())
+		}
+	}
+	return nil
+}
+
 // wire returns the query with one more column for each value that would not
 // arrive whole, and sets picks.
-func (s *selection) wire(ctx context.Context) (sqltext.Expr, error) {
+func (s *selection) wire() (sqltext.Expr, error) {
 	q, in, t := s.q, s.call.Logical(), s.table
 	if !slices.ContainsFunc(t.Columns, func(c Column) bool { return !c.Direct(s.settings) || c.SortsApart() }) {
 		for i := range t.Columns {
@@ -103,7 +131,7 @@ func (s *selection) wire(ctx context.Context) (sqltext.Expr, error) {
 		}
 		return q.Whole(in), nil
 	}
-	exprs, aggregated, err := s.expressions(ctx)
+	exprs, aggregated, err := s.expressions()
 	if err != nil {
 		return sqltext.Expr{}, err
 	}
@@ -149,23 +177,15 @@ func (s *selection) wire(ctx context.Context) (sqltext.Expr, error) {
 }
 
 // expressions returns the expression of each column, and whether it holds an aggregate.
-func (s *selection) expressions(ctx context.Context) (exprs []sqltext.Expr, aggregated []bool, err error) {
-	q, columns := s.q, s.table.Columns
+func (s *selection) expressions() (exprs []sqltext.Expr, aggregated []bool, err error) {
+	q, columns, outputs := s.q, s.table.Columns, s.outputs
 	stars := 0
 	for _, item := range q.Node.GetColumns() {
 		if _, star := item.(*sqlparser.StarExpr); star {
 			stars++
 		}
 	}
-	var outputs []scope.Output
-	if stars > 0 {
-		analysed, err := scope.Analyze(ctx, s.call, q.Statement)
-		if err != nil {
-			return nil, nil, err
-		}
-		outputs = analysed.Top.Outputs(q.Node)
-	}
-	if stars > 1 && len(outputs) != len(columns) {
+	if stars > 1 && outputs == nil {
 		return nil, nil, fault.Refuse("read a query with several * as a table across shards", "name its columns")
 	}
 	for i, item := range q.Node.GetColumns() {
@@ -177,7 +197,7 @@ func (s *selection) expressions(ctx context.Context) (exprs []sqltext.Expr, aggr
 		}
 		for n := 0; stars == 1 && n <= len(columns)-len(q.Items) || stars > 1 && len(exprs) < len(outputs) && outputs[len(exprs)].Item == i; n++ {
 			name, table := sqltext.Quote(columns[len(exprs)].Name), star.TableName.Name
-			if len(outputs) == len(columns) {
+			if outputs != nil {
 				if column, ok := outputs[len(exprs)].Expr.(*sqlparser.ColName); ok {
 					table = column.Qualifier.Name
 				}

@@ -7,6 +7,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/order"
+	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/session"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
@@ -37,6 +38,8 @@ type Type struct {
 	// of a float that is printed with fixed decimals; of other floats it is large.
 	Precision, Scale   int64
 	Charset, Collation string
+	// zerofill is the declaration of a ZEROFILL column, whose text is padded.
+	zerofill string
 	// zoned says that it is a TIMESTAMP in a zone whose local times may repeat.
 	zoned bool
 }
@@ -45,6 +48,17 @@ type Type struct {
 func TypeOf(c backend.Column, s *session.Settings) Type {
 	name, unsigned := strings.CutPrefix(strings.ToLower(c.Type), "unsigned ")
 	return Type{Name: name, Unsigned: unsigned, Precision: c.Precision, Scale: c.Scale, zoned: name == "timestamp" && !order.FixedZone(s)}
+}
+
+// Refine adds what only the definition of a value's column shows. Def may be nil.
+func (t *Type) Refine(def *schema.Column) {
+	switch {
+	case def == nil:
+	case def.Type == "bit":
+		t.Name = "bit" // MariaDB's derived table makes it a number
+	case strings.HasSuffix(def.FullType, "zerofill"):
+		t.zerofill = def.FullType
+	}
 }
 
 // Class returns the type's class.
@@ -147,6 +161,9 @@ const maxValue = 1<<22 - 1
 // declare returns the type of a JSON_TABLE column for values of up to longest
 // bytes, and the expression that makes that column a value of type t.
 func (t Type) declare(column string, longest int) (declaration, value string) {
+	if t.zerofill != "" {
+		return t.zerofill, column
+	}
 	switch t.Class() {
 	case Null:
 		return "INT", "NULL"

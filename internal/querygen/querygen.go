@@ -34,6 +34,7 @@ var shapes = []shape{
 	{"outer join", 8, func(g *generator) string { return g.ordered(g.block(g.keptCopy(), 0)) }},
 	{"aggregate", 8, func(g *generator) string { return g.aggregated(g.source(), 0).sql }},
 	{"group", 14, func(g *generator) string { return g.ordered(g.grouped(g.source(), 0)) }},
+	{"report", 6, (*generator).report},
 	{"distinct", 4, func(g *generator) string { return g.ordered(g.distinct(g.source(), 0)) }},
 	{"subquery", 14, func(g *generator) string { return g.ordered(g.block(g.source(), 1+g.IntN(5)/4)) }},
 	{"derived", 9, func(g *generator) string { return g.ordered(g.block(g.joinedTo(g.derived(g.IntN(4)/3)), 0)) }},
