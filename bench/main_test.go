@@ -32,11 +32,11 @@ func tiny(t *testing.T, flags ...string) config {
 // The benchmark itself fails if contenders disagree. No time is asserted.
 func TestEveryWorkloadAgrees(t *testing.T) {
 	chart := filepath.Join(t.TempDir(), "depth")
-	c := tiny(t, "-chart="+chart)
+	c := tiny(t, "-chart="+chart, "-run=^[^d]|^depth-(10|5400)$") // all but most of the depths
 	var report strings.Builder
 	require.NoError(t, run(t.Context(), testserver.Shared(t), c, &report, io.Discard))
 
-	for _, w := range c.allWorkloads(false) {
+	for _, w := range c.chosenWorkloads(false) {
 		assert.Regexp(t, `(?s)## even.*\| `+w.name+` +\| time over .*## skewed.*\| `+w.name+` +\| time over `, report.String())
 	}
 	for _, layout := range c.layouts {

@@ -51,8 +51,9 @@ func newFixture(ctx context.Context, server *testserver.Server, spec Spec, oracl
 	if err != nil {
 		return nil, err
 	}
-	user := testserver.UniqueName()
+	user := takeUserName()
 	f := &Fixture{Server: server, Oracle: oracle, User: user, OracleUser: user + "_oracle", spec: spec, tables: tables, dir: dir}
+	f.cleanups = append(f.cleanups, func(context.Context) error { returnUserName(user); return nil })
 	for source := range spec.Sources {
 		f.Sources = append(f.Sources, prefix+"_"+SourceName(source))
 	}
@@ -60,6 +61,26 @@ func newFixture(ctx context.Context, server *testserver.Server, spec Spec, oracl
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
+}
+
+// spareUserNames holds the user names of closed fixtures. A server remembers
+// every name, and each one makes reading the counters slower.
+var spareUserNames = make(chan string, 64)
+
+func takeUserName() string {
+	select {
+	case name := <-spareUserNames:
+		return name
+	default:
+		return testserver.UniqueName()
+	}
+}
+
+func returnUserName(name string) {
+	select {
+	case spareUserNames <- name:
+	default:
+	}
 }
 
 func (f *Fixture) createUser(ctx context.Context, user string, databases ...string) error {

@@ -28,41 +28,52 @@ func (c Counters) Sub(earlier Counters) Counters {
 	}
 }
 
-const countersQuery = `
-SELECT (SELECT COUNT(*) > 0 FROM performance_schema.threads),
-  (SELECT COUNT(*) FROM performance_schema.threads
-   WHERE PROCESSLIST_USER = ? AND PROCESSLIST_COMMAND <> 'Sleep'),
-  COALESCE(SUM(COUNT_STAR), 0),
-  COALESCE(SUM(SUM_ROWS_SENT), 0),
-  (SELECT COALESCE(SUM(CAST(VARIABLE_VALUE AS SIGNED) * IF(VARIABLE_NAME = 'Handler_icp_match', -1, 1)), 0)
-   FROM performance_schema.status_by_user
-   WHERE USER = ? AND (VARIABLE_NAME LIKE 'Handler_read%' OR VARIABLE_NAME LIKE 'Handler_icp%'))
+const (
+	busyQuery = `
+SELECT COUNT(*), COALESCE(SUM(PROCESSLIST_USER = ? AND PROCESSLIST_COMMAND <> 'Sleep'), 0)
+FROM performance_schema.threads`
+
+	statementsQuery = `
+SELECT COALESCE(SUM(COUNT_STAR), 0), COALESCE(SUM(SUM_ROWS_SENT), 0)
 FROM performance_schema.events_statements_summary_by_user_by_event_name
 WHERE USER = ? AND (EVENT_NAME LIKE 'statement/sql/%' OR EVENT_NAME = 'statement/com/Execute')`
 
-// Counters reads a user's totals from performance_schema. A server counts a
-// statement only after it has sent the result, so this waits until the user
-// is idle and the totals stand still, or for two seconds if that never happens.
+	rowsReadQuery = `
+SELECT COALESCE(SUM(CAST(VARIABLE_VALUE AS SIGNED) * IF(VARIABLE_NAME = 'Handler_icp_match', -1, 1)), 0)
+FROM performance_schema.status_by_user
+WHERE USER = ? AND (VARIABLE_NAME LIKE 'Handler_read%' OR VARIABLE_NAME LIKE 'Handler_icp%')`
+)
+
+// Counters reads a user's totals from performance_schema. On MariaDB that
+// takes longer with each user name that has ever connected.
 func (s *Server) Counters(ctx context.Context, user string) (Counters, error) {
+	var c Counters
+	if err := s.awaitIdle(ctx, user); err != nil {
+		return c, err
+	}
+	if err := s.Root.QueryRowContext(ctx, rowsReadQuery, user).Scan(&c.RowsRead); err != nil {
+		return c, err
+	}
+	err := s.Root.QueryRowContext(ctx, statementsQuery, user).Scan(&c.Statements, &c.RowsSent)
+	return c, err
+}
+
+// awaitIdle waits, for two seconds at most, until a user has been seen idle
+// twice running. A server counts a statement only after it has sent the result.
+func (s *Server) awaitIdle(ctx context.Context, user string) error {
 	deadline := time.Now().Add(2 * time.Second)
-	previous := Counters{Statements: -1}
-	for {
-		var (
-			enabled bool
-			busy    int
-			now     Counters
-		)
-		row := s.Root.QueryRowContext(ctx, countersQuery, user, user, user)
-		if err := row.Scan(&enabled, &busy, &now.Statements, &now.RowsSent, &now.RowsRead); err != nil {
-			return Counters{}, err
+	for idle := 0; idle < 2 && time.Now().Before(deadline); {
+		var threads, busy int
+		if err := s.Root.QueryRowContext(ctx, busyQuery, user).Scan(&threads, &busy); err != nil {
+			return err
 		}
-		if !enabled {
-			return Counters{}, errors.New("counters need a server started with --performance-schema=ON")
+		if threads == 0 {
+			return errors.New("counters need a server started with --performance-schema=ON")
 		}
-		if (busy == 0 && now == previous) || time.Now().After(deadline) {
-			return now, nil
+		if idle++; busy > 0 {
+			idle = 0
 		}
-		previous = now
 		time.Sleep(time.Millisecond)
 	}
+	return nil
 }
