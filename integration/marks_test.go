@@ -128,7 +128,7 @@ func TestABrokenRedisCostsOnlySpeed(t *testing.T) {
 			return client.LPush(ctx, marks, 1).Err()
 		},
 		func() error { return client.FlushAll(ctx).Err() },
-		func() error { return client.ClientPause(ctx, time.Minute).Err() },
+		func() error { return client.ClientPause(ctx, 3*time.Second).Err() },
 		func() error { return server.Kill(ctx) },
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {

@@ -1,0 +1,68 @@
+package shardmysql_test
+
+import (
+	"flag"
+	"fmt"
+	"go/types"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/tools/go/packages"
+)
+
+var updateAPI = flag.Bool("update", false, "write api.txt again")
+
+// TestExportedAPI holds the exported names to api.txt. Programs are written
+// against them, so a line may be added there but never changed or removed.
+func TestExportedAPI(t *testing.T) {
+	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes},
+		".", "./topology", "./rewrite", "./redismarks", "./slogtracer", "./oteltracer", "./noglogflags")
+	require.NoError(t, err)
+	var lines []string
+	for _, p := range loaded {
+		require.Empty(t, p.Errors)
+		for _, name := range p.Types.Scope().Names() {
+			if object := p.Types.Scope().Lookup(name); object.Exported() {
+				lines = append(lines, declarations(object)...)
+			}
+		}
+	}
+	slices.Sort(lines)
+	got := strings.Join(lines, "\n") + "\n"
+	if *updateAPI {
+		require.NoError(t, os.WriteFile("api.txt", []byte(got), 0o600))
+	}
+	want, err := os.ReadFile("api.txt")
+	require.NoError(t, err)
+	require.Equal(t, string(want), got)
+}
+
+// declarations describes an object and, for a type, its exported fields and methods.
+func declarations(object types.Object) []string {
+	spell := func(t types.Type) string { return types.TypeString(t, (*types.Package).Name) }
+	name := object.Pkg().Name() + "." + object.Name()
+	switch object := object.(type) {
+	case *types.Const:
+		return []string{fmt.Sprintf("%s const %s = %s", name, spell(object.Type()), object.Val())}
+	case *types.TypeName:
+		lines := []string{name + " type " + spell(object.Type().Underlying())}
+		if fields, ok := object.Type().Underlying().(*types.Struct); ok {
+			lines[0] = name + " type struct"
+			for field := range fields.Fields() {
+				if field.Exported() {
+					lines = append(lines, name+"."+field.Name()+" "+spell(field.Type()))
+				}
+			}
+		}
+		for method := range types.NewMethodSet(types.NewPointer(object.Type())).Methods() {
+			if method.Obj().Exported() {
+				lines = append(lines, name+"."+method.Obj().Name()+" "+spell(method.Type()))
+			}
+		}
+		return lines
+	}
+	return []string{name + " " + spell(object.Type())}
+}
