@@ -3,14 +3,17 @@ package shardmysql_test
 import (
 	"flag"
 	"fmt"
+	"go/importer"
+	"go/token"
 	"go/types"
+	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/tools/go/packages"
 )
 
 var updateAPI = flag.Bool("update", false, "write api.txt again")
@@ -18,14 +21,24 @@ var updateAPI = flag.Bool("update", false, "write api.txt again")
 // TestExportedAPI holds the exported names to api.txt. Programs are written
 // against them, so a line may be added there but never changed or removed.
 func TestExportedAPI(t *testing.T) {
-	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes},
-		".", "./topology", "./rewrite", "./redismarks", "./slogtracer", "./oteltracer", "./noglogflags")
+	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
+		file, err := exec.CommandContext(t.Context(), "go", "list", "-export", "-f", "{{.Export}}", path).Output()
+		if err != nil {
+			return nil, err
+		}
+		return os.Open(strings.TrimSpace(string(file)))
+	})
+	public, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...").Output()
 	require.NoError(t, err)
 	var lines []string
-	for _, p := range loaded {
-		require.Empty(t, p.Errors)
-		for _, name := range p.Types.Scope().Names() {
-			if object := p.Types.Scope().Lookup(name); object.Exported() {
+	for path := range strings.FieldsSeq(string(public)) {
+		if strings.Contains(path, "/internal/") {
+			continue
+		}
+		p, err := compiled.Import(path)
+		require.NoError(t, err)
+		for _, name := range p.Scope().Names() {
+			if object := p.Scope().Lookup(name); object.Exported() {
 				lines = append(lines, declarations(object)...)
 			}
 		}
