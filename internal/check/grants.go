@@ -9,6 +9,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/schema"
+	"github.com/shardmysql/shardmysql/internal/sequence"
 )
 
 // Server error numbers.
@@ -38,27 +39,48 @@ func (c *checker) readable(ctx context.Context, t *layout.Table) bool {
 	})
 }
 
-// writeGrants explains a write of each kind, which takes its privilege and
-// changes nothing.
 func (c *checker) writeGrants(ctx context.Context, t *layout.Table, def *schema.Table) {
 	stored := slices.IndexFunc(def.Columns, func(column schema.Column) bool { return !column.Generated })
-	column := schema.Quote(def.Columns[max(stored, 0)].Name)
 	c.eachShard(ctx, t, Grants, func(conn *backend.Conn, number int) error {
 		shard := t.Shards[number]
-		var missing []string
-		for _, write := range []string{"INSERT INTO %[1]s (%[2]s) SELECT %[2]s FROM %[1]s", "UPDATE %[1]s SET %[2]s = %[2]s", "DELETE FROM %[1]s"} {
-			_, err := conn.QueryText(ctx, "EXPLAIN "+fmt.Sprintf(write, schema.Quote(shard.Table), column)+" WHERE FALSE")
-			if denied(err) {
-				missing = append(missing, strings.Fields(write)[0])
-			} else if err != nil && backend.ErrorNumber(err) == 0 {
-				return err
-			}
-		}
+		missing, err := missingWrites(ctx, conn, shard.Table, def.Columns[max(stored, 0)].Name)
 		if missing != nil {
 			c.found(Warning, Grants, c.shardName(t, number), "the account cannot write to it: %s", c.grant(shard, missing...))
 		}
-		return nil
+		return err
 	})
+}
+
+// sequenceGrants cannot tell whether the account may create a missing table.
+func (c *checker) sequenceGrants(ctx context.Context, t *layout.Table) {
+	if c.settings[0] == nil {
+		return
+	}
+	err := c.onSource(ctx, 0, func(conn *backend.Conn) error {
+		missing, err := missingWrites(ctx, conn, sequence.TableName, "last_id")
+		if missing != nil {
+			c.found(Warning, Grants, t.Name, "the account cannot take AUTO_INCREMENT ids for it: on source %s, %s",
+				c.cluster.Name(0), c.grant(layout.Shard{Table: sequence.TableName}, "CREATE, SELECT, INSERT, UPDATE, DELETE"))
+		}
+		return err
+	})
+	if err != nil {
+		c.found(Error, causeOf(err), c.cluster.Name(0), "%v", err)
+	}
+}
+
+// missingWrites explains a write of each kind, which takes its privilege and
+// changes nothing. The server's other objections are not its concern.
+func missingWrites(ctx context.Context, conn *backend.Conn, table, column string) (privileges []string, err error) {
+	for _, write := range []string{"INSERT INTO %[1]s (%[2]s) SELECT %[2]s FROM %[1]s", "UPDATE %[1]s SET %[2]s = %[2]s", "DELETE FROM %[1]s"} {
+		_, err := conn.QueryText(ctx, "EXPLAIN "+fmt.Sprintf(write, schema.Quote(table), schema.Quote(column))+" WHERE FALSE")
+		if denied(err) {
+			privileges = append(privileges, strings.Fields(write)[0])
+		} else if err != nil && backend.ErrorNumber(err) == 0 {
+			return nil, err
+		}
+	}
+	return privileges, nil
 }
 
 func (c *checker) grant(shard layout.Shard, privileges ...string) string {

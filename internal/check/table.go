@@ -53,6 +53,9 @@ func (c *checker) definition(ctx context.Context, t *layout.Table) *schema.Table
 	}
 	c.shapes(ctx, t)
 	c.writeGrants(ctx, t, def)
+	if def.AutoIncrement() != nil && len(t.Shards) > 1 {
+		c.sequenceGrants(ctx, t)
+	}
 	if def.NonTransactional {
 		c.found(Warning, Schema, t.Name, "a shard's engine cannot roll back, so a failed write can stay half done: use InnoDB")
 	}
@@ -127,14 +130,19 @@ func (c *checker) uniqueness(t *layout.Table, def *schema.Table, router *route.R
 			return slices.ContainsFunc(index.Parts, func(p schema.IndexPart) bool { return !p.Prefix && strings.EqualFold(p.Column, column) })
 		}
 		missing := slices.DeleteFunc(slices.Clone(t.Keys), has)
+		cause, wayOut := "lacks the shard key "+strings.Join(missing, ", "), "add the key to it"
+		if len(missing) == 0 {
+			cause, wayOut = "has a key whose equal values the rule can part", "give the rule a fold, or the key a binary type"
+		}
+		effect := "the driver asks every shard on each write, and nothing checks other writers or the rows already there"
+		if slices.ContainsFunc(index.Parts, func(p schema.IndexPart) bool { return p.Prefix || p.Column == "" }) {
+			effect = "the driver cannot either, and refuses to insert"
+		}
 		switch serial := def.AutoIncrement(); {
-		case !index.Unique, serial != nil && has(serial.Name): // the driver gives out those ids
-		case len(missing) > 0:
-			c.found(Warning, Unique, t.Name, "%s lacks the shard key %s, so two shards can hold the same value: add the key to it, or keep values apart in the program",
-				describe(index), strings.Join(missing, ", "))
-		case !router.EqualKeysTogether():
-			c.found(Warning, Unique, t.Name, "%s can hold equal values on two shards, since the rule parts keys that the collation calls equal: give the rule a fold, or the key a binary type",
-				describe(index))
+		case !index.Unique, len(missing) == 0 && router.EqualKeysTogether():
+		case serial != nil && has(serial.Name): // the driver gives out those ids
+		default:
+			c.found(Warning, Unique, t.Name, "%s %s, so no shard can enforce it; %s: %s", describe(index), cause, effect, wayOut)
 		}
 	}
 }
