@@ -62,7 +62,7 @@ func TestIDsEqualTheOracles(t *testing.T) {
 		conn.QueryOnce(t, "SELECT LAST_INSERT_ID(), @@last_insert_id + 1 -- after "+strings.ReplaceAll(s.sql, "?", ""))
 	}
 	conn.Query(t, "SELECT @id + 0")
-	conn.Query(t, "SELECT name, LAST_INSERT_ID(), last_insert_id() + 1 AS next FROM owners WHERE id <= LAST_INSERT_ID() ORDER BY id")
+	conn.Query(t, "SELECT name, LAST_INSERT_ID(), last_insert_id() + 1 AS later FROM owners WHERE id <= LAST_INSERT_ID() ORDER BY id")
 	conn.QueryOnce(t, "SELECT LAST_INSERT_ID(8)")
 	conn.Exec(t, "BEGIN")
 	conn.Query(t, "SELECT LAST_INSERT_ID()")

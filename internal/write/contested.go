@@ -4,11 +4,8 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"math/rand/v2"
 	"slices"
-	"time"
 
-	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
 )
@@ -17,22 +14,19 @@ import (
 // written. The caller rolls them back.
 var errContested = errors.New("shardmysql: a unique value may lie on another shard")
 
-const (
-	// contestedPieces is into how many parts contested rows are cut, so that few
-	// of them need to be written one by one.
-	contestedPieces = 32
-	// maxAttempts bounds how often a write gives way to others of the same value.
-	maxAttempts = 10
-)
+// contestedPieces is into how many parts contested rows are cut, so that few of
+// them need to be written one by one.
+const contestedPieces = 32
 
 // writeContested writes rows of which some may repeat a unique value that lies
 // on another shard, with the outcome of writing them in order to one table.
 func (b *batch) writeContested(ctx context.Context, rows []*row) (total tally, err error) {
 	if len(rows) == 1 {
-		err = retryContested(ctx, func() error {
+		alone := !b.call.Session.InTransaction()
+		err = givingWay(ctx, b.call, func(attempt int) error {
 			_, err := b.table.atomically(ctx, b.call, func() (_ run.Result, err error) {
-				total, err = b.writeRow(ctx, rows[0])
-				return run.Result{}, err
+				total, err = b.writeRow(ctx, rows[0], attempt, alone)
+				return run.Result{}, giveWay(err)
 			})
 			return err
 		})
@@ -51,36 +45,6 @@ func (b *batch) writeContested(ctx context.Context, rows []*row) (total tally, e
 	return total, err
 }
 
-// contest wraps the error of a check that met another writer.
-type contest struct{ error }
-
-// retryContested runs attempt again, after a random pause, while it ends in a contest.
-func retryContested(ctx context.Context, attempt func() error) error {
-	for n := 1; ; n++ {
-		err := attempt()
-		lost, ok := errors.AsType[contest](err)
-		if !ok {
-			return err
-		} else if n == maxAttempts {
-			return lost.error
-		}
-		select {
-		case <-time.After(rand.N(time.Millisecond << n)):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// asContest marks an error that says that a row is locked. Two writers that
-// waited for each other's rows would deadlock across sources.
-func asContest(err error) error {
-	if number := backend.ErrorNumber(err); number == errLockNoWait || number == errLockTimeout {
-		return contest{serverError(errLockTimeout, "HY000", "Lock wait timeout exceeded; try restarting transaction")}
-	}
-	return err
-}
-
 // holder is a row that has a unique value of a new row.
 type holder struct {
 	shard int
@@ -90,9 +54,8 @@ type holder struct {
 
 // holders locks and returns the rows that a new row collides with, in the order
 // in which one server would find them.
-func (b *batch) holders(ctx context.Context, r *row, loose claims) ([]holder, error) {
+func (b *batch) holders(ctx context.Context, r *row, suspects []int) ([]holder, error) {
 	t := b.table
-	suspects := loose.suspects(ctx, b.call, t)
 	var found []holder
 	for _, u := range t.unique {
 		c, err := b.claim(u, []*row{r})
@@ -108,7 +71,7 @@ func (b *batch) holders(ctx context.Context, r *row, loose claims) ([]holder, er
 			if !look || len(c.tuples) == 0 {
 				continue
 			}
-			rows, err := read(ctx, b.call, t.target(b.call, shard, c.lookup(t, shard, "CONCAT_WS('-', "+columnList(c.columns)+")", c.tuples, " FOR UPDATE")))
+			rows, err := read(ctx, b.call, t.target(b.call, shard, c.lookup(t, shard, "CONCAT_WS('-', "+columnList(c.columns)+")", c.tuples, " FOR UPDATE NOWAIT")))
 			if err != nil {
 				return nil, err
 			}
@@ -120,19 +83,23 @@ func (b *batch) holders(ctx context.Context, r *row, loose claims) ([]holder, er
 	return found, nil
 }
 
-// writeRow writes one row as if all shards were one table.
-func (b *batch) writeRow(ctx context.Context, r *row) (total tally, err error) {
+// writeRow writes one row as if all shards were one table. Alone says that the
+// transaction holds nothing else.
+func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (total tally, err error) {
 	t, rows := b.table, []*row{r}
 	loose, err := b.claims(rows)
 	if err != nil {
 		return tally{}, err
 	}
-	holders, err := b.holders(ctx, r, loose)
+	suspects := loose.suspects(ctx, b.call, t)
+	holders, err := b.holders(ctx, r, suspects)
 	if err != nil {
 		return tally{}, err
 	}
 	var replaced int64
 	switch {
+	case len(holders) == 0 && len(suspects) > 0 && len(suspects) < len(t.Shards)-1 && alone && attempt <= 3:
+		return tally{}, errGaveWay // the row has just left, and the look has locked its gap
 	case len(holders) == 0:
 	case b.replaces:
 		for _, h := range holders {
@@ -146,7 +113,7 @@ func (b *batch) writeRow(ctx context.Context, r *row) (total tally, err error) {
 			replaced += deleted.Affected
 		}
 	case !b.onDuplicate.Empty():
-		return b.updateHolder(ctx, r, holders[0], loose)
+		return b.updateHolder(ctx, r, holders[0], loose, attempt)
 	case b.ignores:
 		return tally{}, nil
 	default:
@@ -156,15 +123,15 @@ func (b *batch) writeRow(ctx context.Context, r *row) (total tally, err error) {
 		return tally{}, err
 	}
 	total.Affected, total.Server = total.Affected+replaced, nil
-	if err = loose.enforce(ctx, b.call, t, " NOWAIT"); backend.ErrorNumber(err) == errDuplicateKey {
-		return tally{}, contest{err} // it came after the first look, and the next will find it
+	if err = loose.enforce(ctx, b.call, t); isDuplicate(err) && attempt <= 3 {
+		return tally{}, errGaveWay // it came after the first look, and the next will find it
 	}
-	return total, asContest(err)
+	return total, err
 }
 
 // updateHolder runs an upsert where the row that it updates lies, and moves
 // that row if the update gives it the new row's shard key.
-func (b *batch) updateHolder(ctx context.Context, r *row, h holder, loose claims) (tally, error) {
+func (b *batch) updateHolder(ctx context.Context, r *row, h holder, loose claims, attempt int) (tally, error) {
 	t := b.table
 	var keys []*schema.Column
 	for _, key := range t.Keys {
@@ -193,7 +160,7 @@ func (b *batch) updateHolder(ctx context.Context, r *row, h holder, loose claims
 		if err := m.lift(ctx, h.shard, among(h.claim.columns, h.claim.tuples), 1); err != nil {
 			return tally{}, err
 		}
-		if err := m.land(ctx); err != nil {
+		if err := m.land(ctx, attempt); err != nil {
 			return tally{}, err
 		}
 	}
@@ -202,5 +169,5 @@ func (b *batch) updateHolder(ctx context.Context, r *row, h holder, loose claims
 		updated[i].homes = []int{home}
 	}
 	result.Server = nil
-	return tally{Result: result}, asContest(updated.enforce(ctx, b.call, t, " NOWAIT"))
+	return tally{Result: result}, updated.enforce(ctx, b.call, t)
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/ledger"
@@ -121,8 +123,12 @@ func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, coun
 	return err
 }
 
-// land inserts the lifted rows.
-func (m *move) land(ctx context.Context) error {
+// land inserts the lifted rows. That goes back to earlier sources, so it gives
+// way, though later at each attempt.
+func (m *move) land(ctx context.Context, attempt int) error {
+	if len(m.lifted) == 0 {
+		return nil
+	}
 	t := m.table
 	shards := slices.Collect(maps.Keys(m.lifted))
 	t.sortBySource(shards)
@@ -138,6 +144,7 @@ func (m *move) land(ctx context.Context) error {
 			rows = rows[count:]
 		}
 	}
-	_, err := sender{call: m.call}.inOrder(ctx, targets)
-	return err
+	patience := time.Duration(attempt) * (basePatience/2 + rand.N(basePatience) + time.Duration(m.size)*time.Microsecond)
+	_, err := sender{call: m.call}.together(ctx, targets, patience)
+	return giveWay(err)
 }

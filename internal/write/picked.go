@@ -179,11 +179,11 @@ func (o *picked) shardAt(place scope.Place) int {
 func (o *picked) Run(ctx context.Context, call *run.Call) (result run.Result, err error) {
 	o.table.touch(call)
 	var delta ledger.Delta
-	err = retryContested(ctx, func() error {
+	err = givingWay(ctx, call, func(attempt int) error {
 		result, err = o.table.atomically(ctx, call, func() (run.Result, error) {
 			m := o.table.newMove(call)
 			delta = m.delta
-			return o.write(ctx, call, m)
+			return o.write(ctx, call, m, attempt)
 		})
 		return err
 	})
@@ -193,7 +193,7 @@ func (o *picked) Run(ctx context.Context, call *run.Call) (result run.Result, er
 	return result, err
 }
 
-func (o *picked) write(ctx context.Context, call *run.Call, m *move) (total run.Result, err error) {
+func (o *picked) write(ctx context.Context, call *run.Call, m *move, attempt int) (total run.Result, err error) {
 	t := o.table
 	if o.hazards.Clock != "" {
 		if err := holdClock(ctx, call); err != nil {
@@ -238,15 +238,15 @@ func (o *picked) write(ctx context.Context, call *run.Call, m *move) (total run.
 			}
 		}
 	}
-	if err := m.land(ctx); err != nil {
+	if err := m.land(ctx, attempt); err != nil {
 		return total, err
 	}
 	loose = slices.DeleteFunc(loose, func(c claim) bool { return len(c.tuples) == 0 })
-	if err := loose.enforce(ctx, call, t.table, " NOWAIT"); err != nil {
+	if err := loose.enforce(ctx, call, t.table); err != nil {
 		if o.ignores && isDuplicate(err) {
 			err = fault.Refuse("IGNORE a unique value of "+t.Name+" that another shard holds", "leave out the row, or IGNORE")
 		}
-		return total, asContest(err)
+		return total, giveWay(err)
 	}
 	return total, o.raiseIDs(ctx, call, t)
 }

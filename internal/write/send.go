@@ -99,12 +99,12 @@ func (s sender) inOrder(ctx context.Context, targets []run.Target) ([]run.Result
 	return results, nil
 }
 
-// errStalled says that together gave up. The caller rolls back, and sends in order.
+// errStalled says that together gave up. The caller rolls back.
 var errStalled = errors.New("shardmysql: a source is slow to answer")
 
 // together sends to all sources at once. That can deadlock across them where
-// no server sees it, so it gives up if a source still works after patience
-// while a later one may hold locks.
+// no server sees it, so it gives up if a source still works after patience.
+// The targets are in the order of their sources.
 func (s sender) together(ctx context.Context, targets []run.Target, patience time.Duration) ([]run.Result, error) {
 	lease, err := s.lease(ctx, targets)
 	if err != nil {
@@ -137,7 +137,7 @@ func (s sender) together(ctx context.Context, targets []run.Target, patience tim
 }
 
 // read runs a query of the driver's own in the session's transaction, and
-// returns its rows. It waits for no other source while it holds locks.
+// returns its rows.
 func read(ctx context.Context, call *run.Call, target run.Target) ([][]driver.Value, error) {
 	rows, err := call.Query(ctx, target, false)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -12,7 +13,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
-// A stored value is read as bytes and written back as a literal, so that no
+// A stored value is read as bytes, or as a double, and written back as a literal, so that no
 // character set, protocol or DSN option can change it on the way.
 
 // form is how the values of a column are read and written.
@@ -73,7 +74,7 @@ func readingAround(column *schema.Column) (before, after string) {
 	case numberForm:
 		return "CAST((", ") + 0 AS BINARY)"
 	case floatForm:
-		return "CAST((", ") + 0e0 AS BINARY)"
+		return "(", ") + 0e0" // a cast would drop a digit
 	case textForm:
 		return "CAST(CONVERT(", " USING " + charsetOf(column) + ") AS BINARY)"
 	default:
@@ -96,6 +97,9 @@ var (
 
 // literal returns the SQL for a value that reading gave.
 func literal(column *schema.Column, value driver.Value) (string, error) {
+	if float, ok := value.(float64); ok {
+		return strconv.FormatFloat(float, 'e', -1, 64), nil
+	}
 	raw, ok := value.([]byte)
 	if !ok {
 		return "NULL", nil
@@ -108,8 +112,6 @@ func literal(column *schema.Column, value driver.Value) (string, error) {
 		return "X'" + hex.EncodeToString(raw) + "'", nil
 	case form == timeForm && timeText.Match(raw):
 		return "'" + string(raw) + "'", nil
-	case form == floatForm && numberText.Match(raw) && !strings.Contains(string(raw), "e"):
-		return string(raw) + "e0", nil
 	case form != timeForm && numberText.Match(raw):
 		return string(raw), nil
 	}

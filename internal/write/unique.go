@@ -156,11 +156,11 @@ func (cs claims) numeric() bool {
 }
 
 // enforce returns MySQL's error if another shard holds a claimed value. It is
-// called after the write. Waiting is " NOWAIT" or empty.
-func (cs claims) enforce(ctx context.Context, call *run.Call, t *table, waiting string) error {
+// called after the write, and does not wait for locks.
+func (cs claims) enforce(ctx context.Context, call *run.Call, t *table) error {
 	for _, shard := range cs.suspects(ctx, call, t) {
 		for i := range cs {
-			for _, e := range cs[i].strangers(t, shard, t.shareLock()+waiting) {
+			for _, e := range cs[i].strangers(t, shard, t.shareLock()+" NOWAIT") {
 				rows, err := read(ctx, call, t.target(call, shard, e))
 				if err != nil {
 					return err
