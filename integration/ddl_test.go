@@ -181,7 +181,7 @@ func TestDDLThatWouldBreakPlacementIsRefused(t *testing.T) {
 	for statement, cause := range map[string]string{
 		"CREATE TABLE items (id INT)":                                                      "not one of its columns",
 		"CREATE TABLE items (order_id FLOAT)":                                              "of type float",
-		"CREATE TABLE items (order_id INT, sku INT UNIQUE)":                                "unique index on items (sku)",
+		"CREATE TABLE items (order_id INT, sku CHAR(9), UNIQUE (sku(3)))":                  "a prefix",
 		"CREATE TABLE items SELECT 1 AS order_id":                                          "CREATE TABLE ... SELECT",
 		"CREATE TABLE copied AS SELECT * FROM orders":                                      "CREATE TABLE ... SELECT",
 		"CREATE TEMPORARY TABLE orders (id INT)":                                           "TEMPORARY",
@@ -190,7 +190,6 @@ func TestDDLThatWouldBreakPlacementIsRefused(t *testing.T) {
 		"ALTER TABLE orders MODIFY n INT UNIQUE":                                           "unique index",
 		"ALTER TABLE orders ADD (m INT, UNIQUE (m))":                                       "unique index",
 		"ALTER TABLE words ADD UNIQUE (word(3))":                                           "a prefix",
-		"ALTER TABLE words ADD UNIQUE (word)":                                              "collation",
 		"ALTER TABLE orders ADD m INT /*! UNIQUE */":                                       "/*! comment",
 		"ALTER TABLE orders ADD PRIMARY KEY (n)":                                           "primary key (n)",
 		"ALTER TABLE orders DROP `ID`":                                                     "drop the shard key",

@@ -51,6 +51,7 @@ func TestIDsEqualTheOracles(t *testing.T) {
 		stmt("INSERT INTO notes (body) VALUES ('new') ON DUPLICATE KEY UPDATE n = n + 1"),
 		stmt("INSERT INTO notes (body, n) VALUES ('child', LAST_INSERT_ID())"),
 		stmt("INSERT INTO notes (body) SELECT 'selected'"),
+		stmt("INSERT INTO notes (body) SELECT name FROM pets WHERE id = 3"),
 		stmt("UPDATE notes SET n = LAST_INSERT_ID(n + 500) WHERE id = 1"),
 		stmt("DO LAST_INSERT_ID(4)"),
 		stmt("SET @id = LAST_INSERT_ID()"),

@@ -95,6 +95,14 @@ func TestMovesRespectForeignKeysAndTriggers(t *testing.T) {
 	assert.Contains(t, f.Open(t, testkit.Access{}).Refuses(t, "UPDATE children SET parent_id = 1").Construct, "triggers")
 }
 
+func TestCreatedUniqueIndexSpansShards(t *testing.T) {
+	_, pair := openEmpty(t, "tables: {people: {key: id, rule: mod}}", "",
+		"CREATE TABLE people (id INT PRIMARY KEY, email VARCHAR(20) UNIQUE, phone INT)", "CREATE UNIQUE INDEX phone ON people (phone)",
+		"INSERT INTO people VALUES (1, 'a@x', 5)")
+	pair.Fails(t, 1062, "INSERT INTO people VALUES (2, 'A@x', 6)")
+	pair.Fails(t, 1062, "INSERT INTO people VALUES (2, 'b@x', 5)")
+}
+
 func TestComputedShardKeys(t *testing.T) {
 	_, pair := openEmpty(t, "tables: {tokens: {key: id, rule: mod, hash: crc32}}", "",
 		"CREATE TABLE tokens (id VARBINARY(36) NOT NULL DEFAULT (UUID()) PRIMARY KEY, n INT)")

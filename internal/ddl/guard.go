@@ -32,12 +32,17 @@ func (a *alter) check(ctx context.Context, j *job, face site, mixed bool) error 
 	if a.primary != nil {
 		primary = a.primary
 	}
+	hazards := a.hazards(def, mixed)
 	for _, columns := range a.uniques {
-		if err := checkUnique(j.Layout, t, def, columns, primary); err != nil {
+		if spans, err := checkUnique(j.Layout, t, def, columns, primary); err != nil {
 			return err
+		} else if spans {
+			hazards = append(hazards, hazard{"TRUE", fault.Refuse(
+				fmt.Sprintf("check the rows for a new unique index on %s (%s) across shards", t.Name, strings.Join(columns, ", ")),
+				"add the shard key ("+strings.Join(t.Keys, ", ")+") to it, or create it while the table is empty")})
 		}
 	}
-	for _, hazard := range a.hazards(def, mixed) {
+	for _, hazard := range hazards {
 		if found, err := j.hasRows(ctx, t, hazard.rows); err != nil {
 			return err
 		} else if found {

@@ -21,7 +21,7 @@ func checkCreated(l *layout.Layout, t *layout.Table, def *schema.Table) error {
 	}
 	for _, index := range def.Indexes {
 		if index.Unique && index.Name != "PRIMARY" {
-			if err := checkUnique(l, t, def, wholeColumnsOf(index), def.Primary); err != nil {
+			if _, err := checkUnique(l, t, def, wholeColumnsOf(index), def.Primary); err != nil {
 				return err
 			}
 		}
@@ -39,27 +39,28 @@ func wholeColumnsOf(index schema.Index) []string {
 	return columns
 }
 
-// checkUnique refuses a unique key that would hold on each shard but not across
-// them. One that includes the primary key says no more than that does.
-func checkUnique(l *layout.Layout, t *layout.Table, def *schema.Table, columns, primary []string) error {
+// spansShards reports whether rows that a unique key calls equal may belong on
+// different shards. One that includes the primary key says no more than that does.
+func spansShards(l *layout.Layout, t *layout.Table, def *schema.Table, columns, primary []string) (bool, error) {
 	if !t.Sharded() || len(t.Shards) == 1 || containsAll(columns, primary) {
-		return nil
+		return false, nil
 	}
-	shown := slices.Clone(columns)
-	for i := range shown {
-		if shown[i] == "" {
-			shown[i] = "a prefix or expression"
-		}
-	}
-	construct := fmt.Sprintf("enforce a unique index on %s (%s) across shards", t.Name, strings.Join(shown, ", "))
 	if !containsAll(columns, t.Keys) {
-		return fault.Refuse(construct, fmt.Sprintf("add the shard key (%s) to it, or use a plain index and keep the unique values in a table that is sharded by them",
-			strings.Join(t.Keys, ", ")))
+		return true, nil
 	}
 	router, err := route.New(t, def, l.Sources[0].Config)
-	if err == nil && !router.EqualKeysTogether() {
-		return fault.Refuse(construct+", since the rule can part keys that the column's collation calls equal",
-			"give the shard key a binary type or a binary NO PAD collation")
+	return err == nil && !router.EqualKeysTogether(), err
+}
+
+// checkUnique refuses a unique key that spans shards, if writes cannot look up
+// its values on the others.
+func checkUnique(l *layout.Layout, t *layout.Table, def *schema.Table, columns, primary []string) (spans bool, err error) {
+	if spans, err = spansShards(l, t, def, columns, primary); !spans {
+		return false, err
 	}
-	return err
+	if slices.ContainsFunc(columns, func(name string) bool { return name == "" || def.Column(name) != nil && def.Column(name).Generated }) {
+		return true, fault.Refuse(fmt.Sprintf("enforce a unique index of %s on a prefix, an expression or a generated column across shards", t.Name),
+			fmt.Sprintf("add the whole shard key (%s) to it, or index whole columns", strings.Join(t.Keys, ", ")))
+	}
+	return true, nil
 }

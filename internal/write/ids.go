@@ -134,6 +134,11 @@ func (b *batch) generateIDs(ctx context.Context) error {
 	return b.call.Sequences.Raise(ctx, b.call.Session, t.Table.Table, t.Def, given)
 }
 
+// serverGenerates reports whether the table is an unlisted one with ids of its own.
+func (b *batch) serverGenerates() bool {
+	return b.table.id == nil && b.table.Def.AutoIncrement() != nil
+}
+
 func isGenerated(r *row) bool { return r.generated }
 
 // firstInserted returns the first new id of rows that a shard holds after their

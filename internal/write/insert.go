@@ -2,20 +2,11 @@ package write
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"time"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/ledger"
 	"github.com/shardmysql/shardmysql/internal/run"
-)
-
-// How long a plain INSERT waits for sources that it has asked at once, before
-// it suspects a deadlock across them.
-const (
-	basePatience = 500 * time.Millisecond
-	rowPatience  = 500 * time.Microsecond
 )
 
 // insert is INSERT or REPLACE with VALUES or SET: each row goes to its shard.
@@ -27,6 +18,8 @@ func (text *insertText) newBatch(ctx context.Context, call *run.Call) (*batch, e
 	listed := call.Layout.Unlisted(name)
 	if text.Refs[0].Token < text.head.To {
 		listed = call.Layout.Table(name)
+	} else if text.Is(text.head.To-2, ".") && text.Name(text.head.To-3) != call.Names.Database {
+		return nil, fault.Refuse("insert rows of a listed table into another database", "select them, and insert them by a statement of their own")
 	}
 	if err := text.hazards.anywhere(name); err != nil {
 		return nil, err
@@ -184,128 +177,4 @@ func (b *batch) write(ctx context.Context) (run.Result, error) {
 		return run.Result{Rows: &run.Buffer{Header: b.header, Rows: returned(total.Result)}}, nil
 	}
 	return total.Result, nil
-}
-
-// shares is rows, divided among their shards.
-type shares struct {
-	all []*row
-	// rows is indexed by shard.
-	rows map[int][]*row
-	// targets is in the order of the sources, and shards has the shard of each.
-	targets []run.Target
-	shards  []int
-	// last is the shard of the last row.
-	last int
-}
-
-func (b *batch) share(rows []*row) shares {
-	s := shares{all: rows, rows: map[int][]*row{}, last: rows[len(rows)-1].shard}
-	var shards []int
-	for _, r := range rows {
-		if s.rows[r.shard] == nil {
-			shards = append(shards, r.shard)
-		}
-		s.rows[r.shard] = append(s.rows[r.shard], r)
-	}
-	for shard := 1; b.table.Broadcast && shard < len(b.table.Shards); shard++ {
-		s.rows[shard], shards = rows, append(shards, shard)
-	}
-	b.table.sortBySource(shards)
-	for _, shard := range shards {
-		for _, target := range b.targets(shard, s.rows[shard]) {
-			s.targets, s.shards = append(s.targets, target), append(s.shards, shard)
-		}
-	}
-	return s
-}
-
-// writeRows writes placed rows, all or none.
-func (b *batch) writeRows(ctx context.Context, rows []*row) (total tally, err error) {
-	claims, err := b.claims(rows)
-	if err != nil {
-		return tally{}, err
-	}
-	s := b.share(rows)
-	readsBack := len(rows) > 1 && b.generates && b.mayLeaveIDsUnused()
-	if len(s.targets) == 1 && len(claims) == 0 && !readsBack {
-		b.call.Cost.Technique = run.Direct
-		return b.send(ctx, s, false)
-	}
-	if len(s.rows) > 1 && !b.table.Broadcast {
-		if err := b.hazards.acrossShards(); err != nil {
-			return tally{}, err
-		}
-	}
-	// A rollback frees the locks of new rows, but not those of rows that were found.
-	together := !b.tolerant() && !b.table.Broadcast && s.targets[0].Source != s.targets[len(s.targets)-1].Source
-	for {
-		_, err = b.table.atomically(ctx, b.call, func() (run.Result, error) {
-			if total, err = b.send(ctx, s, together); err != nil {
-				return run.Result{}, err
-			}
-			if len(claims.suspects(ctx, b.call, b.table)) > 0 {
-				return run.Result{}, errContested
-			}
-			return run.Result{}, nil
-		})
-		switch {
-		case errors.Is(err, errStalled):
-			together = false
-		case errors.Is(err, errContested):
-			return b.writeContested(ctx, rows)
-		default:
-			return total, err
-		}
-	}
-}
-
-func (b *batch) sender(several bool) sender {
-	return sender{call: b.call, freeze: (several || b.evaluated) && b.readsClock(), setsID: b.hazards.setsID, returns: !b.returning.Empty()}
-}
-
-func (b *batch) send(ctx context.Context, s shares, together bool) (total tally, err error) {
-	var results []run.Result
-	if sender := b.sender(len(s.targets) > 1); together {
-		results, err = sender.together(ctx, s.targets, basePatience+time.Duration(len(b.rows))*rowPatience)
-	} else {
-		results, err = sender.inOrder(ctx, s.targets)
-	}
-	if err != nil {
-		return tally{}, err
-	}
-	outcomes := make(map[int]run.Result, len(s.rows))
-	for i, result := range results {
-		outcomes[s.shards[i]] = joined(outcomes[s.shards[i]], result)
-	}
-	shards := slices.Compact(slices.Clone(s.shards))
-	if b.table.Broadcast {
-		affected := make([]int64, len(shards))
-		for _, shard := range shards {
-			affected[shard] = outcomes[shard].Affected
-		}
-		if err := sameOnCopies(b.call, b.table, affected); err != nil {
-			return tally{}, err
-		}
-		shards = shards[:1]
-	}
-	for _, shard := range shards {
-		outcome := outcomes[shard]
-		firstID, err := b.firstInserted(ctx, shard, s.rows[shard], outcome)
-		if err != nil {
-			return tally{}, err
-		}
-		total.add(tally{outcome, firstID, ledger.Delta{shard: outcome.Affected}})
-	}
-	if id := outcomes[s.last].InsertID; id != 0 {
-		total.InsertID = id
-	}
-	if len(results) == 1 {
-		total.Server = results[0].Server
-	}
-	if total.Rows != nil {
-		if b.header = total.Rows.Columns(); len(shards) > 1 {
-			total.Rows, err = s.interleave(outcomes)
-		}
-	}
-	return total, err
 }
