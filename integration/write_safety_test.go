@@ -195,12 +195,13 @@ func TestWriteCosts(t *testing.T) {
 	assert.Equal(t, 1, statements("DELETE FROM owners WHERE id = 9"))
 
 	// With their ids, these rows have more placeholders than one statement takes.
-	const rows = 33_000
-	args := make([]any, rows)
+	const rows = 2100
+	row := "(?, ?" + strings.Repeat(" + ?", 29) + ")"
+	args := make([]any, 31*rows)
 	for i := range args {
 		args[i] = 4
 	}
-	assert.Equal(t, 2, statements("INSERT INTO pets (owner_id) VALUES (?)"+strings.Repeat(",(?)", rows-1), args...))
+	assert.Equal(t, 2, statements("INSERT INTO pets (owner_id, age) VALUES "+row+strings.Repeat(","+row, rows-1), args...))
 	pair.Query(t, "SELECT id FROM pets ORDER BY id DESC LIMIT 2")
 }
 

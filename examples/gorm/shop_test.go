@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,7 +26,7 @@ type recorder struct {
 }
 
 func (r recorder) Trace(_ context.Context, _ time.Time, statement func() (string, int64), _ error) {
-	if sql, _ := statement(); !strings.HasPrefix(sql, "SELECT") && !strings.HasPrefix(sql, "SHOW") {
+	if sql, _ := statement(); !slices.Contains([]string{"SELECT", "SHOW"}, strings.Fields(sql)[0]) {
 		*r.ddl = append(*r.ddl, sql)
 	}
 }

@@ -123,7 +123,7 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 		return tally{}, err
 	}
 	total.Affected, total.Server = total.Affected+replaced, nil
-	if err = loose.enforce(ctx, b.call, t); isDuplicate(err) && attempt <= 3 {
+	if err = loose.enforce(ctx, b.call, t); isDuplicate(err) {
 		return tally{}, errGaveWay // it came after the first look, and the next will find it
 	}
 	return total, err

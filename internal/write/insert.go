@@ -162,11 +162,14 @@ func (b *batch) write(ctx context.Context) (run.Result, error) {
 	if !b.replaces && b.onDuplicate.Empty() {
 		b.table.count(b.call, total.inserted)
 	}
-	// MySQL reports the first new id, or else the id of the last row.
+	// MySQL reports the first new id, or else the id of the last row, but not
+	// that of an upsert from a SELECT.
 	switch last := rows[len(rows)-1]; {
 	case total.firstID != 0:
 		total.InsertID, total.Server = int64(total.firstID), nil
 		*b.call.LastID = total.firstID
+	case !b.source.Empty() && !b.onDuplicate.Empty() && !b.hazards.setsID && !b.serverGenerates():
+		total.InsertID, total.Server = 0, nil
 	case total.Server == nil && total.InsertID != 0 && last.id != 0 && !last.generated && !b.hazards.setsID && len(b.table.unique) == 1:
 		total.InsertID = int64(last.id)
 	}

@@ -2,6 +2,7 @@ package write
 
 import (
 	"context"
+	"database/sql/driver"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -25,6 +26,8 @@ type move struct {
 	columns []*schema.Column
 	// lifted holds, for each new shard, the deleted rows as SQL.
 	lifted map[int][]sqltext.Expr
+	// claims holds their loose unique values.
+	claims claims
 	size   int64
 	delta  ledger.Delta
 }
@@ -106,6 +109,9 @@ func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, coun
 		if err != nil {
 			return err
 		}
+		if err := m.claim(values, home); err != nil {
+			return err
+		}
 		if len(m.columns) == 1 {
 			e = e.Wrap("(", ")")
 		}
@@ -121,6 +127,31 @@ func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, coun
 		return t.refuseMove("it cannot be found again after the update")
 	}
 	return err
+}
+
+// claim notes the loose unique values of a lifted row. A writer of the same
+// value can look at the new shard too early and at the old one too late, so the
+// move must look for that writer in turn.
+func (m *move) claim(values []driver.Value, home int) error {
+	if m.claims == nil {
+		for _, u := range m.table.unique {
+			if !u.loose {
+				continue
+			}
+			columns, err := m.table.columnsOf(u)
+			if err != nil {
+				return err
+			}
+			m.claims = append(m.claims, claim{index: u, columns: columns})
+		}
+	}
+	var held []driver.Value
+	for _, c := range m.claims {
+		for _, column := range c.columns {
+			held = append(held, values[slices.Index(m.columns, column)])
+		}
+	}
+	return m.claims.addChanged(nil, held, home)
 }
 
 // land inserts the lifted rows. That goes back to earlier sources, so it gives
@@ -146,5 +177,8 @@ func (m *move) land(ctx context.Context, attempt int) error {
 	}
 	patience := time.Duration(attempt) * (basePatience/2 + rand.N(basePatience) + time.Duration(m.size)*time.Microsecond)
 	_, err := sender{call: m.call}.together(ctx, targets, patience)
+	if err == nil {
+		err = m.claims.enforce(ctx, m.call, t)
+	}
 	return giveWay(err)
 }
