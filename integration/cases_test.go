@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/shardmysql/shardmysql/internal/testkit"
@@ -18,13 +17,7 @@ func eachLayout(t *testing.T, access testkit.Access, test func(*testing.T, *test
 func TestReadCases(t *testing.T) {
 	eachLayout(t, testkit.Access{}, func(t *testing.T, pair *testkit.Pair) {
 		for _, c := range testkit.Reads(t) {
-			t.Run(c.Kind, func(t *testing.T) {
-				twin := pair.Twin
-				if strings.Contains(c.SQL, "(SELECT") || strings.Contains(c.Kind, "derived") {
-					twin = twin.MayRefuse()
-				}
-				twin.Query(t, c.SQL, c.Args...)
-			})
+			t.Run(c.Kind, func(t *testing.T) { pair.Query(t, c.SQL, c.Args...) })
 		}
 	})
 }

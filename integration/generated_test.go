@@ -37,8 +37,8 @@ func TestGeneratedQueries(t *testing.T) {
 			pairs = append(pairs, layout.Shared(t).Open(t, testkit.Access{Params: params}))
 		}
 	}
-	var ran, wrong, refused, invalid int
-	refusals := map[string]int{}
+	var ran, wrong, refused, invalid, replanned int
+	refusals, examples := map[string]int{}, map[string]string{}
 	for number := 0; ran < count && wrong < 40; number++ {
 		q := querygen.Generate(uint64(seed), number)
 		if only != "" && q.Shape != only {
@@ -50,12 +50,16 @@ func TestGeneratedQueries(t *testing.T) {
 		got := testkit.Query(t.Context(), pair.DB, q.SQL, q.Args...)
 		if refusal := testkit.Refusal(got.Err); refusal != nil {
 			refused++
+			examples[q.Shape+": "+digits.ReplaceAllString(refusal.Construct, "")] = q.SQL
 			refusals[q.Shape+": "+digits.ReplaceAllString(refusal.Construct, "")]++
 			continue
 		}
 		want := testkit.Query(t.Context(), pair.Oracle, q.SQL, q.Args...)
 		if want.Err != nil {
 			invalid++
+		}
+		if reconcile(got.Columns, want.Columns) {
+			replanned++
 		}
 		if diff := testkit.Diff(got, want); diff != "" {
 			wrong++
@@ -64,11 +68,34 @@ func TestGeneratedQueries(t *testing.T) {
 		}
 	}
 	for _, construct := range slices.Sorted(maps.Keys(refusals)) {
-		t.Logf("%5d %s", refusals[construct], construct)
+		t.Logf("%5d %s, as in %s", refusals[construct], construct, examples[construct])
 	}
-	t.Logf("seed %d: %d queries, %d wrong, %d refused (%.1f%%), %d errors of the oracle",
-		seed, ran, wrong, refused, 100*float64(refused)/float64(ran), invalid)
+	t.Logf("seed %d: %d queries, %d wrong, %d refused (%.1f%%), %d errors of the oracle, %d with types that depend on the plan",
+		seed, ran, wrong, refused, 100*float64(refused)/float64(ran), invalid, replanned)
 	require.LessOrEqual(t, invalid, ran/20+1, "too many queries are not valid SQL")
+	if only == "" && ran >= 400 {
+		require.Less(t, refused, ran/10, "too many queries are refused")
+		require.Less(t, replanned, ran/20, "too many queries have other types")
+	}
 }
+
+// reconcile gives got the columns of want where they differ only as one server's
+// own do from plan to plan: a temporary table changes the width of an integer
+// or a text, and the optimizer may prove that a column is never NULL.
+func reconcile(got, want []testkit.Column) (changed bool) {
+	family := func(c testkit.Column) testkit.Column {
+		c.Type = widths.ReplaceAllString(c.Type, "$1")
+		c.Nullable, c.ScanType = false, ""
+		return c
+	}
+	for i := range min(len(got), len(want)) {
+		if got[i] != want[i] && family(got[i]) == family(want[i]) {
+			got[i], changed = want[i], true
+		}
+	}
+	return changed
+}
+
+var widths = regexp.MustCompile(`(?:TINY|SMALL|MEDIUM|BIG|LONG)(INT|TEXT|BLOB)`)
 
 var digits = regexp.MustCompile(`[0-9]+`)

@@ -53,8 +53,6 @@ func (s *statement) analyze() (err error) {
 	switch {
 	case q.Node.GroupBy != nil && q.Node.GroupBy.WithRollup:
 		return fault.Refuse("use WITH ROLLUP across shards", "run one query for each level of totals, or "+oneShard)
-	case s.scope.Top.AggregatedInside(q.Node):
-		return fault.Refuse("aggregate the outer query's rows inside a subquery, across shards", "move the aggregate out of the subquery")
 	case slices.ContainsFunc(q.Executable, func(comment string) bool {
 		return !strings.EqualFold(strings.TrimSpace(sqltext.CommentBody(comment)), "SQL_NO_CACHE")
 	}):

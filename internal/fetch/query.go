@@ -64,7 +64,8 @@ func NewQuery(ctx context.Context, call *run.Call, q *sqltext.Select, s *scope.S
 		query.Bounded = query.Bounded && !t.inexact
 	}
 	query.Stable = !slices.ContainsFunc(traits, func(t sqltext.Traits) bool { return !t.Stable() })
-	query.Bounded = query.Bounded && q.Node.Having == nil && q.Lock.Empty() &&
+	_, window := sqltext.Aggregates(q.Node) // a bound would take rows from its partitions
+	query.Bounded = query.Bounded && !window && q.Node.Having == nil && q.Lock.Empty() &&
 		!slices.ContainsFunc(traits, func(t sqltext.Traits) bool { return t.Random != "" }) &&
 		!slices.ContainsFunc(traits[1:], func(t sqltext.Traits) bool { return t.Clock != "" })
 	query.clock = q.Traits(q.Head).Clock != "" || q.Traits(q.OrderBy).Clock != ""

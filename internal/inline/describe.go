@@ -92,6 +92,9 @@ func somewhere(call *run.Call, text *sqltext.Statement, args []driver.Value) (Ad
 	for source := range call.Layout.Sources {
 		physical := func(logical string) string {
 			t := call.Layout.Table(logical)
+			if t == nil {
+				return logical
+			}
 			if i := slices.IndexFunc(t.Shards, func(s layout.Shard) bool { return s.Source == source }); i >= 0 {
 				return t.Shards[i].Table
 			}

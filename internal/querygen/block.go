@@ -83,7 +83,11 @@ func (g *generator) grouped(r relation, depth int) query {
 		term := key.sql
 		if !key.folds {
 			columns = append(columns, key)
-			term = pick(g, term, term, "c"+strconv.Itoa(len(columns)-1), strconv.Itoa(len(columns)))
+			alias := "c" + strconv.Itoa(len(columns)-1)
+			if slices.ContainsFunc(r.columns, func(c column) bool { return strings.HasSuffix(c.sql, "."+alias) }) {
+				alias = term // it would mean the derived table's column
+			}
+			term = pick(g, term, term, alias, strconv.Itoa(len(columns)))
 		}
 		terms = append(terms, term)
 	}

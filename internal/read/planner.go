@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/compose"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/paging"
 	"github.com/shardmysql/shardmysql/internal/run"
@@ -67,6 +68,9 @@ func (q *query) choose(ctx context.Context, call *run.Call) (run.Operator, error
 		return nil, err
 	}
 	route, err := s.Route(call)
+	if locking := compose.Locking(call, q.text, s, route.Places); locking != nil && call.Cursor == nil {
+		return locking, nil
+	}
 	_, pages := shape.across.(*scan)
 	byCursor := call.Cursor != nil && !call.Cursor.Taken.Load() && hasLimit(q.text)
 	switch {

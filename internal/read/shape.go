@@ -6,6 +6,7 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/aggregate"
+	"github.com/shardmysql/shardmysql/internal/compose"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/scope"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
@@ -17,7 +18,12 @@ func (p *Planner) shape(text *sqltext.Statement, s *scope.Scope) *shape {
 	if err := unsafeAcrossShards(text); err != nil {
 		return &shape{refusal: err}
 	}
-	q := text.Select()
+	shape := p.localShape(text.Select(), s)
+	shape.rewritten = compose.Plan(text, s)
+	return shape
+}
+
+func (p *Planner) localShape(q *sqltext.Select, s *scope.Scope) *shape {
 	switch {
 	case s.NotLocal != nil:
 		return &shape{refusal: s.NotLocal}
@@ -28,8 +34,10 @@ func (p *Planner) shape(text *sqltext.Statement, s *scope.Scope) *shape {
 	}
 	aggregates, window := sqltext.Aggregates(q.Node)
 	switch {
-	case window:
-		return &shape{refusal: fault.Refuse("run a window function across shards", "filter on one value of the shard key")}
+	case window && !s.Top.GroupsWithinShards(q.Node):
+		return &shape{refusal: fault.Refuse("run this window function across shards", "partition it, and any groups, by the shard key; or filter on one value of the shard key")}
+	case window && (aggregates || q.Node.GroupBy != nil || q.Node.Distinct):
+		return &shape{refusal: fault.Refuse("run a window function beside GROUP BY or DISTINCT across shards", "put the query in a derived table, and its ORDER BY and LIMIT outside")}
 	case aggregates || q.Node.GroupBy != nil || q.Node.Distinct || !s.Top.GroupsWithinShards(q.Node):
 		return &shape{across: aggregate.New(q, s)}
 	}

@@ -19,6 +19,10 @@ type analyzer struct {
 	// later holds expressions of the FROM being read, whose subqueries are
 	// judged once it is known which of its items are optional.
 	later []deferred
+	// current is the block being read.
+	current *Block
+	// dropsClauses says that the tree lacks a LIMIT of the text.
+	dropsClauses bool
 }
 
 type deferred struct {
@@ -26,7 +30,24 @@ type deferred struct {
 	node  sqlparser.SQLNode
 }
 
+// notLocal notes that the tables of the current block do not meet.
 func (a *analyzer) notLocal(construct, wayOut string) {
+	if a.current != nil {
+		a.current.faulty = true
+	}
+	a.trouble(a.current, construct, wayOut)
+}
+
+// apart notes that the user of b needs its rows from all shards together.
+func (a *analyzer) apart(b *Block, construct, wayOut string) {
+	b.apart = true
+	a.trouble(b, construct, wayOut)
+}
+
+func (a *analyzer) trouble(b *Block, construct, wayOut string) {
+	for ; b != nil; b = b.Parent {
+		b.troubled = true
+	}
 	if a.scope.NotLocal == nil {
 		a.scope.NotLocal = fault.Refuse(construct, wayOut)
 	}
@@ -36,7 +57,7 @@ func (a *analyzer) finish() {
 	if a.scope.incomplete = a.blocks > maxBlocks; a.scope.incomplete {
 		a.notLocal("analyse a statement of so many query blocks", "split it")
 	}
-	if a.text.DropsClauses() {
+	if a.dropsClauses {
 		a.notLocal("merge a query in nested parentheses across shards", "write the inner query as a derived table")
 	}
 }
@@ -45,8 +66,9 @@ func (a *analyzer) finish() {
 type withQuery struct {
 	*sqlparser.CommonTableExpr
 	recursive bool
-	// opaque marks a recursive query as its own text sees it.
+	// opaque marks a recursive query as its own text sees it, when user reads it.
 	opaque  bool
+	user    *Block
 	earlier *withQuery
 }
 
@@ -59,8 +81,10 @@ func withQueries(with *sqlparser.With, visible *withQuery) *withQuery {
 	return visible
 }
 
-func (a *analyzer) block(from []sqlparser.TableExpr, where *sqlparser.Where, outer *Block, with *withQuery) *Block {
-	b := &Block{outer: outer, with: with}
+// block analyses the FROM and WHERE of b, and makes it the current block.
+func (a *analyzer) block(b *Block, from []sqlparser.TableExpr, where *sqlparser.Where) *Block {
+	b.Parent, a.current = a.current, b
+	a.scope.Blocks = append(a.scope.Blocks, b)
 	if a.blocks++; a.blocks > maxBlocks {
 		return b
 	}
@@ -74,9 +98,10 @@ func (a *analyzer) block(from []sqlparser.TableExpr, where *sqlparser.Where, out
 		later = append(later, deferred{b, where.Expr})
 	}
 	b.unite(b.conditions, b.Items)
+	a.checkLoose(b)
 	a.checkGroups(b)
 	for _, it := range b.Items {
-		if it.Table != nil && it.Sharded() {
+		if len(it.keys) > 0 {
 			b.compileFilter(it)
 		}
 	}
@@ -123,15 +148,22 @@ func (b *Block) compileFilter(it *Item) {
 			return !between && (!ok || c.Operator == sqlparser.NullSafeEqualOp)
 		})
 	}
-	it.filter = it.Table.Router.Compile(conditions, func(column *sqlparser.ColName) (int, bool) {
+	it.filter = it.rule.Router.Compile(conditions, func(column *sqlparser.ColName) (int, bool) {
 		k, ok := b.keyOf(column)
 		return k.index, ok && k.item == it
 	})
 }
 
 func (a *analyzer) selectBlock(node *sqlparser.Select, outer *Block, with *withQuery) *Block {
-	b := a.block(node.From, node.Where, outer, withQueries(node.With, with))
-	a.subqueries(b, node.SelectExprs, node.GroupBy, node.Having, node.Windows, node.OrderBy)
+	b := a.block(&Block{Node: node, outer: outer, with: withQueries(node.With, with)}, node.From, node.Where)
+	if a.blocks <= maxBlocks {
+		a.subqueries(b, node.SelectExprs)
+		aliased := *b
+		aliased.shadowed = aliases(node)
+		a.subqueries(&aliased, node.GroupBy, node.Having, node.Windows, node.OrderBy)
+		a.references(b, &aliased)
+	}
+	a.current = b.Parent
 	return b
 }
 
@@ -143,7 +175,11 @@ func (a *analyzer) query(node sqlparser.TableStatement, outer *Block, with *with
 	case *sqlparser.Union:
 		with = withQueries(node.With, with)
 		a.subqueries(&Block{outer: outer, with: with, Items: []*Item{{}}}, node.OrderBy)
-		return append(a.query(node.Left, outer, with), a.query(node.Right, outer, with)...)
+		blocks := append(a.query(node.Left, outer, with), a.query(node.Right, outer, with)...)
+		for _, b := range blocks {
+			b.Use.United = true
+		}
+		return blocks
 	}
 	b := &Block{outer: outer, with: with}
 	a.subqueries(b, node)
@@ -158,17 +194,24 @@ func (a *analyzer) subqueries(b *Block, nodes ...sqlparser.SQLNode) {
 		switch node := node.(type) {
 		case *sqlparser.ComparisonExpr:
 			inner, ok := node.Right.(*sqlparser.Subquery)
-			if !ok || node.Operator != sqlparser.InOp && node.Operator != sqlparser.NotInOp {
+			if !ok {
 				return true
 			}
 			sqltext.Walk(node.Left, visit)
-			a.subquery(b, inner, node.Left)
-			return false
+			use := Use{Kind: AsValue, Comparison: node}
+			if node.Operator == sqlparser.InOp || node.Operator == sqlparser.NotInOp || node.Modifier != sqlparser.Missing {
+				use.Kind = AsSet
+			}
+			_, use.Partner = b.Column(node.Left)
+			a.subquery(b, inner, use)
+		case *sqlparser.ExistsExpr:
+			a.subquery(b, node.Subquery, Use{Kind: AsTest})
 		case *sqlparser.Subquery:
-			a.subquery(b, node, nil)
-			return false
+			a.subquery(b, node, Use{Kind: AsValue})
+		default:
+			return true
 		}
-		return true
+		return false
 	}
 	for _, node := range nodes {
 		if node != nil {
@@ -177,14 +220,19 @@ func (a *analyzer) subqueries(b *Block, nodes ...sqlparser.SQLNode) {
 	}
 }
 
-// subquery analyses one subquery. Member is the left side of its IN, if any.
-func (a *analyzer) subquery(b *Block, node *sqlparser.Subquery, member sqlparser.Expr) {
+func (a *analyzer) subquery(b *Block, node *sqlparser.Subquery, use Use) {
+	var member sqlparser.Expr
+	if use.Kind == AsSet && use.Comparison.Modifier == sqlparser.Missing && !a.dropsClauses {
+		member = use.Comparison.Left
+	}
+	sel, _ := node.Select.(*sqlparser.Select)
 	for _, inner := range a.query(node.Select, b, b.with) {
-		sel, _ := node.Select.(*sqlparser.Select)
-		if !inner.tied && inner.Lead() != nil && !tieMember(b, member, inner, sel) {
-			lead := inner.Lead()
-			a.notLocal("run a subquery on "+lead.Name+" across shards",
-				"correlate it with the outer query on the shard key ("+lead.rule.Keys[0]+"), or run it first and pass its values as arguments")
+		use.United = inner.Use.United
+		inner.Use = use
+		a.checkDraws(inner)
+		if lead := inner.Lead(); !inner.tied && lead != nil && !tieMember(b, member, inner, sel) {
+			a.apart(inner, "run this subquery on "+lead.Name+" across shards",
+				"correlate it on the shard key ("+lead.rule.Keys[0]+"), or join to a derived table that is grouped by the correlated columns")
 		}
 	}
 }

@@ -16,8 +16,21 @@ type Block struct {
 	// Coalesces says that a join has USING or is NATURAL, which reorders *.
 	Coalesces bool
 
+	// Node is nil for an UPDATE or a DELETE.
+	Node *sqlparser.Select
+	// Parent is the block that uses this one, and Use says how.
+	Parent *Block
+	Use    Use
+	// Correlated says that it is known to read a column of an enclosing block.
+	Correlated bool
+	// Loose, if not nil, is the block's outer join from copies to shards.
+	Loose *LooseJoin
+
+	verdict
 	outer *Block
 	with  *withQuery
+	// shadowed holds aliases that an unqualified name may mean instead of a column.
+	shadowed []string
 	// conditions are ANDed, and hold for every row of the block.
 	conditions []sqlparser.Expr
 	// tied says that the block, a subquery, reads only the shard of the outer row.
@@ -32,7 +45,12 @@ type Item struct {
 	Table *Table
 	// Optional says that an outer join may give NULLs in its place.
 	Optional bool
+	// Unlisted says that it is a table of the first source.
+	Unlisted bool
 
+	block *Block
+	// branches holds the leads of the UNION ALL that a sharded item stands for.
+	branches []*Item
 	// columns is nil when they are not known.
 	columns []string
 	// rule is a table that is placed as the item's rows are. It is nil when
@@ -75,6 +93,9 @@ func (it *Item) root() *Item {
 func (b *Block) Resolve(column *sqlparser.ColName) *Item {
 	qualifier := column.Qualifier.Name.String()
 	for ; b != nil; b = b.outer {
+		if qualifier == "" && slices.Contains(b.shadowed, column.Name.Lowered()) {
+			return nil
+		}
 		var found *Item
 		opaque := false
 		for _, it := range b.Items {

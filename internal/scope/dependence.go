@@ -19,15 +19,15 @@ func (b *Block) equalities(item *Item, visit func(column *schema.Column, other s
 			continue
 		}
 		for _, sides := range [][2]sqlparser.Expr{{c.Left, c.Right}, {c.Right, c.Left}} {
-			if it, column := b.column(sides[0]); it == item {
+			if it, column := b.Column(sides[0]); it == item {
 				visit(column, sides[1])
 			}
 		}
 	}
 }
 
-// column returns the definition of e, if it is a column of a listed table.
-func (b *Block) column(e sqlparser.Expr) (*Item, *schema.Column) {
+// Column returns the definition of e, if it is a column of a listed table.
+func (b *Block) Column(e sqlparser.Expr) (*Item, *schema.Column) {
 	if name, ok := e.(*sqlparser.ColName); ok {
 		if it := b.Resolve(name); it != nil && it.Table != nil && it.has(name.Name.String()) {
 			return it, it.Table.Def.Column(name.Name.String())
@@ -42,7 +42,7 @@ func (b *Block) column(e sqlparser.Expr) (*Item, *schema.Column) {
 func (b *Block) Determines(known []*Item, item *Item) bool {
 	joined := map[string]bool{}
 	b.equalities(item, func(column *schema.Column, other sqlparser.Expr) {
-		it, partner := b.column(other)
+		it, partner := b.Column(other)
 		if slices.Contains(known, it) && (partner.Type == column.Type && partner.Collation == column.Collation ||
 			strings.HasSuffix(partner.Type, "int") && strings.HasSuffix(column.Type, "int")) {
 			joined[column.Name] = true
@@ -64,7 +64,7 @@ func (b *Block) Constants(item *Item) []string {
 	})
 	for _, condition := range b.conditions {
 		if is, ok := condition.(*sqlparser.IsExpr); ok && is.Right == sqlparser.IsNullOp {
-			if it, column := b.column(is.Left); it == item {
+			if it, column := b.Column(is.Left); it == item {
 				columns = append(columns, column.Name)
 			}
 		}
@@ -77,6 +77,6 @@ func (it *Item) KeyColumns() []string { return slices.Sorted(maps.Keys(it.keys))
 
 // NeverNull reports whether e is a column that no row of the block has NULL in.
 func (b *Block) NeverNull(e sqlparser.Expr) bool {
-	it, column := b.column(e)
+	it, column := b.Column(e)
 	return it != nil && !it.Optional && !column.Nullable
 }

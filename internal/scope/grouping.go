@@ -1,6 +1,7 @@
 package scope
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -28,7 +29,7 @@ func (b *Block) GroupsWithinShards(sel *sqlparser.Select) bool {
 			grouping = append(grouping, b.groupedBy(sel, e))
 		}
 	}
-	if window || (aggregate || len(grouping) > 0) && !b.Confined(grouping) || b.AggregatedInside(sel) {
+	if window && !b.windowsConfined(sel) || (aggregate || len(grouping) > 0) && !b.Confined(grouping) || b.aggregatedInside {
 		return false
 	}
 	if !sel.Distinct {
@@ -41,52 +42,37 @@ func (b *Block) GroupsWithinShards(sel *sqlparser.Select) bool {
 	return b.Confined(selected)
 }
 
-// AggregatedInside reports whether a subquery of sel holds an aggregate of only
-// outer columns, as in (SELECT MAX(o.id)). SQL computes that in the outer block.
-func (b *Block) AggregatedInside(sel *sqlparser.Select) bool {
-	found := false
+// windowsConfined reports whether every window of sel has its partitions on
+// one shard each.
+func (b *Block) windowsConfined(sel *sqlparser.Select) bool {
+	named := map[string]*sqlparser.WindowSpecification{}
+	for _, clause := range sel.Windows {
+		for _, window := range clause.Windows {
+			named[window.Name.Lowered()] = window.WindowSpec
+		}
+	}
+	aliased := *b
+	aliased.shadowed = aliases(sel)
+	confined := true
 	sqltext.Walk(sel, func(node sqlparser.SQLNode) bool {
-		inner, ok := node.(*sqlparser.Select)
-		if !ok || inner == sel {
-			return true
+		over, ok := node.(*sqlparser.OverClause)
+		if !ok {
+			return !nested(node)
 		}
-		own := map[string]bool{}
-		for _, from := range inner.From {
-			sqltext.Walk(from, func(node sqlparser.SQLNode) bool {
-				if t, ok := node.(*sqlparser.AliasedTableExpr); ok {
-					own[t.TableNameString()] = true
-				}
-				return true
-			})
-		}
-		sqltext.Walk(inner, func(node sqlparser.SQLNode) bool {
-			if aggregate, ok := node.(sqlparser.AggrFunc); ok {
-				found = found || b.owns(aggregate, own)
+		window := cmp.Or(over.WindowSpec, named[over.WindowName.Lowered()])
+		for range named { // a window takes its partitions from the one that it names
+			if window != nil && window.Name.NotEmpty() {
+				window = named[window.Name.Lowered()]
 			}
-			return true
-		})
-		return true
-	})
-	return found
-}
-
-// owns reports whether the columns in node all belong to b rather than to a
-// subquery with the given tables.
-func (b *Block) owns(node sqlparser.SQLNode, inner map[string]bool) bool {
-	some, all := false, true
-	sqltext.Walk(node, func(node sqlparser.SQLNode) bool {
-		if column, ok := node.(*sqlparser.ColName); ok {
-			qualifier := column.Qualifier.Name.String()
-			outer := b.Resolve(column) != nil && (qualifier != "" && !inner[qualifier] || len(inner) == 0 || len(inner) == 1 && inner["dual"])
-			some, all = some || outer, all && outer
 		}
+		confined = confined && window != nil && aliased.Confined(window.PartitionClause)
 		return true
 	})
-	return some && all
+	return confined
 }
 
-// groupedBy returns what a term of GROUP BY stands for. A name means a column
-// of FROM before it means an alias.
+// groupedBy returns what a term of GROUP BY stands for. It returns nil for a
+// name that could mean both a column and an alias.
 func (b *Block) groupedBy(sel *sqlparser.Select, term sqlparser.Expr) sqlparser.Expr {
 	outputs := b.Outputs(sel)
 	if position, ok := Position(term); ok && position <= len(outputs) {
@@ -97,6 +83,9 @@ func (b *Block) groupedBy(sel *sqlparser.Select, term sqlparser.Expr) sqlparser.
 		opaque := slices.ContainsFunc(b.Items, func(it *Item) bool { return it.columns == nil })
 		if i >= 0 && b.Resolve(column) == nil && !opaque {
 			return outputs[i].Expr
+		}
+		if slices.Contains(aliases(sel), column.Name.Lowered()) {
+			return nil
 		}
 	}
 	return term

@@ -1,14 +1,17 @@
 package scope
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
 func (a *analyzer) item(b *Block, node *sqlparser.AliasedTableExpr) *Item {
-	it := &Item{Name: node.As.String()}
+	it := &Item{Name: node.As.String(), block: b}
 	switch source := node.Expr.(type) {
 	case *sqlparser.DerivedTable:
 		outer := b.outer
@@ -47,8 +50,11 @@ func (a *analyzer) named(it *Item, name sqlparser.TableName, b *Block) {
 		case with.ID.String() != name.Name.String():
 			continue
 		case with.opaque:
+			for inner := b; inner != nil && inner != with.user; inner = inner.Parent {
+				inner.Correlated = true // it reads rows that only the recursion has
+			}
 		case with.recursive:
-			a.derive(it, with.Subquery, with.Columns, nil, &withQuery{CommonTableExpr: with.CommonTableExpr, opaque: true, earlier: with.earlier})
+			a.derive(it, with.Subquery, with.Columns, nil, &withQuery{CommonTableExpr: with.CommonTableExpr, opaque: true, user: b, earlier: with.earlier})
 		default:
 			a.derive(it, with.Subquery, with.Columns, nil, with.earlier)
 		}
@@ -58,7 +64,7 @@ func (a *analyzer) named(it *Item, name sqlparser.TableName, b *Block) {
 		it.columns = []string{}
 		return
 	}
-	a.scope.Unlisted = name.Name.String()
+	it.Unlisted, a.scope.Unlisted = true, name.Name.String()
 }
 
 // derive makes it stand for a derived table or a WITH query.
@@ -76,12 +82,22 @@ func (a *analyzer) derive(it *Item, query sqlparser.TableStatement, renamed sqlp
 		it.columns = append(it.columns, output.Name)
 	}
 	for _, b := range blocks {
+		b.Use.Kind, b.Use.Item = AsTable, it
+		a.checkDraws(b)
+	}
+	if union, ok := query.(*sqlparser.Union); ok && onlyAppends(union) && a.branchesDistribute(blocks) {
+		for _, b := range blocks {
+			it.rule, it.branches = b.Lead().rule, append(it.branches, b.Lead())
+		}
+		return
+	}
+	for _, b := range blocks {
 		lead := b.Lead()
 		switch {
 		case lead == nil, b.tied:
-		case len(blocks) > 1 || !b.Distributes(first):
-			a.notLocal("read the derived table "+it.Name+" across shards, since it groups, limits or unites the rows of several",
-				"group it by the shard key ("+lead.rule.Keys[0]+"), or run it as a query of its own")
+		case len(blocks) > 1 || !a.distributes(b) || a.lendsOrder(b):
+			a.apart(b, "read the derived table "+it.Name+" across shards, since it groups, limits or unites the rows of several",
+				"group or correlate it by the shard key ("+lead.rule.Keys[0]+"), or run it as a query of its own")
 		default:
 			it.rule, it.keys = lead.rule, map[string]int{}
 			for i, output := range outputs {
@@ -92,6 +108,43 @@ func (a *analyzer) derive(it *Item, query sqlparser.TableStatement, renamed sqlp
 			it.follows, lead.follows = append(it.follows, lead), append(lead.follows, it)
 		}
 	}
+}
+
+func (a *analyzer) distributes(b *Block) bool {
+	return !a.dropsClauses && !b.faulty && b.Distributes(b.Node)
+}
+
+// branchesDistribute reports whether the blocks of a UNION are placed alike,
+// and the rows of each are those that the shards give for it.
+func (a *analyzer) branchesDistribute(blocks []*Block) bool {
+	return !slices.ContainsFunc(blocks, func(b *Block) bool {
+		lead := b.Lead()
+		return lead == nil || b.tied || !a.distributes(b) || !lead.rule.Colocated(blocks[0].Lead().rule.Table)
+	})
+}
+
+// onlyAppends reports whether query is blocks under UNION ALL, with no LIMIT.
+func onlyAppends(query sqlparser.TableStatement) bool {
+	union, ok := query.(*sqlparser.Union)
+	return !ok || !union.Distinct && union.Limit == nil && onlyAppends(union.Left) && onlyAppends(union.Right)
+}
+
+// lendsOrder reports whether the ORDER BY of b, a derived table, orders the
+// block that reads it. MariaDB ignores it.
+func (a *analyzer) lendsOrder(b *Block) bool {
+	user := b.Parent.Node
+	if a.scope.Settings.MariaDB || len(b.Node.OrderBy) == 0 || user == nil || len(user.From) != 1 {
+		return false
+	}
+	_, alone := user.From[0].(*sqlparser.AliasedTableExpr)
+	return alone && KeepsRows(user) && len(user.OrderBy) == 0
+}
+
+// KeepsRows reports whether sel gives one row, made from it alone, for each
+// that its FROM and WHERE give.
+func KeepsRows(sel *sqlparser.Select) bool {
+	aggregate, window := sqltext.Aggregates(sel)
+	return !aggregate && !window && !sel.Distinct && sel.GroupBy == nil && sel.Having == nil
 }
 
 // Output is one column of a SELECT's result.

@@ -58,7 +58,7 @@ func (a *analyzer) from(b *Block, node sqlparser.TableExpr) (items []*Item, cond
 		items = []*Item{a.item(b, node)}
 	case *sqlparser.JSONTableExpr:
 		a.later = append(a.later, deferred{b, node})
-		items = []*Item{{Name: node.Alias.String()}}
+		items = []*Item{{Name: node.Alias.String(), block: b}}
 	default:
 		a.notLocal("use this kind of table across shards", "join plain tables")
 		items = []*Item{{}}
@@ -91,13 +91,19 @@ func (a *analyzer) join(b *Block, node *sqlparser.JoinTableExpr) ([]*Item, []sql
 	if node.Join == sqlparser.RightJoinType || node.Join == sqlparser.NaturalRightJoinType {
 		left, right, leftConditions, rightConditions = right, left, rightConditions, leftConditions
 	}
-	a.outerJoin(names, left, right, rightConditions, on)
+	a.outerJoin(names, node, left, right, rightConditions, on)
 	return items, leftConditions
 }
 
 // outerJoin makes the items of right optional. A shard can tell that a row of
 // left has no partner only if all its partners would lie on that shard.
-func (a *analyzer) outerJoin(names *Block, left, right []*Item, within, on []sqlparser.Expr) {
+func (a *analyzer) outerJoin(names *Block, node *sqlparser.JoinTableExpr, left, right []*Item, within, on []sqlparser.Expr) {
+	b := a.current
+	if b.Loose == nil {
+		b.Loose = names.looseJoin(node, left, right, on)
+	} else if slices.Contains(right, b.Loose.anchor) {
+		a.refuseJoin(nil, b.Loose.anchor)
+	}
 	names.unite(within, right)
 	for _, it := range right {
 		it.Optional = true
@@ -115,7 +121,7 @@ func (a *analyzer) outerJoin(names *Block, left, right []*Item, within, on []sql
 		}
 	}
 	for _, it := range right {
-		if it.Sharded() && slices.Contains(right, it.root()) {
+		if it.Sharded() && slices.Contains(right, it.root()) && (b.Loose == nil || b.Loose.Node != node || it.root() != b.Loose.anchor.root()) {
 			a.refuseJoin(left, it)
 		}
 	}

@@ -26,10 +26,15 @@ type Place struct {
 	Shard int
 	// each holds a shard number for each of scope.Tables.
 	each []int
+	// later says that it is not the first of the route's places.
+	later bool
 }
 
 // Physical returns the name that a listed table has at the place.
 func (p Place) Physical(logical string) string {
+	if p.later && logical == sqltext.FirstPlace {
+		return ""
+	}
 	for i, t := range p.scope.Tables {
 		switch {
 		case t.Name != logical || !t.Sharded():
@@ -69,7 +74,7 @@ func (s *Scope) Route(call *run.Call) (Route, error) {
 	if s.NotLocal != nil {
 		return Route{}, s.NotLocal
 	}
-	lead := s.Top.Lead()
+	lead := s.Top.anchor()
 	if lead == nil || slices.ContainsFunc(s.Tables, func(t *Table) bool { return t.Sharded() && !t.Colocated(lead.rule.Table) }) {
 		return Route{}, fault.Refuse("run a WITH query that the statement does not use", "leave it out")
 	}
@@ -79,7 +84,7 @@ func (s *Scope) Route(call *run.Call) (Route, error) {
 	}
 	places := make([]Place, len(shards))
 	for i, shard := range shards {
-		places[i] = Place{scope: s, Source: lead.rule.Shards[shard].Source, Shard: shard}
+		places[i] = Place{scope: s, Source: lead.rule.Shards[shard].Source, Shard: shard, later: i > 0}
 		if places[i].Source != 0 && s.Unlisted != "" {
 			return Route{}, fault.Refuse("join "+lead.rule.Name+" to "+s.Unlisted+", which only the first source has",
 				"list "+s.Unlisted+" as a broadcast table")
@@ -91,18 +96,30 @@ func (s *Scope) Route(call *run.Call) (Route, error) {
 // shardSets returns, for each sharded item, the shards whose rows can matter.
 func (s *Scope) shardSets(call *run.Call) map[*Item]route.Set {
 	own := make(map[*Item]route.Set, len(s.uses))
-	for _, it := range s.uses {
-		own[it] = it.filter.Shards(call.Args, s.Settings.TimeZone)
+	var items []*Item
+	for _, b := range slices.Backward(s.Blocks) { // a UNION's branches before the item that they make
+		for _, it := range b.Items {
+			if it.filter != nil {
+				own[it] = it.filter.Shards(call.Args, s.Settings.TimeZone)
+			}
+			if it.Sharded() {
+				items = append(items, it)
+			}
+		}
 	}
-	if len(s.uses) == 1 && len(s.uses[0].follows) == 0 {
+	if len(items) == 1 {
 		return own
-	}
-	items := s.uses
-	if s.Top != nil && s.Top.Lead() != nil {
-		items = append(slices.Clip(items), s.Top.Lead())
 	}
 	sets := make(map[*Item]route.Set, len(items))
 	for _, it := range items {
+		if it.branches != nil {
+			var all route.Set
+			for _, branch := range it.branches {
+				all = append(all, sets[branch]...)
+			}
+			slices.Sort(all)
+			own[it] = slices.Compact(all)
+		}
 		reached := []*Item{it}
 		for i := 0; i < len(reached); i++ {
 			if set, ok := own[reached[i]]; ok {

@@ -26,6 +26,12 @@ import (
 type Scope struct {
 	// Top is the outermost block. It is nil for a UNION.
 	Top *Block
+	// Branches are the blocks of a UNION. BranchesDistribute says that they are
+	// placed alike, and that the rows of each are those that the shards give.
+	Branches           []*Block
+	BranchesDistribute bool
+	// Blocks holds all blocks, outer ones first, and a WITH query's for each use.
+	Blocks []*Block
 	// Tables are the listed tables that the statement names, each once.
 	Tables []*Table
 	// Unlisted names a table of the first source in the statement, if any.
@@ -57,7 +63,7 @@ func Analyze(ctx context.Context, call *run.Call, s *sqltext.Statement) (*Scope,
 	if err != nil {
 		return nil, err
 	}
-	a := &analyzer{text: s, scope: &Scope{Settings: settings}}
+	a := &analyzer{text: s, scope: &Scope{Settings: settings}, dropsClauses: s.DropsClauses()}
 	for _, ref := range s.Refs {
 		if a.scope.table(ref.Table) != nil {
 			continue
@@ -72,14 +78,19 @@ func Analyze(ctx context.Context, call *run.Call, s *sqltext.Statement) (*Scope,
 	case *sqlparser.Select:
 		a.scope.Top = a.selectBlock(node, nil, nil)
 	case *sqlparser.Update:
-		a.scope.Top = a.block(node.TableExprs, node.Where, nil, withQueries(node.With, nil))
+		a.scope.Top = a.block(&Block{with: withQueries(node.With, nil)}, node.TableExprs, node.Where)
 		a.subqueries(a.scope.Top, node.Exprs, node.OrderBy)
 	case *sqlparser.Delete:
-		a.scope.Top = a.block(node.TableExprs, node.Where, nil, withQueries(node.With, nil))
+		a.scope.Top = a.block(&Block{with: withQueries(node.With, nil)}, node.TableExprs, node.Where)
 		a.subqueries(a.scope.Top, node.OrderBy)
 	case sqlparser.TableStatement:
-		a.query(node, nil, nil)
-		a.notLocal("run a UNION across shards", "run its parts one by one")
+		blocks := a.query(node, nil, nil)
+		a.scope.Branches = blocks
+		a.scope.BranchesDistribute = a.scope.NotLocal == nil && a.branchesDistribute(blocks)
+		for _, b := range blocks {
+			b.Use.Kind, b.apart = AsTable, b.Lead() != nil
+		}
+		a.notLocal("run this UNION across shards", "run its parts one by one")
 	}
 	a.finish()
 	return a.scope, nil

@@ -10,6 +10,7 @@ package sqltext
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -51,8 +52,10 @@ type Statement struct {
 
 	names Names
 	edits []edit
-	depth int // of parentheses
-	end   int // of the text, less the closing semicolon
+	// keywords holds the SELECT of each query block, if there are several.
+	keywords map[*sqlparser.Select]int
+	depth    int // of parentheses
+	end      int // of the text, less the closing semicolon
 }
 
 // Scan splits sql into tokens. It takes any text.
@@ -133,7 +136,11 @@ func (s *Statement) checkLimits() error {
 func (s *Statement) parse() (tree sqlparser.Statement, err error) {
 	var text strings.Builder
 	text.Grow(len(s.SQL))
+	selects, skipped := 0, Span{}
 	for i, t := range s.Tokens[:s.Returning().From] {
+		if skipped.From <= i && i < skipped.To {
+			continue
+		}
 		token := s.SQL[t.Start:t.End]
 		if i > 0 && s.Tokens[i-1].End < t.Start {
 			text.WriteByte(' ')
@@ -143,6 +150,13 @@ func (s *Statement) parse() (tree sqlparser.Statement, err error) {
 			return nil, fmt.Errorf("syntax error at position %d near '%s'", t.End, token)
 		case t.Kind == Word && strings.ContainsFunc(token, func(r rune) bool { return r >= 0x80 }):
 			token = Quote(token)
+		case t.Kind != Word:
+		case s.Is(i, "SELECT"):
+			if selects++; i > 0 {
+				token += " /*" + strconv.Itoa(i) + "*/ "
+			}
+		case selects > 0 && s.LockAt(i):
+			skipped = s.lockOptions(i)
 		}
 		text.WriteString(token)
 	}
@@ -155,7 +169,10 @@ func (s *Statement) parse() (tree sqlparser.Statement, err error) {
 			err = errors.New("the parser cannot read this statement")
 		}
 	}()
-	return p.ParseStrictDDL(text.String())
+	if tree, err = p.ParseStrictDDL(text.String()); err == nil && (selects > 1 || selects == 1 && !s.Is(0, "SELECT")) {
+		s.locateBlocks(tree)
+	}
+	return tree, err
 }
 
 // Returning returns MariaDB's RETURNING clause of a write, with its keyword. The

@@ -137,7 +137,7 @@ func (s *Statement) tablePositions() []int {
 			wantTable = true
 		case wanted && s.Is(i, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO"):
 			wantTable = true
-		case s.Is(i, "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "SET", "INTO", "WITH", "VALUES"),
+		case s.Is(i, "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "SET", "INTO", "WITH", "VALUES"), s.LockAt(i),
 			s.Is(i, "WINDOW") && s.Is(i+2, "AS"), s.Is(i, "KEY") && s.Is(i-1, "DUPLICATE"):
 			here.inTableList = false
 		case wanted:
@@ -175,6 +175,9 @@ func (s *Statement) planEdits(bare string) {
 			}
 			s.edits, refs = append(s.edits, e), refs[1:]
 			continue
+		}
+		if s.Tokens[i].Kind == Quoted && s.Name(i) == FirstPlace {
+			s.edits = append(s.edits, edit{Span: Span{i, i + 1}, table: FirstPlace, within: i})
 		}
 		if !s.Is(i+1, ".") || len(refs) > 0 && refs[0].Token == i+2 {
 			continue

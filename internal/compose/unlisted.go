@@ -1,0 +1,126 @@
+package compose
+
+import (
+	"context"
+	"slices"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/inline"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/scope"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// unlisted brings the rows of tables that only the first source has to the
+// other sources. Inner queries on them run first; a table that is joined is
+// read with the columns that the statement names, and the conditions on it alone.
+type unlisted struct{ statement }
+
+// visit is a table of the first source in a block.
+type visit struct {
+	block *scope.Block
+	item  *scope.Item
+	span  sqltext.Span
+	query sqltext.Expr
+}
+
+func (u unlisted) visits(ctx context.Context, call *run.Call) ([]visit, error) {
+	var visits []visit
+	for _, b := range u.scope.Blocks {
+		for i, item := range b.Items {
+			if !item.Unlisted {
+				continue
+			}
+			clauses := u.Clauses(u.BlockSpan(b.Node))
+			tables := u.tables(clauses.From)
+			if len(tables) != len(b.Items) || !clauses.Lock.Empty() {
+				return nil, fault.Refuse("lock or join "+item.Name+" in this way across shards, since only the first source has it", "list it as a broadcast table")
+			}
+			if slices.ContainsFunc(visits, func(v visit) bool { return v.span == tables[i] }) {
+				continue
+			}
+			table := u.Render(tables[i], call.Logical())
+			columns, err := u.columns(ctx, call, b, item, table)
+			if err != nil {
+				return nil, err
+			}
+			var query sqltext.Builder
+			if query.Text("SELECT ", columns, " FROM ").Add(table); !item.Optional {
+				query.Clause(" WHERE ", u.conditionsOn(call, b, item))
+			}
+			visits = append(visits, visit{b, item, tables[i], query.Expr()})
+		}
+	}
+	return visits, nil
+}
+
+// columns returns the select list that gives what the statement may use of a table.
+func (u unlisted) columns(ctx context.Context, call *run.Call, b *scope.Block, item *scope.Item, table sqltext.Expr) (string, error) {
+	if u.mentions("NATURAL", u.All()) || slices.ContainsFunc(b.Node.GetColumns(), func(column sqlparser.SelectExpr) bool {
+		star, ok := column.(*sqlparser.StarExpr)
+		return ok && (star.TableName.IsEmpty() || star.TableName.Name.String() == item.Name)
+	}) {
+		return "*", nil
+	}
+	header, err := inline.Header(ctx, call, table.Wrap("SELECT * FROM ", ""))
+	var columns []sqltext.Expr
+	for _, name := range header.Names() {
+		if call.Layout.Sources[0].Config.ColumnsWithAlias {
+			name = name[min(len(name), len(item.Name)+1):]
+		}
+		if u.mentions(name, u.All()) {
+			columns = append(columns, plain(sqltext.Quote(name)))
+		}
+	}
+	if len(columns) == 0 {
+		return "1", err
+	}
+	return sqltext.Join(", ", columns...).SQL, err
+}
+
+func (u unlisted) rewrite(ctx context.Context, call *run.Call, header run.Header) (sqltext.Expr, error) {
+	if parts := u.scope.UnlistedParts(); len(parts) > 0 {
+		return substitution{u.statement, parts}.rewrite(ctx, call, header)
+	}
+	visits, err := u.visits(ctx, call)
+	if err != nil {
+		return sqltext.Expr{}, err
+	}
+	h := &held{call: call}
+	var edits []edit
+	for _, v := range visits {
+		table, err := h.read(ctx, v.query)
+		if err != nil {
+			return sqltext.Expr{}, err
+		}
+		rows, ordering, err := u.sortable(call, table, []*scope.Block{{Parent: v.block, Use: scope.Use{Kind: scope.AsTable, Item: v.item}}})
+		if err != nil {
+			return sqltext.Expr{}, err
+		}
+		edits = append(append(edits, ordering...), edit{v.span, rows.Wrap("", " AS "+sqltext.Quote(v.item.Name))})
+	}
+	return u.edited(call, edits...), nil
+}
+
+func (u unlisted) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {
+	if parts := u.scope.UnlistedParts(); len(parts) > 0 {
+		return substitution{u.statement, parts}.Explain(ctx, call)
+	}
+	visits, err := u.visits(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	var steps []run.Step
+	var edits []edit
+	for _, v := range visits {
+		name := "<" + v.item.Name + ">"
+		inner, err := explainHeld(ctx, call, v.query, name)
+		if err != nil {
+			return nil, err
+		}
+		steps, edits = append(steps, inner...), append(edits, edit{v.span, plain(name + " AS " + v.item.Name)})
+	}
+	return append(steps, then(u.edited(call, edits...))), nil
+}

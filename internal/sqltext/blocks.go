@@ -1,0 +1,94 @@
+package sqltext
+
+import (
+	"strconv"
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+)
+
+// FirstPlace is a name that stands for a condition which is true on just one
+// of the places that a statement goes to: where Binding.Physical returns the
+// name unchanged.
+const FirstPlace = "shardmysql:first"
+
+// locateBlocks reads, and removes, the comments in which parse told the parser
+// the token of each SELECT.
+func (s *Statement) locateBlocks(tree sqlparser.SQLNode) {
+	s.keywords = map[*sqlparser.Select]int{}
+	Walk(tree, func(node sqlparser.SQLNode) bool {
+		if sel, ok := node.(*sqlparser.Select); ok && sel.Comments != nil {
+			s.keywords[sel], _ = strconv.Atoi(strings.Trim(sel.Comments.GetComments()[0], "/*")) // written by parse
+			sel.Comments = nil
+		}
+		return true
+	})
+}
+
+// Enclosing returns the inside of the innermost parentheses around token i, or
+// the whole statement.
+func (s *Statement) Enclosing(i int) Span {
+	for at := i - 1; at >= 0; at = min(at, s.Tokens[at].Pair) - 1 {
+		if s.Tokens[at].Pair > i {
+			return s.Inside(at)
+		}
+	}
+	return s.All()
+}
+
+// BlockSpan returns the tokens of a query block of the tree, from its SELECT to
+// its last clause. Clauses after parentheses, or of a UNION, are not its own.
+func (s *Statement) BlockSpan(node *sqlparser.Select) Span {
+	keyword, ok := s.keywords[node]
+	if !ok {
+		for keyword < len(s.Tokens) && !s.Is(keyword, "SELECT") {
+			keyword++
+		}
+	}
+	span := Span{keyword, s.Enclosing(keyword).To}
+	span.To = s.Find(span, "UNION")
+	if s.Is(keyword-1, "UNION", "ALL", "DISTINCT") {
+		span.To = s.Tail(span).From
+	}
+	return span
+}
+
+// SelectIn returns the parts of the block that node has in span, or nil if the
+// tree and the tokens do not agree on them.
+func (s *Statement) SelectIn(node *sqlparser.Select, span Span) *Select {
+	return s.selectBlock(node, span)
+}
+
+// Tail returns the ORDER BY, LIMIT and locking clause that end span.
+func (s *Statement) Tail(span Span) Span {
+	tail := Span{span.To, span.To}
+	for i := span.From; i < span.To; i = s.Next(i) {
+		switch {
+		case s.Is(i, "UNION"):
+			tail.From = span.To
+		case s.Is(i, "ORDER") && !s.Is(i-1, "FOR"), s.Is(i, "LIMIT"), s.LockAt(i):
+			tail.From = min(tail.From, i)
+		}
+	}
+	return tail
+}
+
+// LockAt reports whether a locking clause starts at token i.
+func (s *Statement) LockAt(i int) bool {
+	return s.Is(i, "FOR") && s.Is(i+1, "UPDATE", "SHARE") || s.Is(i, "LOCK") && s.Is(i+1, "IN")
+}
+
+// lockOptions returns what follows the keywords of the locking clause at token
+// i. The parser knows neither OF, nor MariaDB's WAIT, nor a second clause.
+func (s *Statement) lockOptions(i int) Span {
+	options := Span{i + 2, s.Enclosing(i).To}
+	if s.Is(i, "LOCK") {
+		options.From += 2
+	}
+	for at := options.From; at < options.To; at++ {
+		if s.Is(at, "UNION", "INTO", "ON", "SELECT", "(") {
+			options.To = at
+		}
+	}
+	return options
+}
