@@ -50,16 +50,23 @@ func (p *Page) Close() error {
 	return nil
 }
 
-// fewRows is how many rows are not worth a second round to avoid.
-const fewRows = 2400
-
-// asks returns the first round of a read. Where it can read on from a shard's
-// last row, it asks each only for its likely share.
-func (s *Scan) asks(r Read, share bool) []ask {
+// asks returns the first round of a read. If it is sparing, and can read on
+// from where the round ends, it asks only for the rows that it is likely to need.
+func (s *Scan) asks(r Read, sparing bool) []ask {
 	shards := s.Beyond(r.From, r.Backward)
 	limit := run.Sum(r.Skip, r.Take)
-	if n := float64(len(shards)); share && s.Bounded && s.Call.Paging != options.PagingPlain && (s.Spread() || float64(limit)*n > fewRows) {
+	switch ordered, inTurn := s.ShardsInOrder(); {
+	case !sparing || !s.Bounded || s.Call.Paging == options.PagingPlain:
+	case inTurn:
+		// If the first shard fills the page, the rule proves the others irrelevant.
+		if (ordered[0] > 0) == r.Backward {
+			shards = shards[:1]
+		} else {
+			shards = shards[len(shards)-1:]
+		}
+	default:
 		// With keys spread at random, about one shard in a thousand needs more.
+		n := float64(len(shards))
 		mean := float64(limit) / n
 		if likely := mean + 3.1*math.Sqrt(mean*(1-1/n)) + 2; likely < float64(limit) {
 			limit = roundUp(uint64(likely), limit)
@@ -147,7 +154,15 @@ func (s *Scan) buffered(ctx context.Context, r Read) (*Page, error) {
 	if err != nil {
 		return nil, err
 	}
-	if refills := s.refills(asks[0], batches, merged, need); len(refills) > 0 {
+	refills := s.refills(asks[0], batches, merged, need)
+	if missing := need - uint64(len(merged)); missing > 0 && len(asks) == 1 {
+		for _, later := range s.asks(r, false) {
+			if later.limit = roundUp(missing, need); later.shard != asks[0].shard {
+				refills = append(refills, later)
+			}
+		}
+	}
+	if len(refills) > 0 {
 		held := uint64(len(asks)) * asks[0].limit
 		for _, refill := range refills {
 			held += refill.limit

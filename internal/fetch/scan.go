@@ -140,10 +140,13 @@ func (s *Scan) bound(shard int, keys []rewrite.Key, cut Cut, backward bool) sqlt
 	return sqltext.Expr(rewrite.After(keys, cut.Key, inclusive))
 }
 
+// shortPage is the most rows for which reading in index order always pays.
+const shortPage = 2400
+
 func (s *Scan) target(a ask) run.Target {
 	keys := s.keys(a.shard, a.backward)
 	edit := rewrite.Edit{OnlyColumns: a.keysOnly, Bound: rewrite.Expr(s.bound(a.shard, keys, a.from, a.backward))}
-	if a.limit <= fewRows && !a.keysOnly {
+	if a.limit <= shortPage && !a.keysOnly {
 		edit.Index = s.index
 	}
 	var helpers sqltext.Builder

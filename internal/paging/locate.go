@@ -15,12 +15,12 @@ func (s *search) cheap(begun bool) uint64 {
 	case !s.Indexed:
 		// Every round sorts, so skip whatever a merge can hold.
 		return uint64(s.Call.Options.MergeRows) / shards
-	case !s.Spread():
-		return max(1600/shards, 25*shards)
-	case begun:
+	case !begun:
+		return max(1500, 25*shards)
+	case s.Spread():
 		return max(600, 25*shards)
 	}
-	return max(1500, 25*shards)
+	return max(1600/shards, 25*shards)
 }
 
 // approach is how a page is to be located, from what is known without reading.

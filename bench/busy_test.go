@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shardmysql/shardmysql"
+	"github.com/shardmysql/shardmysql/internal/testkit"
+)
+
+// BenchmarkBusyTable walks on from the middle of a table that is written 100
+// times a second, and reports how often a bookmark served as it was.
+func BenchmarkBusyTable(b *testing.B) {
+	for _, writer := range []string{"none", "another-process", "this-process"} {
+		b.Run("writer="+writer, func(b *testing.B) {
+			const size = 100
+			f, con := openOrders(b, "")
+			ctx, stop := context.WithCancel(b.Context())
+			var writing sync.WaitGroup
+			defer writing.Wait()
+			defer stop()
+			db := con.db
+			if writer == "another-process" {
+				db = f.Open(b, testkit.Access{}).DB
+			}
+			if writer != "none" {
+				writing.Go(func() { keepWriting(ctx, b, db) })
+			}
+
+			query, offset := pageQuery("", byTime), *benchmarkRows/2
+			_, err := con.read(ctx, query, size, offset)
+			require.NoError(b, err)
+			var served, rounds, moved float64
+			for b.Loop() {
+				if offset += size; offset > *benchmarkRows*6/10 {
+					offset = *benchmarkRows / 2
+				}
+				metered, cost := shardmysql.WithCost(ctx)
+				_, err := con.read(metered, query, size, offset)
+				require.NoError(b, err)
+				if rounds, moved = rounds+float64(cost.Rounds), moved+float64(cost.RowsMoved); cost.Technique == "keyset" {
+					served++
+				}
+			}
+			b.ReportMetric(100*served/float64(b.N), "%bookmark")
+			b.ReportMetric(rounds/float64(b.N), "rounds/op")
+			b.ReportMetric(moved/float64(b.N), "rows-moved/op")
+		})
+	}
+}
+
+// keepWriting sends updates that leave the shared fixture as it is. The driver
+// treats them as any other write.
+func keepWriting(ctx context.Context, b *testing.B, db testkit.Querier) {
+	ticker := time.NewTicker(10 * time.Millisecond)
+	defer ticker.Stop()
+	for id := 1; ctx.Err() == nil; id++ {
+		<-ticker.C
+		_, err := db.ExecContext(context.WithoutCancel(ctx), "UPDATE orders SET amount = amount WHERE id = ?", id)
+		assert.NoError(b, err)
+	}
+}
