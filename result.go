@@ -11,6 +11,6 @@ func (r result) LastInsertId() (int64, error) { return r.insertID, nil }
 
 func (r result) RowsAffected() (int64, error) { return r.affected, nil }
 
-func (r result) AllLastInsertIds() []int64 { return []int64{r.insertID} }
+func (r result) AllLastInsertIds() []int64 { return []int64{r.insertID} } //nolint:revive // mysql.Result's name
 
 func (r result) AllRowsAffected() []int64 { return []int64{r.affected} }

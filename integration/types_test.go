@@ -154,8 +154,8 @@ func TestTimestampsAcrossTheEndOfDaylightSaving(t *testing.T) {
 		INSERT IGNORE INTO mysql.time_zone_transition_type VALUES (90001, 0, -18000, 0, 'EST'), (90001, 1, -14400, 1, 'EDT');
 		INSERT IGNORE INTO mysql.time_zone_transition VALUES (90001, 1710054000, 1), (90001, 1730613600, 0)`))
 	pair := fixture.Open(t, testkit.Access{Options: "staleness=1h", Params: "time_zone=%27Test%2FEastern%27"})
-	for _, order := range []string{"plain", "indexed DESC", "indexed"} {
-		p := newPager(t, pair, "SELECT id, plain FROM things ORDER BY "+order, ", id"+strings.TrimLeft(order, "plaindexed"))
+	for order, tieBreak := range map[string]string{"plain": ", id", "indexed DESC": ", id DESC", "indexed": ", id"} {
+		p := newPager(t, pair, "SELECT id, plain FROM things ORDER BY "+order, tieBreak)
 		require.Greater(t, p.walk(t, 4)["keyset"], 15)
 	}
 }

@@ -45,8 +45,11 @@ type Cut struct {
 	After bool
 }
 
-// Start and End are the cuts before and after all rows.
-var Start, End = Cut{}, Cut{After: true}
+// The cuts before and after all rows.
+var (
+	Start = Cut{}
+	End   = Cut{After: true}
+)
 
 // CutAt returns the cut beside a row, or false if no exact bound exists there.
 func (s *Scan) CutAt(row *merge.Row, after bool) (Cut, bool) {

@@ -157,7 +157,7 @@ func (m *markers) work(mark *marker) {
 func (m *markers) refresh(mark *marker) error {
 	env, shared := m.pager.env, m.pager.shared
 	call := &run.Call{Env: env, Session: env.Sessions.New(), Nested: true, Paging: options.PagingRecent, Cost: &run.Cost{}}
-	defer call.Session.Close() //nolint:errcheck // it has no transaction to lose
+	defer call.Session.Close()
 	scan, err := m.open(m.ctx, call, mark.query)
 	if err != nil {
 		return err

@@ -114,7 +114,7 @@ const (
 // encode sets record to a row's length and, for each value, a tag and eight
 // bytes, which the bytes of a string follow.
 func (s *spooled) encode(row []driver.Value) error {
-	record := append(s.record[:0], 0, 0, 0, 0)
+	record := binary.LittleEndian.AppendUint32(s.record[:0], 0)
 	add := func(tag byte, word uint64) { record = binary.LittleEndian.AppendUint64(append(record, tag), word) }
 	for _, value := range row {
 		switch v := value.(type) {
@@ -136,7 +136,7 @@ func (s *spooled) encode(row []driver.Value) error {
 			add(tagBytes, uint64(len(v)))
 			record = append(record, v...)
 		case time.Time:
-			if v == (time.Time{}) {
+			if v.IsZero() && v.Location() == time.UTC {
 				add(tagZeroTime, 0)
 				continue
 			}

@@ -167,7 +167,7 @@ func (s *Statement) deleteUsing() int {
 // an alias: its name is replaced in front of columns too.
 func (s *Statement) planEdits(bare string) {
 	refs := s.Refs
-	for i := 0; i < len(s.Tokens); i++ {
+	for i := range s.Tokens {
 		if len(refs) > 0 && refs[0].Token == i {
 			e := edit{Span: s.withDatabase(i), table: refs[0].Table, within: i}
 			if e.table != bare && !s.aliasAt(i+1) {
