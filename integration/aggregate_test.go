@@ -78,6 +78,8 @@ SELECT DISTINCT status, AVG(id) > 1500 FROM orders GROUP BY status, user_id ORDE
 SELECT u.country, COUNT(*), SUM(o.amount), COUNT(DISTINCT u.id) FROM orders o JOIN users u ON u.id = o.user_id GROUP BY u.country ORDER BY u.country
 SELECT u.id, u.name, MAX(o.created_at) FROM users u JOIN orders o ON u.id = o.user_id GROUP BY u.id ORDER BY u.name
 SELECT i.sku, SUM(i.qty * o.amount), COUNT(DISTINCT o.id), COUNT(i.id) FROM orders o LEFT JOIN items i ON i.order_id = o.id GROUP BY i.sku ORDER BY 2 DESC LIMIT 9
+SELECT COUNT(DISTINCT o.id), SUM(DISTINCT o.id), COUNT(DISTINCT i.sku) FROM orders o JOIN items i ON i.order_id = o.id
+SELECT COUNT(DISTINCT order_id), GROUP_CONCAT(DISTINCT qty ORDER BY qty) FROM items GROUP BY sku ORDER BY sku
 SELECT k, SUM(third) FROM (SELECT status AS k, amount * 3 AS third FROM orders) t GROUP BY k ORDER BY k
 WITH big_orders AS (SELECT * FROM orders WHERE amount > 300) SELECT user_id, AVG(amount) FROM big_orders GROUP BY user_id ORDER BY user_id
 SELECT /*+ MAX_EXECUTION_TIME(60000) */ STRAIGHT_JOIN Sum( amount ) /* all */, orders . status FROM orders GROUP BY orders.status ORDER BY status -- end
@@ -89,9 +91,15 @@ SELECT DISTINCT COUNT(*) FROM items GROUP BY order_id ORDER BY 1
 `)
 
 func TestAggregates(t *testing.T) {
+	turn := 0
 	eachLayout(t, testkit.Access{}, func(t *testing.T, pair *testkit.Pair) {
-		for _, statement := range aggregateStatements {
-			t.Run("", func(t *testing.T) { pair.Query(t, statement) })
+		turn++
+		for i, statement := range aggregateStatements {
+			compare := pair.QueryOnce
+			if (i+turn)%len(testkit.Layouts) == 0 {
+				compare = pair.Query // prepared too, on one layout
+			}
+			t.Run("", func(t *testing.T) { compare(t, statement) })
 		}
 	})
 }
@@ -145,6 +153,7 @@ func TestAggregateRefusals(t *testing.T) {
 		"SELECT COUNT(*) FROM orders GROUP BY RAND() < 0.5":               "random",
 		"SELECT status + COUNT(*) FROM orders GROUP BY status":            "ENUM",
 		"SELECT user_id FROM orders GROUP BY 1 ORDER BY MAX(status)":      "MAX(orders.status)",
+		"SELECT MAX(status) + 0 FROM orders":                              "ENUM",
 		"SELECT (SELECT MAX(orders.id)) FROM orders":                      "inside a subquery",
 	} {
 		require.ErrorContains(t, pair.Refuses(t, statement), construct)

@@ -63,12 +63,12 @@ SELECT $, COUNT(*) n FROM samples GROUP BY $ HAVING $ IS NULL OR n > 4 ORDER BY 
 SELECT id, $ FROM samples GROUP BY id ORDER BY $, id DESC LIMIT 4, 20
 SELECT COUNT(DISTINCT $), SUM($), AVG($) FROM samples
 SELECT SUM(DISTINCT $) FROM samples
-SELECT g, MIN($), MAX($), CONCAT(MIN($), '|', MAX($)), MIN($) < MAX($), COALESCE(MAX($)) FROM samples GROUP BY g ORDER BY g
+SELECT g, MIN($), MAX($), CONCAT(MIN($), '|', MAX($)), MAX($) IS NULL, COALESCE(MAX($)) FROM samples GROUP BY g ORDER BY g
 SELECT GROUP_CONCAT($ ORDER BY $ DESC), GROUP_CONCAT(DISTINCT $ ORDER BY $) FROM samples WHERE id < 20
 SELECT CONCAT($, '|', COUNT(*)) FROM samples GROUP BY $ ORDER BY $`) {
 			t.Run(name, func(t *testing.T) {
 				twin := []*testkit.Pair{pair, parsing}[i%2].Twin
-				if statement = strings.ReplaceAll(statement, "$", name); name == "bits" && i >= 5 || i == 4 && strings.Contains(" at stamp dur ", " "+name+" ") {
+				if statement = strings.ReplaceAll(statement, "$", name); name == "bits" && i >= 5 || name == "padded" && (i == 5 || i == 7) || i == 4 && strings.Contains(" at stamp dur ", " "+name+" ") {
 					twin.Refuses(t, statement)
 				} else {
 					twin.Query(t, statement)

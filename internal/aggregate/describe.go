@@ -67,8 +67,7 @@ func (s *statement) describe(ctx context.Context) error {
 	}
 	var query sqltext.Builder
 	query.Add(s.render(sqltext.Span{To: s.q.Keyword})).Text(" SELECT * FROM ").
-		Add(sqltext.Join(", ", s.withoutRows(ofRows, "_rows"), s.withoutRows(ofGroups, "_groups"))).
-		Text(" LIMIT 0") // without it, MariaDB can call an ENUM a VARCHAR
+		Add(sqltext.Join(", ", s.withoutRows(ofRows, "_rows"), s.withoutRows(ofGroups, "_groups")))
 	types, err := inline.Describe(ctx, s.call, s.target, query.Expr(), len(terms))
 	if number := backend.ErrorNumber(err); number == errUnknownColumn || number == errOperandColumns {
 		return refuseOperands(err)
@@ -83,7 +82,25 @@ func (s *statement) describe(ctx context.Context) error {
 			t.typ.Refine(t.def)
 		}
 	}
-	return nil
+	return s.describeDerived(ctx)
+}
+
+// describeDerived corrects the types of derived tables' columns. One more
+// derived table around them can make MariaDB's ENUM a VARCHAR, and its BIT a number.
+func (s *statement) describeDerived(ctx context.Context) error {
+	columns := slices.DeleteFunc(slices.Clone(s.terms), func(t *term) bool { return t.column == nil || t.def != nil })
+	if len(columns) == 0 || !s.scope.Settings.MariaDB {
+		return nil
+	}
+	var b sqltext.Builder
+	b.Add(s.render(sqltext.Span{To: s.q.Keyword + 1})).Text(" ").Add(sqlOf(columns)).Clause(" FROM ", s.render(s.q.From)).Text(" LIMIT 0")
+	header, err := inline.HeaderOf(ctx, s.call, s.target(b.Expr()))
+	for i, column := range header {
+		if typ := inline.TypeOf(column, s.scope.Settings); typ.Numbered() || typ.Class() == inline.Bit {
+			columns[i].typ.Name = typ.Name
+		}
+	}
+	return err
 }
 
 // The errors that a part of a valid statement can give by itself.
@@ -138,8 +155,8 @@ func (s *statement) key(ctx context.Context, t *term, desc bool) (order.Key, err
 
 // sortKey is key for a term of ORDER BY.
 func (s *statement) sortKey(ctx context.Context, o ordering) (order.Key, error) {
-	if f := o.function; f != nil && f.extreme() && f.args[0].typ.Numbered() {
-		return order.Key{}, fault.Refuse("sort by "+readable(o.sql)+" across shards, since a server sorts it as text in some plans and by number in others",
+	if o.function != nil && o.numbered() {
+		return order.Key{}, fault.Refuse("sort by "+readable(o.sql)+" across shards, since it is chosen as text but sorted by number",
 			"CAST the column AS CHAR, or add 0 to it")
 	}
 	return s.key(ctx, o.term, o.desc)

@@ -11,9 +11,13 @@ import (
 )
 
 // needsDistinctValues reports whether f counts or adds distinct values that
-// several shards may have in one group.
+// several partials of one group may have. That is so even of a shard key, once
+// any call has the shards group more finely.
 func (s *statement) needsDistinctValues(f *function) bool {
-	return f.distinct && (f.name == "COUNT" || f.name == "SUM") && !s.confined(slices.Concat(s.keys, f.args)...)
+	return f.distinct && (f.name == "COUNT" || f.name == "SUM") && slices.ContainsFunc(s.terms, func(t *term) bool {
+		other := t.function
+		return other != nil && (other.name == "GROUP_CONCAT" || other.distinct && !s.confined(slices.Concat(s.keys, other.args)...))
+	})
 }
 
 // distinctValues is COUNT(DISTINCT) or SUM(DISTINCT).
@@ -34,7 +38,7 @@ type distinctValues struct {
 func (r *regrouping) distinctValues(ctx context.Context, t *term, to int) (starter, error) {
 	args := t.function.args
 	if of := args[0].numberOf; of != nil && of.typ.Class() == inline.Temporal && of.typ.Scale > 0 {
-		return nil, fault.Refuse("add up the DISTINCT times "+readable(of.sql)+" across shards, since servers drop their fractions in some plans",
+		return nil, fault.Refuse("add up the DISTINCT times "+readable(of.sql)+" across shards, since servers drop their fractions",
 			"convert them to numbers, as with TIME_TO_SEC")
 	}
 	by, err := r.partialRanker(ctx, ascending(args))

@@ -27,7 +27,7 @@ func (r *regrouping) extreme(ctx context.Context, t *term, e sqltext.Expr) (int,
 		return to, nil
 	}
 	if t.function.args[0].typ.Class() == inline.Bit {
-		return 0, fault.Refuse("take "+readable(t.sql)+" across shards, since servers give it as bytes in some plans and as digits in others", "add 0 to the BIT column")
+		return 0, fault.Refuse("take "+readable(t.sql)+" of a BIT column across shards", "add 0 to the column")
 	}
 	if arg := t.function.args[0]; arg.def != nil {
 		// The protocol calls MariaDB's UUID and INET6 text, but they sort otherwise.

@@ -72,7 +72,7 @@ func (s *statement) tieBreakers() []ordering {
 	}
 	var ties []ordering
 	for _, key := range keys {
-		if !key.constant() && !key.random && !slices.ContainsFunc(s.order, func(o ordering) bool { return o.term == key }) {
+		if !key.constant && !key.random && !slices.ContainsFunc(s.order, func(o ordering) bool { return o.term == key }) {
 			ties = append(ties, ordering{term: key})
 		}
 	}

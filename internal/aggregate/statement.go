@@ -77,15 +77,12 @@ func (s *statement) analyze() (err error) {
 		if err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(s.order, func(o ordering) bool { return o.term == t }) && !t.constant() {
+		if !slices.ContainsFunc(s.order, func(o ordering) bool { return o.term == t }) && !t.constant {
 			s.order = append(s.order, ordering{t, node.Direction == sqlparser.DescOrder})
 		}
 	}
 	return nil
 }
-
-// constant reports whether the term is the same for all rows.
-func (t *term) constant() bool { return len(t.parts) == 1 && !t.random }
 
 func (s *statement) readOutputs() error {
 	outputs := s.scope.Top.Outputs(s.q.Node)

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"database/sql/driver"
 	"slices"
 	"strings"
 
@@ -28,6 +29,8 @@ type term struct {
 	parts []part
 	// aggregated says that it calls an aggregate function anywhere.
 	aggregated bool
+	// constant says that it is the same for all rows.
+	constant bool
 	// random says that it has a new value each time that it is evaluated.
 	random bool
 	// divides says that it may be a quotient, which has more digits than it shows.
@@ -40,7 +43,7 @@ type term struct {
 type part struct {
 	text    sqltext.Expr
 	operand *term
-	// use is where a named operand stands in the expression's tree.
+	// use is where a name or an aggregate stands in the expression's tree.
 	use use
 	// list is set for the subquery of IN, ANY or ALL, which stays text.
 	list sqltext.Span
@@ -48,8 +51,8 @@ type part struct {
 
 type use struct {
 	parent, child sqlparser.SQLNode
-	// firstArg is the index in the statement of the tree's first argument.
-	firstArg int
+	// args are those of the tree.
+	args []driver.Value
 }
 
 // lookup is the rule by which a bare name finds a column or an alias.
@@ -108,6 +111,7 @@ func (s *statement) term(span sqltext.Span, rule lookup) (*term, error) {
 			t.aggregated, t.random, t.divides = t.aggregated || o.aggregated, t.random || o.random, t.divides || o.divides
 		}
 	}
+	t.constant = len(t.parts) == 1 && len(names) == 0 && !t.random
 	t.sql = t.spell(func(p part) sqltext.Expr { return p.operand.enclosed() })
 	return s.intern(t), nil
 }
@@ -148,6 +152,7 @@ func (s *statement) operand(i int, span sqltext.Span, names []string, rule looku
 	case s.isSubquery(i):
 		return whole(q.Next(i))
 	case called && q.Is(i, aggregateFunctions...):
+		p.use = s.useOf(sqltext.Span{From: i, To: q.Next(i + 1)}, span)
 		p.operand, err = s.aggregateCall(i, min(rule, columnsFirst))
 		return p, q.Next(i + 1), err
 	case called && q.Is(i, "EXISTS"), called && q.Traits(sqltext.Span{From: i, To: i + 1}).Clock != "":
@@ -192,8 +197,9 @@ func (s *statement) columnNames(span sqltext.Span) (names []string, err error) {
 // like a column, as in INTERVAL day DAY.
 func (s *statement) useOf(name, span sqltext.Span) use {
 	q, mark := s.q, "_"+tableMark
-	marked := sqltext.Scan("("+q.Text(sqltext.Span{From: span.From, To: name.From})+" "+mark+" "+q.Text(sqltext.Span{From: name.To, To: span.To})+")", sqltext.Names{})
-	found := use{firstArg: q.ParamsBefore(span.From)}
+	before, after := sqltext.Span{From: span.From, To: name.From}, sqltext.Span{From: name.To, To: span.To}
+	marked := sqltext.Scan("("+q.Text(before)+" "+mark+" "+q.Text(after)+")", sqltext.Names{})
+	found := use{args: slices.Concat(q.Render(before, s.call.Logical()).Args, q.Render(after, s.call.Logical()).Args)}
 	if tree, err := marked.ParseExpr(marked.All()); err == nil {
 		sqlparser.Rewrite(tree, func(c *sqlparser.Cursor) bool {
 			if column, ok := c.Node().(*sqlparser.ColName); ok && column.Name.EqualString(mark) {

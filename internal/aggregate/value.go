@@ -113,18 +113,26 @@ func (r *regrouping) checkPart(p part) error {
 	}
 	t := p.operand
 	switch {
-	case t == nil || t.aggregated:
-	case t.typ.Numbered() && !inline.UsedAsText(p.use.parent, p.use.child, r.call.Args[p.use.firstArg:]):
+	case t == nil:
+	case t.numbered() && !inline.UsedAsText(p.use.parent, p.use.child, p.use.args):
 		return fault.Refuse("use the ENUM or SET "+readable(t.sql)+" beside an aggregate across shards, where it may be read as a number",
-			"CAST it AS CHAR, or select "+readable(t.sql)+" + 0 under an alias and group by that")
-	case t.typ.Class() == inline.Bit:
+			"CAST it AS CHAR, or add 0 to the column under an alias")
+	case t.typ.Class() == inline.Bit, t.typ.Padded:
 		switch p.use.parent.(type) {
 		case *sqlparser.ComparisonExpr, *sqlparser.BinaryExpr, *sqlparser.AndExpr, *sqlparser.OrExpr, *sqlparser.NotExpr, *sqlparser.IsExpr:
 		default:
-			return fault.Refuse("use the BIT value "+readable(t.sql)+" beside an aggregate across shards, where it may be read as bytes", "add 0 to it")
+			return fault.Refuse("use the BIT or ZEROFILL value "+readable(t.sql)+" beside an aggregate across shards, where it may be read as text", "add 0 to it, or CAST the column AS CHAR")
 		}
 	}
 	return nil
+}
+
+// numbered reports whether t is an ENUM or a SET, or the MIN or MAX of one.
+func (t *term) numbered() bool {
+	if f := t.function; f != nil && f.extreme() {
+		return f.args[0].typ.Numbered()
+	}
+	return t.typ.Numbered()
 }
 
 // operandOf makes t a column of the table of folded rows, and returns its name.

@@ -98,6 +98,9 @@ func (s *selection) describe(ctx context.Context) (err error) {
 		if s.outputs != nil {
 			t.Refine(s.definition(s.outputs[i].Expr))
 		}
+		if t.Padded {
+			return fault.Refuse("carry the ZEROFILL column "+name+" from one shard to another", "add 0 to it, or CAST it AS CHAR")
+		}
 		if err := t.Check(name); err != nil {
 			return err
 		}

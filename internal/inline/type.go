@@ -38,8 +38,8 @@ type Type struct {
 	// of a float that is printed with fixed decimals; of other floats it is large.
 	Precision, Scale   int64
 	Charset, Collation string
-	// zerofill is the declaration of a ZEROFILL column, whose text is padded.
-	zerofill string
+	// Padded says that it is a ZEROFILL column. In a Table its text has no padding.
+	Padded bool
 	// zoned says that it is a TIMESTAMP in a zone whose local times may repeat.
 	zoned bool
 }
@@ -57,7 +57,7 @@ func (t *Type) Refine(def *schema.Column) {
 	case def.Type == "bit":
 		t.Name = "bit" // MariaDB's derived table makes it a number
 	case strings.HasSuffix(def.FullType, "zerofill"):
-		t.zerofill = def.FullType
+		t.Padded = true
 	}
 }
 
@@ -161,9 +161,6 @@ const maxValue = 1<<22 - 1
 // declare returns the type of a JSON_TABLE column for values of up to longest
 // bytes, and the expression that makes that column a value of type t.
 func (t Type) declare(column string, longest int) (declaration, value string) {
-	if t.zerofill != "" {
-		return t.zerofill, column
-	}
 	switch t.Class() {
 	case Null:
 		return "INT", "NULL"
@@ -184,9 +181,10 @@ func (t Type) declare(column string, longest int) (declaration, value string) {
 		}
 		return declaration, column
 	case Temporal:
-		if t.Name == "date" {
+		switch t.Name {
+		case "date":
 			return "DATE", column
-		} else if t.Name == "time" {
+		case "time":
 			return fmt.Sprintf("TIME(%d)", min(t.Scale, 6)), column
 		}
 		return fmt.Sprintf("DATETIME(%d)", min(t.Scale, 6)), column

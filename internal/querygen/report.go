@@ -2,6 +2,7 @@ package querygen
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -17,9 +18,10 @@ func (g *generator) report() string {
 	if g.chance(30) {
 		columns = append(columns, column{sql: "CONCAT(" + key.sql + ", ':', COUNT(*))", kind: text, samples: []any{"1"}})
 	}
+	// Under DISTINCT, MariaDB can give one group the AVG of another.
 	distinct := g.maybe(15, "DISTINCT ")
-	if distinct == "" {
-		columns = append(columns, key)
+	if distinct == "" || slices.ContainsFunc(columns, func(c column) bool { return strings.Contains(c.sql, "AVG(") }) {
+		distinct, columns = "", append(columns, key)
 	}
 	list, named := selectList(columns)
 	sql := "SELECT " + distinct + list + g.filtered(r, 0) + " GROUP BY " + key.sql
