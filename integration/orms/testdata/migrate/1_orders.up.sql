@@ -1,0 +1,2 @@
+CREATE TABLE orders (id BIGINT AUTO_INCREMENT PRIMARY KEY, amount BIGINT NOT NULL);
+CREATE INDEX by_amount ON orders (amount);
