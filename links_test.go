@@ -1,11 +1,13 @@
 package shardmysql_test
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql/internal/testgo"
 )
@@ -48,4 +50,12 @@ func TestDriverLinksFewLibraries(t *testing.T) {
 	linked := linkedModules(t, ".", "./topology", "./rewrite", "./slogtracer", "./noglogflags")
 	assert.Subset(t, slices.Concat(own, parser), linked)
 	assert.Contains(t, linked, "github.com/go-sql-driver/mysql")
+}
+
+// go install refuses a module with a replace directive.
+func TestModuleReplacesNothing(t *testing.T) {
+	var module struct{ Require, Replace []any }
+	require.NoError(t, json.Unmarshal([]byte(testgo.Run(t, ".", nil, "go", "mod", "edit", "-json")), &module))
+	assert.NotEmpty(t, module.Require)
+	assert.Empty(t, module.Replace)
 }

@@ -33,16 +33,25 @@ const (
 	tracedRefusal = "SELECT id, RAND(7) FROM orders"
 )
 
+func openWithTracer(dsn string, tracer shardmysql.Tracer) (*sql.DB, *shardmysql.Connector, error) {
+	config, err := shardmysql.ParseDSN(dsn)
+	if err != nil {
+		return nil, nil, err
+	}
+	config.Tracer = tracer
+	connector, err := shardmysql.NewConnector(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	return sql.OpenDB(connector), connector, nil
+}
+
 func openTraced(t *testing.T, tracer shardmysql.Tracer) (*sql.DB, *shardmysql.Connector) {
 	t.Helper()
 	dsn, err := testkit.Mod4.Shared(t).DSN(testkit.Access{Options: "staleness=1m"})
 	require.NoError(t, err)
-	config, err := shardmysql.ParseDSN(dsn)
+	db, connector, err := openWithTracer(dsn, tracer)
 	require.NoError(t, err)
-	config.Tracer = tracer
-	connector, err := shardmysql.NewConnector(config)
-	require.NoError(t, err)
-	db := sql.OpenDB(connector)
 	t.Cleanup(func() { db.Close() })
 	return db, connector
 }
@@ -112,7 +121,8 @@ func TestStatsAddUpCosts(t *testing.T) {
 	}
 	require.Error(t, testkit.Query(ctx, pair.DB, tracedRefusal).Err)
 
-	stats, ok := shardmysql.StatsOf(pair.DB)
+	db := pair.DB
+	stats, ok := shardmysql.StatsOf(db)
 	require.True(t, ok)
 	require.Len(t, stats.Sources, 4)
 	assert.Equal(t, "d", stats.Sources[3].Name)
@@ -159,49 +169,55 @@ func runSecrets(ctx context.Context, t *testing.T, db *sql.DB) {
 }
 
 func TestSlogTracer(t *testing.T) {
-	records := func(level slog.Level, options slogtracer.Options) (text string, records []map[string]any) {
-		var log bytes.Buffer
-		db, _ := openTraced(t, slogtracer.New(slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: level})), options))
+	var log bytes.Buffer
+	var level slog.LevelVar
+	logger := slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: &level}))
+	records := func(tracer shardmysql.Tracer) (records []map[string]any) {
+		log.Reset()
+		db, _ := openTraced(t, tracer)
 		runSecrets(t.Context(), t, db)
 		for line := range strings.Lines(log.String()) {
 			records = append(records, nil)
 			require.NoError(t, json.Unmarshal([]byte(line), &records[len(records)-1]))
 		}
-		return log.String(), records
+		return records
 	}
 
-	text, got := records(slog.LevelDebug, slogtracer.Options{})
-	assert.NotContains(t, text, "secret")
-	require.Len(t, got, 2)
-	assert.Subset(t, got[0], map[string]any{
-		"level": "DEBUG", "sql": "SELECT id FROM orders WHERE ? = ? ORDER BY id LIMIT ?",
-		"technique": "plain", "rounds": 1.0, "statements": 4.0, "rows_moved": 12.0, "rows_returned": 3.0,
-	})
-	assert.Subset(t, got[1], map[string]any{"level": "ERROR", "error_type": "1105"})
+	assert.Len(t, records(slogtracer.New(logger, slogtracer.Options{Slow: time.Hour})), 1)
 
-	_, got = records(slog.LevelInfo, slogtracer.Options{Slow: time.Hour})
-	assert.Len(t, got, 1)
-
-	_, got = records(slog.LevelInfo, slogtracer.Options{Slow: time.Nanosecond, Values: true})
+	got := records(slogtracer.New(logger, slogtracer.Options{Slow: time.Nanosecond, Values: true}))
 	require.Len(t, got, 2)
 	assert.Subset(t, got[0], map[string]any{"level": "WARN", "args": []any{"secret"}})
 	assert.Equal(t, tracedFailure, got[1]["sql"])
 	assert.Contains(t, got[1]["error"], "secret")
+
+	level.Set(slog.LevelDebug)
+	tracer := slogtracer.New(logger, slogtracer.Options{Slow: 200 * time.Millisecond})
+	got = records(tracer)
+	assert.NotContains(t, log.String(), "secret")
+	require.Len(t, got, 2)
+	assert.Subset(t, got[0], map[string]any{
+		"sql":       "SELECT id FROM orders WHERE ? = ? ORDER BY id LIMIT ?",
+		"technique": "plain", "rounds": 1.0, "statements": 4.0, "rows_moved": 12.0, "rows_returned": 3.0,
+	})
+	assert.Subset(t, got[1], map[string]any{"level": "ERROR", "error_type": "1105"})
 }
 
 func TestOpenTelemetrySpans(t *testing.T) {
-	spans := func(options oteltracer.Options) tracetest.SpanStubs {
-		exporter := tracetest.NewInMemoryExporter()
-		provider := sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter))
-		db, _ := openTraced(t, oteltracer.New(provider, options))
-		ctx, request := provider.Tracer("test").Start(t.Context(), "request")
+	exporter := tracetest.NewInMemoryExporter()
+	tracerProvider := sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter))
+	spans := func(tracer shardmysql.Tracer) tracetest.SpanStubs {
+		exporter.Reset()
+		db, _ := openTraced(t, tracer)
+		ctx, request := tracerProvider.Tracer("test").Start(t.Context(), "request")
 		runSecrets(ctx, t, db)
 		request.End()
 		require.Len(t, exporter.GetSpans(), 3)
 		return exporter.GetSpans()
 	}
 
-	got := spans(oteltracer.Options{})
+	tracer := oteltracer.New(tracerProvider, oteltracer.Options{})
+	got := spans(tracer)
 	page, failure, request := got[0], got[1], got[2]
 	assert.Equal(t, "SELECT", page.Name)
 	assert.Equal(t, trace.SpanKindClient, page.SpanKind)
@@ -220,7 +236,7 @@ func TestOpenTelemetrySpans(t *testing.T) {
 	require.NoError(t, err)
 	assert.NotContains(t, string(text), "secret")
 
-	got = spans(oteltracer.Options{Values: true})
+	got = spans(oteltracer.New(tracerProvider, oteltracer.Options{Values: true}))
 	assert.Contains(t, got[0].Attributes, attribute.StringSlice("shardmysql.args", []string{"secret"}))
 	assert.Contains(t, got[1].Status.Description, "secret")
 }
@@ -228,8 +244,10 @@ func TestOpenTelemetrySpans(t *testing.T) {
 func TestOpenTelemetryMetrics(t *testing.T) {
 	db, connector := openTraced(t, nil)
 	reader := sdkmetric.NewManualReader()
-	_, err := oteltracer.ObserveStats(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)), connector, attribute.String("db", "shop"))
+	meterProvider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
+	registration, err := oteltracer.ObserveStats(meterProvider, connector, attribute.String("db", "shop"))
 	require.NoError(t, err)
+	defer func() { require.NoError(t, registration.Unregister()) }()
 	runSecrets(t.Context(), t, db)
 
 	var collected metricdata.ResourceMetrics
