@@ -40,6 +40,9 @@ func Plan(text *sqltext.Statement, s *scope.Scope) run.Operator {
 		}
 		return composed{st, substitution{st, parts}}
 	}
+	if operator := planCorrelated(st); operator != nil {
+		return operator
+	}
 	if s.Top.Unsettled() {
 		return composed{st, outerJoin{st}}
 	}

@@ -118,20 +118,29 @@ func (st statement) with(call *run.Call, part sqltext.Span) (sqltext.Expr, error
 	return sqltext.Join(", ", needed...).Wrap(keyword, ""), nil
 }
 
-// conditionsOn returns those of a block's ANDed conditions that depend on
-// nothing but the columns of items.
-func (st statement) conditionsOn(call *run.Call, b *scope.Block, items ...*scope.Item) sqltext.Expr {
-	where := st.Clauses(st.BlockSpan(b.Node)).Where
+// conjuncts cuts a condition at its outermost ANDs. It returns nothing where
+// the tokens alone do not tell which those are.
+func (st statement) conjuncts(where sqltext.Span) []sqltext.Span {
 	if st.Find(where, "OR", "XOR", "|", "CASE") < where.To {
-		return sqltext.Expr{}
+		return nil
 	}
-	var conditions []sqltext.Expr
+	var conjuncts []sqltext.Span
 	for pieces := st.Split(where, "AND"); len(pieces) > 0; pieces = pieces[1:] {
 		piece := pieces[0]
 		if st.Find(piece, "BETWEEN") < piece.To && len(pieces) > 1 {
 			pieces = pieces[1:]
 			piece.To = pieces[0].To
 		}
+		conjuncts = append(conjuncts, piece)
+	}
+	return conjuncts
+}
+
+// conditionsOn returns those of a block's ANDed conditions that depend on
+// nothing but the columns of items.
+func (st statement) conditionsOn(call *run.Call, b *scope.Block, items ...*scope.Item) sqltext.Expr {
+	var conditions []sqltext.Expr
+	for _, piece := range st.conjuncts(st.Clauses(st.BlockSpan(b.Node)).Where) {
 		e, err := st.ParseExpr(piece)
 		if err != nil {
 			return sqltext.Expr{}

@@ -146,7 +146,7 @@ func (g *generator) subquerySource(outer relation) relation {
 		r := g.users()
 		r.where = []string{equal(r.columns[0], id)}
 		return r
-	case id.user && g.chance(15):
+	case id.user && g.chance(30):
 		r := g.orders()
 		r.where = []string{equal(r.columns[1], id), g.few(r.columns[0])}
 		return r

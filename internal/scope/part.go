@@ -51,6 +51,9 @@ type verdict struct {
 	aggregatedInside bool
 }
 
+// Apart reports whether the user of b needs its rows from all shards together.
+func (b *Block) Apart() bool { return b.apart }
+
 // Parts returns the outermost inner blocks that keep the statement from being
 // local, and that can run by themselves. A WITH query comes once for each use.
 func (s *Scope) Parts() []*Block {
