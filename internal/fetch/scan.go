@@ -174,7 +174,7 @@ func (s *Scan) target(a ask) run.Target {
 	switch {
 	case a.skip > 0:
 		edit.Limit = rewrite.Expr{SQL: strconv.FormatUint(a.limit, 10) + " OFFSET ?", Args: []driver.Value{a.skip}}
-	case a.limit != run.NoLimit || !s.Select.Limit.Empty():
+	case a.limit != run.NoLimit || !s.Select.Limit.Empty() || s.Scope.Settings.SelectLimit != run.NoLimit:
 		edit.Limit.SQL = strconv.FormatUint(a.limit, 10)
 	}
 	return s.rewritten(a.shard, edit)

@@ -56,7 +56,7 @@ func (c *count) fan(call *run.Call, places []scope.Place, highest bool) (run.Fan
 		if highest {
 			edit.Columns.SQL, _ = c.filter.Highest(place.Physical)
 		}
-		if c.text.Node.Limit != nil {
+		if c.text.Node.Limit != nil || c.scope.Settings.SelectLimit == 0 {
 			edit.Limit.SQL = "1"
 		}
 		e, err := (*rewrite.Select)(c.text.Handle()).Rewrite(call.Args, edit)
@@ -72,6 +72,9 @@ func (c *count) Run(ctx context.Context, call *run.Call, places []scope.Place) (
 	offset, limit, err := call.Limit(ctx, c.text.Node.Limit)
 	if err != nil {
 		return nil, err
+	}
+	if c.text.Node.Limit == nil && !call.Nested {
+		limit = c.scope.Settings.SelectLimit
 	}
 	tally := c.pager.StartTally(call, c.scope, &c.filter)
 	fan, err := c.fan(call, places, tally != nil)
