@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardmysql/shardmysql"
 	"github.com/shardmysql/shardmysql/internal/testkit"
 )
 
@@ -28,4 +29,23 @@ func TestSelectLimitCutsOnlyTheCallersRows(t *testing.T) {
 		assert.Empty(t, pair.QueryOnce(t, "SELECT COUNT(*) FROM t").Rows)
 		pair.QueryOnce(t, "SELECT COUNT(*) FROM t LIMIT 1")
 	})
+}
+
+func TestACursorOutlivesAFailedQuery(t *testing.T) {
+	pair := testkit.New(t, modNumbers(20)).Open(t, testkit.Access{})
+	const rest = " FROM t ORDER BY n LIMIT 2"
+	_, first := atCursor(t, pair.DB, "", "SELECT id"+rest)
+	ctx, cursor := shardmysql.WithCursor(t.Context(), first.Next())
+	require.Error(t, testkit.Query(ctx, pair.DB, "SELECT missing"+rest).Err)
+	assert.Equal(t, [][]any{{int64(3)}, {int64(4)}}, testkit.Query(ctx, pair.DB, "SELECT id"+rest).Rows)
+	assert.NotEmpty(t, cursor.Next())
+}
+
+func TestASpentCursorLeavesLocksAlone(t *testing.T) {
+	pair := testkit.New(t, modNumbers(20)).Open(t, testkit.Access{})
+	ctx, _ := shardmysql.WithCursor(t.Context(), "")
+	pair.WithContext(ctx).QueryOnce(t, "SELECT id FROM t ORDER BY id LIMIT 2")
+	for range 2 {
+		pair.Begin(t).WithContext(ctx).QueryOnce(t, "SELECT id FROM t ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED")
+	}
 }

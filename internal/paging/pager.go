@@ -103,7 +103,9 @@ var errContradicted = errors.New("a bookmark no longer holds")
 // Page returns the rows of a window.
 func (p *Pager) Page(ctx context.Context, scan *fetch.Scan, w Window) (run.Rows, error) {
 	if cursor := scan.Call.Cursor; cursor != nil && !scan.Select.Limit.Empty() && !cursor.Taken.Swap(true) {
-		return p.cursorPage(ctx, scan, w, cursor)
+		rows, err := p.cursorPage(ctx, scan, w, cursor)
+		cursor.Taken.Store(err == nil) // or a retry would be served the OFFSET's page
+		return rows, err
 	}
 	s := p.newSearch(scan, w)
 	var rows run.Rows

@@ -68,11 +68,11 @@ func (q *query) choose(ctx context.Context, call *run.Call) (run.Operator, error
 		return nil, err
 	}
 	route, err := s.Route(call)
-	if locking := compose.Locking(call, q.text, s, route.Places); locking != nil && call.Cursor == nil {
+	byCursor := call.Cursor != nil && !call.Cursor.Taken.Load() && hasLimit(q.text)
+	if locking := compose.Locking(call, q.text, s, route.Places); locking != nil && !byCursor {
 		return locking, nil
 	}
 	_, pages := shape.across.(*scan)
-	byCursor := call.Cursor != nil && !call.Cursor.Taken.Load() && hasLimit(q.text)
 	switch {
 	case byCursor && (err != nil || !pages):
 		return nil, fault.Refuse("page this query by a cursor", "use a SELECT that neither groups nor unites rows, on co-located tables; or page by OFFSET")

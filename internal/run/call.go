@@ -60,7 +60,7 @@ type Call struct {
 type Cursor struct {
 	// Token is empty for the first page.
 	Token string
-	// Taken is set by the first statement that the cursor applies to.
+	// Taken is set by the first statement that the cursor applies to, unless it fails.
 	Taken atomic.Bool
 	// Next and Previous are set when the page has been read.
 	Next, Previous string
