@@ -49,3 +49,10 @@ func TestASpentCursorLeavesLocksAlone(t *testing.T) {
 		pair.Begin(t).WithContext(ctx).QueryOnce(t, "SELECT id FROM t ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED")
 	}
 }
+
+func TestACountThatSkipsRowsIsNoTotal(t *testing.T) {
+	pair := testkit.New(t, modNumbers(300)).Open(t, testkit.Access{Options: "staleness=1h"})
+	pair.Begin(t).QueryOnce(t, "SELECT id FROM t WHERE n = 7 FOR UPDATE")
+	require.NoError(t, testkit.Query(t.Context(), pair.DB, "SELECT COUNT(*) FROM t FOR UPDATE SKIP LOCKED").Err)
+	pair.QueryOnce(t, numbersPage, 270)
+}

@@ -111,6 +111,11 @@ func NewFilter(q *sqltext.Select, s *scope.Scope) Filter {
 	if with := q.Traits(sqltext.Span{To: q.Keyword}); !with.Stable() && f.traits.Random == "" {
 		f.traits = with
 	}
+	for i := range q.Tokens {
+		if q.Is(i, "SKIP") && q.Is(i+1, "LOCKED") {
+			f.traits.Connection = "SKIP LOCKED" // its rows depend on what others hold
+		}
+	}
 	if oneTable(q, s) {
 		from = piece{text: "FROM " + sqltext.Quote(s.Tables[0].Name)}
 		if where.Empty() {

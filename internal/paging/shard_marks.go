@@ -39,7 +39,8 @@ func (s *search) byShardMarks(ctx context.Context, known *tally) (Bookmark, bool
 		w.tally = s.StartTally(s.Call, s.Scope, &s.Filter)
 	}
 	b, ok, err := w.run(ctx)
-	if err == nil && w.tally != nil && w.learned {
+	// Some counts are older than the tally, so no write may have come in between.
+	if err == nil && w.tally != nil && w.learned && w.tally.generation == s.generation {
 		w.tally.counted = w.counted
 		w.tally.Finish(w.counts())
 	}
