@@ -56,3 +56,18 @@ func TestACountThatSkipsRowsIsNoTotal(t *testing.T) {
 	require.NoError(t, testkit.Query(t.Context(), pair.DB, "SELECT COUNT(*) FROM t FOR UPDATE SKIP LOCKED").Err)
 	pair.QueryOnce(t, numbersPage, 270)
 }
+
+func TestAPageShowsOneTime(t *testing.T) {
+	spec := numbers(200, "rule: range, bounds: [96]", testkit.Range("id", 96), "a.t_0", "b.t_1")
+	pair := testkit.New(t, spec).Open(t, testkit.Access{})
+	for _, query := range []string{
+		"SELECT NOW(6) FROM t ORDER BY id LIMIT 100",
+		"SELECT NOW(6) FROM t ORDER BY n LIMIT 100",
+		"SELECT at FROM (SELECT id, NOW(6) AS at FROM t) AS d ORDER BY id LIMIT 100",
+	} {
+		got := testkit.Query(t.Context(), pair.DB, query)
+		require.NoError(t, got.Err)
+		require.Len(t, got.Rows, 100)
+		assert.Equal(t, got.Rows[0], got.Rows[99], query)
+	}
+}

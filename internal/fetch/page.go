@@ -57,6 +57,7 @@ func (s *Scan) asks(r Read, sparing bool) []ask {
 	limit := run.Sum(r.Skip, r.Take)
 	switch ordered, inTurn := s.ShardsInOrder(); {
 	case !sparing || !s.Bounded || s.Call.Paging == options.PagingPlain:
+	case s.clock: // a second round would show a later time
 	case inTurn:
 		// If the first shard fills the page, the rule proves the others irrelevant.
 		if (ordered[0] > 0) == r.Backward {

@@ -68,7 +68,7 @@ func NewQuery(ctx context.Context, call *run.Call, q *sqltext.Select, s *scope.S
 	query.Bounded = query.Bounded && !window && q.Node.Having == nil && q.Lock.Empty() &&
 		!slices.ContainsFunc(traits, func(t sqltext.Traits) bool { return t.Random != "" }) &&
 		!slices.ContainsFunc(traits[1:], func(t sqltext.Traits) bool { return t.Clock != "" })
-	query.clock = q.Traits(q.Head).Clock != "" || q.Traits(q.OrderBy).Clock != ""
+	query.clock = q.Traits(q.Head).Clock != "" || q.Traits(q.From).Clock != "" || q.Traits(q.OrderBy).Clock != ""
 	if lead := s.Top.Lead(); len(query.terms) > 0 && lead != nil && query.terms[0].item == lead && lead.Table != nil {
 		query.shardKey = indexFold(lead.Table.Keys, query.terms[0].column)
 	}
