@@ -71,3 +71,13 @@ func TestAPageShowsOneTime(t *testing.T) {
 		assert.Equal(t, got.Rows[0], got.Rows[99], query)
 	}
 }
+
+func TestNullShardKeysSortFirstFromAnyShard(t *testing.T) {
+	fixture := testkit.New(t, testkit.Spec{
+		Sources:  2,
+		Setup:    "CREATE TABLE t (id INT PRIMARY KEY, k INT, KEY (k)); INSERT INTO t VALUES (1, 1), (2, 2), (11, 11), (12, NULL)",
+		Topology: "tables: {t: {key: k, rule: range, bounds: [10], shards: [a.t_0, b.t_1]}}",
+		Place:    map[string]string{"t": testkit.Range("id", 10)},
+	})
+	fixture.Open(t, testkit.Access{}).Query(t, "SELECT id FROM t ORDER BY k LIMIT 2")
+}

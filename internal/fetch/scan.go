@@ -64,9 +64,10 @@ func (s *Scan) Spread() bool {
 }
 
 // ShardsInOrder returns the shards in the order of their rows, if the rule
-// proves that all rows of one come before all rows of the next.
+// proves that all rows of one come before all rows of the next. No rule places
+// a NULL, so an adopted table may have one on any shard.
 func (s *Scan) ShardsInOrder() ([]int, bool) {
-	if s.shardKey < 0 || !s.Scope.Top.Lead().Rule().Ordered() {
+	if s.shardKey < 0 || s.Order.Keys[0].Nullable || !s.Scope.Top.Lead().Rule().Ordered() {
 		return nil, false
 	}
 	shards := s.Shards()
