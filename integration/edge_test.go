@@ -81,3 +81,16 @@ func TestNullShardKeysSortFirstFromAnyShard(t *testing.T) {
 	})
 	fixture.Open(t, testkit.Access{}).Query(t, "SELECT id FROM t ORDER BY k LIMIT 2")
 }
+
+func TestDynamicSQLCannotReachOneShardAlone(t *testing.T) {
+	fixture := testkit.New(t, numbers(20, "rule: mod", testkit.Mod("id", 2), "a.t", "b.t"))
+	conn := fixture.Open(t, testkit.Access{}).Conn(t)
+	conn.Refuses(t, "PREPARE s FROM 'SELECT COUNT(*) FROM t'")
+	conn.Refuses(t, "EXECUTE IMMEDIATE 'DELETE FROM t WHERE n > ?' USING 1")
+	conn.Exec(t, "SET @text = CONCAT('DELETE FROM ', 't')")
+	conn.Refuses(t, "PREPARE s FROM @text")
+
+	conn.Exec(t, "SET @text = 'SELECT 7'")
+	conn.Exec(t, "PREPARE s FROM @text")
+	conn.QueryOnce(t, "EXECUTE s")
+}
