@@ -94,3 +94,9 @@ func TestDynamicSQLCannotReachOneShardAlone(t *testing.T) {
 	conn.Exec(t, "PREPARE s FROM @text")
 	conn.QueryOnce(t, "EXECUTE s")
 }
+
+func TestAWriteThatReadsTheLastIDBarsPrograms(t *testing.T) {
+	tx := testkit.New(t, modNumbers(20)).Open(t, testkit.Access{}).Begin(t)
+	tx.Exec(t, "UPDATE t SET n = LAST_INSERT_ID() WHERE id < 3")
+	tx.Refuses(t, "CALL anything()")
+}

@@ -71,6 +71,7 @@ func planWithID(s *sqltext.Statement) (run.Operator, error) {
 	case len(use.reads) == 0 || use.sets || !s.Is(0, "SET") && s.Mentioned() == "":
 		return nil, nil
 	default:
+		_ = s.Parse() // for the Refs that decide its needs; running it reports any error
 		return &withID{s, use.reads}, nil
 	}
 }
