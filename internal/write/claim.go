@@ -47,6 +47,9 @@ func (b *batch) claim(u uniqueIndex, rows []*row) (claim, error) {
 			if values[i], repeatable, err = b.storedValue(b.cell(r, columns[i]), columns[i]); err != nil {
 				return claim{}, t.refuseIndex(u, err.Error())
 			}
+			if !repeatable && u.loose && b.fillsIn(columns[i]) {
+				return claim{}, t.refuseIndex(u, "a server would make up a value for "+columns[i].Name)
+			}
 		}
 		if !repeatable {
 			continue
@@ -117,6 +120,11 @@ func (b *batch) storedValue(c cell, column *schema.Column) (e sqltext.Expr, notN
 		}
 	}
 	return e, true, nil
+}
+
+// fillsIn reports whether a server can store a value of its own in a column that is given none.
+func (b *batch) fillsIn(column *schema.Column) bool {
+	return !column.Nullable && (!b.strict() || column.Type == "enum")
 }
 
 // strict reports whether a value that does not fit its column fails the statement.

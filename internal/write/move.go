@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -105,6 +106,10 @@ func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, coun
 		if err != nil {
 			return err
 		}
+		if m.hasZeroID(values) {
+			return fault.Refuse("move a row of "+t.Name+" whose "+t.id.Name+" is 0, since its new shard would give it another",
+				"add NO_AUTO_VALUE_ON_ZERO to sql_mode")
+		}
 		e, err := tuple(m.columns, values)
 		if err != nil {
 			return err
@@ -127,6 +132,16 @@ func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, coun
 		return t.refuseMove("it cannot be found again after the update")
 	}
 	return err
+}
+
+// hasZeroID reports whether an INSERT would take a lifted row's id as asking for a new one.
+func (m *move) hasZeroID(values []driver.Value) bool {
+	at := slices.Index(m.columns, m.table.id)
+	if at < 0 || strings.Contains(m.table.settings.SQLMode, "NO_AUTO_VALUE_ON_ZERO") {
+		return false
+	}
+	id, _ := values[at].([]byte)
+	return string(id) == "0" || values[at] == float64(0)
 }
 
 // claim notes the loose unique values of a lifted row. A writer of the same
