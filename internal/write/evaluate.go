@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -94,7 +95,7 @@ func evaluation(cells []pending) sqltext.Expr {
 func (b *batch) evaluate(ctx context.Context, cells []pending) error {
 	b.evaluated = true
 	for chunk := range slices.Chunk(cells, evaluationWidth) {
-		columns, rows, err := query(ctx, b.call, evaluation(chunk))
+		columns, rows, err := queryDigits(ctx, b.call, evaluation(chunk), b.table.settings.DivPrecision)
 		if err != nil {
 			return err
 		}
@@ -102,9 +103,24 @@ func (b *batch) evaluate(ctx context.Context, cells []pending) error {
 			if err := checkCarried(columns[i], c.column); err != nil {
 				return err
 			}
-			b.set(c.row, b.include(c.column), argument(columns[i], rows[0][i]))
+			if err := b.carry(c.row, b.include(c.column), columns[i], rows[0][i]); err != nil {
+				return err
+			}
 		}
 	}
+	return nil
+}
+
+// carry gives a cell a value of a result.
+func (b *batch) carry(r *row, at int, from selected, value driver.Value) error {
+	value = argument(from.Column, value)
+	// A server sends ? for each character that the connection's character set lacks.
+	to, sent := b.columns[at], b.table.settings.ResultsCharset
+	if text, ok := value.(string); ok && sent != "utf8mb4" && formOf(to) == textForm && charsetOf(to) != sent && strings.Contains(text, "?") {
+		return fault.Refuse("carry text to the column "+to.Name+" across shards in the character set "+sent+", which may lack some of its characters",
+			"connect with charset=utf8mb4")
+	}
+	b.set(r, at, value)
 	return nil
 }
 
@@ -113,6 +129,12 @@ func argument(column backend.Column, value driver.Value) driver.Value {
 	switch v := value.(type) {
 	case float32:
 		return float64(v)
+	case time.Time: // as an argument it would lose its trailing zeros, and all that timeTruncate cuts
+		if column.Type == "DATE" && !v.IsZero() {
+			return v.Format(time.DateOnly)
+		} else if !v.IsZero() {
+			return v.Format(strings.TrimSuffix(time.DateTime+"."+strings.Repeat("0", int(min(column.Scale, 6))), "."))
+		}
 	case []byte:
 		if column.Type == "BIT" {
 			var n uint64
@@ -129,10 +151,15 @@ func argument(column backend.Column, value driver.Value) driver.Value {
 }
 
 // checkCarried refuses a value that a server converts otherwise than its argument.
-func checkCarried(from backend.Column, to *schema.Column) error {
+func checkCarried(from selected, to *schema.Column) error {
 	form := formOf(to)
 	number := form == numberForm || form == floatForm
+	if from.quotient && !number {
+		return refuseQuotient()
+	}
 	switch from.Type {
+	case "BOOLEAN":
+		return fault.Refuse("carry a TINYINT(1) value to the column "+to.Name+" across shards, since tinyInt1IsBool makes it true or false", "add 0 to it")
 	case "ENUM", "SET", "DATE", "DATETIME", "TIMESTAMP", "TIME", "JSON":
 		if number || from.Type == "TIME" && to.Type != "time" && form == timeForm {
 			break

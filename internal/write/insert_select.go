@@ -65,7 +65,7 @@ func (o *insertSelect) Run(ctx context.Context, call *run.Call) (run.Result, err
 		if query, ok := b.node.Rows.(sqlparser.TableStatement); ok && query.GetLimit() == nil && b.table.settings.SelectLimit != run.NoLimit {
 			return run.Result{}, fault.Refuse("run INSERT ... SELECT across shards under sql_select_limit", "give the SELECT a LIMIT")
 		}
-		columns, rows, err := query(ctx, call, source)
+		columns, rows, err := queryDigits(ctx, call, source, b.table.settings.DivPrecision)
 		if err != nil {
 			return run.Result{}, err
 		}
@@ -85,7 +85,9 @@ func (o *insertSelect) Run(ctx context.Context, call *run.Call) (run.Result, err
 		for i, values := range rows {
 			b.rows[i] = row{cells: make([]cell, len(values)), owned: true}
 			for j, value := range values {
-				b.set(&b.rows[i], j, argument(columns[j], value))
+				if err := b.carry(&b.rows[i], j, columns[j], value); err != nil {
+					return run.Result{}, err
+				}
 			}
 			rows[i] = nil
 		}

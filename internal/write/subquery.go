@@ -151,6 +151,15 @@ func (o *resolving) resolve(ctx context.Context, call *run.Call, open int, locki
 			return integerList(rows), nil
 		}
 	}
+	scalar := len(header) == 1 && !derived && !o.Is(open-1, "IN", "ALL", "ANY", "SOME")
+	if precision := o.written.settings.DivPrecision; scalar && mayBeQuotient(header[0], precision) && divides(text, text.All()) {
+		columns, rows, err := queryDigits(ctx, call, e, precision)
+		if err != nil {
+			return sqltext.Expr{}, err
+		} else if columns[0].quotient && len(rows) == 1 {
+			return restoreQuotient(columns[0], rows[0][0], precision)
+		}
+	}
 	table, err := inline.Select(ctx, call, e)
 	if err != nil {
 		return sqltext.Expr{}, err
