@@ -12,6 +12,8 @@ import (
 // serverRows counts the rows of one server, and frees its lease, if any, on Close.
 type serverRows struct {
 	*backend.Rows
+	env    *Env
+	target Target
 	cost   *Cost
 	lease  *session.Lease
 	moved  int64
@@ -27,13 +29,14 @@ func (r *serverRows) Next(dest []driver.Value) error {
 		return io.EOF
 	}
 	err := r.Rows.Next(dest)
-	if err == nil {
-		r.moved++
-		if r.asText {
-			r.roundAsText(dest)
-		}
+	if err != nil {
+		return r.env.logicalError(&r.target, err)
 	}
-	return err
+	r.moved++
+	if r.asText {
+		r.roundAsText(dest)
+	}
+	return nil
 }
 
 // roundAsText rounds floats as the text protocol prints them, which is the one

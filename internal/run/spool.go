@@ -51,15 +51,26 @@ type spooled struct {
 
 // Spool reads all of rows and closes them. It keeps so many in memory, and the
 // rest in a temporary file.
-func Spool(rows Rows, inMemory int) (Rows, error) { return spool(rows, inMemory, &spoolFile{}) }
+func Spool(rows Rows, inMemory int) (Rows, error) {
+	return spool(rows, room{rows: inMemory, bytes: maxSpooledInMemory}, &spoolFile{})
+}
+
+// maxSpooledInMemory bounds the bytes that all spools of a fan-out keep out of files.
+const maxSpooledInMemory = 32 << 20
+
+// room is how much of one result may stay in memory.
+type room struct {
+	rows  int
+	bytes int64
+}
 
 // spool reads all of rows and closes them.
-func spool(rows Rows, inMemory int, file *spoolFile) (Rows, error) {
+func spool(rows Rows, left room, file *spoolFile) (Rows, error) {
 	s := &spooled{Buffer: Buffer{Header: rows.Columns()}}
 	var writer *bufio.Writer
 	var start, size int64
 	err := Each(rows, func(row []driver.Value) (err error) {
-		if len(s.Rows) < inMemory {
+		if left.rows, left.bytes = left.rows-1, left.bytes-Size(row); left.rows >= 0 && left.bytes >= 0 {
 			s.Rows = append(s.Rows, Keep(row))
 			return nil
 		}

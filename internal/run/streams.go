@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"database/sql/driver"
 	"sync"
 
 	"github.com/shardmysql/shardmysql/internal/session"
@@ -24,7 +25,7 @@ func (c *Call) Stream(ctx context.Context, fan Fan) (*Streams, error) {
 	}
 	s := &Streams{Rows: make([]Rows, len(fan.Targets)), lease: lease}
 	ctx, s.stop = context.WithCancel(ctx)
-	inMemory := c.Options.MergeRows / len(fan.Targets)
+	share := room{rows: c.Options.MergeRows / len(fan.Targets), bytes: min(c.Options.MemoryLimit, maxSpooledInMemory) / int64(len(fan.Targets))}
 	err = c.eachLane(fan, lanes, s.stop, func(l lane) error {
 		file := &spoolFile{}
 		for n, i := range l.targets {
@@ -33,10 +34,10 @@ func (c *Call) Stream(ctx context.Context, fan Fan) (*Streams, error) {
 				return err
 			}
 			if n == len(l.targets)-1 && !fan.Locking {
-				s.Rows[i] = rows
-				return nil
+				s.Rows[i], err = prime(rows)
+				return err
 			}
-			if s.Rows[i], err = spool(rows, inMemory, file); err != nil {
+			if s.Rows[i], err = spool(rows, share, file); err != nil {
 				return err
 			}
 		}
@@ -71,5 +72,32 @@ func (s *Streams) Close() error {
 			return err
 		}
 	}
+	return nil
+}
+
+// primed is rows whose first has been read. A server may send the columns at
+// once and fail later, which a merge would not see while it waits for another.
+type primed struct {
+	Rows
+	first []driver.Value // nil once it is taken, or if there is none
+}
+
+// prime returns rows that must be closed, even with an error.
+func prime(rows Rows) (Rows, error) {
+	first := make([]driver.Value, len(rows.Names()))
+	if err := rows.Next(first); IsEOF(err) {
+		return rows, nil
+	} else if err != nil {
+		return rows, err
+	}
+	return &primed{rows, first}, nil
+}
+
+func (p *primed) Next(dest []driver.Value) error {
+	if p.first == nil {
+		return p.Rows.Next(dest)
+	}
+	copy(dest, p.first)
+	p.first = nil
 	return nil
 }

@@ -3,9 +3,6 @@ package run
 import (
 	"context"
 	"io"
-	"strings"
-
-	"github.com/go-sql-driver/mysql"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/session"
@@ -26,22 +23,7 @@ func (c *Call) Statement(e sqltext.Expr) backend.Statement {
 }
 
 // ShardName returns a target's shard as the topology names it: source.table.
-func (c *Call) ShardName(t *Target) string { return c.Layout.Sources[t.Source].Name + "." + t.Physical }
-
-// logicalError gives a server's message the table's logical name.
-func (t *Target) logicalError(err error) error {
-	server, ok := err.(*mysql.MySQLError) //nolint:errorlint // the backend never wraps one, and callers need it bare
-	if !ok || t.Physical == t.Logical {
-		return err
-	}
-	renamed := *server
-	renamed.Message = strings.NewReplacer(
-		"'"+t.Physical+".", "'"+t.Logical+".",
-		"."+t.Physical+"'", "."+t.Logical+"'",
-		"`"+t.Physical+"`", "`"+t.Logical+"`",
-	).Replace(server.Message)
-	return &renamed
-}
+func (e *Env) ShardName(t *Target) string { return e.Layout.Sources[t.Source].Name + "." + t.Physical }
 
 // Query sends one target, in one round. The rows hold a connection until they
 // are closed. Write says that the statement may change rows.
@@ -77,7 +59,7 @@ func (c *Call) ExecOn(ctx context.Context, conn *backend.Conn, target Target) (R
 	c.Cost.Statements.Add(1)
 	server, err := conn.Exec(ctx, target.Statement)
 	if err != nil {
-		return Result{}, target.logicalError(err)
+		return Result{}, c.logicalError(&target, err)
 	}
 	// go-sql-driver's results return no errors.
 	affected, _ := server.RowsAffected()
@@ -98,10 +80,10 @@ func (c *Call) query(ctx context.Context, conn *backend.Conn, target *Target) (*
 	c.Cost.Statements.Add(1)
 	rows, err := conn.Query(ctx, target.Statement)
 	if err != nil {
-		return nil, target.logicalError(err)
+		return nil, c.logicalError(target, err)
 	}
 	asText := !c.Binary && len(target.Args) > 0 && !c.Layout.Sources[target.Source].Config.InterpolateParams
-	return &serverRows{Rows: rows, cost: c.Cost, asText: asText}, nil
+	return &serverRows{Rows: rows, env: c.Env, target: *target, cost: c.Cost, asText: asText}, nil
 }
 
 // IsEOF reports whether err is the end of rows, and not a link that was cut.
