@@ -2,21 +2,21 @@ package shardmysql
 
 import "context"
 
-// tx ends its transaction without the caller's context: database/sql rolls
-// back when that is cancelled, and a commit must not be abandoned halfway.
+// tx commits under BeginTx's context, which each step of a commit outlives by a
+// moment, so that a stalled link cannot hold the caller. It rolls back without
+// it, since its end is what makes database/sql roll back.
 type tx struct {
 	conn *conn
-	// ctx is BeginTx's, for the tracer alone.
-	ctx context.Context
+	ctx  context.Context
 }
 
-func (t tx) Commit() error { return t.end("COMMIT", t.conn.engine.Commit) }
+func (t tx) Commit() error { return t.end(t.ctx, "COMMIT", t.conn.engine.Commit) }
 
-func (t tx) Rollback() error { return t.end("ROLLBACK", t.conn.engine.Rollback) }
+func (t tx) Rollback() error { return t.end(context.Background(), "ROLLBACK", t.conn.engine.Rollback) }
 
-func (t tx) end(sql string, end func(context.Context) error) error {
+func (t tx) end(ctx context.Context, sql string, end func(context.Context) error) error {
 	_, trace := startTrace(t.ctx, t.conn.connector.tracer, TraceStart{SQL: sql})
-	err := end(context.Background())
+	err := end(ctx)
 	trace.end(Cost{}, err)
 	return err
 }

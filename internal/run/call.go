@@ -3,10 +3,8 @@ package run
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"sync/atomic"
 
-	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/ledger"
 	"github.com/shardmysql/shardmysql/internal/options"
@@ -28,9 +26,6 @@ type Env struct {
 	// Plan returns the operator for a statement on logical tables, from the
 	// cache of plans where it can.
 	Plan func(sql string) (Operator, error)
-
-	// answering is a source that gave its settings when last asked.
-	answering atomic.Int32
 }
 
 // Call is one execution of one statement.
@@ -104,16 +99,8 @@ func (c *Call) Explain(ctx context.Context, statement sqltext.Expr) ([]Step, err
 // Settings returns the session's settings, on which all sources agree, and a
 // source that gave them. A source that is down is passed over.
 func (c *Call) Settings(ctx context.Context) (settings *session.Settings, source int, err error) {
-	first := int(c.answering.Load())
-	for i := range c.Layout.Sources {
-		source = (first + i) % len(c.Layout.Sources)
+	if source, err = c.Session.Cluster().AnyReached(ctx); err == nil {
 		settings, err = c.Session.Settings(ctx, source)
-		if _, down := errors.AsType[*fault.SourceError](err); !down || ctx.Err() != nil {
-			break
-		}
-	}
-	if err == nil && source != first {
-		c.answering.Store(int32(source))
 	}
 	return settings, source, err
 }
