@@ -18,6 +18,9 @@ import (
 type explain struct{ inner run.Operator }
 
 func (e *Engine) planExplain(s *sqltext.Statement) (run.Operator, error) {
+	if s.Is(2, "EXPLAIN") && s.Is(3, "SHARDS") {
+		return nil, fault.Refuse("explain EXPLAIN SHARDS", "write it once")
+	}
 	plan, err := e.Plan(s.SQL[s.Tokens[2].Start:])
 	if err != nil {
 		return nil, err

@@ -31,15 +31,24 @@ func (e *Engine) Plan(sql string) (*Plan, error) {
 	if plan, ok := e.plans.Get(sql); ok {
 		return plan, nil
 	}
+	if err := sqltext.CheckSize(sql); err != nil {
+		return nil, err
+	}
 	s := sqltext.Scan(sql, e.env.Names)
+	if err := s.CheckWords(); err != nil {
+		return nil, err
+	}
 	plan, err := e.plan(s)
 	if err != nil {
 		return nil, err
 	}
-	// Tokens, tree and what operators derive from them, by measurement.
-	e.plans.Put(sql, plan, 2048+3*len(sql)+200*len(s.Tokens))
+	e.plans.Put(sql, plan, planSize(s))
 	return plan, nil
 }
+
+// planSize estimates the tokens, the tree and what operators derive from them.
+// TestPlanSizeIsNotUnderestimated measures it.
+func planSize(s *sqltext.Statement) int { return 2048 + 3*len(s.SQL) + 200*len(s.Tokens) }
 
 func (e *Engine) plan(s *sqltext.Statement) (*Plan, error) {
 	if body, ok := wrappedInComment(s); ok {

@@ -28,15 +28,15 @@ type typedQuery struct {
 }
 
 func (s *scan) bind(ctx context.Context, call *run.Call, places []scope.Place) (*fetch.Scan, error) {
-	argTypes := ""
+	var types []byte
 	if !s.text.OrderBy.Empty() {
 		for _, span := range []sqltext.Span{s.text.Head, s.text.From, s.text.OrderBy} {
 			for _, arg := range call.Args[s.text.ParamsBefore(span.From):s.text.ParamsBefore(span.To)] {
-				argTypes += fmt.Sprintf("%T %t ", arg, call.Binary)
+				types = fmt.Appendf(types, "%T %t ", arg, call.Binary)
 			}
 		}
 	}
-	last := s.last.Load()
+	last, argTypes := s.last.Load(), string(types)
 	if last == nil || last.argTypes != argTypes || s.text.Traits(s.text.OrderBy).UserVariable != "" {
 		query, err := fetch.NewQuery(ctx, call, s.text, s.scope, places[0])
 		if err != nil {

@@ -15,15 +15,6 @@ import (
 	"sync"
 
 	"vitess.io/vitess/go/vt/sqlparser"
-
-	"github.com/shardmysql/shardmysql/internal/fault"
-)
-
-// Limits on a statement that has to be parsed.
-const (
-	MaxBytes   = 64 << 20
-	MaxNesting = 100
-	MaxParams  = 65535
 )
 
 // Names says which table names are listed in the topology.
@@ -108,25 +99,13 @@ func (s *Statement) Parse() error {
 	if err != nil {
 		return &SyntaxError{err}
 	}
+	if err := s.checkTreeDepth(tree); err != nil {
+		return err
+	}
 	s.AST = tree
 	switch tree.(type) {
 	case sqlparser.TableStatement, *sqlparser.Insert, *sqlparser.Update, *sqlparser.Delete:
 		return s.findTables()
-	}
-	return nil
-}
-
-func (s *Statement) checkLimits() error {
-	switch {
-	case len(s.SQL) > MaxBytes:
-		return fault.Refuse(fmt.Sprintf("run a statement of %d bytes (the limit is %d)", len(s.SQL), MaxBytes),
-			"pass large values as arguments, or split the statement")
-	case s.depth > MaxNesting:
-		return fault.Refuse(fmt.Sprintf("run a statement with parentheses %d deep (the limit is %d)", s.depth, MaxNesting),
-			"flatten its conditions")
-	case s.Params > MaxParams:
-		return fault.Refuse(fmt.Sprintf("run a statement with %d placeholders (the limit is %d)", s.Params, MaxParams),
-			"split it into batches")
 	}
 	return nil
 }

@@ -226,6 +226,7 @@ func (s *Statement) keepColumnNames() {
 	if q == nil {
 		return
 	}
+	var aliases []edit
 	for i, column := range q.Node.GetColumns() {
 		item, ok := column.(*sqlparser.AliasedExpr)
 		if !ok || item.As.NotEmpty() || len(s.editsIn(q.Items[i])) == 0 {
@@ -237,7 +238,8 @@ func (s *Statement) keepColumnNames() {
 		name := s.Text(q.Items[i])
 		name = strings.ToValidUTF8(name[:min(len(name), maxColumnName)], "")
 		last := Span{q.Items[i].To - 1, q.Items[i].To}
-		s.edits = append(s.edits, edit{Span: last, text: s.Text(last) + " AS " + Quote(name), within: q.Keyword})
-		slices.SortFunc(s.edits, func(a, b edit) int { return a.From - b.From })
+		aliases = append(aliases, edit{Span: last, text: s.Text(last) + " AS " + Quote(name), within: q.Keyword})
 	}
+	s.edits = append(s.edits, aliases...)
+	slices.SortStableFunc(s.edits, func(a, b edit) int { return a.From - b.From })
 }

@@ -33,12 +33,13 @@ type Token struct {
 func (s *Statement) lex() {
 	text := s.SQL
 	var open []int
+	lastClose := strings.LastIndex(text, "*/")
 	for at := 0; at < len(text); {
 		if text[at] <= ' ' {
 			at++
 			continue
 		}
-		if end := commentEnd(text, at); end > at {
+		if end := commentEnd(text, at, lastClose); end > at {
 			if strings.HasPrefix(text[at:], "/*!") || strings.HasPrefix(text[at:], "/*M!") {
 				s.Executable = append(s.Executable, text[at:end])
 			}
@@ -68,8 +69,9 @@ func (s *Statement) lex() {
 	}
 }
 
-// commentEnd returns the end of the comment that starts at at, or at.
-func commentEnd(text string, at int) int {
+// commentEnd returns the end of the comment that starts at at, or at. No
+// comment closes after lastClose, which spares a search for each unclosed one.
+func commentEnd(text string, at, lastClose int) int {
 	rest := text[at:]
 	switch {
 	case rest[0] == '#', strings.HasPrefix(rest, "--") && (len(rest) == 2 || rest[2] <= ' ' || rest[2] == 0x7f):
@@ -77,10 +79,8 @@ func commentEnd(text string, at int) int {
 			return at + n + 1
 		}
 		return len(text)
-	case strings.HasPrefix(rest, "/*"):
-		if n := strings.Index(rest[2:], "*/"); n >= 0 {
-			return at + n + 4
-		}
+	case strings.HasPrefix(rest, "/*") && lastClose >= at+2:
+		return at + strings.Index(rest[2:], "*/") + 4
 	}
 	return at
 }
