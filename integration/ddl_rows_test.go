@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -36,12 +37,24 @@ func TestDDLForeignKeysHoldOnEveryShard(t *testing.T) {
 		"DELETE FROM orders WHERE id > 1",
 	)
 	for id := 4; id <= 6; id++ {
-		_ = pair.Fails(t, 1452, "INSERT INTO orders VALUES (?, 2)", id)
+		err := pair.Fails(t, 1452, "INSERT INTO orders VALUES (?, 2)", id)
+		require.ErrorContains(t, err, "`"+f.Sources[0]+"`.`orders`, CONSTRAINT `buyer` FOREIGN KEY")
 		_ = pair.Fails(t, 1452, "INSERT INTO items VALUES (?)", id)
 	}
 	_ = pair.Fails(t, 1451, "DELETE FROM users")
 	_ = pair.Fails(t, 1701, "TRUNCATE orders")
 	f.CheckTables(t, "users", "orders", "items")
+}
+
+func TestDDLForeignKeyNeedsEqualKeysOnOneShard(t *testing.T) {
+	_, pair := schemaFixture(t)
+	const create = "CREATE TABLE words (word %s(9), other %[1]s(9), PRIMARY KEY (word, other)%s)"
+	const reference = " FOREIGN KEY (word, other) REFERENCES words (word, other)"
+	require.ErrorContains(t, pair.Refuses(t, fmt.Sprintf(create, "VARCHAR", ","+reference)), "different shards")
+	pair.Exec(t, fmt.Sprintf(create, "VARCHAR", ""))
+	require.ErrorContains(t, pair.Refuses(t, "ALTER TABLE words ADD"+reference), "different shards")
+	pair.Exec(t, "DROP TABLE words")
+	pair.Exec(t, fmt.Sprintf(create, "VARBINARY", ","+reference))
 }
 
 func TestDDLIsRefusedAfterAWriteInATransaction(t *testing.T) {

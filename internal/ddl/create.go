@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,7 +106,7 @@ func (c *create) createFirst(ctx context.Context, j *job, first site, sites []si
 	if err != nil {
 		return j.failed(first.Shard, err)
 	}
-	objection := checkCreated(j.Layout, c.subject.table, def)
+	objection := cmp.Or(checkCreated(j.Layout, c.subject.table, def), c.checkParentIsBeside(j.Layout, def))
 	if earlier := slices.IndexFunc(sites, site.exists); earlier >= 0 && objection == nil {
 		created, err := j.showCreate(ctx, first.Shard)
 		if err != nil {

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
@@ -15,6 +16,8 @@ type definition struct {
 	// uniques and primary hold the whole columns of each unique key that is added.
 	uniques [][]string
 	primary []string
+	// colocatedParent is a table that a foreign key refers to by the shard keys.
+	colocatedParent *layout.Table
 	// added and changed are the columns that an ALTER defines.
 	added, changed []column
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/layout"
+	"github.com/shardmysql/shardmysql/internal/route"
+	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
@@ -32,6 +34,7 @@ func (d *definition) reference(columns []string, span sqltext.Span) error {
 		parentOf = func(site) string { return parent.Shards[0].Table }
 	case child.Colocated(parent) && pairsKeys(child, columns, parent, d.wholeColumns(name.To)):
 		parentOf = func(at site) string { return parent.Shards[at.number].Table }
+		d.colocatedParent = parent
 	default:
 		return refuseReference(child, columns, parent)
 	}
@@ -48,6 +51,22 @@ func (d *definition) reference(columns []string, span sqltext.Span) error {
 		}
 	}
 	return nil
+}
+
+// checkParentIsBeside refuses a foreign key on shard keys under which a row and
+// its parent could lie apart, as 'ann' and 'Ann' do when text is hashed as it
+// is. The server itself demands one type and collation of both tables' keys.
+func (d *definition) checkParentIsBeside(l *layout.Layout, def *schema.Table) error {
+	child := d.subject.table
+	if d.colocatedParent == nil {
+		return nil
+	}
+	router, err := route.New(child, def, l.Sources[0].Config)
+	if err != nil || router.EqualKeysTogether() {
+		return err
+	}
+	return fault.Refuse(fmt.Sprintf("enforce a foreign key from %s to %s, since equal values of %s may lie on different shards", child.Name, d.colocatedParent.Name, strings.Join(child.Keys, " and ")),
+		"make the keys binary, give the rule a fold that suits their collation, or leave the constraint out")
 }
 
 func refuseReference(child *layout.Table, columns []string, parent *layout.Table) error {

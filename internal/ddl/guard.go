@@ -28,6 +28,9 @@ func (a *alter) check(ctx context.Context, j *job, face site, mixed bool) error 
 	if err := a.checkKeys(ctx, j, def, face); err != nil {
 		return err
 	}
+	if err := a.checkParentIsBeside(j.Layout, def); err != nil {
+		return err
+	}
 	primary := def.Primary
 	if a.primary != nil {
 		primary = a.primary
