@@ -3,13 +3,15 @@
 #   make test  TESTFLAGS='-race -run Paging' PACKAGES=./integration
 #   make bench BENCHFLAGS='-rows 100000 -latency 1ms'    (BENCHFLAGS=-h lists them)
 #   make demo  DEMOFLAGS='-rows 1000000'
+#   make soak  SOAK=30m
 
 TESTFLAGS ?=
 PACKAGES ?=
 BENCHFLAGS ?=
 DEMOFLAGS ?=
+SOAK ?= 5m
 
-.PHONY: test demo bench lint
+.PHONY: test demo bench soak lint
 
 test:
 	@scripts/servers mysqld redis -- go run ./internal/testserver/withserver scripts/test "$(PACKAGES)" $(TESTFLAGS)
@@ -19,6 +21,9 @@ demo:
 
 bench:
 	@scripts/servers mysql -- go run ./bench $(BENCHFLAGS)
+
+soak:
+	@SHARDMYSQL_TEST_SOAK=$(SOAK) scripts/servers mysql redis -- go test -count=1 -timeout=0 -v -run '^TestSoak$$' $(TESTFLAGS) ./integration
 
 lint:
 	@scripts/lint

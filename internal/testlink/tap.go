@@ -1,5 +1,5 @@
 // Package testlink lets a test watch and break the links to a real server at an
-// exact statement, which a proxy that knows only bytes and times cannot do.
+// exact statement: from inside the client (Tap), or from the network (Proxy).
 package testlink
 
 import (

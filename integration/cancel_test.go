@@ -1,0 +1,114 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shardmysql/shardmysql/internal/testkit"
+)
+
+// forever is a condition that keeps a server busy for hours. Unlike SLEEP, it
+// does not end when the client hangs up.
+const (
+	forever = "BENCHMARK(1e12, MD5(id)) = 0"
+	working = "INFO LIKE '%BENCHMARK%'"
+)
+
+// failsOnB makes one shard of source b fail, with error 1690, while the others work on.
+const failsOnB = "CASE WHEN id % 4 <> 1 THEN " + forever + " ELSE BENCHMARK(100000, MD5(id)) + id * 9223372036854775807 * 9 END"
+
+func TestGivingUpStopsEveryServer(t *testing.T) {
+	f := testkit.New(t, depotSpec)
+	p := f.Open(t, testkit.Access{})
+	stopped := func(t *testing.T) {
+		t.Helper()
+		start := time.Now()
+		awaitProcesses(t, f, working, 0)
+		t.Log("the servers stopped after", time.Since(start))
+		p.Query(t, allParcels+" LIMIT 5")
+	}
+	for name, statement := range map[string]string{
+		"merge":     "SELECT id FROM parcels WHERE ? ORDER BY id",
+		"page":      "SELECT id FROM parcels WHERE ? ORDER BY id LIMIT 10 OFFSET 2000",
+		"aggregate": "SELECT SUM(weight), MAX(label) FROM parcels WHERE ?",
+	} {
+		t.Run(name+"/cancel", func(t *testing.T) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			done := make(chan error, 1)
+			go func() { done <- testkit.Query(ctx, p.DB, withCondition(statement, forever)).Err }()
+			awaitProcesses(t, f, working, 4)
+			cancel()
+			require.ErrorIs(t, <-done, context.Canceled)
+			stopped(t)
+		})
+		t.Run(name+"/one shard fails", func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			defer cancel()
+			err := testkit.Query(ctx, p.DB, withCondition(statement, failsOnB)).Err
+			require.EqualValues(t, 1690, testkit.ErrorNumber(err), "%v", err)
+			stopped(t)
+		})
+	}
+	t.Run("write/deadline", func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+		defer cancel()
+		_, err := p.DB.ExecContext(ctx, "UPDATE bins SET stock = 1 WHERE id < 10 OR "+forever)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		stopped(t)
+		f.CheckTables(t, "bins")
+	})
+	t.Run("merge/close", func(t *testing.T) {
+		rows, err := p.DB.Query("SELECT id, label FROM parcels WHERE id < 2000 OR " + forever + " ORDER BY id")
+		require.NoError(t, err)
+		require.True(t, rows.Next())
+		awaitProcesses(t, f, working, 4)
+		require.NoError(t, rows.Close())
+		stopped(t)
+	})
+}
+
+func withCondition(statement, condition string) string {
+	return strings.Replace(statement, "?", condition, 1)
+}
+
+// Impatient callers and patient ones share a few connections. A KILL that came
+// late would interrupt a patient one.
+func TestKillHitsNoOtherCaller(t *testing.T) {
+	f := testkit.Shared(t, depotSpec)
+	p := f.Open(t, testkit.Access{Options: "maxConns=12&fanoutConns=4"})
+	const query = "SELECT id, SLEEP(0.01) FROM parcels WHERE id < 4 ORDER BY id"
+	want := testkit.Query(t.Context(), p.Oracle, query)
+	var group sync.WaitGroup
+	for caller := range 6 {
+		group.Go(func() {
+			random := rand.New(rand.NewPCG(1, uint64(caller)))
+			for range 20 {
+				if caller%2 == 0 {
+					assert.Empty(t, testkit.Diff(testkit.Query(t.Context(), p.DB, query), want))
+					continue
+				}
+				// In a transaction the link is kept, so it is KILL QUERY that is sent.
+				tx, err := p.DB.Begin()
+				if !assert.NoError(t, err) {
+					return
+				}
+				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(40))*time.Millisecond)
+				if got := testkit.Query(ctx, tx, "SELECT id, SLEEP(0.015) FROM parcels WHERE id < 4 ORDER BY id"); !errors.Is(got.Err, context.DeadlineExceeded) {
+					assert.Len(t, got.Rows, 4, "%v", got.Err)
+				}
+				cancel()
+				assert.NoError(t, tx.Rollback())
+			}
+		})
+	}
+	group.Wait()
+}
