@@ -48,8 +48,8 @@ func TestDDLForeignKeysHoldOnEveryShard(t *testing.T) {
 
 func TestDDLForeignKeyNeedsEqualKeysOnOneShard(t *testing.T) {
 	_, pair := schemaFixture(t)
-	const create = "CREATE TABLE words (word %s(9), other %[1]s(9), PRIMARY KEY (word, other)%s)"
-	const reference = " FOREIGN KEY (word, other) REFERENCES words (word, other)"
+	const create = "CREATE TABLE words (word %s(9), n INT, up INT, PRIMARY KEY (word, n)%s)"
+	const reference = " FOREIGN KEY (word, up) REFERENCES words (word, n)"
 	require.ErrorContains(t, pair.Refuses(t, fmt.Sprintf(create, "VARCHAR", ","+reference)), "different shards")
 	pair.Exec(t, fmt.Sprintf(create, "VARCHAR", ""))
 	require.ErrorContains(t, pair.Refuses(t, "ALTER TABLE words ADD"+reference), "different shards")
