@@ -48,7 +48,7 @@ func (e *Engine) Plan(sql string) (*Plan, error) {
 
 // planSize estimates the tokens, the tree and what operators derive from them.
 // TestPlanSizeIsNotUnderestimated measures it.
-func planSize(s *sqltext.Statement) int { return 2048 + 3*len(s.SQL) + 200*len(s.Tokens) }
+func planSize(s *sqltext.Statement) int { return 8192 + 8*len(s.SQL) + 300*len(s.Tokens) }
 
 func (e *Engine) plan(s *sqltext.Statement) (*Plan, error) {
 	if body, ok := wrappedInComment(s); ok {
