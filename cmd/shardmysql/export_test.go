@@ -102,7 +102,7 @@ func TestExportOfEachKindOfQuery(t *testing.T) {
 		"SELECT id, amount FROM orders WHERE id IN (4, 8, 12, 16, 20) ORDER BY id":          false,
 		"SELECT id, amount FROM orders WHERE id = 0":                                        false,
 		"SELECT id, -id FROM users ORDER BY id":                                             false,
-		"SELECT id, -id FROM unlisted ORDER BY id":                                          false,
+		"SELECT id, -id FROM unlisted ORDER BY id":                                          true,
 		"SELECT COUNT(*), MAX(id) FROM orders":                                              false,
 		"SELECT id, amount FROM orders ORDER BY id LIMIT 5 OFFSET 3000":                     true,
 		"SELECT amount, COUNT(*) FROM orders GROUP BY amount ORDER BY amount":               true,

@@ -96,4 +96,7 @@ func TestBun(t *testing.T) {
 	}))
 	require.NoError(t, db.NewSelect().Model(&found).Where("id IN (?)", bun.List([]int{1, 2, 3})).Order("id").Scan(ctx))
 	assert.Equal(t, changed[:2], found)
+	exists, err := db.NewSelect().Model((*bunOrder)(nil)).Where("amount = -2").Exists(ctx)
+	require.NoError(t, err)
+	assert.True(t, exists)
 }

@@ -91,8 +91,8 @@ func (w *walk) run(ctx context.Context, save func(position) error) error {
 	}
 }
 
-// walkable reports whether the query gives tokens. One that ignores its cursor,
-// as a query on unlisted tables does, would seem to end after one batch.
+// walkable reports whether the query gives tokens. One that ignored its cursor
+// would seem to end after one batch.
 func (w *walk) walkable(ctx context.Context) (bool, error) {
 	reason := w.Query.unwalkable
 	if reason == "" {
