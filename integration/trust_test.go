@@ -112,6 +112,16 @@ func TestAnOldTotalNeverShortensAPage(t *testing.T) {
 	}
 }
 
+func TestAnOldTotalNeverShortensAPageOfRandomKeys(t *testing.T) {
+	spec := modNumbers(6005)
+	spec.Setup += "; ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (n, id), ADD KEY (id)"
+	fixture := testkit.New(t, spec)
+	reader := fixture.Open(t, testkit.Access{Options: "staleness=1h"})
+	reader.QueryOnce(t, "SELECT COUNT(*) FROM t")
+	fixture.Open(t, testkit.Access{}).Exec(t, "INSERT INTO t VALUES (7000, 1), (7001, 2)")
+	assert.Len(t, reader.QueryOnce(t, "SELECT id FROM t ORDER BY id LIMIT 6000, 10").Rows, 7)
+}
+
 func TestABookmarkThatTheRowsContradictIsDropped(t *testing.T) {
 	fixture := testkit.New(t, modNumbers(300))
 	reader, writer := fixture.Open(t, testkit.Access{Options: "staleness=1h"}), fixture.Open(t, testkit.Access{})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
+	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/merge"
 	"github.com/shardmysql/shardmysql/internal/run"
@@ -94,11 +95,14 @@ func CountOf(value driver.Value) (uint64, error) {
 }
 
 // Highest returns a subquery for the highest primary key of a shard, whatever
-// the filter, or false if there is no such key. It changes when a row is
+// the filter, or false unless that key is one integer. It changes when a row is
 // appended, and costs a server one step in an index.
 func (f *Filter) Highest(physical func(logical string) string) (string, bool) {
 	lead := f.scope.Top.Lead()
-	if lead == nil || lead.Table == nil || len(lead.Table.Def.Primary) == 0 {
+	if lead == nil || lead.Table == nil || len(lead.Table.Def.Primary) != 1 {
+		return "", false
+	}
+	if key := lead.Table.Def.Column(lead.Table.Def.Primary[0]); !strings.HasSuffix(key.Type, "int") {
 		return "", false
 	}
 	return "(SELECT HEX(MAX(" + sqltext.Quote(lead.Table.Def.Primary[0]) + ")) FROM " + sqltext.Quote(physical(lead.Table.Name)) + ")", true

@@ -116,7 +116,7 @@ func (b *orderBuilder) build(ctx context.Context) error {
 			return err
 		}
 		// A quotient has more digits in WHERE than in ORDER BY and in the result.
-		t.inexact = key.Decimal() && t.item == nil && b.divides(t)
+		t.inexact = key.Decimal() && t.item == nil && b.divides(t) || t.zeroIsNull()
 		b.terms, b.Order.Keys = append(b.terms, t), append(b.Order.Keys, key)
 	}
 	return nil

@@ -190,3 +190,13 @@ func (b *orderBuilder) serverVerdict(ctx context.Context, otherwise error) error
 func indexFold(names []string, name string) int {
 	return slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
 }
+
+// zeroIsNull reports whether the term can be NULL, though IS NULL also matches
+// its zero dates: a NOT NULL date column on the optional side of a join.
+func (t *term) zeroIsNull() bool {
+	if t.item == nil || t.item.Table == nil || !t.item.Optional {
+		return false
+	}
+	c := t.item.Table.Def.Column(t.column)
+	return c != nil && !c.Nullable && (c.Type == "date" || c.Type == "datetime")
+}

@@ -61,7 +61,7 @@ func cursorRead(scan *fetch.Scan, w Window, text string) (fetch.Read, error) {
 
 func refuseCursor() error {
 	return fault.Refuse("page this query by a cursor, since its order has no exact key bound",
-		"give its tables primary keys, sort by columns with values shorter than max_sort_length and no zero dates, and leave out HAVING, locks, NOW() and RAND()")
+		"give its tables primary keys, sort by columns with values shorter than max_sort_length and no zero dates, and leave out HAVING, locks, RAND() and sorting by the clock")
 }
 
 // cursorPage reads the page at a cursor, and gives it the tokens of both neighbours.

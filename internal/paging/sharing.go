@@ -53,7 +53,7 @@ func newSharing(env *run.Env) *sharing {
 	s := &sharing{store: env.Options.MarkStore, staleness: env.Options.Staleness, updates: make(chan update, queuedUpdates)}
 	hash := sha256.New()
 	for _, source := range env.Layout.Sources {
-		fmt.Fprintf(hash, "%q %q ", source.Config.Addr, source.Config.DBName)
+		fmt.Fprintf(hash, "%q %q %q ", source.Config.Addr, source.Config.DBName, source.Config.Loc)
 	}
 	for _, table := range env.Layout.Tables() {
 		fmt.Fprintf(hash, "%q %v ", table.Name, table.Shards)
