@@ -70,6 +70,13 @@ func TestComposedQueries(t *testing.T) {
 	pair.Refuses(t, "SELECT (SELECT MAX(amount) FROM users LIMIT 1) FROM orders")
 }
 
+// MySQL compares MIN(dur) with a string as text, and MariaDB as a time.
+func TestExtremeTimeComparedWithText(t *testing.T) {
+	twin := withNotes(t).Open(t, testkit.Access{}).MayRefuse()
+	twin.Query(t, "SELECT name IS NULL, `rank` FROM orders WHERE id < 60 GROUP BY 1, 2 HAVING MIN(dur) < '-20:30:00' ORDER BY 1, 2")
+	twin.Query(t, "SELECT user_id, MIN(dur) AS least FROM orders WHERE id < 60 GROUP BY user_id HAVING least < ? ORDER BY 1", "-20:30:00")
+}
+
 func TestRandomCopiesAreDrawnOnce(t *testing.T) {
 	pair := withNotes(t).Open(t, testkit.Access{})
 	result := testkit.Query(t.Context(), pair.DB, "SELECT DISTINCT user_id FROM orders JOIN (SELECT id FROM users WHERE id <= 40 ORDER BY RAND() LIMIT 1) AS u ON u.id = user_id")

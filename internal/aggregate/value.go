@@ -117,6 +117,8 @@ func (r *regrouping) checkPart(p part) error {
 	case t.numbered() && !inline.UsedAsText(p.use.parent, p.use.child, p.use.args):
 		return fault.Refuse("use the ENUM or SET "+readable(t.sql)+" beside an aggregate across shards, where it may be read as a number",
 			"CAST it AS CHAR, or add 0 to the column under an alias")
+	case t.typ.Name == "time" && t.function != nil && t.function.extreme() && !r.scope.Settings.MariaDB && comparesWithConstant(p.use.parent):
+		return fault.Refuse("compare the TIME "+readable(t.sql)+" with a constant across shards, since MySQL compares the two as text", "compare its TIME_TO_SEC with a number")
 	case t.typ.Class() == inline.Bit, t.typ.Padded:
 		switch p.use.parent.(type) {
 		case *sqlparser.ComparisonExpr, *sqlparser.BinaryExpr, *sqlparser.AndExpr, *sqlparser.OrExpr, *sqlparser.NotExpr, *sqlparser.IsExpr:
@@ -125,6 +127,11 @@ func (r *regrouping) checkPart(p part) error {
 		}
 	}
 	return nil
+}
+
+func comparesWithConstant(parent sqlparser.SQLNode) bool {
+	c, ok := parent.(*sqlparser.ComparisonExpr)
+	return ok && (sqlparser.IsValue(c.Left) || sqlparser.IsValue(c.Right))
 }
 
 // numbered reports whether t is an ENUM or a SET, or the MIN or MAX of one.
