@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/shardmysql/shardmysql/internal/testgo"
 )
 
 var updateAPI = flag.Bool("update", false, "write api.txt again")
@@ -22,7 +24,7 @@ var updateAPI = flag.Bool("update", false, "write api.txt again")
 // against them, so a line may be added there but never changed or removed.
 func TestExportedAPI(t *testing.T) {
 	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
-		file, err := exec.CommandContext(t.Context(), "go", "list", "-export", "-f", "{{.Export}}", path).Output()
+		file, err := exec.CommandContext(t.Context(), "go", "list", testgo.Race(), "-export", "-f", "{{.Export}}", path).Output()
 		if err != nil {
 			return nil, err
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql"
+	"github.com/shardmysql/shardmysql/internal/testgo"
 	"github.com/shardmysql/shardmysql/internal/testkit"
 	"github.com/shardmysql/shardmysql/internal/testserver"
 	"github.com/shardmysql/shardmysql/redismarks"
@@ -80,8 +81,7 @@ func TestReadmeExample(t *testing.T) {
 	})
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "shards.yaml"), []byte(sources+"tables:"+tables), 0o600))
-	built, err := exec.CommandContext(t.Context(), "go", "build", "-o", dir, "../examples/pager").CombinedOutput()
-	require.NoError(t, err, "%s", built)
+	testgo.Run(t, ".", nil, "go", "build", testgo.Race(), "-o", dir, "../examples/pager")
 
 	program := exec.CommandContext(t.Context(), filepath.Join(dir, "pager"))
 	program.Dir, program.Env = dir, []string{"DB_PASSWORD=" + testkit.Password}

@@ -92,6 +92,7 @@ func TestWalksByEveryKindOfTerm(t *testing.T) {
 		{"SELECT id FROM orders ORDER BY name COLLATE utf8mb4_bin, NULL, 'x'", ", id"},
 		{"SELECT id FROM orders ORDER BY TIMEDIFF(paid_at, created_at), YEAR(paid_at)", ", id"},
 		{"SELECT id, amount * 2 AS twice FROM orders HAVING twice > 100 ORDER BY twice", ", id"},
+		{"SELECT id FROM (SELECT id, status AS s FROM orders) d ORDER BY s DESC, id", ""},
 		{"SELECT sku, qty FROM items ORDER BY sku DESC", ", id DESC"},
 		{"SELECT id FROM items WHERE qty < 4", " ORDER BY id"},
 	}

@@ -157,6 +157,27 @@ func (b *orderBuilder) types(ctx context.Context) ([]order.Type, error) {
 	for n, i := range unknown {
 		types[i] = described[n]
 		types[i].Column = b.terms[i].column != ""
+		if types[i].Column && b.Scope.Settings.MariaDB {
+			if err := b.unwrap(ctx, &types[i], exprs[n]); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return types, nil
+}
+
+// unwrap corrects the type of a derived table's column. The one more derived
+// table that describes it can make MariaDB's ENUM or SET a VARCHAR.
+func (b *orderBuilder) unwrap(ctx context.Context, t *order.Type, column sqltext.Expr) error {
+	q, in := b.Select, b.at.Binding(b.call)
+	var probe sqltext.Builder
+	probe.Add(q.Render(sqltext.Span{To: q.Keyword}, in)).Text(" SELECT ").Add(column).Clause(" FROM ", q.Render(q.From, in)).Text(" LIMIT 0")
+	rows, err := b.call.Query(ctx, b.at.Target(b.call, probe.Expr()), false)
+	if err != nil {
+		return err
+	}
+	if name := rows.Columns()[0].Type; name == "ENUM" || name == "SET" {
+		t.Name = strings.ToLower(name)
+	}
+	return rows.Close()
 }
