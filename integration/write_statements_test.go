@@ -15,7 +15,7 @@ var shopWrites = []statement{
 	stmt("INSERT INTO owners (id, name) VALUES (9,'i'),(10,'j'),(11,'k'),(-3,'l')"),
 	stmt("INSERT owners VALUE (?, ?, DEFAULT), (?, 'x''?', 2 + ?)", 9, "i", "10", 4),
 	stmt("/* lead */ INSERT INTO owners SET id = 12, name = ? -- trail", "set"),
-	stmt("INSERT INTO owners (id, name) VALUES (4 + 5, 'sum'), (10.0, 'decimal'), ((SELECT MAX(id) + 20 FROM pets WHERE owner_id = 1), 'sub')"),
+	stmt("INSERT INTO owners (id, name) VALUES (4 + 5, 'sum'), (10.0, 'decimal'), ((SELECT MAX(id) + 20 FROM pets), 'sub')"),
 	stmt("INSERT INTO owners (id, name, score) VALUES (9, (SELECT name FROM kinds WHERE id = 2), (SELECT COUNT(*) FROM notes))"),
 	stmt("INSERT INTO owners (id, name, score) VALUES (9, 'a', id * 2), (10, 'b', id * 3)"),
 	stmt("INSERT INTO owners (id, name) VALUES (9,'i'),(10,'j'),(3,'dup')"),

@@ -93,7 +93,7 @@ func (c *change) findWritten(s *scope.Scope) (*written, error) {
 	for _, name := range c.deleted {
 		at := slices.IndexFunc(items, func(it *scope.Item) bool { return strings.EqualFold(it.Name, name.Name.String()) })
 		if at < 0 {
-			return nil, serverError(1109, "42S02", "Unknown table '%s' in MULTI DELETE", name.Name.String())
+			return nil, serverError(errUnknownTable, "42S02", "Unknown table '%s' in MULTI DELETE", name.Name.String())
 		}
 		add(items[at])
 	}

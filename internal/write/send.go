@@ -21,6 +21,7 @@ import (
 const (
 	errUnknownColumn = 1054
 	errDuplicateKey  = 1062
+	errUnknownTable  = 1109
 	errValueCount    = 1136
 	errLockTimeout   = 1205
 	errIDsExhausted  = 1467

@@ -11,7 +11,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
-// effect is what ON DUPLICATE KEY UPDATE does to a column.
+// effect is what ON DUPLICATE KEY UPDATE does to a column. Of several
+// assignments, the greatest counts.
 type effect int
 
 const (
@@ -26,12 +27,7 @@ func (b *batch) effectOn(column *schema.Column) effect {
 		if !assignment.Name.Name.EqualString(column.Name) {
 			continue
 		}
-		switch next := b.effectOf(assignment.Expr, column); {
-		case next == computed:
-			return computed
-		case next == taken:
-			result = taken
-		}
+		result = max(result, b.effectOf(assignment.Expr, column))
 	}
 	if result == kept && column.OnUpdate {
 		return computed
