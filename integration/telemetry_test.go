@@ -28,8 +28,8 @@ import (
 
 const (
 	tracedPage = "SELECT id FROM orders ORDER BY id LIMIT 10 OFFSET ?"
-	// The server's message for this quotes the argument.
-	tracedFailure = "SELECT ExtractValue('<secret/>', ?)"
+	// The server's message for this quotes the literal.
+	tracedFailure = "SELECT DATE 'secret', ?"
 	tracedRefusal = "SELECT id, RAND(7) FROM orders"
 )
 
@@ -94,7 +94,7 @@ func TestTracerEndsEveryStatementOnce(t *testing.T) {
 
 	require.NoError(t, testkit.QueryPrepared(ctx, db, tracedPage, 0).Err)
 	require.Error(t, testkit.Query(ctx, db, tracedPage).Err, "an argument is missing, so nothing starts")
-	failure := testkit.Query(ctx, db, tracedFailure, "/[secret").Err
+	failure := testkit.Query(ctx, db, tracedFailure, "secret").Err
 	refusal := testkit.Exec(ctx, db, tracedRefusal).Err
 	unprepared := testkit.QueryPrepared(ctx, db, "SELECT FROM orders").Err
 	for _, end := range []func(*sql.Tx) error{(*sql.Tx).Commit, (*sql.Tx).Rollback} {
@@ -165,7 +165,7 @@ func TestStatsCountWaitsForTheBudget(t *testing.T) {
 func runSecrets(ctx context.Context, t *testing.T, db *sql.DB) {
 	t.Helper()
 	require.NoError(t, testkit.Query(ctx, db, "SELECT id FROM orders WHERE 'secret' = ? ORDER BY id LIMIT 3", "secret").Err)
-	require.ErrorContains(t, testkit.Query(ctx, db, tracedFailure, "/[secret").Err, "secret")
+	require.ErrorContains(t, testkit.Query(ctx, db, tracedFailure, "secret").Err, "secret")
 }
 
 func TestSlogTracer(t *testing.T) {
@@ -200,7 +200,7 @@ func TestSlogTracer(t *testing.T) {
 		"sql":       "SELECT id FROM orders WHERE ? = ? ORDER BY id LIMIT ?",
 		"technique": "plain", "rounds": 1.0, "statements": 4.0, "rows_moved": 12.0, "rows_returned": 3.0,
 	})
-	assert.Subset(t, got[1], map[string]any{"level": "ERROR", "error_type": "1105"})
+	assert.Subset(t, got[1], map[string]any{"level": "ERROR", "error_type": "1525"})
 }
 
 func TestOpenTelemetrySpans(t *testing.T) {
@@ -231,7 +231,7 @@ func TestOpenTelemetrySpans(t *testing.T) {
 	})
 	assert.Equal(t, codes.Unset, page.Status.Code)
 	assert.Equal(t, codes.Error, failure.Status.Code)
-	assert.Contains(t, failure.Attributes, attribute.String("error.type", "1105"))
+	assert.Contains(t, failure.Attributes, attribute.String("error.type", "1525"))
 	text, err := json.Marshal(got)
 	require.NoError(t, err)
 	assert.NotContains(t, string(text), "secret")
