@@ -67,6 +67,7 @@ func TestComposedQueries(t *testing.T) {
 	require.Error(t, pair.Fails(t, subqueryHasRows, "SELECT id FROM orders WHERE user_id = (SELECT id FROM orders WHERE id IN (1, 2))"))
 	require.Error(t, pair.Fails(t, operandColumns, "SELECT id FROM orders WHERE user_id IN (SELECT id, qty FROM items)"))
 	require.Error(t, pair.Fails(t, unknownColumn, "SELECT nothing FROM (SELECT id FROM orders LIMIT 2) AS t"))
+	pair.Refuses(t, "SELECT status FROM orders WHERE id < 9 UNION ALL SELECT NULL FROM users ORDER BY 1")
 	pair.Refuses(t, "SELECT (SELECT MAX(amount) FROM users LIMIT 1) FROM orders")
 }
 

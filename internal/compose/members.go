@@ -23,7 +23,10 @@ func (st statement) sortable(call *run.Call, table *inline.Table, uses []*scope.
 	var edits []edit
 	for _, b := range uses {
 		for i, c := range table.Columns {
-			// A UNION makes text of members itself.
+			// A UNION makes text of members itself, unless it adds only NULLs to them.
+			if b.Use.United && c.Numbered() && st.unitesNull(i) {
+				return sqltext.Expr{}, nil, refuseMembers(c)
+			}
 			if !c.SortsApart() || b.Use.United && c.Numbered() {
 				continue
 			}
@@ -45,6 +48,17 @@ func (st statement) sortable(call *run.Call, table *inline.Table, uses []*scope.
 		return table.Ranked(), edits, nil
 	}
 	return table.Expr(), nil, nil
+}
+
+// unitesNull reports whether a branch of a UNION may have NULL as its column i.
+func (st statement) unitesNull(i int) bool {
+	return slices.ContainsFunc(st.scope.Blocks, func(b *scope.Block) bool {
+		if !b.Use.United || b.Node == nil {
+			return false
+		}
+		outputs := b.Outputs(b.Node)
+		return i >= len(outputs) || sqlparser.IsNull(outputs[i].Expr)
+	})
 }
 
 func refuseMembers(c inline.Column) error {
