@@ -76,6 +76,7 @@ func TestExtremeTimeComparedWithText(t *testing.T) {
 	twin := withNotes(t).Open(t, testkit.Access{}).MayRefuse()
 	twin.Query(t, "SELECT name IS NULL, `rank` FROM orders WHERE id < 60 GROUP BY 1, 2 HAVING MIN(dur) < '-20:30:00' ORDER BY 1, 2")
 	twin.Query(t, "SELECT user_id, MIN(dur) AS least FROM orders WHERE id < 60 GROUP BY user_id HAVING least < ? ORDER BY 1", "-20:30:00")
+	twin.Query(t, "SELECT user_id FROM orders WHERE id < 60 GROUP BY user_id HAVING MIN(dur) BETWEEN '-90:00:00' AND '-20:30:00' ORDER BY 1")
 }
 
 func TestRandomCopiesAreDrawnOnce(t *testing.T) {

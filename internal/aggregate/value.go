@@ -130,8 +130,14 @@ func (r *regrouping) checkPart(p part) error {
 }
 
 func comparesWithConstant(parent sqlparser.SQLNode) bool {
-	c, ok := parent.(*sqlparser.ComparisonExpr)
-	return ok && (sqlparser.IsValue(c.Left) || sqlparser.IsValue(c.Right))
+	switch c := parent.(type) {
+	case *sqlparser.BetweenExpr:
+		return true
+	case *sqlparser.ComparisonExpr:
+		_, list := c.Right.(sqlparser.ValTuple)
+		return list || sqlparser.IsValue(c.Left) || sqlparser.IsValue(c.Right)
+	}
+	return false
 }
 
 // numbered reports whether t is an ENUM or a SET, or the MIN or MAX of one.
