@@ -154,7 +154,7 @@ func TestAggregateRefusals(t *testing.T) {
 		"SELECT status + COUNT(*) FROM orders GROUP BY status":            "ENUM",
 		"SELECT user_id FROM orders GROUP BY 1 ORDER BY MAX(status)":      "MAX(orders.status)",
 		"SELECT MAX(status) + 0 FROM orders":                              "ENUM",
-		"SELECT (SELECT MAX(orders.id)) FROM orders":                      "inside a subquery",
+		"SELECT (SELECT MAX(orders.id)) FROM orders":                      "in a subquery",
 	} {
 		require.ErrorContains(t, pair.Refuses(t, statement), construct)
 	}

@@ -67,7 +67,12 @@ func (s *Scan) CountTargets(ranges []Range) []run.Target {
 	targets := make([]run.Target, len(ranges))
 	for i, r := range ranges {
 		bound := sqltext.Join(" AND ", s.bound(r.Shard, s.keys(r.Shard, false), r.From, false), s.bound(r.Shard, s.keys(r.Shard, true), r.To, true))
+		index := s.index
+		if bound.SQL == "" {
+			index = ""
+		}
 		targets[i] = s.rewritten(r.Shard, rewrite.Edit{
+			Index:   index,
 			Columns: rewrite.Expr{SQL: "COUNT(*)"}, OnlyColumns: true, Bound: rewrite.Expr(bound),
 			OrderBy: rewrite.Expr{SQL: "NULL"}, Limit: rewrite.Expr{SQL: "1"},
 		})

@@ -41,8 +41,7 @@ type Query struct {
 	shardKey int
 	// clock says that the result shows the time, which must then be one time.
 	clock bool
-	// index names the index that gives the order of a whole table. For a short
-	// page it is always the best plan, but on a small shard MySQL sorts instead.
+	// index names the index that short reads are told to use, if any.
 	index string
 	// ordering is the canonical text of each term.
 	ordering []template
@@ -72,12 +71,7 @@ func NewQuery(ctx context.Context, call *run.Call, q *sqltext.Select, s *scope.S
 	if lead := s.Top.Lead(); len(query.terms) > 0 && lead != nil && query.terms[0].item == lead && lead.Table != nil {
 		query.shardKey = indexFold(lead.Table.Keys, query.terms[0].column)
 	}
-	index := query.orderIndex()
-	query.Indexed = index != nil
-	// A FROM that ends in a parenthesis has the caller's own index hint.
-	if query.Indexed && query.Filter.Whole != nil && index.Name != "PRIMARY" && !q.Is(q.From.To-1, ")") && !strings.Contains(q.SQL, "/*+") {
-		query.index = index.Name
-	}
+	query.chooseIndex()
 	return query, nil
 }
 

@@ -150,7 +150,7 @@ const shortPage = 2400
 func (s *Scan) target(a ask) run.Target {
 	keys := s.keys(a.shard, a.backward)
 	edit := rewrite.Edit{OnlyColumns: a.keysOnly, Bound: rewrite.Expr(s.bound(a.shard, keys, a.from, a.backward))}
-	if a.limit <= shortPage && !a.keysOnly {
+	if a.limit <= shortPage && (!a.keysOnly || a.from.Key != nil) {
 		edit.Index = s.index
 	}
 	var helpers sqltext.Builder

@@ -80,37 +80,3 @@ func identityOf(def *schema.Table) []string {
 	}
 	return nil
 }
-
-// orderIndex returns an index whose parts, less those that WHERE fixes, are the
-// sort keys, or nil.
-func (q *Query) orderIndex() *schema.Index {
-	if len(q.terms) == 0 || q.terms[0].item == nil || q.terms[0].item.Table == nil {
-		return nil
-	}
-	item := q.terms[0].item
-	def := item.Table.Def
-	fixed := q.Scope.Top.Constants(item)
-	terms := slices.DeleteFunc(slices.Clone(q.terms), func(t term) bool { return t.item == item && indexFold(fixed, t.column) >= 0 })
-	serves := slices.IndexFunc(def.Indexes, func(index schema.Index) bool {
-		parts := slices.Clone(index.Parts)
-		for _, column := range def.Primary { // InnoDB ends every index with these
-			if !slices.ContainsFunc(parts, func(p schema.IndexPart) bool { return strings.EqualFold(p.Column, column) }) {
-				parts = append(parts, schema.IndexPart{Column: column})
-			}
-		}
-		parts = slices.DeleteFunc(parts, func(p schema.IndexPart) bool { return indexFold(fixed, p.Column) >= 0 })
-		for i, t := range terms {
-			if i == len(parts) {
-				break // the parts so far are unique
-			}
-			if p := parts[i]; t.item != item || p.Prefix || !strings.EqualFold(p.Column, t.column) || (p.Desc != t.desc) != (parts[0].Desc != terms[0].desc) {
-				return false
-			}
-		}
-		return index.BTree && index.Visible
-	})
-	if serves < 0 {
-		return nil
-	}
-	return &def.Indexes[serves]
-}
