@@ -157,6 +157,7 @@ func TestMergeRowsDecidesWhetherAPageHoldsConnections(t *testing.T) {
 		p := f.Open(t, testkit.Access{Options: "commit=single&" + options})
 		rows, err := p.DB.Query(allParcels + " LIMIT 2000")
 		require.NoError(t, err)
+		require.NoError(t, rows.Err())
 		require.Eventually(t, func() bool {
 			stats, _ := shardmysql.StatsOf(p.DB)
 			return (stats.Sources[0].Open-stats.Sources[0].Idle >= 2) == streams && (streams || stats.Sources[0].Open == stats.Sources[0].Idle)

@@ -69,7 +69,7 @@ func TestGivingUpStopsEveryServer(t *testing.T) {
 	t.Run("merge/close", func(t *testing.T) {
 		rows, err := p.DB.Query("SELECT id, label FROM parcels WHERE id < 2000 OR " + forever + " ORDER BY id")
 		require.NoError(t, err)
-		require.True(t, rows.Next())
+		require.True(t, rows.Next(), rows.Err())
 		awaitProcesses(t, f, working, 4)
 		require.NoError(t, rows.Close())
 		stopped(t)

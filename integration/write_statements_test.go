@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -150,7 +151,7 @@ func TestWritesEqualTheOracle(t *testing.T) {
 	f := testkit.New(t, shopSpec)
 	for _, params := range []string{"parseTime=true", "interpolateParams=true&clientFoundRows=true"} {
 		pair := f.Open(t, testkit.Access{Params: params})
-		writes, queries := append(shopWrites[:len(shopWrites):len(shopWrites)], mysqlWrites...), []statement(nil)
+		writes, queries := slices.Concat(shopWrites, mysqlWrites), []statement(nil)
 		if onMariaDB(t, pair) {
 			writes, queries = shopWrites, mariaDBReturning
 		}

@@ -32,5 +32,5 @@ func init() {
 			fresh.Var(f.Value, f.Name, f.Usage)
 		}
 	})
-	flag.CommandLine = fresh //nolint:reassign // package flag has no way to remove a flag
+	flag.CommandLine = fresh // package flag has no way to remove a flag
 }
