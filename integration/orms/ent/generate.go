@@ -1,3 +1,4 @@
+// Package ent is what ent generates for the schema beside it.
 package ent
 
 // The tests use neither hooks nor the helpers that the generator adds.
