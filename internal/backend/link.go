@@ -8,6 +8,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 )
@@ -81,6 +82,16 @@ func (l *link) greet(life context.Context, src *source) error {
 			refused.Construct += " on source " + src.name
 		}
 		return err
+	}
+
+	// Starts are told apart by their second. Once a link has seen its server in
+	// a later one, no restart can pass for the same start.
+	if l.facts.connected == l.facts.booted {
+		select {
+		case <-time.After(time.Second):
+		case <-life.Done():
+			return life.Err()
+		}
 	}
 
 	// A merge leaves a stream unread for as long as other shards have the next

@@ -95,7 +95,8 @@ func (r *rig) conn(pin bool) *backend.Conn {
 	r.Helper()
 	conns, err := r.cluster.Borrow(r.Context(), backend.Demand{Sources: []int{0}, Pin: pin}, nil)
 	require.NoError(r, err)
-	r.Cleanup(func() { r.cluster.Return(conns...) })
+	cluster := r.cluster
+	r.Cleanup(func() { cluster.Return(conns...) })
 	return conns[0]
 }
 
