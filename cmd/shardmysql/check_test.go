@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +22,8 @@ import (
 )
 
 // findings runs check, and returns a line for each finding. It leaves out what a
-// shared server brings: other tests' branches, and its own flush settings.
+// shared server brings: its own flush settings, and other tests' branches, which
+// are foreign, or undecided while a source does not answer.
 func findings(t *testing.T, args ...string) (lines []string) {
 	t.Helper()
 	o := run(t, append([]string{"check", "--json"}, args...)...)
@@ -30,13 +32,15 @@ func findings(t *testing.T, args ...string) (lines []string) {
 		if f.Severity == check.Error {
 			code = exitFindings
 		}
-		if !strings.Contains(f.Message, "no source of this topology decides it") && !strings.Contains(f.Message, "can tear a commit") {
+		if !ofSharedServer.MatchString(f.Message) {
 			lines = append(lines, fmt.Sprintf("%s %s %s: %s", f.Severity, f.Check, f.Subject, f.Message))
 		}
 	}
 	require.Equal(t, code, o.code, "%+v", o)
 	return lines
 }
+
+var ofSharedServer = regexp.MustCompile(`can tear a commit|no source of this topology decides it|decides it does not answer`)
 
 // assertFinds requires exactly one finding for each pattern, in order.
 func assertFinds(t *testing.T, lines []string, patterns ...string) {
