@@ -22,10 +22,16 @@ func (t *tool) checkCommand() *cobra.Command {
 		Long: `Check the topology against its servers and their rows. Nothing is changed.
 
 It looks at reachability, grants, server settings, branches in doubt, schema drift,
-rows on the wrong shard, skew, the copies of broadcast tables, declared orders that
-lack an index, and unique indexes that shards cannot enforce.`,
+rows on the wrong shard, shards that the topology leaves out, skew, the copies of
+broadcast tables, declared orders that lack an index, and unique indexes that shards
+cannot enforce.`,
 		Example: "  shardmysql check --dsn file:shards.yaml --sample 0",
-		Args:    cobra.NoArgs,
+		Args: func(_ *cobra.Command, words []string) error {
+			if len(words) > 0 {
+				return errors.New("check takes no arguments: name the topology with --dsn file:shards.yaml")
+			}
+			return nil
+		},
 	}
 	sample := command.Flags().Int64("sample", 1_000_000, "the most rows to read of each shard; 0 reads all")
 	strict := command.Flags().Bool("strict", false, "fail on warnings too")

@@ -5,8 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 	"net"
-	"slices"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -99,6 +99,29 @@ func TestCheckFindsAWrongTopology(t *testing.T) {
 	dsn := dsnFlag(t, f, testkit.Access{Topology: shopTopology("{order: note}")})
 	assert.Regexp(t, `(?m)^warning +orders +orders +no index`, succeed(t, "check", dsn))
 	assert.Equal(t, exitFindings, run(t, "check", dsn, "--strict").code)
+}
+
+func TestCheckFindsShardsThatAreLeftOut(t *testing.T) {
+	t.Parallel()
+	f := testkit.Shared(t, shop)
+	with := func(shards string) []string {
+		return findings(t, dsnFlag(t, f, testkit.Access{Topology: "tables: {orders: {key: id, rule: mod, shards: [" + shards + "]}}"}))
+	}
+	assertFinds(t, with("a.orders_0, b.orders_1"), // each of their rows is where mod 2 puts it
+		`warning unlisted orders: no statement on it sees the rows in a.orders_2, b.orders_3: `)
+	assertFinds(t, with("a.orders_00, b.orders_01"),
+		`error unlisted orders: .* a.orders_0, a.orders_2, b.orders_1, b.orders_3: `,
+		`warning schema orders: no shard exists yet`)
+
+	stem := testserver.UniqueName() + "_"
+	for i, rows := range []string{"VALUES (0)", "VALUES (1)", "SELECT 2 FROM DUAL WHERE FALSE"} {
+		name := fmt.Sprint(stem, i)
+		require.NoError(t, f.Server.CreateDatabase(t.Context(), name))
+		t.Cleanup(func() { require.NoError(t, f.Server.DropDatabase(context.Background(), name)) })
+		execute(t, f.Server.Root, "CREATE TABLE "+name+".logs (id INT PRIMARY KEY)", "INSERT INTO "+name+".logs "+rows)
+	}
+	assertFinds(t, findings(t, "--dsn=logs=mod(id) source="+f.Server.DSN(stem+"0")),
+		`warning unlisted logs: no statement on it sees the rows in logs of the database `+stem+`1 beside s0: `)
 }
 
 func TestCheckFindsFaultsOfRowsAndSchema(t *testing.T) {

@@ -41,6 +41,7 @@ const (
 	InDoubt      Name = "in-doubt"
 	Schema       Name = "schema"
 	Placement    Name = "placement"
+	Unlisted     Name = "unlisted"
 	Skew         Name = "skew"
 	Copies       Name = "copies"
 	Orders       Name = "orders"
@@ -106,6 +107,8 @@ type checker struct {
 	session *session.Session
 	// settings is nil for a source that cannot be used.
 	settings []*backend.Settings
+	// others are the tables on those servers that the topology leaves out.
+	others []neighbour
 
 	mu       sync.Mutex
 	findings []Finding
@@ -127,6 +130,7 @@ func Run(ctx context.Context, config Config) (report *Report, err error) {
 
 	report = &Report{Sources: c.sources(ctx), Tables: []Table{}}
 	c.commits(ctx, sessions.Coordinator())
+	c.others = c.neighbours(ctx)
 	for _, t := range c.Layout.Tables() {
 		report.Tables = append(report.Tables, Table{Name: t.Name, Broadcast: t.Broadcast, Shards: append([]Shard{}, c.table(ctx, t)...)})
 	}

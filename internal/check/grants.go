@@ -10,6 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/sequence"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
 // Server error numbers.
@@ -29,7 +30,7 @@ func denied(err error) bool {
 func (c *checker) readable(ctx context.Context, t *layout.Table) bool {
 	return c.eachShard(ctx, t, Grants, func(conn *backend.Conn, number int) error {
 		shard := t.Shards[number]
-		_, err := conn.QueryText(ctx, "SELECT * FROM "+schema.Quote(shard.Table)+" LIMIT 0")
+		_, err := conn.QueryText(ctx, "SELECT * FROM "+sqltext.Quote(shard.Table)+" LIMIT 0")
 		if denied(err) {
 			return fmt.Errorf("the account cannot read it: %s", c.grant(shard, "SELECT"))
 		} else if backend.ErrorNumber(err) == errNoSuchTable {
@@ -73,7 +74,7 @@ func (c *checker) sequenceGrants(ctx context.Context, t *layout.Table) {
 // changes nothing. The server's other objections are not its concern.
 func missingWrites(ctx context.Context, conn *backend.Conn, table, column string) (privileges []string, err error) {
 	for _, write := range []string{"INSERT INTO %[1]s (%[2]s) SELECT %[2]s FROM %[1]s", "UPDATE %[1]s SET %[2]s = %[2]s", "DELETE FROM %[1]s"} {
-		_, err := conn.QueryText(ctx, "EXPLAIN "+fmt.Sprintf(write, schema.Quote(table), schema.Quote(column))+" WHERE FALSE")
+		_, err := conn.QueryText(ctx, "EXPLAIN "+fmt.Sprintf(write, sqltext.Quote(table), sqltext.Quote(column))+" WHERE FALSE")
 		if denied(err) {
 			privileges = append(privileges, strings.Fields(write)[0])
 		} else if err != nil && backend.ErrorNumber(err) == 0 {
@@ -85,5 +86,5 @@ func missingWrites(ctx context.Context, conn *backend.Conn, table, column string
 
 func (c *checker) grant(shard layout.Shard, privileges ...string) string {
 	config := c.Layout.Sources[shard.Source].Config
-	return fmt.Sprintf("grant %s on %s.%s to %s", strings.Join(privileges, ", "), schema.Quote(config.DBName), schema.Quote(shard.Table), config.User)
+	return fmt.Sprintf("grant %s on %s.%s to %s", strings.Join(privileges, ", "), sqltext.Quote(config.DBName), sqltext.Quote(shard.Table), config.User)
 }

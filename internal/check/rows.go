@@ -15,6 +15,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/route"
 	"github.com/shardmysql/shardmysql/internal/schema"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
 // placement reads each shard's keys, and asks the rule where they belong.
@@ -62,9 +63,9 @@ func (c *checker) placement(ctx context.Context, t *layout.Table, router *route.
 func (c *checker) eachKey(ctx context.Context, conn *backend.Conn, t *layout.Table, number int, use func([]driver.Value)) error {
 	var columns []string
 	for _, key := range t.Keys {
-		columns = append(columns, schema.Quote(key))
+		columns = append(columns, sqltext.Quote(key))
 	}
-	sql := "SELECT " + strings.Join(columns, ", ") + " FROM " + schema.Quote(t.Shards[number].Table)
+	sql := "SELECT " + strings.Join(columns, ", ") + " FROM " + sqltext.Quote(t.Shards[number].Table)
 	if c.Sample > 0 {
 		sql += fmt.Sprintf(" LIMIT %d", uint64(c.Sample)+1)
 	}
@@ -91,15 +92,18 @@ func estimateRows(ctx context.Context, conn *backend.Conn, physical layout.Shard
 	return err
 }
 
-// strays counts rows, and keeps the first few as examples.
+// strays counts rows, and keeps the first few that differ as examples.
 type strays struct {
 	count    int64
 	examples []string
 }
 
 func (s *strays) add(example func() string) {
-	if s.count++; s.count <= 3 {
-		s.examples = append(s.examples, example())
+	const shown, tried = 3, 1000
+	if s.count++; len(s.examples) < shown && s.count <= tried {
+		if text := example(); !slices.Contains(s.examples, text) {
+			s.examples = append(s.examples, text)
+		}
 	}
 }
 
@@ -150,13 +154,13 @@ func (c *checker) skew(t *layout.Table, shards []Shard) {
 func (c *checker) copies(ctx context.Context, t *layout.Table, def *schema.Table) []Shard {
 	var columns []string
 	for _, column := range def.Columns {
-		columns = append(columns, "IFNULL(CRC32("+schema.Quote(column.Name)+"), '-')")
+		columns = append(columns, "IFNULL(CRC32("+sqltext.Quote(column.Name)+"), '-')")
 	}
 	shards, sums := make([]Shard, len(t.Shards)), make([]string, len(t.Shards))
 	read := c.eachShard(ctx, t, Copies, func(conn *backend.Conn, number int) error {
 		defer c.Progress(1)
 		rows, err := conn.QueryText(ctx, fmt.Sprintf("SELECT COUNT(*), SUM(CRC32(CONCAT_WS(',', %s))) FROM %s",
-			strings.Join(columns, ", "), schema.Quote(t.Shards[number].Table)))
+			strings.Join(columns, ", "), sqltext.Quote(t.Shards[number].Table)))
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/route"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
 // table checks one listed table, and returns its shards if it read their rows.
@@ -46,8 +47,11 @@ func (c *checker) definition(ctx context.Context, t *layout.Table) *schema.Table
 	def, err := c.catalog.Table(ctx, c.session, t)
 	if backend.ErrorNumber(err) == errNoSuchTable {
 		c.found(Warning, Schema, t.Name, "no shard exists yet, such as %s: create the table through the driver, or correct its shards", c.shardName(t, 0))
+		c.unlisted(ctx, t, Error)
 		return nil
-	} else if err != nil {
+	}
+	c.unlisted(ctx, t, Warning)
+	if err != nil {
 		c.found(Error, Schema, t.Name, "%v", err)
 		return nil
 	}
@@ -167,7 +171,7 @@ func (c *checker) orders(ctx context.Context, t *layout.Table) {
 		}
 		var technique run.Technique
 		var ignored string
-		err := c.DB.QueryRowContext(ctx, fmt.Sprintf("EXPLAIN SHARDS SELECT * FROM %s %s\nLIMIT 10 OFFSET 1000000000", schema.Quote(t.Name), order)).
+		err := c.DB.QueryRowContext(ctx, fmt.Sprintf("EXPLAIN SHARDS SELECT * FROM %s %s\nLIMIT 10 OFFSET 1000000000", sqltext.Quote(t.Name), order)).
 			Scan(&ignored, &technique, &ignored, &ignored, &ignored, &ignored)
 		order = strings.ReplaceAll(order, "\n", " ")
 		switch {
