@@ -41,6 +41,7 @@ func open(config shardmysql.Config) (*sql.DB, error) {
 
 // openForText opens the sources so that values arrive as the server prints them,
 // in UTF-8. It also returns a text that tells these sources from any others.
+// Checkpoints hold a hash of that text, so its form must not change.
 func (t *tool) openForText() (db *sql.DB, origin string, err error) {
 	config, err := t.config()
 	if err != nil {

@@ -36,7 +36,7 @@ where it was, with no row lost or doubled. The file appears when it is complete.
 	f := &exportFlags{progress: t.progressFlag(command)}
 	flags := command.Flags()
 	flags.StringVarP(&f.file.Path, "output", "o", "", "the file to write (default standard output, which cannot be resumed)")
-	flags.StringVar(&f.format, "format", "", "csv or jsonl (default by the file's extension, or else csv; jsonl with --json and no file)")
+	flags.StringVar(&f.format, "format", "", "csv or jsonl (default by the file's extension; with no file csv, or jsonl with --json)")
 	flags.StringVar(&f.csv.Null, "null", `\N`, "what stands for NULL in CSV")
 	flags.BoolVar(&f.csv.Raw, "raw", false, "CSV for programs: no byte order mark, and no apostrophe before text that a spreadsheet would evaluate")
 	flags.IntVar(&f.batch, "batch", 4000, "the rows between checkpoints")
@@ -56,6 +56,8 @@ func (f *exportFlags) job(s statement, wantsJSON bool) (*export.Job, error) {
 		job.Format = export.Format{JSONLines: true}
 	case f.format != "csv" && f.format != "":
 		return nil, fmt.Errorf("unknown --format %q: use csv or jsonl", f.format)
+	case f.format == "" && extension != "" && extension != ".csv" && extension != ".txt":
+		return nil, fmt.Errorf("cannot write a %s file: name it .csv or .jsonl, or choose one of those with --format", extension)
 	}
 	var err error
 	job.Query, err = export.NewQuery(s.SQL, s.args)
@@ -97,6 +99,8 @@ func (t *tool) export(ctx context.Context, s statement, f *exportFlags) error {
 	report.Summary, err = job.ToFile(ctx, f.file)
 	clearBar()
 	switch {
+	case err != nil && ctx.Err() != nil && f.file.Resumable():
+		return errResumable
 	case err != nil:
 		return err
 	case t.json:

@@ -43,6 +43,9 @@ type usageError struct{ error }
 // errFindings ends a check whose report has said what is wrong.
 var errFindings = errors.New("check found problems")
 
+// errResumable ends an export that was interrupted after a checkpoint.
+var errResumable = errors.New("interrupted: run the same command to go on")
+
 // tool is one run of the program.
 type tool struct {
 	stdin          io.Reader
@@ -72,6 +75,8 @@ func (t *tool) run(ctx context.Context, args []string) (exitCode int) {
 	switch {
 	case errors.Is(err, errFindings):
 		return exitFindings
+	case errors.Is(err, errResumable):
+		exitCode = exitInterrupted
 	case ctx.Err() != nil:
 		exitCode, err = exitInterrupted, errors.New("interrupted")
 	case !t.started:

@@ -49,6 +49,7 @@ func (u *unfinished) start(t *testing.T) *exec.Cmd {
 	before := u.saved()
 	command := exec.CommandContext(t.Context(), os.Args[0], u.with("--batch=3")...)
 	command.Env = append(os.Environ(), asProgram+"=1")
+	command.Stderr = &strings.Builder{}
 	require.NoError(t, command.Start())
 	require.Eventually(t, func() bool { return u.saved() > before }, time.Minute, time.Millisecond)
 	return command
@@ -79,6 +80,7 @@ func TestExportResumesAfterKills(t *testing.T) {
 	assert.Contains(t, run(t, u.args...).stderr, "another export is writing")
 	u.stop(t, command, os.Interrupt)
 	assert.Equal(t, exitInterrupted, command.ProcessState.ExitCode())
+	assert.Contains(t, fmt.Sprint(command.Stderr), "run the same command to go on")
 
 	// A kill can leave half a row, here more than all that remains; and deleting
 	// an exported row would shift an OFFSET.
@@ -127,4 +129,12 @@ func TestExportRefusesToResumeAnythingElse(t *testing.T) {
 	fails("columns have changed", u.args...)
 	assert.Equal(t, "wrote 4,000 rows to "+u.path+"\n", succeed(t, u.with("--restart")...))
 	assert.Equal(t, 4001, strings.Count(readFile(t, u.path), "\n"))
+}
+
+// The origin goes into a checkpoint's hash, which internal/export holds to version 1.
+func TestOriginKeepsItsForm(t *testing.T) {
+	db, origin, err := (&tool{dsn: "source=app@tcp(db-a)/shop?time_zone=%27UTC%27 source=app@tcp(db-b:3307)/shop_b"}).openForText()
+	require.NoError(t, err)
+	require.NoError(t, db.Close())
+	assert.Equal(t, "db-a:3306/shop?'UTC' db-b:3307/shop_b? ", origin)
 }

@@ -25,10 +25,13 @@ type statement struct {
 func (t *tool) takeStatement(command *cobra.Command, run func(*cobra.Command, statement) error) *cobra.Command {
 	args := command.Flags().String("args", "[]", `the values of the placeholders, as a JSON array: '[42, "ann", null]'`)
 	command.Args = func(_ *cobra.Command, words []string) error {
-		if len(words) != 1 {
-			return errors.New("give one statement, in quotes, or - to read it from standard input")
+		switch {
+		case len(words) == 1:
+			return nil
+		case command.Flags().Lookup("output") != nil:
+			return errors.New("give one table, or one statement in quotes, and name the file with --output")
 		}
-		return nil
+		return errors.New("give one statement, in quotes, or - to read it from standard input, and its values with --args")
 	}
 	command.RunE = func(command *cobra.Command, words []string) error {
 		s, err := t.readStatement(words[0], *args)
@@ -58,7 +61,7 @@ func (t *tool) readStatement(text, args string) (statement, error) {
 	case s.Is(s.Find(s.All(), ";"), ";") && !s.Is(0, "CREATE"):
 		return s, errors.New("give one statement at a time")
 	case s.Params != len(s.args):
-		return s, fmt.Errorf("the statement has %d placeholders, and --args has %d values", s.Params, len(s.args))
+		return s, fmt.Errorf("the statement has %s, and --args has %s", count(s.Params, "placeholder"), count(len(s.args), "value"))
 	}
 	return s, nil
 }

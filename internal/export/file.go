@@ -67,7 +67,9 @@ func (j *Job) ToFile(ctx context.Context, file File) (Summary, error) {
 	if err := file.checkFree(); err != nil {
 		return Summary{}, err
 	}
-	if err := os.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := os.Mkdir(dir, 0o777); errors.Is(err, fs.ErrNotExist) {
+		return Summary{}, fmt.Errorf("the directory %s does not exist", filepath.Dir(file.Path))
+	} else if err != nil && !errors.Is(err, fs.ErrExist) {
 		return Summary{}, err
 	}
 	lock := flock.New(filepath.Join(dir, lockName))
@@ -78,10 +80,16 @@ func (j *Job) ToFile(ctx context.Context, file File) (Summary, error) {
 	}
 	summary, err := j.toDirectory(ctx, file, dir)
 	err = errors.Join(err, lock.Unlock())
-	if _, missing := os.Stat(filepath.Join(dir, stateName)); errors.Is(missing, fs.ErrNotExist) {
-		removeWork(dir) // finished, or with nothing to resume
+	if !file.Resumable() {
+		removeWork(dir)
 	}
 	return summary, err
+}
+
+// Resumable reports whether an export of the file has left a checkpoint.
+func (f File) Resumable() bool {
+	_, err := os.Stat(filepath.Join(f.Path+UnfinishedSuffix, stateName))
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func (f File) checkFree() error {
