@@ -141,7 +141,7 @@ func (e *expander) shards(path, name string, t Table) ([]Shard, error) {
 			source, known := e.byName[strings.ToLower(shard.Source)]
 			switch {
 			case !known:
-				return nil, mistakeAt(at, "no source is named %q: write source.table", shard.Source)
+				return nil, mistakeAt(at, "no source is named %q: write source.table, as in %s.%s_{0..3}", shard.Source, e.sources[0].Name, name)
 			case !isIdentifier(shard.Table):
 				return nil, mistakeAt(at, "%q is not a table's name: write source.table, one to an item", shard.Table)
 			}
@@ -184,10 +184,6 @@ func (e *expander) claim(path, table string, shard Shard) error {
 
 // levelsOf returns the rules of an expanded, sharded table.
 func levelsOf(path string, t Table) ([]rule.Level, error) {
-	sources := make([]string, len(t.Shards))
-	for i, shard := range t.Shards {
-		sources[i], _, _ = strings.Cut(shard, ".")
-	}
-	levels, err := rule.Levels(t.SourceKey, rule.Spec(t.SourceRule), t.Key, rule.Spec(t.Rule), sources)
+	levels, err := rule.Levels(t.SourceKey, rule.Spec(t.SourceRule), t.Key, rule.Spec(t.Rule), t.Shards)
 	return levels, ruleMistake(path, err)
 }

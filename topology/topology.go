@@ -6,8 +6,9 @@
 package topology
 
 import (
-	"database/sql/driver"
 	"time"
+
+	"github.com/shardmysql/shardmysql/internal/rule"
 )
 
 // A Topology lists sources and the tables that are spread over them.
@@ -61,44 +62,19 @@ const (
 	Year  = "year"
 )
 
-// A Rule gives a key its shard. Each field is the key of the same name in a
-// topology file.
-type Rule struct {
-	// Kind is [Mod], [Range], [Day], [Month] or [Year]; empty with Func.
-	Kind string
-
-	// Fold is "lower", "upper" or "trim": the form to which a text key is
-	// brought first, so that keys which compare equal share a shard.
-	Fold string
-	// Slice is "start:end", the characters that the hash "dble-string" reads.
-	Slice string
-	// Hash names the function from key to number, such as "crc32". By default
-	// the key is the number.
-	Hash string
-	// Slots, if not zero, reduces the number to its remainder by Slots.
-	Slots int
-	// Bounds are the first number or time of the second, third ... range.
-	Bounds []string
-	// Assign gives the shard of each slot (Mod) or range (Range).
-	Assign []int
-
-	// From and To lie in the first and the last period of a time rule. To may
-	// be left out where the shards are listed.
-	From, To string
-	// Every is the number of days, months or years in a period; 1 by default.
-	Every int
-	// Cycle starts again at the first shard after the last period.
-	Cycle bool
-	// Zone is the time zone in which periods begin; UTC by default.
-	Zone string
-	// Unit is "seconds" or "milliseconds", for a Unix time in an integer key.
-	Unit string
-
-	// Func is a rule of the program's own. It returns the shard's number for an
-	// int64, a uint64 above the range of int64, a string or a time.Time. It
-	// must always give one key the same shard, and be safe for concurrent use.
-	Func func(key driver.Value) (int, error)
-}
+// A Rule gives a key its shard. Its Kind is [Mod], [Range], [Day], [Month] or
+// [Year]. Fold, Slice, Hash, Slots, Bounds, Assign, From, To, Every, Cycle, Zone
+// and Unit are the keys of those names in a topology file:
+//
+//	Rule{Kind: Mod, Hash: "crc32", Fold: "lower"}
+//	Rule{Kind: Range, Bounds: []string{"10001", "20001"}}
+//	Rule{Kind: Month, From: "2024-01", To: "2025-12"}
+//
+// In place of Kind, Func is a func(key driver.Value) (int, error) of the
+// program's own. It returns the shard's number for an int64, a uint64 above the
+// range of int64, a string or a time.Time. It must always give one key the same
+// shard, and be safe for concurrent use.
+type Rule rule.Spec
 
 // A Mark declares an order in which any page should be instant.
 type Mark struct {

@@ -54,10 +54,7 @@ type Shard struct {
 }
 
 // Mark is a declared order. Refresh is never zero.
-type Mark struct {
-	Order, Where string
-	Refresh      time.Duration
-}
+type Mark = topology.Mark
 
 // New checks a topology.
 func New(t *topology.Topology) (*Layout, error) {
@@ -88,20 +85,19 @@ func New(t *topology.Topology) (*Layout, error) {
 
 func newTable(name string, t topology.Table, sourceNumbers map[string]int) (*Table, error) {
 	table := &Table{Name: name, Broadcast: t.Broadcast}
-	var sources []string
 	for _, shard := range t.Shards {
 		source, physical, _ := strings.Cut(shard, ".")
-		sources = append(sources, source)
 		table.Shards = append(table.Shards, Shard{Source: sourceNumbers[source], Table: physical})
 	}
 	if t.Broadcast {
 		return table, nil
 	}
 	for _, mark := range t.Marks {
-		table.Marks = append(table.Marks, Mark{Order: mark.Order, Where: mark.Where, Refresh: cmp.Or(mark.Refresh, defaultRefresh)})
+		mark.Refresh = cmp.Or(mark.Refresh, defaultRefresh)
+		table.Marks = append(table.Marks, mark)
 	}
 	var err error
-	table.Levels, err = rule.Levels(t.SourceKey, rule.Spec(t.SourceRule), t.Key, rule.Spec(t.Rule), sources)
+	table.Levels, err = rule.Levels(t.SourceKey, rule.Spec(t.SourceRule), t.Key, rule.Spec(t.Rule), t.Shards)
 	for _, level := range table.Levels {
 		table.Keys = append(table.Keys, level.Key)
 	}

@@ -154,8 +154,8 @@ func Wall(t time.Time) int64 {
 	return t.UnixMicro() + int64(offset)*1e6
 }
 
-// InstantOf returns a moment at which the clocks of zone show wall.
-func InstantOf(wall int64, zone *time.Location) int64 {
+// instantOf returns a moment at which the clocks of zone show wall.
+func instantOf(wall int64, zone *time.Location) int64 {
 	t := time.UnixMicro(wall).UTC()
 	return time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), zone).UnixMicro()
 }

@@ -58,7 +58,7 @@ func (r *Rule) For(keyType KeyType) (*Chooser, error) {
 	if keyType == Instant {
 		c.limits = make([]Int, len(r.bounds))
 		for i, bound := range r.bounds {
-			c.limits[i] = Signed(InstantOf(bound.Int64(), r.zone))
+			c.limits[i] = Signed(instantOf(bound.Int64(), r.zone))
 		}
 	}
 	return c, nil

@@ -3,6 +3,7 @@ package rule
 import (
 	"errors"
 	"slices"
+	"strings"
 )
 
 // A Level is one choice on the way to a shard: of the source, or of the table.
@@ -14,13 +15,17 @@ type Level struct {
 	Stride int
 }
 
-// Levels checks a table's rules, given the source of each of its shards. The
+// Levels checks a table's rules, given its shards as "source.table". The
 // source level comes first, and is absent if sourceKey is empty. Its errors
 // are *SpecError.
-func Levels(sourceKey string, sourceSpec Spec, key string, spec Spec, sources []string) ([]Level, error) {
+func Levels(sourceKey string, sourceSpec Spec, key string, spec Spec, shards []string) ([]Level, error) {
 	var levels []Level
-	tables := len(sources)
+	tables := len(shards)
 	if sourceKey != "" {
+		sources := make([]string, len(shards))
+		for i, shard := range shards {
+			sources[i], _, _ = strings.Cut(shard, ".")
+		}
 		distinct := slices.Compact(slices.Clone(sources))
 		tables /= len(distinct)
 		if !inEqualRuns(sources, distinct, tables) {

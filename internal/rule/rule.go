@@ -93,7 +93,7 @@ func (r *Rule) readKind() error {
 	case s.Func == nil && s.Kind == "":
 		return invalid("rule", "is missing: use mod, range, day, month or year")
 	case !known:
-		return invalid("rule", "unknown rule %q: use mod, range, day, month or year (to hash keys, use mod with hash: crc32)", s.Kind)
+		return invalid("rule", "unknown rule %q: use mod, range, day, month or year (to hash keys, use mod with hash: crc32; for another tool's shards, see docs/migrating.md)", s.Kind)
 	}
 	for _, key := range s.given() {
 		if !slices.Contains(allowed, key) {

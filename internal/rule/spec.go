@@ -10,21 +10,40 @@ import (
 	"strings"
 )
 
-// Spec has the fields of topology.Rule, which converts to it.
+// Spec is a rule as a user gives it. Its fields are public, as topology.Rule.
 type Spec struct {
-	Kind     string
-	Fold     string
-	Slice    string
-	Hash     string
-	Slots    int
-	Bounds   []string
-	Assign   []int
+	// Kind is "mod", "range", "day", "month" or "year"; empty with Func.
+	Kind string
+
+	// Fold is "lower", "upper" or "trim": the form to which a text key is
+	// brought first, so that keys which compare equal share a shard.
+	Fold string
+	// Slice is "start:end", the characters that the hash "dble-string" reads.
+	Slice string
+	// Hash names the function from key to number, such as "crc32". By default
+	// the key is the number.
+	Hash string
+	// Slots, if not zero, reduces the number to its remainder by Slots.
+	Slots int
+	// Bounds are the first number or time of the second, third ... range.
+	Bounds []string
+	// Assign gives the shard of each slot (mod) or range (range).
+	Assign []int
+
+	// From and To lie in the first and the last period of a time rule. To may
+	// be left out where the shards are listed.
 	From, To string
-	Every    int
-	Cycle    bool
-	Zone     string
-	Unit     string
-	Func     func(key driver.Value) (int, error)
+	// Every is the number of days, months or years in a period; 1 by default.
+	Every int
+	// Cycle starts again at the first shard after the last period.
+	Cycle bool
+	// Zone is the time zone in which periods begin; UTC by default.
+	Zone string
+	// Unit is "seconds" or "milliseconds", for a Unix time in an integer key.
+	Unit string
+
+	// Func is a rule of the program's own. topology.Rule states its contract.
+	Func func(key driver.Value) (int, error)
 }
 
 // SpecError reports what is wrong with one parameter of a rule.
