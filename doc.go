@@ -23,7 +23,8 @@
 // # Seeing what happens
 //
 // The statement EXPLAIN SHARDS SELECT ... returns the SQL for each shard as
-// rows. [WithCost] reports what a query cost, and a [Tracer] hears of every one.
+// rows. [WithCost] reports what a query cost, [StatsOf] gives totals, and a
+// [Tracer] hears of every statement.
 //
 // # Transactions
 //
