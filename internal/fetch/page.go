@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"sync/atomic"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/merge"
-	"github.com/shardmysql/shardmysql/internal/options"
 	"github.com/shardmysql/shardmysql/internal/run"
 )
 
@@ -29,9 +27,7 @@ type Read struct {
 type Page struct {
 	run.Header
 	Rows []*merge.Row
-	// Skipped is less than Read.Skip if the rows ran out.
-	Skipped uint64
-	next    int
+	next int
 }
 
 // Next implements run.Rows.
@@ -49,54 +45,6 @@ func (p *Page) Close() error {
 	p.Rows = nil
 	return nil
 }
-
-// asks returns the first round of a read. If it is sparing, and can read on
-// from where the round ends, it asks only for the rows that it is likely to need.
-func (s *Scan) asks(r Read, sparing bool) []ask {
-	shards := s.Beyond(r.From, r.Backward)
-	limit := run.Sum(r.Skip, r.Take)
-	switch ordered, inTurn := s.ShardsInOrder(); {
-	case !sparing || !s.Bounded || s.Call.Paging == options.PagingPlain:
-	case s.clock: // a second round would show a later time
-	case inTurn:
-		// If the first shard fills the page, the rule proves the others irrelevant.
-		if (ordered[0] > 0) == r.Backward {
-			shards = shards[:1]
-		} else {
-			shards = shards[len(shards)-1:]
-		}
-	default:
-		// With keys spread at random, about one shard in a thousand needs more.
-		n := float64(len(shards))
-		mean := float64(limit) / n
-		if likely := mean + 3.1*math.Sqrt(mean*(1-1/n)) + 2; likely < float64(limit) {
-			limit = roundUp(uint64(likely), limit)
-		}
-	}
-	asks := make([]ask, len(shards))
-	for i, shard := range shards {
-		asks[i] = ask{shard: shard, from: r.From, backward: r.Backward, keysOnly: r.KeysOnly, limit: limit}
-	}
-	return asks
-}
-
-// roundUp keeps the first four bits of n, so that few statements are prepared.
-func roundUp(n, most uint64) uint64 {
-	step := uint64(1)
-	for n/step >= 16 {
-		step *= 2
-	}
-	return min((n+step-1)/step*step, most)
-}
-
-// Fits reports whether a read is small enough for Page.
-func (s *Scan) Fits(r Read) bool {
-	asks := s.asks(r, true)
-	return asks[0].limit <= uint64(s.Call.Options.MergeRows/len(asks))
-}
-
-// Targets returns what a read sends first.
-func (s *Scan) Targets(r Read) []run.Target { return s.fan(s.asks(r, s.Fits(r))).Targets }
 
 // errTooBig says that a read that seemed to fit has to be streamed.
 var errTooBig = errors.New("the rows do not fit in memory")
@@ -141,11 +89,10 @@ func (p *Page) Edges(edge func(row *merge.Row, index uint64)) {
 }
 
 func (s *Scan) buffered(ctx context.Context, r Read) (*Page, error) {
-	if !s.Fits(r) {
+	need, asks := run.Sum(r.Skip, r.Take), s.sparingAsks(r)
+	if !s.fit(asks) {
 		return nil, errTooBig
 	}
-	need := run.Sum(r.Skip, r.Take)
-	asks := s.asks(r, true)
 	batches := make([]merge.Batch, len(s.Places))
 	header, err := s.gather(ctx, asks, batches)
 	if err != nil {
@@ -155,20 +102,16 @@ func (s *Scan) buffered(ctx context.Context, r Read) (*Page, error) {
 	if err != nil {
 		return nil, err
 	}
-	refills := s.refills(asks[0], batches, merged, need)
+	refills := s.refills(asks, batches, merged, need)
 	if missing := need - uint64(len(merged)); missing > 0 && len(asks) == 1 {
-		for _, later := range s.asks(r, false) {
+		for _, later := range s.fullAsks(r) {
 			if later.limit = roundUp(missing, need); later.shard != asks[0].shard {
 				refills = append(refills, later)
 			}
 		}
 	}
 	if len(refills) > 0 {
-		held := uint64(len(asks)) * asks[0].limit
-		for _, refill := range refills {
-			held += refill.limit
-		}
-		if held > uint64(s.Call.Options.MergeRows) {
+		if !s.fit(slices.Concat(asks, refills)) {
 			return nil, errTooBig
 		}
 		if _, err := s.gather(ctx, refills, batches); err != nil {
@@ -178,24 +121,27 @@ func (s *Scan) buffered(ctx context.Context, r Read) (*Page, error) {
 			return nil, err
 		}
 	}
-	skipped := min(r.Skip, uint64(len(merged)))
-	return &Page{Header: header, Rows: merged[skipped:], Skipped: skipped}, nil
+	s.noteShares(r, merged)
+	return &Page{Header: header, Rows: merged[min(r.Skip, uint64(len(merged))):]}, nil
 }
 
 // refills returns what to ask of the shards whose share ran out before the
 // merged rows did. Each is asked for all that can follow its last row, by a
 // key bound, so that one more round is always enough and leaves no gap.
-func (s *Scan) refills(first ask, batches []merge.Batch, merged []*merge.Row, need uint64) []ask {
+func (s *Scan) refills(asks []ask, batches []merge.Batch, merged []*merge.Row, need uint64) []ask {
 	var refills []ask
 	for i, row := range merged {
 		batch := &batches[row.Stream]
 		left := need - uint64(i) - 1
-		if left == 0 || uint64(len(batch.Rows)) != first.limit || row != &batch.Rows[first.limit-1] {
+		if left == 0 || row != &batch.Rows[len(batch.Rows)-1] {
 			continue
 		}
-		refill := first
-		refill.shard, refill.limit = row.Stream, roundUp(left, need)
-		if cut, ok := s.CutAt(row, !first.backward); ok {
+		refill := asks[slices.IndexFunc(asks, func(a ask) bool { return a.shard == row.Stream })]
+		if uint64(len(batch.Rows)) < refill.limit {
+			continue
+		}
+		refill.limit = roundUp(left, need)
+		if cut, ok := s.CutAt(row, !refill.backward); ok {
 			refill.from = cut
 		} else {
 			refill.limit, *batch = need, merge.Batch{}
@@ -281,7 +227,7 @@ func (s *Scan) collected(ctx context.Context, r Read) (*Page, error) {
 		}
 		return nil
 	})
-	page := &Page{Header: stream.Header, Skipped: r.Skip - stream.skip}
+	page := &Page{Header: stream.Header}
 	for i := range batch.Rows {
 		page.Rows = append(page.Rows, &batch.Rows[i])
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
-	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/merge"
+	"github.com/shardmysql/shardmysql/internal/order"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 	"github.com/shardmysql/shardmysql/rewrite"
@@ -107,7 +107,7 @@ func (f *Filter) Highest(physical func(logical string) string) (string, bool) {
 	if lead == nil || lead.Table == nil || len(lead.Table.Def.Primary) != 1 {
 		return "", false
 	}
-	if key := lead.Table.Def.Column(lead.Table.Def.Primary[0]); !strings.HasSuffix(key.Type, "int") {
+	if key := lead.Table.Def.Column(lead.Table.Def.Primary[0]); !order.OfColumn(key).Integer() {
 		return "", false
 	}
 	return "(SELECT HEX(MAX(" + sqltext.Quote(lead.Table.Def.Primary[0]) + ")) FROM " + sqltext.Quote(physical(lead.Table.Name)) + ")", true

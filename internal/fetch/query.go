@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
@@ -43,6 +44,10 @@ type Query struct {
 	clock bool
 	// index names the index that short reads are told to use, if any.
 	index string
+	// shown is the result column, by index, that can stand for the last helper, or -1.
+	shown int
+	// lastPage is where the rows of the latest page lay, if the rule does not spread them.
+	lastPage atomic.Pointer[shares]
 	// ordering is the canonical text of each term.
 	ordering []template
 }
@@ -72,6 +77,7 @@ func NewQuery(ctx context.Context, call *run.Call, q *sqltext.Select, s *scope.S
 		query.shardKey = indexFold(lead.Table.Keys, query.terms[0].column)
 	}
 	query.chooseIndex()
+	query.shown = b.shownKey()
 	return query, nil
 }
 

@@ -114,6 +114,8 @@ type ask struct {
 	from     Cut
 	backward bool
 	keysOnly bool
+	// lean leaves out the helper that Query.shown stands for.
+	lean bool
 	// skip rows are passed over on the server, and then up to limit are sent.
 	skip, limit uint64
 }
@@ -156,6 +158,9 @@ func (s *Scan) target(a ask) run.Target {
 	var helpers sqltext.Builder
 	column := 0
 	for i := range keys {
+		if a.lean && i == len(keys)-1 {
+			break
+		}
 		first := "_k" + strconv.Itoa(column)
 		for _, helper := range s.Order.Keys[i].Helpers(sqltext.Expr(keys[i].Expr)) {
 			if column > 0 {

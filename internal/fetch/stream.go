@@ -22,9 +22,14 @@ type Stream struct {
 
 // Stream starts a read of any size. Its rows come in the read's direction.
 func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
-	asks := s.asks(r, false)
-	fan := s.fan(asks)
-	shards, err := s.Call.Stream(ctx, fan)
+	asks := s.fullAsks(r)
+	lean := s.shown >= 0 && !r.KeysOnly && r.Take == run.NoLimit
+	fan, shards, err := s.open(ctx, asks, lean)
+	if err == nil && lean && !s.restoreHelper(shards.Rows) {
+		if err = shards.Close(); err == nil {
+			fan, shards, err = s.open(ctx, asks, false)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -40,6 +45,15 @@ func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
 		Header: shards.Rows[0].Columns()[:widths[0]-s.Order.Width()],
 		shards: shards, merger: merge.New(readers, r.Backward), skip: r.Skip, take: r.Take,
 	}, nil
+}
+
+func (s *Scan) open(ctx context.Context, asks []ask, lean bool) (run.Fan, *run.Streams, error) {
+	for i := range asks {
+		asks[i].lean = lean
+	}
+	fan := s.fan(asks)
+	shards, err := s.Call.Stream(ctx, fan)
+	return fan, shards, err
 }
 
 // next returns the next row of the Take, or nil.

@@ -2,7 +2,6 @@ package fetch
 
 import (
 	"context"
-	"database/sql/driver"
 	"slices"
 	"strings"
 
@@ -179,7 +178,7 @@ func (b *orderBuilder) serverVerdict(ctx context.Context, otherwise error) error
 	}
 	rows, err := b.call.Query(ctx, b.at.Target(b.call, sqltext.Expr(e)), false)
 	if err == nil {
-		err = run.Each(rows, func([]driver.Value) error { return nil })
+		err = run.Drain(rows)
 	}
 	if err != nil {
 		return err

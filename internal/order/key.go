@@ -89,7 +89,7 @@ func (k *Key) Helpers(e sqltext.Expr) []sqltext.Expr {
 	case year, bits, enum:
 		return []sqltext.Expr{e.Wrap("CAST(", " AS UNSIGNED)")}
 	case integer:
-		if k.Name == "tinyint" || k.Name == "boolean" {
+		if k.mayBeBool() {
 			return []sqltext.Expr{e.Wrap("", " + 0")} // tinyInt1IsBool would lose its value
 		}
 	case float:
@@ -125,8 +125,10 @@ func (k *Key) Signature() string {
 	return strconv.Itoa(int(k.kind)) + " " + k.Collation
 }
 
-// Integer reports whether the key's values are whole numbers in their own order.
-func (k *Key) Integer() bool { return k.kind == integer }
+// OwnHelper reports whether the key's one helper is its expression as it stands.
+func (k *Key) OwnHelper() bool { return k.kind == integer && !k.mayBeBool() }
+
+func (k *Key) mayBeBool() bool { return k.Name == "tinyint" || k.Name == "boolean" }
 
 // Decimal reports whether the key is a DECIMAL.
 func (k *Key) Decimal() bool { return k.kind == decimal }

@@ -66,23 +66,24 @@ func Describe(ctx context.Context, call *run.Call, address func(sqltext.Expr) ru
 	})
 }
 
-// kind is a way to read and compare values.
+// kind is a way to read and compare values. Cursor tokens hold a hash of its
+// number, which must therefore never change.
 type kind uint8
 
 const (
-	unsortable kind = iota
-	constant        // always NULL
-	integer
-	year
-	bits // BIT and SET, which sort as unsigned numbers
-	enum
-	decimal
-	float
-	date // DATE and DATETIME
-	timestamp
-	duration // TIME
-	text
-	binary
+	unsortable kind = 0
+	constant   kind = 1 // always NULL
+	integer    kind = 2
+	year       kind = 3
+	bits       kind = 4 // BIT and SET, which sort as unsigned numbers
+	enum       kind = 5
+	decimal    kind = 6
+	float      kind = 7
+	date       kind = 8 // DATE and DATETIME
+	timestamp  kind = 9
+	duration   kind = 10 // TIME
+	text       kind = 11
+	binary     kind = 12
 )
 
 func (t Type) kind() kind {
@@ -125,6 +126,9 @@ func (t Type) ifColumn(column, expression kind) kind {
 	}
 	return expression
 }
+
+// Integer reports whether the values are whole numbers in their own order.
+func (t Type) Integer() bool { return t.kind() == integer }
 
 // Sortable reports whether the type has an order that can be reproduced.
 func (t Type) Sortable() bool { return t.kind() != unsortable }
