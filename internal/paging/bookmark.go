@@ -95,11 +95,15 @@ func (s *search) nearest(trusted bool) (best Bookmark, found bool) {
 	defer shelf.mu.Unlock()
 	for i := range shelf.entries {
 		b := &shelf.entries[i].Bookmark
-		if (!found || s.distance(b.Position) < s.distance(best.Position)) && (!trusted || s.recent(b.Counted) && b.generation == s.generation) {
+		if (!found || s.distance(b.Position) < s.distance(best.Position)) && (!trusted || s.trusted(b)) {
 			best, found = *b, true
 		}
 	}
 	return best, found
+}
+
+func (s *search) trusted(b *Bookmark) bool {
+	return s.recent(b.Counted) && b.generation == s.generation
 }
 
 // recent reports whether something counted then may still be trusted.

@@ -16,13 +16,13 @@ import (
 // stay readable. docs/paging.md lists the fields.
 const recordVersion = 1
 
-// The tags of a sort key's values.
+// The tags of a sort key's values, as records hold them.
 const (
-	tagNull = iota
-	tagInt
-	tagUint
-	tagFloat
-	tagString
+	tagNull   = 0
+	tagInt    = 1
+	tagUint   = 2
+	tagFloat  = 3
+	tagString = 4
 )
 
 var (

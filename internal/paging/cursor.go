@@ -74,6 +74,12 @@ func (p *Pager) cursorPage(ctx context.Context, scan *fetch.Scan, w Window, curs
 		return nil, err
 	}
 	more := uint64(len(page.Rows)) > w.Size
+	if more && w.Size == 0 && cursor.Token == "" {
+		var ok bool // With no row to stand beside, the tokens stand before the next.
+		if r.From, ok = scan.CutAt(page.Rows[0], false); !ok {
+			return nil, refuseCursor()
+		}
+	}
 	if more && r.Backward {
 		page.Rows = page.Rows[1:]
 	} else if more {
@@ -86,7 +92,7 @@ func (p *Pager) cursorPage(ctx context.Context, scan *fetch.Scan, w Window, curs
 		switch {
 		case backward == r.Backward && !more, backward && cursor.Token == "" && w.Offset == 0:
 			return "", true
-		case len(page.Rows) == 0 && cursor.Token == "":
+		case len(page.Rows) == 0 && cursor.Token == "" && !more:
 			return "", true
 		case len(page.Rows) > 0:
 			var ok bool

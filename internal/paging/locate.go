@@ -36,9 +36,9 @@ type approach struct {
 	tally *tally
 }
 
-// farForShardMarks is the distance from a bookmark below which a second query
-// is quicker than finding the page's table.
-const farForShardMarks = 20_000
+// far is the distance from a bookmark below which a second query is quicker than
+// finding the page's table, or than waiting for Redis or for another search.
+const far = 20_000
 
 func (s *search) approach(ctx context.Context) approach {
 	a := approach{technique: run.Plain, from: s.origin(), near: true}
@@ -58,7 +58,7 @@ func (s *search) approach(ctx context.Context) approach {
 			consider(b, run.RankMarks)
 		}
 		if s.distance(a.from.Position) > 0 {
-			a.tally = s.trustedTally(ctx, s.distance(a.from.Position) > farForShardMarks)
+			a.tally = s.trustedTally(ctx, s.distance(a.from.Position) > far)
 		}
 		// A total says nothing of a page that starts at or past it.
 		if total, ok := a.tally.total(s.Scan); ok && s.Offset < total && (s.end() <= total || a.tally.hasHighest()) {
@@ -77,7 +77,7 @@ func (s *search) approach(ctx context.Context) approach {
 	switch {
 	case !s.Indexed:
 		a.technique = run.DeferredJoin
-	case !s.Spread() && len(s.Places) > 1 && (a.technique == run.Plain || distance > farForShardMarks):
+	case !s.Spread() && len(s.Places) > 1 && (a.technique == run.Plain || distance > far):
 		a.technique = run.ShardMarks
 	case a.technique == run.Plain || a.technique == run.Keyset:
 		a.technique = run.SecondQuery
@@ -97,9 +97,11 @@ func (s *search) hint(distance uint64) (Bookmark, bool) {
 
 // locate returns a bookmark from which the page is cheap to fetch.
 func (s *search) locate(ctx context.Context) (Bookmark, run.Technique, error) {
-	a := s.approach(ctx)
+	a, err := s.approachInTurn(ctx)
+	if err != nil {
+		return Bookmark{}, a.technique, err
+	}
 	from := a.from
-	var err error
 	if a.technique == run.ShardMarks {
 		b, ok, err := s.byShardMarks(ctx, a.tally)
 		if ok || err != nil {

@@ -31,6 +31,7 @@ type Pager struct {
 	env       *run.Env
 	bookmarks *cache.Cache[fetch.Signature, *shelf]
 	tallies   *cache.Cache[fetch.Signature, *tally]
+	flights   flights
 	marks     *markers
 	// shared is nil when marks stay in this process.
 	shared *sharing
@@ -42,6 +43,7 @@ func New(env *run.Env, open Opener) (*Pager, error) {
 		env:       env,
 		bookmarks: cache.New[fetch.Signature, *shelf](bookmarkCacheBytes),
 		tallies:   cache.New[fetch.Signature, *tally](tallyCacheBytes),
+		flights:   flights{byQuery: map[fetch.Signature][]*flight{}},
 	}
 	var err error
 	if p.marks, err = newMarkers(p, open); err != nil {
@@ -79,6 +81,8 @@ type search struct {
 	started           time.Time
 	generation        uint64
 	filter, signature fetch.Signature
+	// flight is set while other searches may wait for this one.
+	flight *flight
 }
 
 func (p *Pager) newSearch(scan *fetch.Scan, w Window) *search {
@@ -122,6 +126,7 @@ func (s *search) page(ctx context.Context, fetchFrom func(Bookmark) error) error
 	if s.trusts {
 		s.marks.use(s.Scope)
 	}
+	defer s.land()
 	for attempt := 0; ; attempt++ {
 		from, technique, err := s.origin(), run.Plain, error(nil)
 		if s.locates() && attempt < 2 {

@@ -36,7 +36,7 @@ func (s *search) byShardMarks(ctx context.Context, known *tally) (Bookmark, bool
 		w.counted = known.counted
 	}
 	if s.remembers {
-		w.tally = s.StartTally(s.Call, s.Scope, &s.Filter)
+		w.tally = s.StartCounting(s.Call, s.Scope, &s.Filter)
 	}
 	b, ok, err := w.run(ctx)
 	// Some counts are older than the tally, so no write may have come in between.
@@ -138,7 +138,7 @@ type shardWalk struct {
 	// largest is the most rows that a passed shard had.
 	largest uint64
 	counted time.Time
-	tally   *Tally
+	tally   *Counting
 	learned bool
 }
 

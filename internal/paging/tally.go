@@ -79,21 +79,21 @@ func (t *tally) changed(change func(shard int) int64) *tally {
 	return &next
 }
 
-// Tally is a count that is under way.
-type Tally struct {
+// Counting is a count that is under way.
+type Counting struct {
 	tally
 	pager     *Pager
 	filter    *fetch.Filter
 	signature fetch.Signature
 }
 
-// StartTally must be called before the shards are counted. It returns nil if
+// StartCounting must be called before the shards are counted. It returns nil if
 // the counts would be of no use to a later page.
-func (p *Pager) StartTally(call *run.Call, s *scope.Scope, filter *fetch.Filter) *Tally {
+func (p *Pager) StartCounting(call *run.Call, s *scope.Scope, filter *fetch.Filter) *Counting {
 	if call.Paging == options.PagingPlain || !filter.Stable() || call.Session.InTransaction() || call.Session.Pinned() {
 		return nil
 	}
-	t := &Tally{pager: p, filter: filter, signature: filter.Signature(call.Args)}
+	t := &Counting{pager: p, filter: filter, signature: filter.Signature(call.Args)}
 	t.counted, t.generation = time.Now(), s.Generation(call)
 	if whole := filter.Whole; whole != nil && !whole.Def.Cascaded && !whole.Def.View {
 		t.balance = new(p.env.Ledger.Balance(whole.Table))
@@ -102,7 +102,7 @@ func (p *Pager) StartTally(call *run.Call, s *scope.Scope, filter *fetch.Filter)
 }
 
 // Finish keeps the counts for later pages.
-func (t *Tally) Finish(counts []ShardCount) {
+func (t *Counting) Finish(counts []ShardCount) {
 	done := t.tally
 	done.finished = time.Now()
 	done.shards = slices.SortedFunc(slices.Values(counts), func(a, b ShardCount) int { return cmp.Compare(a.Shard, b.Shard) })

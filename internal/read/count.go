@@ -76,7 +76,7 @@ func (c *count) Run(ctx context.Context, call *run.Call, places []scope.Place) (
 	if c.text.Node.Limit == nil && !call.Nested {
 		limit = c.scope.Settings.SelectLimit
 	}
-	tally := c.pager.StartTally(call, c.scope, &c.filter)
+	tally := c.pager.StartCounting(call, c.scope, &c.filter)
 	fan, err := c.fan(call, places, tally != nil)
 	if err != nil {
 		return nil, err
@@ -114,6 +114,6 @@ func (c *count) Run(ctx context.Context, call *run.Call, places []scope.Place) (
 }
 
 func (c *count) Explain(_ context.Context, call *run.Call, places []scope.Place) ([]run.Step, error) {
-	fan, err := c.fan(call, places, c.pager.StartTally(call, c.scope, &c.filter) != nil)
+	fan, err := c.fan(call, places, c.pager.StartCounting(call, c.scope, &c.filter) != nil)
 	return append(run.Steps("count", run.FanOut, fan.Targets...), run.LocalStep("merge", run.FanOut, "add the counts")), err
 }
