@@ -23,15 +23,23 @@ func (shardDriver) OpenConnector(name string) (driver.Connector, error) {
 	if err != nil {
 		return nil, err
 	}
-	return NewConnector(config)
+	connector, err := NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	return connector, nil
 }
 
 // Open serves wrappers that know nothing of connectors. The connection has
-// pools and bookmarks of its own, which end with it.
+// pools of its own, which end with it. It cannot see what the program's other
+// connections write, so it trusts no position.
 func (d shardDriver) Open(name string) (driver.Conn, error) {
 	config, err := ParseDSN(name)
 	if err != nil {
 		return nil, err
+	}
+	if config.Paging == PagingRecent {
+		config.Paging = PagingExact
 	}
 	connector, err := NewConnector(config)
 	if err != nil {

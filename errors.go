@@ -9,24 +9,31 @@ type (
 	// cannot give the answer of one MySQL. Its fields Construct and WayOut say
 	// what was refused and what to do instead. Nothing was changed.
 	RefusedError = fault.RefusedError
-	// SourceError reports a source that could not be reached, or a link that failed.
+	// SourceError reports a Source that could not be reached, or whose link
+	// failed. Err is the cause.
 	SourceError = fault.SourceError
-	// WaitTimeoutError reports that no connection came free within waitTimeout.
+	// WaitTimeoutError reports that no connection to a Source came free within
+	// waitTimeout. Budget is the option that ran out, and Waited how long it took.
 	WaitTimeoutError = fault.WaitTimeoutError
-	// SettingsError reports a source whose settings the driver cannot work under.
+	// SettingsError reports a server Variable that has one Value on a Source,
+	// and another, Want, on the source named by Reference.
 	SettingsError = fault.SettingsError
-	// AbortedError reports a transaction that has been rolled back on every source.
+	// AbortedError reports a transaction that has been rolled back on every
+	// source. Err is the cause.
 	AbortedError = fault.AbortedError
-	// InDoubtError reports a commit whose outcome is not known. It is atomic all the same.
+	// InDoubtError reports a commit that its deciding Source did not confirm,
+	// because of Err. It may have taken effect, and is atomic either way.
 	InDoubtError = fault.InDoubtError
-	// GrantError reports a missing privilege, and names the grant.
+	// GrantError reports a privilege that is missing on a Source. Grant is the
+	// statement that gives it, and Err the server's error.
 	GrantError = fault.GrantError
-	// MemoryError reports a statement that would buffer more than memoryLimit.
+	// MemoryError reports Work that would buffer more than Limit, the memoryLimit in bytes.
 	MemoryError = fault.MemoryError
-	// CursorError reports a token that is damaged, or from another query.
+	// CursorError reports a token that is damaged, or from another query, as its Reason says.
 	CursorError = fault.CursorError
-	// DriftError reports shards of one table whose definitions differ.
+	// DriftError reports a Shard of a Table whose definition has a Difference from the others'.
 	DriftError = fault.DriftError
-	// PartialDDLError reports a DDL statement that changed only some shards.
+	// PartialDDLError reports a DDL statement that Changed some shards, Failed on
+	// one with Err, and left others Pending.
 	PartialDDLError = fault.PartialDDLError
 )

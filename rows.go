@@ -3,7 +3,6 @@ package shardmysql
 import (
 	"cmp"
 	"database/sql/driver"
-	"io"
 	"reflect"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
@@ -44,18 +43,11 @@ func (r *rows) Close() error {
 	return err
 }
 
-func (r *rows) HasNextResultSet() bool {
-	sets, ok := r.rows.(run.ResultSets)
-	return ok && sets.HasNextResultSet()
-}
+func (r *rows) HasNextResultSet() bool { return run.HasNextResultSet(r.rows) }
 
 func (r *rows) NextResultSet() error {
-	sets, ok := r.rows.(run.ResultSets)
-	if !ok {
-		return io.EOF
-	}
 	r.columns = nil
-	return sets.NextResultSet()
+	return run.NextResultSet(r.rows)
 }
 
 func (r *rows) column(i int) *backend.Column {

@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -123,6 +124,31 @@ func TestColdJumpsCostLittle(t *testing.T) {
 			require.NoError(t, l.pair.DB.Close())
 		}
 	})
+}
+
+func TestPagesWithinOneShardTakeOneRound(t *testing.T) {
+	l := &listing{fixture: testkit.Orders(t, testkit.OrdersSpec{Skewed: true}), order: byTime, skewed: true, oracleOffsets: map[int][][]any{}}
+	l.open(t)
+	l.read(t.Context(), t, 0)
+	for _, offset := range []int{0, 100, 200} {
+		_, cost := l.measure(t, offset)
+		assert.Equal(t, 1, cost.Rounds)
+		assert.Less(t, cost.RowsMoved, int64(130))
+	}
+}
+
+func TestJumpsAtTheSameTimeAreEachRight(t *testing.T) {
+	db := testkit.Orders(t, testkit.OrdersSpec{}).Open(t, testkit.Access{}).DB
+	var group sync.WaitGroup
+	for pager := range 12 {
+		group.Go(func() {
+			offset := 200_000 + pager*pager*900
+			got := testkit.Query(t.Context(), db, "SELECT id FROM orders ORDER BY id LIMIT ?, 2", offset)
+			assert.NoError(t, got.Err)
+			assert.Equal(t, [][]any{{int64(offset + 1)}, {int64(offset + 2)}}, got.Rows)
+		})
+	}
+	group.Wait()
 }
 
 func TestLastPageAfterACountCostsLittle(t *testing.T) {

@@ -67,6 +67,15 @@ func TestCursorStartsAtTheOffsetAndPassesOtherStatementsBy(t *testing.T) {
 	twin.QueryOnce(t, "SELECT * FROM items WHERE order_id IN (2499, 2500) ORDER BY id LIMIT 3")
 }
 
+func TestCursorLeadsOnFromAPageOfNoRows(t *testing.T) {
+	db := testkit.Mod4.Shared(t).Open(t, testkit.Access{}).DB
+	const query = "SELECT id FROM orders ORDER BY id LIMIT 7, ?"
+	_, cursor := atCursor(t, db, "", query, 0)
+	next, _ := atCursor(t, db, cursor.Next(), query, 1)
+	previous, _ := atCursor(t, db, cursor.Previous(), query, 1)
+	assert.Equal(t, [][]any{{int64(7)}, {int64(8)}}, slices.Concat(previous, next))
+}
+
 func TestCursorNeverRepeatsOrSkipsUnderWrites(t *testing.T) {
 	fixture := testkit.New(t, modNumbers(400))
 	reader, writer := fixture.Open(t, testkit.Access{}), fixture.Open(t, testkit.Access{})

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"database/sql"
 	"testing"
 	"time"
 
@@ -99,4 +100,30 @@ func TestAWriteThatReadsTheLastIDBarsPrograms(t *testing.T) {
 	tx := testkit.New(t, modNumbers(20)).Open(t, testkit.Access{}).Begin(t)
 	tx.Exec(t, "UPDATE t SET n = LAST_INSERT_ID() WHERE id < 3")
 	tx.Refuses(t, "CALL anything()")
+}
+
+func TestBeginForgetsTheWritesOfTheTransactionItEnds(t *testing.T) {
+	conn := testkit.New(t, modNumbers(20)).Open(t, testkit.Access{}).Conn(t)
+	conn.Exec(t, "BEGIN")
+	conn.Exec(t, "UPDATE t SET n = 0 WHERE id < 3")
+	conn.Refuses(t, "CREATE TABLE notes (id INT)")
+	conn.Exec(t, "START TRANSACTION")
+	conn.Exec(t, "CREATE TABLE notes (id INT)")
+}
+
+func TestAStreamSortsByItsKeyWhereverThatIsShown(t *testing.T) {
+	fixture := testkit.New(t, numbers(30, "rule: mod", testkit.Mod("id", 2), "a.t", "b.t"))
+	pair := fixture.Open(t, testkit.Access{})
+	pair.Exec(t, "UPDATE t SET n = 100 - id")
+	for _, columns := range []string{"*", "n, ID", "n AS id", "id AS n, n AS id", "n AS id, id AS other", "'id', n, t.id", "-id, t.*"} {
+		pair.Query(t, "SELECT "+columns+" FROM t ORDER BY t.id DESC")
+	}
+
+	// Another process moves the column, and this one has yet to learn of it.
+	pair.QueryOnce(t, "SELECT * FROM t ORDER BY id")
+	for _, db := range []*sql.DB{pair.Oracle, fixture.Source(t, 0), fixture.Source(t, 1)} {
+		_, err := db.Exec("ALTER TABLE t MODIFY n INT FIRST")
+		require.NoError(t, err)
+	}
+	pair.QueryOnce(t, "SELECT * FROM t ORDER BY id")
 }

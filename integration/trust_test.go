@@ -1,6 +1,9 @@
 package integration
 
 import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
 	"testing"
 	"time"
 
@@ -130,4 +133,30 @@ func TestABookmarkThatTheRowsContradictIsDropped(t *testing.T) {
 		writer.Exec(t, "DELETE FROM t WHERE id = ?", id)
 	}
 	assert.Len(t, reader.QueryOnce(t, numbersPage, 2).Rows, 10, "only 7 rows are left before the bookmark")
+}
+
+// legacyWrapper is a wrapping driver that knows nothing of connectors.
+type legacyWrapper struct {
+	inner driver.Driver
+	dsn   string
+}
+
+func (w legacyWrapper) Connect(context.Context) (driver.Conn, error) { return w.inner.Open(w.dsn) }
+func (w legacyWrapper) Driver() driver.Driver                        { return w.inner }
+
+func TestOwnWritesShowUnderAWrapperWithoutConnectors(t *testing.T) {
+	fixture := testkit.New(t, modNumbers(6000))
+	pair := fixture.Open(t, testkit.Access{})
+	dsn, err := fixture.DSN(testkit.Access{Options: "staleness=1h"})
+	require.NoError(t, err)
+	db := sql.OpenDB(legacyWrapper{pair.DB.Driver(), dsn})
+	defer db.Close()
+	reader, err := db.Conn(t.Context())
+	require.NoError(t, err)
+	defer reader.Close()
+
+	require.NoError(t, testkit.Query(t.Context(), reader, numbersPage, 5000).Err)
+	_, err = db.Exec("DELETE FROM t WHERE id = 1")
+	require.NoError(t, err)
+	assert.Equal(t, []any{int64(5012)}, testkit.Query(t.Context(), reader, numbersPage, 5010).Rows[0])
 }

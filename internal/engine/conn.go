@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"database/sql/driver"
-	"io"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/ledger"
@@ -75,7 +74,7 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (run.Result
 	_, asWritten := plan.operator.(*unlisted)
 	c.heldLast = asWritten && !result.Followed && (c.session.Pinned() || c.session.InTransaction())
 	if err == nil && result.Rows != nil && request.Discard {
-		err = run.Each(result.Rows, func([]driver.Value) error { return nil })
+		err = run.Drain(result.Rows)
 		result.Rows = nil
 	}
 	switch {
@@ -92,7 +91,7 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (run.Result
 func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *run.Call) error {
 	n := plan.needs
 	c.ranSet, c.ranOther = c.ranSet || n.sets, c.ranOther || !n.sets
-	if !c.session.InTransaction() {
+	if !c.session.InTransaction() || n.begins {
 		c.wroteListed, c.calledProgram = false, false
 	}
 	_, asWritten := plan.operator.(*unlisted)
@@ -129,17 +128,9 @@ type writingRows struct {
 	journal *ledger.Journal
 }
 
-func (r *writingRows) HasNextResultSet() bool {
-	sets, ok := r.Rows.(run.ResultSets)
-	return ok && sets.HasNextResultSet()
-}
+func (r *writingRows) HasNextResultSet() bool { return run.HasNextResultSet(r.Rows) }
 
-func (r *writingRows) NextResultSet() error {
-	if sets, ok := r.Rows.(run.ResultSets); ok {
-		return sets.NextResultSet()
-	}
-	return io.EOF
-}
+func (r *writingRows) NextResultSet() error { return run.NextResultSet(r.Rows) }
 
 func (r *writingRows) Close() error {
 	err := r.Rows.Close()

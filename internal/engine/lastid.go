@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"io"
 	"strconv"
 	"strings"
 
@@ -208,17 +207,9 @@ func (l *idLoan) end() (err error) {
 	return err
 }
 
-func (l *idLoan) HasNextResultSet() bool {
-	sets, ok := l.Rows.(run.ResultSets)
-	return ok && sets.HasNextResultSet()
-}
+func (l *idLoan) HasNextResultSet() bool { return run.HasNextResultSet(l.Rows) }
 
-func (l *idLoan) NextResultSet() error {
-	if sets, ok := l.Rows.(run.ResultSets); ok {
-		return sets.NextResultSet()
-	}
-	return io.EOF
-}
+func (l *idLoan) NextResultSet() error { return run.NextResultSet(l.Rows) }
 
 func (l *idLoan) Close() error {
 	if err := l.Rows.Close(); err != nil {

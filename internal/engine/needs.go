@@ -10,6 +10,8 @@ import (
 type needs struct {
 	// commits says that MySQL commits the open transaction before it runs this.
 	commits bool
+	// begins says that it starts a transaction, in place of any that is open.
+	begins bool
 	// mayCommit says that it calls a procedure, which can do so too.
 	mayCommit bool
 	// pin says that it leaves state on the server's connection.
@@ -31,6 +33,7 @@ func needsOf(s *sqltext.Statement) needs {
 		commits: !temporary && !s.Is(1, "PREPARE") && s.Is(0, "CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "GRANT", "REVOKE",
 			"ANALYZE", "OPTIMIZE", "REPAIR", "CHECK", "FLUSH", "RESET", "INSTALL", "UNINSTALL", "CACHE", "LOCK", "UNLOCK") ||
 			s.Is(0, "SET") && s.Is(1, "PASSWORD"),
+		begins:    s.Is(0, "BEGIN") && !s.Is(1, "NOT") || s.Is(0, "START") && s.Is(1, "TRANSACTION"),
 		mayCommit: s.Is(0, "CALL", "EXECUTE") || s.Is(0, "BEGIN") && s.Is(1, "NOT"),
 		pin:       temporary || s.Is(0, "PREPARE", "HANDLER", "LOCK") || traits.Assignment != "" && !s.Is(0, "SET"),
 		variable:  traits.UserVariable,

@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"database/sql/driver"
 	"fmt"
 	"math"
 	"strconv"
@@ -64,7 +63,7 @@ func (c *Call) limitValue(ctx context.Context, e sqlparser.Expr) (uint64, error)
 	}
 	rows, err := c.Query(ctx, Target{Source: source, Statement: c.Statement(probe)}, false)
 	if err == nil {
-		err = Each(rows, func([]driver.Value) error { return nil })
+		err = Drain(rows)
 	}
 	if err != nil {
 		return 0, err

@@ -19,11 +19,24 @@ type Rows interface {
 	Close() error
 }
 
-// ResultSets is implemented by Rows that may be followed by more result sets.
-type ResultSets interface {
+// resultSets is implemented by Rows that may be followed by more result sets.
+type resultSets interface {
 	HasNextResultSet() bool
-	// NextResultSet returns io.EOF when there is none.
 	NextResultSet() error
+}
+
+// HasNextResultSet reports whether another result set follows rows.
+func HasNextResultSet(rows Rows) bool {
+	sets, ok := rows.(resultSets)
+	return ok && sets.HasNextResultSet()
+}
+
+// NextResultSet moves rows on to their next result set, or returns io.EOF.
+func NextResultSet(rows Rows) error {
+	if sets, ok := rows.(resultSets); ok {
+		return sets.NextResultSet()
+	}
+	return io.EOF
 }
 
 // Header is the columns of a result. It gives Rows their Names and Columns.
@@ -82,6 +95,9 @@ func Each(rows Rows, visit func(row []driver.Value) error) error {
 		}
 	}
 }
+
+// Drain reads the remaining rows for their errors alone, and closes rows.
+func Drain(rows Rows) error { return Each(rows, func([]driver.Value) error { return nil }) }
 
 // Keep returns a copy of row that owns its bytes.
 func Keep(row []driver.Value) []driver.Value {
