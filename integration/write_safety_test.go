@@ -217,3 +217,61 @@ func TestSequenceNamesAMissingGrant(t *testing.T) {
 	refusal := f.Open(t, testkit.Access{}).Refuses(t, "INSERT INTO owners () VALUES ()")
 	assert.Contains(t, refusal.WayOut, "GRANT CREATE, SELECT, INSERT, UPDATE, DELETE ON `"+f.Sources[0]+"`.shardmysql_sequences")
 }
+
+func TestQueriesOfWritesReadPastTheSnapshot(t *testing.T) {
+	pair := testkit.New(t, shopSpec).Open(t, testkit.Access{})
+	tx := pair.Begin(t)
+	compareShop(t, tx.Twin)
+	pair.Exec(t, "UPDATE pets SET age = age + 100")
+	for _, sql := range []string{
+		"INSERT INTO owners (id, score) VALUES (20, (SELECT MAX(age) FROM pets))",
+		"INSERT INTO owners (id, score) SELECT 21, 0 UNION SELECT id + 30, age FROM pets ORDER BY 1",
+		"INSERT INTO owners (id, score) (SELECT id + 40, age FROM pets ORDER BY id)",
+		"INSERT INTO owners (id, score) SELECT 50, t.n FROM (SELECT SUM(age) AS n FROM pets) AS t",
+		"UPDATE owners SET name = 'old' WHERE id IN (SELECT age - 100 FROM pets UNION SELECT 8)",
+	} {
+		tx.Exec(t, sql)
+	}
+	tx.Query(t, "SELECT * FROM owners ORDER BY id")
+}
+
+func TestCascadeToAnAdoptedShardKeyIsRefused(t *testing.T) {
+	f, pair := openEmpty(t, "tables: {lands: {broadcast: true}, ports: {broadcast: true}, ships: {key: land, rule: mod}}", "",
+		"CREATE TABLE lands (id INT PRIMARY KEY, name CHAR(2) UNIQUE)",
+		"CREATE TABLE ports (land INT PRIMARY KEY, FOREIGN KEY (land) REFERENCES lands (id) ON UPDATE CASCADE)",
+		"CREATE TABLE ships (land INT PRIMARY KEY)",
+		"INSERT INTO lands VALUES (1, 'a')", "INSERT INTO ports VALUES (1)")
+	pair.Exec(t, "UPDATE lands SET id = 2")
+	pair.Exec(t, "INSERT INTO ships VALUES (2)")
+	for source := range f.Sources {
+		insertID(t, f.Source(t, source), "ALTER TABLE ships ADD FOREIGN KEY (land) REFERENCES ports (land) ON UPDATE CASCADE")
+	}
+	adopted := f.Open(t, testkit.Access{})
+	for _, sql := range []string{"UPDATE lands SET id = 3", "INSERT INTO ports VALUES (2) ON DUPLICATE KEY UPDATE land = 3"} {
+		assert.Contains(t, adopted.Refuses(t, sql).Construct, "shard key ships.land", sql)
+	}
+	adopted.Exec(t, "UPDATE lands SET name = 'b'")
+	assert.Len(t, adopted.Query(t, "SELECT * FROM ships WHERE land = 2").Rows, 1)
+}
+
+func TestGivenIDWaitsForItsGeneration(t *testing.T) {
+	f := testkit.New(t, shopSpec)
+	db := f.Open(t, testkit.Access{Options: "waitTimeout=300ms"}).DB
+	require.EqualValues(t, 7, insertID(t, db, "INSERT INTO pets (owner_id) VALUES (1)"))
+	gap, err := f.Source(t, 1).BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	defer gap.Rollback() //nolint:errcheck // It is for a test that fails.
+	require.NoError(t, testkit.Query(t.Context(), gap, "SELECT 1 FROM pets_1 WHERE id = 8 FOR UPDATE").Err)
+
+	generated, first := make(chan testkit.Result, 1), f.Source(t, 0)
+	go func() { generated <- testkit.Exec(t.Context(), db, "INSERT INTO pets (owner_id) VALUES (1)") }()
+	require.Eventually(t, func() bool {
+		return len(testkit.Query(t.Context(), first, "SELECT 1 FROM shardmysql_sequences WHERE last_id = 8").Rows) == 1
+	}, 20*time.Second, time.Millisecond)
+	const given = "INSERT INTO pets (id, owner_id) VALUES (8, 2)"
+	assert.EqualValues(t, 1205, testkit.ErrorNumber(testkit.Exec(t.Context(), db, given).Err))
+
+	require.NoError(t, gap.Rollback())
+	require.EqualValues(t, 8, (<-generated).LastInsertID)
+	assert.EqualValues(t, 1062, testkit.ErrorNumber(testkit.Exec(t.Context(), db, given).Err))
+}

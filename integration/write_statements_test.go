@@ -57,6 +57,16 @@ var shopWrites = []statement{
 	stmt("UPDATE owners SET id = 2 WHERE id = 1"),
 	stmt("UPDATE owners SET id = ?, name = 'same' WHERE id = ?", 3, 3),
 	stmt("UPDATE owners SET id = id + 1 ORDER BY id DESC"),
+	stmt("UPDATE owners SET id = id + 1"),
+	stmt("UPDATE owners SET id = id + 1 WHERE id IN (7, 8) ORDER BY score"),
+	stmt("UPDATE owners SET id = IF(id = 1, 101, 1) WHERE id IN (1, 6)"),
+	stmt("INSERT INTO pets (id, owner_id) VALUES (1, 3) ON DUPLICATE KEY UPDATE owner_id = ?", 3),
+
+	// No server would take these keys.
+	stmt("INSERT INTO pets (id, owner_id) VALUES (20, NULL)"),
+	stmt("INSERT INTO pets (id) VALUES (20)"),
+	stmt("INSERT INTO pets (id, owner_id) VALUES (20, 1), (21, 'abc')"),
+	stmt("INSERT INTO owners (id) VALUES (9223372036854775808)"),
 
 	// The unique index of logins lacks the shard key.
 	stmt("INSERT INTO logins (id, email) VALUES (6, 'A@X')"),
@@ -73,6 +83,12 @@ var shopWrites = []statement{
 	stmt("UPDATE logins SET email = CONCAT('z', email)"),
 	stmt("UPDATE logins SET email = 'same' WHERE id < 3"),
 	stmt("UPDATE logins SET email = NULL"),
+	stmt("UPDATE logins SET email = IF(id = 1, 'B@x', 'c@x') WHERE id < 3"),
+	stmt("UPDATE logins SET email = IF(id = 1, 'B@x', 'c@x') WHERE id < 3 ORDER BY id DESC"),
+	stmt("INSERT INTO logins (id, email) VALUES (1, 'q'), (2, 'q'), (1, 'r'), (2, 's') ON DUPLICATE KEY UPDATE email = VALUES(email)"),
+	stmt("INSERT INTO logins (id, email) VALUES (6, 'a@x'), (6, 'b@x') ON DUPLICATE KEY UPDATE email = VALUES(email)"),
+	stmt("INSERT IGNORE INTO logins (id, email) VALUES (1, 'b@x'), (2, 'z') ON DUPLICATE KEY UPDATE email = VALUES(email)"),
+	stmt("REPLACE INTO logins (id, email) VALUES (6, 'q'), (7, 'q'), (6, 'r'), (7, 's')"),
 
 	stmt("UPDATE owners SET score = 3"),
 	stmt("UPDATE owners SET score = score + 1 WHERE id = 1 AND id = 2"),
@@ -103,6 +119,17 @@ var shopWrites = []statement{
 	stmt("DELETE FROM owners WHERE id IN (SELECT id FROM notes)"),
 	stmt("DELETE FROM owners WHERE score = (SELECT MAX(score) FROM owners)"),
 	stmt("UPDATE notes SET n = (SELECT SUM(age) FROM pets)"),
+	stmt("DELETE FROM owners WHERE name IN (SELECT name FROM pets UNION SELECT 'ann')"),
+	stmt("DELETE FROM owners WHERE id IN (SELECT id FROM pets ORDER BY id LIMIT 2)"),
+	stmt("UPDATE owners SET score = 0 ORDER BY id LIMIT 1, 2"),
+	stmt("INSERT INTO owners (id) VALUES ((SELECT MAX(id) + 1 FROM owners))"),
+
+	// The driver holds the table that is read.
+	stmt("UPDATE owners o SET name = (SELECT body FROM notes n WHERE n.id = o.id)"),
+	stmt("UPDATE owners o LEFT JOIN notes n ON n.id = o.id SET o.name = n.body WHERE n.id IS NULL"),
+	stmt("UPDATE kinds JOIN notes USING (id) SET name = body"),
+	stmt("UPDATE kinds k JOIN owners o ON o.id = k.id SET k.n = o.score WHERE o.name > ? AND k.id > ?", "b", 0),
+	stmt("DELETE FROM notes WHERE EXISTS (SELECT * FROM owners WHERE owners.id = notes.id AND score > 1)"),
 
 	stmt("INSERT INTO owners SELECT id + 20, name, age FROM pets ORDER BY id"),
 	stmt("INSERT INTO owners (id, name) SELECT id + 20, name FROM owners WHERE score > ? ORDER BY score LIMIT 3", 3),
@@ -112,6 +139,7 @@ var shopWrites = []statement{
 	stmt("INSERT INTO owners (id, name) SELECT id, name FROM pets WHERE FALSE"),
 	stmt("INSERT INTO owners (id, name) SELECT id FROM pets"),
 	stmt("INSERT INTO owners (id, name) SELECT 30, 'lone'"),
+	stmt("INSERT INTO owners (id) SELECT v + o.id FROM owners o, JSON_TABLE('[21]', '$[*]' COLUMNS (v INT PATH '$')) j ORDER BY 1"),
 	stmt("REPLACE INTO kinds (id, name) SELECT id, name FROM pets ORDER BY id"),
 	stmt("INSERT INTO notes (id, body) SELECT id + 1, name FROM owners ORDER BY id"),
 
@@ -124,6 +152,7 @@ var shopWrites = []statement{
 }
 
 var mysqlWrites = []statement{
+	stmt("INSERT INTO owners VALUES ROW(20, 'a', 1), ROW(21, 'b', 2)"),
 	stmt("INSERT INTO owners (id, name) VALUES (1,'x'),(2,'y'),(9,'z') AS new ON DUPLICATE KEY UPDATE name = new.name, id = new.id"),
 	stmt("INSERT INTO pets (id, owner_id) VALUES (1,2),(3,2) AS new (i, o) ON DUPLICATE KEY UPDATE owner_id = o"),
 }
@@ -175,7 +204,7 @@ func TestWriteRefusalsChangeNothing(t *testing.T) {
 	f := testkit.Shared(t, shopSpec)
 	pair := f.Open(t, testkit.Access{})
 	for sql, cause := range map[string]string{
-		"INSERT INTO pets (id, owner_id) VALUES (20, NULL)":                                       "NULL",
+		"INSERT IGNORE INTO pets (id, owner_id) VALUES (20, NULL)":                                "NULL",
 		"INSERT INTO pets (id, owner_id) VALUES (20, id + 1)":                                     "other columns",
 		"INSERT INTO owners (id) VALUES (1) ON DUPLICATE KEY UPDATE id = id + 1":                  "ON DUPLICATE KEY UPDATE",
 		"INSERT INTO logins (id) VALUES (1) ON DUPLICATE KEY UPDATE email = 'b@x'":                "ON DUPLICATE KEY UPDATE",
@@ -185,7 +214,7 @@ func TestWriteRefusalsChangeNothing(t *testing.T) {
 		"INSERT INTO kinds (id) VALUES (1) ON DUPLICATE KEY UPDATE name = UUID()":                 "UUID()",
 		"UPDATE kinds SET name = UUID()":                                                          "UUID()",
 		"DELETE FROM kinds WHERE RAND() < 0.5":                                                    "RAND()",
-		"UPDATE kinds k JOIN owners o ON o.id = k.id SET k.n = o.score":                           "broadcast",
+		"UPDATE kinds k JOIN owners o ON o.id = k.id SET k.n = 1, o.score = 1":                    "broadcast",
 		"UPDATE owners o JOIN pets p ON p.id = o.id SET o.score = 0":                              "join",
 		"UPDATE owners o JOIN pets p ON p.owner_id = o.id SET p.owner_id = 2":                     "several tables",
 		"UPDATE owners SET score = (SELECT COUNT(*) FROM pets WHERE pets.age = owners.score)":     "subquery",
@@ -212,6 +241,7 @@ func TestExplainShardsOfWritesChangesNothing(t *testing.T) {
 		"DELETE FROM owners WHERE id IN (1, 2)":                         "delete:owners_2 delete:owners_1",
 		"UPDATE kinds SET n = 1":                                        "update:kinds update:kinds",
 		"UPDATE pets SET owner_id = 2 WHERE owner_id = 1":               "lock:pets_1 update: move:",
+		"DELETE o FROM owners o JOIN notes n ON n.id = o.id":            "send: delete:",
 		"DELETE FROM owners WHERE id IN (SELECT id FROM notes)":         "send: delete:",
 	} {
 		result := testkit.Query(t.Context(), pair.DB, "EXPLAIN SHARDS "+sql)

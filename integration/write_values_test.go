@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql/internal/testkit"
 )
@@ -19,6 +20,8 @@ func TestSelectedValuesAreStoredWhole(t *testing.T) {
 		stmt("INSERT INTO dst (id, y) VALUES (10 / 2, (SELECT AVG(a) FROM src))"),
 		stmt("INSERT INTO dst (id, at, note) SELECT id + 10, at, at FROM src"),
 		stmt("INSERT INTO dst (id, y) SELECT FLOOR(id / 2) + 30, SUM(a) / 7 FROM src GROUP BY 1"),
+		stmt("INSERT INTO dst (id, y) SELECT id + 40, q * 3 FROM (SELECT id, a / 3 AS q FROM src) AS t"),
+		stmt("INSERT INTO dst (id, y) (SELECT id + 50, a / 3 FROM src)"),
 		stmt("UPDATE dst SET cents = 30000 * (SELECT AVG(a) FROM src), note = CONCAT((SELECT AVG(a) FROM src)) WHERE id < 3"),
 		stmt("UPDATE dst SET y = (SELECT AVG(a) FROM src WHERE a > 9) WHERE id < 3"),
 	} {
@@ -26,6 +29,8 @@ func TestSelectedValuesAreStoredWhole(t *testing.T) {
 		pair.Query(t, "SELECT * FROM dst ORDER BY id")
 	}
 	assert.Contains(t, pair.Refuses(t, "INSERT INTO dst (id, note) SELECT id + 20, a / 3 FROM src").Construct, "quotient")
+	assert.Contains(t, pair.Refuses(t, "INSERT INTO dst (id, y) SELECT * FROM (SELECT id + 20, a / 3 FROM src) AS t").Construct, "quotient through *")
+	assert.Contains(t, pair.Refuses(t, "INSERT INTO dst (id, x) SELECT id + 20, X'31' FROM src").Construct, "to the DOUBLE column x")
 
 	narrow := f.Open(t, testkit.Access{Params: "charset=utf8mb3&tinyInt1IsBool=true"})
 	assert.Contains(t, narrow.Refuses(t, "INSERT INTO dst (id, note) SELECT id + 20, wide FROM src").Construct, "utf8mb3")
@@ -45,4 +50,67 @@ func TestShardsMakeUpNoKeys(t *testing.T) {
 	assert.Contains(t, pair.Refuses(t, "UPDATE people SET id = 0").Construct, "id is 0")
 	f.Open(t, testkit.Access{Params: "sql_mode=NO_AUTO_VALUE_ON_ZERO"}).Exec(t, "UPDATE people SET id = 0")
 	assert.Len(t, pair.Query(t, "SELECT * FROM people WHERE id = 0").Rows, 1)
+}
+
+func TestValuesThatTextWouldChangeAreRefused(t *testing.T) {
+	const columns = " (id INT PRIMARY KEY, doc JSON, latin VARCHAR(4) CHARSET latin1, raw VARBINARY(4))"
+	_, pair := openEmpty(t, "tables: {src: {key: id, rule: mod}, dst: {key: id, rule: mod}}", "", "CREATE TABLE src"+columns, "CREATE TABLE dst"+columns,
+		`INSERT INTO src VALUES (1, JSON_OBJECT('p', 1.50), 'é', 'é'), (2, JSON_ARRAY(DATE '2024-01-01'), 'a', 'a'), (3, '[1.5, "10:00"]', 'ü', X'FF')`)
+	assert.Contains(t, pair.Refuses(t, "INSERT INTO dst (id, raw) SELECT id, latin FROM src").Construct, "not ASCII")
+	assert.Contains(t, pair.Refuses(t, "INSERT INTO dst (id, latin) SELECT id, raw FROM src").Construct, "not ASCII")
+	if !onMariaDB(t, pair) { // whose JSON is text
+		for id := 1; id <= 2; id++ {
+			assert.Contains(t, pair.Refuses(t, "INSERT INTO dst SELECT * FROM src WHERE id = ?", id).Construct, "JSON")
+			assert.Contains(t, pair.Refuses(t, "UPDATE src SET id = id + 11 WHERE id = ?", id).Construct, "column doc")
+		}
+	}
+	pair.Exec(t, "INSERT INTO dst SELECT * FROM src WHERE id = 3")
+	pair.Exec(t, "INSERT INTO dst SELECT id, CAST(doc AS CHAR), CONVERT(raw USING latin1), CAST(latin AS BINARY) FROM src WHERE id < 3")
+	pair.Query(t, "SELECT * FROM dst ORDER BY id")
+}
+
+func TestRepeatedHourIsNotCarried(t *testing.T) {
+	f, pair := openEmpty(t, "tables: {src: {key: id, rule: mod}, dst: {key: id, rule: mod}}", "time_zone=%27%2B00%3A00%27",
+		"CREATE TABLE src (id INT PRIMARY KEY, at TIMESTAMP NULL)", "CREATE TABLE dst (id INT PRIMARY KEY, at TIMESTAMP NULL)",
+		"INSERT INTO src VALUES (1, '2024-11-03 04:59:59'), (2, '2024-11-03 07:00:00'), (3, '2024-03-10 07:00:00'), (4, '2024-11-03 06:30:00')")
+	for _, row := range []string{
+		"time_zone VALUES (90002, 'N')",
+		"time_zone_name VALUES ('Test/Repeating', 90002)",
+		"time_zone_transition_type VALUES (90002, 0, -18000, 0, 'EST'), (90002, 1, -14400, 1, 'EDT')",
+		"time_zone_transition VALUES (90002, 1710054000, 1), (90002, 1730613600, 0)",
+	} {
+		require.NoError(t, testkit.Exec(t.Context(), f.Server.Root, "INSERT IGNORE INTO mysql."+row).Err)
+	}
+	zoned := f.Open(t, testkit.Access{Params: "time_zone=%27Test%2FRepeating%27"})
+	zoned.Exec(t, "INSERT INTO dst SELECT * FROM src WHERE id < 4")
+	zoned.Exec(t, "UPDATE dst SET at = (SELECT at FROM src WHERE id = 2) WHERE id <> 3")
+	for _, sql := range []string{
+		"INSERT INTO dst SELECT * FROM src WHERE id = 4",
+		"INSERT INTO dst VALUES (5, (SELECT MAX(at) FROM src WHERE id > 2))",
+		"UPDATE dst SET at = (SELECT at FROM src WHERE id = 4)",
+	} {
+		assert.Contains(t, zoned.Refuses(t, sql).Construct, "daylight saving", sql)
+	}
+	pair.Query(t, "SELECT * FROM dst ORDER BY id")
+}
+
+func TestUniqueValuesAreSoughtAsStored(t *testing.T) {
+	f, _ := openEmpty(t, "tables: {u: {key: id, rule: mod}}", "",
+		`CREATE TABLE u (id INT PRIMARY KEY, n TINYINT UNIQUE, d DECIMAL(4,1) UNIQUE, f DOUBLE(5,1) UNIQUE, s VARCHAR(3) UNIQUE, c CHAR(3) UNIQUE,
+		b VARBINARY(3) UNIQUE, latin VARCHAR(3) CHARSET latin1 UNIQUE, e ENUM('a','b') UNIQUE, m SET('a','b') UNIQUE, day DATE UNIQUE)`,
+		"INSERT INTO u VALUES (1, 127, 999.9, 1.5, 'abc', 'ab', 'abc', 'é', 'b', 'a,b', '2024-01-01')")
+	for _, params := range []string{"", "interpolateParams=true"} {
+		pair := f.Open(t, testkit.Access{Params: params})
+		for _, s := range []statement{
+			stmt("n", 127), stmt("n", "126.6"), stmt("d", 999.86), stmt("s", "abcd"), stmt("s", "abc  "), stmt("s", []byte("ABC")), stmt("s", []byte("ABCD")),
+			stmt("c", []byte("AB ")), stmt("b", "abcd"), stmt("latin", "É"), stmt("e", "b"), stmt("m", "a,b"), stmt("day", "2024-01-01 10:00:00"),
+		} {
+			assert.Zero(t, pair.Exec(t, "INSERT IGNORE INTO u (id, "+s.sql+") VALUES (2, ?)", s.args...).RowsAffected, s)
+		}
+		for _, s := range []statement{
+			stmt("n", 300), stmt("n", "x"), stmt("n", 125.5), stmt("d", 30000), stmt("f", 1.52), stmt("e", "2"), stmt("m", "b,a"), stmt("day", "never"),
+		} {
+			assert.Contains(t, pair.Refuses(t, "INSERT IGNORE INTO u (id, "+s.sql+") VALUES (2, ?)", s.args...).Construct, "to fit "+s.sql)
+		}
+	}
 }

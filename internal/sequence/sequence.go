@@ -32,6 +32,8 @@ type state struct {
 	// surveyed is the definition under which the shards' counters were last read.
 	surveyed atomic.Pointer[schema.Table]
 	seen     atomic.Pointer[sighting]
+	// unwritten holds each *Range that has not been released.
+	unwritten sync.Map
 }
 
 type sighting struct {
@@ -47,10 +49,23 @@ func (q *Sequences) state(t *layout.Table) *state {
 	return known.(*state)
 }
 
-// Take returns the first of count consecutive new ids, all greater than above.
-// Def must have an AUTO_INCREMENT column. A rollback does not give ids back.
-func (q *Sequences) Take(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, count, above uint64) (uint64, error) {
+// Take returns count consecutive new ids, all greater than above. Def must have
+// an AUTO_INCREMENT column. A rollback does not give ids back.
+func (q *Sequences) Take(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, count, above uint64) (*Range, error) {
 	known := q.state(t)
+	ids := known.newRange()
+	defer close(ids.taken)
+	last, err := known.take(ctx, s, t, def, count, above)
+	if err != nil {
+		ids.Release()
+		return nil, err
+	}
+	ids.First, ids.Last = last-count+1, last
+	return ids, nil
+}
+
+// take returns the last of the new ids.
+func (known *state) take(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, count, above uint64) (uint64, error) {
 	if known.surveyed.Load() != def {
 		// Rows may have been written without the driver since the last process ran.
 		highest, err := survey(ctx, s, t, def, reachableShards)
@@ -64,7 +79,7 @@ func (q *Sequences) Take(ctx context.Context, s *session.Session, t *layout.Tabl
 		return 0, err
 	}
 	known.surveyed.Store(def)
-	return last - count + 1, nil
+	return last, nil
 }
 
 // Raise makes all later ids greater than one that a caller has chosen. It must

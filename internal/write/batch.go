@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/go-sql-driver/mysql"
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
+	"github.com/shardmysql/shardmysql/internal/sequence"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
@@ -26,18 +28,22 @@ type batch struct {
 	args []driver.Value
 	// edited says that the rows are no longer those of the text.
 	edited bool
+	// owned says that their cells are not the plan's, and may be changed.
+	owned bool
 	// evaluated says that some of their values were computed by an earlier statement.
 	evaluated bool
 	// generates says that some row gets a new id.
 	generates bool
+	// taken holds those ids.
+	taken []*sequence.Range
+	// inTransaction says that the caller has one open.
+	inTransaction bool
 	// header is that of the rows that the shards return, if any.
 	header run.Header
 }
 
 type row struct {
 	cells []cell
-	// owned says that cells is not the plan's, and may be changed.
-	owned bool
 	shard int
 	// id is the row's AUTO_INCREMENT value, if it is known and positive.
 	id        uint64
@@ -72,6 +78,7 @@ func newBatch(text *insertText, call *run.Call, t *table) (*batch, error) {
 		return nil, err
 	}
 	b := &batch{insertText: text, call: call, table: t, columns: columns, rows: make([]row, len(text.rows)), args: slices.Clip(call.Args)}
+	b.inTransaction = call.Session.InTransaction()
 	for i, cells := range text.rows {
 		if len(cells) != len(columns) {
 			return nil, valueCountError(i)
@@ -94,17 +101,26 @@ func (b *batch) include(column *schema.Column) int {
 		return at
 	}
 	b.columns, b.edited = append(b.columns, column), true
-	for i := range b.rows {
-		r := &b.rows[i]
-		r.cells, r.owned = append(slices.Clip(r.cells), cell{}), true
-	}
+	b.own()
 	return len(b.columns) - 1
+}
+
+// own gives the rows cells of their own, one for each column.
+func (b *batch) own() {
+	width := len(b.columns)
+	cells := make([]cell, width*len(b.rows))
+	for i := range b.rows {
+		own := cells[i*width : (i+1)*width]
+		copy(own, b.rows[i].cells)
+		b.rows[i].cells = own
+	}
+	b.owned = true
 }
 
 // set gives a cell a value of the driver's.
 func (b *batch) set(r *row, at int, value driver.Value) {
-	if !r.owned {
-		r.cells, r.owned = slices.Clone(r.cells), true
+	if !b.owned {
+		b.own()
 	}
 	b.args, b.edited = append(b.args, value), true
 	r.cells[at] = cell{arg: len(b.args)}
@@ -146,23 +162,38 @@ func (c cell) expr() sqlparser.Expr {
 	return c.node
 }
 
-// place sets the shard of a row.
-func (b *batch) place(r *row) (err error) {
-	if !b.table.Sharded() {
+// place sets the shard of each row.
+func (b *batch) place() (err error) {
+	t := b.table
+	if !t.Sharded() {
 		return nil
 	}
-	keys := make([]sqlparser.Expr, len(b.table.Keys))
-	for i, key := range b.table.Keys {
-		keys[i] = b.cell(r, b.table.Def.Column(key)).expr()
+	columns := t.keyColumns()
+	keys, values := make([]sqlparser.Expr, len(columns)), make([]driver.Value, 0, len(columns))
+	for n := 0; n < len(b.rows) && err == nil; n++ {
+		r := &b.rows[n]
+		values = values[:0]
+		for _, column := range columns {
+			if c := b.cell(r, column); c.arg > 0 {
+				values = append(values, b.args[c.arg-1])
+			}
+		}
+		if len(values) == len(columns) {
+			r.shard, err = t.Router.PlaceValues(values, t.settings.TimeZone)
+			continue
+		}
+		for i, column := range columns {
+			keys[i] = b.cell(r, column).expr()
+		}
+		r.shard, err = t.Router.Place(keys, b.args, t.settings.TimeZone)
 	}
-	r.shard, err = b.table.Router.Place(keys, b.args, b.table.settings.TimeZone)
 	return err
 }
 
 // render returns the SQL of a cell.
 func (b *batch) render(c cell, in sqltext.Binding) sqltext.Expr {
 	switch {
-	case !c.span.Empty():
+	case c.arg == 0 && !c.span.Empty():
 		return b.Render(c.span, in)
 	case c.arg == 0:
 		return sqltext.Expr{SQL: "DEFAULT"}
@@ -187,29 +218,33 @@ func (b *batch) targets(shard int, rows []*row) []run.Target {
 	maxBytes := b.table.settings.MaxAllowedPacket / 4
 	var targets []run.Target
 	for len(rows) > 0 {
-		var sql sqltext.Builder
-		sql.Add(head)
-		count, size, params := 0, 0, len(tail.Args)
+		var sql strings.Builder
+		room := min(len(rows)*len(b.columns), sqltext.MaxParams)
+		sql.Grow(len(head.SQL) + 5*room + len(tail.SQL))
+		sql.WriteString(head.SQL)
+		args := make([]driver.Value, 0, min(room, len(b.args))+len(tail.Args))
+		count, size := 0, 0
 		for ; count < len(rows); count++ {
 			cells := rows[count].cells
 			if count > 0 {
-				if size > maxBytes || params+b.maxParams(cells) > sqltext.MaxParams {
+				if size > maxBytes || len(args)+len(tail.Args)+b.maxParams(cells) > sqltext.MaxParams {
 					break
 				}
-				sql.Text(", ")
+				sql.WriteString(", ")
 			}
-			sql.Text("(")
+			sql.WriteByte('(')
 			for i, c := range cells {
 				if i > 0 {
-					sql.Text(", ")
+					sql.WriteString(", ")
 				}
 				e := b.render(c, in)
-				sql.Add(e)
-				size, params = size+sizeOf(e), params+len(e.Args)
+				sql.WriteString(e.SQL)
+				size, args = size+sizeOf(e), append(args, e.Args...)
 			}
-			sql.Text(")")
+			sql.WriteByte(')')
 		}
-		targets, rows = append(targets, b.table.target(b.call, shard, sql.Add(tail).Expr())), rows[count:]
+		sql.WriteString(tail.SQL)
+		targets, rows = append(targets, b.table.target(b.call, shard, sqltext.Expr{SQL: sql.String(), Args: append(args, tail.Args...)})), rows[count:]
 	}
 	return targets
 }

@@ -60,6 +60,8 @@ type written struct {
 	tables []*target
 	// unlisted says that one of them is not listed.
 	unlisted bool
+	// unknown says that it is not known which table some assignment is for.
+	unknown bool
 	// single says that the statement has the one-table form.
 	single   bool
 	settings *session.Settings
@@ -99,11 +101,19 @@ func (c *change) findWritten(s *scope.Scope) (*written, error) {
 	}
 	for i, assignment := range c.assignments {
 		it := s.Top.Resolve(assignment.Name)
+		if it == nil && assignment.Name.Qualifier.IsEmpty() { // beside USING, an unlisted table might have the column too
+			if at := slices.IndexFunc(items, func(it *scope.Item) bool {
+				return it.Table != nil && it.Table.Def.Column(assignment.Name.Name.String()) != nil
+			}); at >= 0 {
+				it = items[at]
+			}
+		}
 		if w.single {
 			it = items[0]
 		} else if it == nil && s.Unlisted == "" {
 			return nil, serverError(errUnknownColumn, "42S22", "Unknown column '%s' in 'field list'", assignment.Name.Name.String())
 		}
+		w.unknown = w.unknown || it == nil
 		t := add(it)
 		if t == nil {
 			continue
@@ -182,7 +192,7 @@ func (c *change) choose(ctx context.Context, call *run.Call) (run.Operator, erro
 	}
 	operator, err := c.chooseAsWritten(call, s, w)
 	if err != nil {
-		return c.resolveFirst(w, err)
+		return c.resolveFirst(s, w, err)
 	}
 	return operator, nil
 }

@@ -1,14 +1,9 @@
 package write
 
 import (
-	"database/sql/driver"
-	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
-
-	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
@@ -61,65 +56,6 @@ func (b *batch) claim(u uniqueIndex, rows []*row) (claim, error) {
 		c.tuples, c.homes = append(c.tuples, e), append(c.homes, r.shard)
 	}
 	return c, nil
-}
-
-// storedValue returns SQL that equals what a column stores for a cell, unless that is NULL.
-func (b *batch) storedValue(c cell, column *schema.Column) (e sqltext.Expr, notNull bool, err error) {
-	var value driver.Value
-	switch node := c.node.(type) {
-	case *sqlparser.NullVal:
-		return e, false, nil
-	case *sqlparser.Literal:
-		if value = node.Val; node.Type == sqlparser.IntVal {
-			value = int64(0)
-		}
-	}
-	switch {
-	case c.arg > 0:
-		if value = b.args[c.arg-1]; value == nil {
-			return e, false, nil
-		}
-	case c.isDefault() && column.Default == nil:
-		return e, false, nil
-	case c.isDefault():
-		return sqltext.Expr{SQL: "DEFAULT(" + sqltext.Quote(column.Name) + ")"}, true, nil
-	case !c.isConstant() && !b.routable(c, column):
-		return e, false, fmt.Errorf("only a shard can compute %s", column.Name)
-	}
-	e = b.render(c, b.call.Logical())
-	whole := false
-	switch v := value.(type) {
-	case int64, uint64:
-		whole = true
-	case string:
-		// A server would cut it, and the rest might be another row's value.
-		if column.Length > 0 && formOf(column) == textForm && int64(len([]rune(strings.TrimRight(v, " ")))) > column.Length && !b.strict() {
-			return e, false, fmt.Errorf("a value is too long for %s", column.Name)
-		}
-	}
-	scale := "(" + strconv.Itoa(column.Scale) + "))"
-	switch form := formOf(column); {
-	case form == numberForm && !whole && column.Type != "bit":
-		e = e.Wrap("CAST(", " AS DECIMAL(65, "+scale[1:])
-	case column.Type == "datetime" || column.Type == "timestamp":
-		e = e.Wrap("CAST(", " AS DATETIME"+scale)
-	case column.Type == "date":
-		e = e.Wrap("CAST(", " AS DATE)")
-	case column.Type == "time":
-		e = e.Wrap("CAST(", " AS TIME"+scale)
-	case column.Type == "float":
-		e = e.Wrap("CAST(", " AS FLOAT)")
-	case column.Type == "binary":
-		e = e.Wrap("CAST(", " AS BINARY("+strconv.FormatInt(column.Length, 10)+"))")
-	case column.Type == "char":
-		e = e.Wrap("RTRIM(", ")")
-	case column.Type == "enum" || column.Type == "set":
-	case form == textForm || form == bytesForm:
-		if _, isText := value.(string); !isText { // beside a number, text is compared as one
-			e = e.Wrap("CONCAT(", ")")
-		}
-	}
-	return e, true, nil
 }
 
 // fillsIn reports whether a server can store a value of its own in a column that is given none.

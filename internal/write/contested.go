@@ -30,6 +30,12 @@ func (b *batch) writeContested(ctx context.Context, rows []*row) (total tally, e
 			})
 			return err
 		})
+		if b.ignores && isDuplicate(err) { // an upsert took a value that another shard holds
+			if b.call.Layout.Sources[0].Config.ClientFoundRows {
+				return tally{Result: run.Result{Affected: 1}}, nil
+			}
+			return tally{}, nil
+		}
 		return total, err
 	}
 	_, err = b.table.atomically(ctx, b.call, func() (run.Result, error) {
@@ -133,10 +139,7 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 // that row if the update gives it the new row's shard key.
 func (b *batch) updateHolder(ctx context.Context, r *row, h holder, loose claims, attempt int) (tally, error) {
 	t := b.table
-	var keys []*schema.Column
-	for _, key := range t.Keys {
-		keys = append(keys, t.Def.Column(key))
-	}
+	keys := t.keyColumns()
 	target := b.targets(h.shard, []*row{r})[0]
 	home := h.shard
 	if b.updates(keys) {

@@ -2,13 +2,10 @@ package write
 
 import (
 	"context"
-	"database/sql/driver"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
@@ -29,6 +26,12 @@ type pending struct {
 func (b *batch) pendingCells() ([]pending, error) {
 	t := b.table
 	subqueries := b.hasSubquery
+	if subqueries {
+		// MySQL lets an INSERT read its own table under an alias.
+		if err := checkTarget(b.Statement, b.node.Rows, t.settings, func(table string, aliased bool) bool { return table == t.Name && !aliased }); err != nil {
+			return nil, err
+		}
+	}
 	var cells []pending
 	for n := range t.Def.Columns {
 		column := &t.Def.Columns[n]
@@ -95,86 +98,24 @@ func evaluation(cells []pending) sqltext.Expr {
 func (b *batch) evaluate(ctx context.Context, cells []pending) error {
 	b.evaluated = true
 	for chunk := range slices.Chunk(cells, evaluationWidth) {
-		columns, rows, err := queryDigits(ctx, b.call, evaluation(chunk), b.table.settings.DivPrecision)
+		e := evaluation(chunk)
+		if b.hasSubquery && b.inTransaction {
+			e = latest(b.call, e, b.table.settings)
+		}
+		columns, rows, err := queryDigits(ctx, b.call, e, b.table.settings.DivPrecision)
 		if err != nil {
 			return err
 		}
+		to := make([]*schema.Column, len(chunk))
 		for i, c := range chunk {
-			if err := checkCarried(columns[i], c.column); err != nil {
-				return err
-			}
-			if err := b.carry(c.row, b.include(c.column), columns[i], rows[0][i]); err != nil {
-				return err
-			}
+			to[i] = c.column
+		}
+		if err := b.checkSelected(ctx, e, columns, to, rows); err != nil {
+			return err
+		}
+		for i, c := range chunk {
+			b.set(c.row, b.include(c.column), argument(columns[i].Column, rows[0][i]))
 		}
 	}
 	return nil
-}
-
-// carry gives a cell a value of a result.
-func (b *batch) carry(r *row, at int, from selected, value driver.Value) error {
-	value = argument(from.Column, value)
-	// A server sends ? for each character that the connection's character set lacks.
-	to, sent := b.columns[at], b.table.settings.ResultsCharset
-	if text, ok := value.(string); ok && sent != "utf8mb4" && formOf(to) == textForm && charsetOf(to) != sent && strings.Contains(text, "?") {
-		return fault.Refuse("carry text to the column "+to.Name+" across shards in the character set "+sent+", which may lack some of its characters",
-			"connect with charset=utf8mb4")
-	}
-	b.set(r, at, value)
-	return nil
-}
-
-// argument returns a value of a result in the form that an argument takes.
-func argument(column backend.Column, value driver.Value) driver.Value {
-	switch v := value.(type) {
-	case float32:
-		return float64(v)
-	case time.Time: // as an argument it would lose its trailing zeros, and all that timeTruncate cuts
-		if column.Type == "DATE" && !v.IsZero() {
-			return v.Format(time.DateOnly)
-		} else if !v.IsZero() {
-			return v.Format(strings.TrimSuffix(time.DateTime+"."+strings.Repeat("0", int(min(column.Scale, 6))), "."))
-		}
-	case []byte:
-		if column.Type == "BIT" {
-			var n uint64
-			for _, b := range v {
-				n = n<<8 | uint64(b)
-			}
-			return n
-		}
-		if !strings.Contains(column.Type, "BINARY") && !strings.Contains(column.Type, "BLOB") && column.Type != "GEOMETRY" {
-			return string(v)
-		}
-	}
-	return value
-}
-
-// checkCarried refuses a value that a server converts otherwise than its argument.
-func checkCarried(from selected, to *schema.Column) error {
-	form := formOf(to)
-	number := form == numberForm || form == floatForm
-	if from.quotient && !number {
-		return refuseQuotient()
-	}
-	switch from.Type {
-	case "BOOLEAN":
-		return fault.Refuse("carry a TINYINT(1) value to the column "+to.Name+" across shards, since tinyInt1IsBool makes it true or false", "add 0 to it")
-	case "ENUM", "SET", "DATE", "DATETIME", "TIMESTAMP", "TIME", "JSON":
-		if number || from.Type == "TIME" && to.Type != "time" && form == timeForm {
-			break
-		}
-		return nil
-	case "BIT", "FLOAT":
-		if number {
-			return nil
-		}
-	case "DECIMAL", "UNSIGNED BIGINT":
-		if to.Type != "bit" && to.Type != "enum" && to.Type != "set" {
-			return nil
-		}
-	default:
-		return nil
-	}
-	return fault.Refuse("carry a "+from.Type+" value to the "+strings.ToUpper(to.Type)+" column "+to.Name+" across shards", "CAST it to the column's type")
 }

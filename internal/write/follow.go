@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"slices"
+	"strconv"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/run"
@@ -44,21 +45,21 @@ func (o *picked) assignsNull(call *run.Call) bool {
 }
 
 // follow reads updated rows of a shard again. It lifts those that now belong
-// elsewhere, and adds the unique values that are new to loose.
-func (o *picked) follow(ctx context.Context, m *move, shard int, rows []pickedRow, loose claims, movable bool) error {
+// elsewhere, and adds the unique values that are new to changes.
+func (o *picked) follow(ctx context.Context, m *move, shard int, rows []pickedRow, changes *uniqueChanges, movable bool) error {
 	t, call := o.table, m.call
 	condition := among(o.primary, project(rows, func(r pickedRow) sqltext.Expr { return r.after }))
 	found, err := read(ctx, call, t.target(call, shard,
-		condition.Wrap("SELECT "+readings(slices.Concat(o.primary, o.watched))+", "+t.keyList()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
+		condition.Wrap("SELECT "+readings(o.primary)+", "+o.followed()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
 	if err != nil {
 		return err
 	}
 	if len(found) != len(rows) {
 		return t.refuseMove("it cannot be found again after the update")
 	}
-	before := make(map[string][]driver.Value, len(rows))
+	before := make(map[string]pickedRow, len(rows))
 	for _, r := range rows {
-		before[r.after.SQL] = r.watched
+		before[r.after.SQL] = r
 	}
 	var leaving []sqltext.Expr
 	for _, values := range found {
@@ -66,16 +67,25 @@ func (o *picked) follow(ctx context.Context, m *move, shard int, rows []pickedRo
 		if err != nil {
 			return err
 		}
-		watched := values[len(o.primary):]
-		home, err := t.Router.Home(watched[len(o.watched):], t.settings.TimeZone)
+		home, err := o.home(values)
 		if err != nil {
 			return err
 		}
 		if home != shard {
 			leaving = append(leaving, primary)
 		}
-		if err := loose.addChanged(before[primary.SQL], watched, home); err != nil {
+		was, now := before[primary.SQL], values[len(o.primary):]
+		if err := changes.loose.addChanged(was.followed, now, home); err != nil {
 			return err
+		}
+		if at := slices.Index(o.watched, t.id); at >= 0 && t.changes(t.id.Name) {
+			digits, _ := now[at].([]byte)
+			if id, err := strconv.ParseUint(string(digits), 10, 64); err == nil {
+				changes.ids = append(changes.ids, id)
+			}
+		}
+		for i := 0; was.followed != nil && i < len(o.spanning); i++ {
+			changes.note(i, was.followed[len(o.watched)+i], now[len(o.watched)+i], turn{shard, was.position})
 		}
 	}
 	if len(leaving) == 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
+	"github.com/shardmysql/shardmysql/internal/sequence"
 	"github.com/shardmysql/shardmysql/internal/session"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
@@ -33,6 +34,9 @@ func readID(s *sqltext.Statement, c cell, args []driver.Value, settings *session
 		case nil:
 			return newID, 0
 		case int64:
+			if v > 0 {
+				return givenID, uint64(v)
+			}
 			text = strconv.FormatInt(v, 10)
 		case uint64:
 			text = strconv.FormatUint(v, 10)
@@ -81,13 +85,17 @@ func highestID(column *schema.Column) uint64 {
 // readIDs notes which rows need an id, and the ids of the others.
 func (b *batch) readIDs() error {
 	column := b.table.id
-	for i := 0; column != nil && i < len(b.rows); i++ {
+	if column == nil {
+		return nil
+	}
+	highest := highestID(column)
+	for i := range b.rows {
 		r := &b.rows[i]
 		kind, id := readID(b.Statement, b.cell(r, column), b.args, b.table.settings)
 		if kind == unknownID {
 			return fault.Refuse("tell which id a row gives "+b.table.Name+"."+column.Name, "give a whole number, or NULL for a new id")
 		}
-		if r.generated = kind == newID; id <= highestID(column) { // the server rejects a higher one
+		if r.generated = kind == newID; id <= highest { // the server rejects a higher one
 			r.id = id
 		}
 		b.generates = b.generates || r.generated
@@ -104,7 +112,10 @@ func (b *batch) generateIDs(ctx context.Context) error {
 		return nil
 	}
 	var next, end, given uint64 // the ids from next up to end are reserved
-	limit := highestID(t.id)
+	limit, at := highestID(t.id), -1
+	if b.generates {
+		at, b.args = b.include(t.id), slices.Grow(b.args, len(b.rows))
+	}
 	for i := range b.rows {
 		r := &b.rows[i]
 		if !r.generated {
@@ -116,22 +127,51 @@ func (b *batch) generateIDs(ctx context.Context) error {
 			if end > 0 {
 				count -= uint64(i)
 			}
-			first, err := b.call.Sequences.Take(ctx, b.call.Session, t.Table.Table, t.Def, count, given)
+			ids, err := b.call.Sequences.Take(ctx, b.call.Session, t.Table.Table, t.Def, count, given)
 			if err != nil {
 				return err
 			}
-			next, end = first, first+count
+			next, end, b.taken = ids.First, ids.First+count, append(b.taken, ids)
 		}
 		if next > limit || next == 0 {
 			return serverError(errIDsExhausted, "HY000", "Failed to read auto-increment value from storage engine: %s.%s has run out of ids", t.Name, t.id.Name)
 		}
 		r.id, next = next, next+1
-		b.set(r, b.include(t.id), r.id)
+		b.set(r, at, r.id)
 	}
 	if given < end {
 		return nil
 	}
 	return b.call.Sequences.Raise(ctx, b.call.Session, t.Table.Table, t.Def, given)
+}
+
+// awaitGenerated waits for the statements that have just generated one of the
+// rows' given ids. They do not look for it on other shards, so they must write first.
+func (b *batch) awaitGenerated(ctx context.Context) error {
+	if !b.table.hasLooseID() {
+		return nil
+	}
+	var given []uint64
+	for i := range b.rows {
+		if r := &b.rows[i]; !r.generated {
+			given = append(given, r.id)
+		}
+	}
+	return b.table.awaitGenerated(ctx, b.call, given, b.taken)
+}
+
+// hasLooseID reports whether an id that is used twice can pass every server.
+func (t *table) hasLooseID() bool {
+	return t.id != nil && slices.ContainsFunc(t.unique, func(u uniqueIndex) bool { return u.loose && u.holdsAll([]string{t.id.Name}) })
+}
+
+func (t *table) awaitGenerated(ctx context.Context, call *run.Call, given []uint64, own []*sequence.Range) error {
+	if len(given) == 0 {
+		return nil
+	}
+	bounded, cancel := context.WithTimeoutCause(ctx, call.Options.WaitTimeout, lockTimeoutError())
+	defer cancel()
+	return call.Sequences.Await(bounded, t.Table.Table, given, own)
 }
 
 // serverGenerates reports whether the table is an unlisted one with ids of its own.

@@ -1,7 +1,9 @@
 package write
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -64,7 +66,7 @@ func (o *insert) Explain(ctx context.Context, call *run.Call) ([]run.Step, error
 			return append(steps, later), nil
 		}
 	}
-	if err := b.placeAll(); err != nil {
+	if err := cmp.Or(b.place(), b.checkUpdates()); err != nil {
 		return nil, err
 	}
 	targets := b.share(rows).targets
@@ -84,13 +86,26 @@ func (b *batch) all() []*row {
 	return rows
 }
 
-func (b *batch) placeAll() error {
-	for i := range b.rows {
-		if err := b.place(&b.rows[i]); err != nil {
-			return err
-		}
+// badValueErrors say that a column does not take a value.
+var badValueErrors = []uint16{1048, 1264, 1265, 1292, 1364, 1366, 1406}
+
+// serversVerdict returns MySQL's own error in place of the refusal of a key or
+// an id, if no server would take the rows either. It tries them on one shard,
+// and rolls back.
+func (b *batch) serversVerdict(ctx context.Context, refusal error) error {
+	t := b.table
+	if !b.strict() || t.Def.Triggers || t.Def.NonTransactional || b.hazards.acrossShards() != nil {
+		return refusal
 	}
-	return b.checkUpdates()
+	t.touch(b.call)
+	_, err := t.atomically(ctx, b.call, func() (run.Result, error) {
+		_, err := b.sender(false).inOrder(ctx, b.targets(0, b.all()))
+		return run.Result{}, cmp.Or(err, refusal)
+	})
+	if slices.Contains(badValueErrors, backend.ErrorNumber(err)) {
+		return err
+	}
+	return refusal
 }
 
 // run computes what the rows lack, and writes them.
@@ -142,13 +157,29 @@ func (t *tally) add(next tally) {
 
 func (b *batch) write(ctx context.Context) (run.Result, error) {
 	if err := b.readIDs(); err != nil {
-		return run.Result{}, err
+		return run.Result{}, b.serversVerdict(ctx, err)
 	}
+	defer func() {
+		for _, ids := range b.taken {
+			ids.Release()
+		}
+	}()
 	if err := b.generateIDs(ctx); err != nil {
 		return run.Result{}, err
 	}
-	if err := b.placeAll(); err != nil {
+	if err := b.awaitGenerated(ctx); err != nil {
 		return run.Result{}, err
+	}
+	if err := b.place(); err != nil {
+		return run.Result{}, b.serversVerdict(ctx, err)
+	}
+	if err := b.checkUpdates(); err != nil {
+		return run.Result{}, err
+	}
+	if !b.onDuplicate.Empty() {
+		if err := b.table.checkCascades(ctx, b.call, func(column string) bool { return b.effectOn(b.table.Def.Column(column)) != kept }); err != nil {
+			return run.Result{}, err
+		}
 	}
 	rows := b.all()
 	b.table.touch(b.call)

@@ -32,10 +32,10 @@ func (o *insertSelect) newBatch(ctx context.Context, call *run.Call) (*batch, er
 	return b, err
 }
 
-func (o *insertSelect) source(call *run.Call) sqltext.Expr {
-	e := o.text.Render(o.text.source, call.Logical())
-	if call.Session.InTransaction() {
-		return latest(e, o.text.node.Rows)
+func (b *batch) selection() sqltext.Expr {
+	e := b.Render(b.source, b.call.Logical())
+	if b.inTransaction {
+		return latest(b.call, e, b.table.settings)
 	}
 	return e
 }
@@ -45,7 +45,7 @@ func (o *insertSelect) Explain(ctx context.Context, call *run.Call) ([]run.Step,
 	if err != nil {
 		return nil, err
 	}
-	steps, err := call.Explain(ctx, o.source(call))
+	steps, err := call.Explain(ctx, b.selection())
 	return append(steps, run.LocalStep("insert", run.FanOut, "send each row to its shard of "+b.table.Name)), err
 }
 
@@ -54,7 +54,7 @@ func (o *insertSelect) Run(ctx context.Context, call *run.Call) (run.Result, err
 	if err != nil {
 		return run.Result{}, err
 	}
-	source := o.source(call)
+	source := b.selection()
 	return b.table.atomically(ctx, call, func() (run.Result, error) {
 		if b.Traits(b.source).Clock != "" {
 			if err := holdClock(ctx, call); err != nil {
@@ -72,10 +72,8 @@ func (o *insertSelect) Run(ctx context.Context, call *run.Call) (run.Result, err
 		if len(columns) != len(b.columns) {
 			return run.Result{}, valueCountError(0)
 		}
-		for i, column := range columns {
-			if err := checkCarried(column, b.columns[i]); err != nil {
-				return run.Result{}, err
-			}
+		if err := b.checkSelected(ctx, source, columns, b.columns, rows); err != nil {
+			return run.Result{}, err
 		}
 		if len(rows) == 0 {
 			return run.Result{}, nil
@@ -83,11 +81,8 @@ func (o *insertSelect) Run(ctx context.Context, call *run.Call) (run.Result, err
 		b.evaluated = true
 		b.rows, b.args = make([]row, len(rows)), slices.Grow(b.args, len(rows)*len(columns))
 		for i, values := range rows {
-			b.rows[i] = row{cells: make([]cell, len(values)), owned: true}
 			for j, value := range values {
-				if err := b.carry(&b.rows[i], j, columns[j], value); err != nil {
-					return run.Result{}, err
-				}
+				b.set(&b.rows[i], j, argument(columns[j].Column, value))
 			}
 			rows[i] = nil
 		}

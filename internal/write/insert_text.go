@@ -59,7 +59,9 @@ func locateInsert(s *sqltext.Statement) (*insertParts, bool) {
 	rest := sqltext.Span{From: at + 1, To: end}
 	switch {
 	case s.Is(at, "SELECT", "WITH", "("):
-		p.source = sqltext.Span{From: at, To: end}
+		for p.source = (sqltext.Span{From: at, To: end}); s.Is(p.source.From, "(") && s.Next(p.source.From) == p.source.To && s.Is(p.source.To-1, ")"); {
+			p.source = s.Inside(p.source.From)
+		}
 	case s.Is(at, "SET"):
 		p.rows = make([][]cell, 1)
 		for _, assignment := range s.Split(rest, ",") {
@@ -126,6 +128,9 @@ type insertText struct {
 func newInsertText(s *sqltext.Statement, node *sqlparser.Insert) (*insertText, error) {
 	parts, ok := locateInsert(s)
 	values, _ := node.Rows.(sqlparser.Values)
+	if rows, constructed := node.Rows.(*sqlparser.ValuesStatement); constructed {
+		values = rows.Rows
+	}
 	ok = ok && len(values) == len(parts.rows) && len(node.Partitions) == 0 && (parts.returning.Empty() || parts.source.Empty())
 	for i := 0; ok && i < len(values); i++ {
 		ok = len(values[i]) == len(parts.rows[i])

@@ -3,7 +3,6 @@ package write
 import (
 	"context"
 	"database/sql/driver"
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -57,15 +56,11 @@ func (t *table) checkMovable(ctx context.Context, call *run.Call, shard int, ign
 	case ignores:
 		return t.refuseMove("the statement has IGNORE")
 	}
-	children, err := read(ctx, call, t.target(call, shard, sqltext.Expr{
-		SQL: "SELECT TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME = " +
-			schema.Literal(t.Shards[shard].Table) + " LIMIT 1",
-	}))
-	if err != nil || len(children) == 0 {
+	names, err := children(ctx, call, t.Shards[shard], "TRUE")
+	if err != nil || len(names) == 0 {
 		return err
 	}
-	child := call.Catalog.Names().Logical(t.Shards[shard].Source, fmt.Sprintf("%s", children[0][0]))
-	return t.refuseMove("a foreign key of " + child + " refers to the table")
+	return t.refuseMove("a foreign key of " + names[0] + " refers to the table")
 }
 
 // withoutForeignKeys lets an update give rows a parent that lies on their new
@@ -84,13 +79,7 @@ func (t *table) withoutForeignKeys(target run.Target) run.Target {
 }
 
 // keyList returns the shard keys in the form that Router.Home takes.
-func (t *table) keyList() string {
-	keys := make([]*schema.Column, len(t.Keys))
-	for i, key := range t.Keys {
-		keys[i] = t.Def.Column(key)
-	}
-	return columnList(keys)
-}
+func (t *table) keyList() string { return columnList(t.keyColumns()) }
 
 // lift deletes the rows of a shard that match a condition, and keeps them for
 // land. There must be count of them, all locked.

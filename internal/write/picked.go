@@ -26,6 +26,9 @@ type picked struct {
 	// primary is the primary key, and watched the columns of the loose indexes.
 	primary, watched []*schema.Column
 	loose            claims
+	// spanning holds, for a change on several shards, the unique indexes whose
+	// values a row can take over from a row on another.
+	spanning []spanningIndex
 }
 
 func newPicked(c *change, t *target, places []scope.Place) (run.Operator, error) {
@@ -40,6 +43,9 @@ func newPicked(c *change, t *target, places []scope.Place) (run.Operator, error)
 			return nil, err
 		}
 		o.loose, o.watched = append(o.loose, claim{index: u, columns: columns}), append(o.watched, columns...)
+	}
+	if len(places) > 1 {
+		o.spanning = t.changedSpanning()
 	}
 	if o.follows() {
 		for _, column := range o.primary {
@@ -76,7 +82,7 @@ func (o *picked) predictable(column *schema.Column) bool {
 }
 
 // selection returns the query that locks the rows. Its columns are the primary
-// key, that key after the update, the watched columns and the shard keys.
+// key, that key after the update, and those of followed.
 func (o *picked) selection(in sqltext.Binding) sqltext.Expr {
 	var list []sqltext.Expr
 	add := func(e sqltext.Expr) { list = append(list, e) }
@@ -88,23 +94,49 @@ func (o *picked) selection(in sqltext.Binding) sqltext.Expr {
 			add(sqltext.Expr{SQL: reading(column)})
 		}
 	}
-	add(sqltext.Expr{SQL: readings(o.watched)})
-	add(sqltext.Expr{SQL: o.table.keyList()})
+	add(sqltext.Expr{SQL: o.followed()})
 	var sql sqltext.Builder
 	sql.Clause("SELECT ", sqltext.Join(", ", list...)).Clause(" FROM ", o.Render(o.tables, in)).Clause(" WHERE ", o.Render(o.clauses.Where, in))
+	switch {
+	case o.ordered() && !o.clauses.OrderBy.Empty():
+		sql.Clause(" ORDER BY ", o.Render(o.clauses.OrderBy, in))
+	case len(o.spanning) > 0:
+		sql.Text(" ORDER BY ", columnList(o.primary))
+	}
 	if o.limit == nil {
 		return sql.Text(noLimit, " FOR UPDATE").Expr()
 	}
-	return sql.Clause(" ORDER BY ", o.Render(o.clauses.OrderBy, in)).Clause(" LIMIT ", o.Render(o.clauses.Limit, in)).Text(" FOR UPDATE").Expr()
+	return sql.Clause(" LIMIT ", o.Render(o.clauses.Limit, in)).Text(" FOR UPDATE").Expr()
+}
+
+// ordered reports whether the order of the rows across shards matters.
+func (o *picked) ordered() bool { return o.limit != nil || len(o.spanning) > 0 }
+
+// followed returns the select list of the watched columns, the entries of the
+// spanning indexes, and the shard keys.
+func (o *picked) followed() string {
+	var list []string
+	for _, column := range o.watched {
+		list = append(list, reading(column))
+	}
+	for _, index := range o.spanning {
+		list = append(list, index.entry)
+	}
+	return strings.Join(append(list, o.table.keyList()), ", ")
+}
+
+// home returns the shard of a row, from values that end with those of followed.
+func (o *picked) home(values []driver.Value) (int, error) {
+	return o.table.Router.Home(values[len(values)-len(o.table.Keys):], o.table.settings.TimeZone)
 }
 
 func (o *picked) Explain(ctx context.Context, call *run.Call) (steps []run.Step, err error) {
-	if o.limit != nil {
+	if o.ordered() {
 		if steps, err = call.Explain(ctx, o.selection(call.Logical())); err != nil {
 			return nil, err
 		}
 	}
-	for i := 0; o.limit == nil && i < len(o.places); i++ {
+	for i := 0; !o.ordered() && i < len(o.places); i++ {
 		steps = append(steps, run.Steps("lock", run.FanOut, o.places[i].Target(call, o.selection(o.places[i].Binding(call))))...)
 	}
 	steps = append(steps, run.LocalStep(o.verb(), run.FanOut, o.verb()+" the locked rows of "+o.table.Name+" by primary key"))
@@ -121,12 +153,15 @@ func (o *picked) Explain(ctx context.Context, call *run.Call) (steps []run.Step,
 type pickedRow struct {
 	// before and after are its primary key as SQL.
 	before, after sqltext.Expr
-	watched       []driver.Value
+	// followed holds the values of picked.followed before the update.
+	followed []driver.Value
+	// position is its place in the order of the rows, if that matters.
+	position int
 }
 
 // pick locks the rows, and returns them by the position of their place.
 func (o *picked) pick(ctx context.Context, call *run.Call) (map[int][]pickedRow, error) {
-	t, n := o.table, len(o.primary)
+	n, position := len(o.primary), 0
 	rows := map[int][]pickedRow{}
 	keep := func(place int, values []driver.Value) error {
 		before, err := tuple(o.primary, values)
@@ -134,10 +169,11 @@ func (o *picked) pick(ctx context.Context, call *run.Call) (map[int][]pickedRow,
 			return err
 		}
 		after, err := tuple(o.primary, values[n:])
-		rows[place] = append(rows[place], pickedRow{before, after, values[2*n:]})
+		rows[place] = append(rows[place], pickedRow{before, after, values[2*n:], position})
+		position++
 		return err
 	}
-	if o.limit == nil || len(o.places) == 1 {
+	if !o.ordered() || len(o.places) == 1 {
 		for i, place := range o.places {
 			found, err := read(ctx, call, place.Target(call, o.selection(place.Binding(call))))
 			for j := 0; err == nil && j < len(found); j++ {
@@ -156,7 +192,7 @@ func (o *picked) pick(ctx context.Context, call *run.Call) (map[int][]pickedRow,
 	_, found, err := query(ctx, call, o.selection(call.Logical()))
 	for j := 0; err == nil && j < len(found); j++ {
 		var shard int
-		if shard, err = t.Router.Home(found[j][2*n+len(o.watched):], t.settings.TimeZone); err == nil {
+		if shard, err = o.home(found[j]); err == nil {
 			err = keep(positions[shard], found[j])
 		}
 	}
@@ -209,7 +245,7 @@ func (o *picked) write(ctx context.Context, call *run.Call, m *move, attempt int
 		place := o.places[0]
 		return send.one(ctx, place.Target(call, o.render(place.Binding(call), sqltext.Expr{SQL: "FALSE"}).Wrap("", " LIMIT 1")))
 	}
-	loose := slices.Clone(o.loose)
+	changes := &uniqueChanges{loose: slices.Clone(o.loose)}
 	for i, place := range o.places {
 		shard, in := o.shardAt(place), place.Binding(call)
 		leaves, err := o.leaves(ctx, call, shard, len(rows[i]))
@@ -228,7 +264,7 @@ func (o *picked) write(ctx context.Context, call *run.Call, m *move, attempt int
 			}
 			result, err := send.one(ctx, target)
 			if err == nil && o.follows() {
-				err = o.follow(ctx, m, shard, chunk, loose, leaves)
+				err = o.follow(ctx, m, shard, chunk, changes, leaves)
 			}
 			if err != nil {
 				return total, err
@@ -241,14 +277,19 @@ func (o *picked) write(ctx context.Context, call *run.Call, m *move, attempt int
 	if err := m.land(ctx, attempt); err != nil {
 		return total, err
 	}
-	loose = slices.DeleteFunc(loose, func(c claim) bool { return len(c.tuples) == 0 })
-	if err := loose.enforce(ctx, call, t.table); err != nil {
+	if err := o.raiseIDs(ctx, call, t); err != nil {
+		return total, err
+	}
+	if err := t.awaitGenerated(ctx, call, changes.ids, nil); err != nil {
+		return total, err
+	}
+	if err := changes.enforce(ctx, call, t.table, o.spanning); err != nil {
 		if o.ignores && isDuplicate(err) {
 			err = fault.Refuse("IGNORE a unique value of "+t.Name+" that another shard holds", "leave out the row, or IGNORE")
 		}
 		return total, giveWay(err)
 	}
-	return total, o.raiseIDs(ctx, call, t)
+	return total, nil
 }
 
 // chunkLength returns how many rows one statement writes. An ORDER BY holds

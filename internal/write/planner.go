@@ -20,7 +20,11 @@ import (
 func Plan(s *sqltext.Statement) (run.Operator, error) {
 	node, ok := s.AST.(*sqlparser.Insert)
 	if !ok {
-		return chooser(newChange(s).choose), nil
+		c := newChange(s)
+		if c.limit != nil && c.limit.Offset != nil {
+			return nil, serverError(errSyntax, "42000", "You have an error in your SQL syntax; the LIMIT of an UPDATE or DELETE takes no offset")
+		}
+		return chooser(c.choose), nil
 	}
 	text, err := newInsertText(s, node)
 	if err != nil {

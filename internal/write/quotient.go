@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/inline"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
@@ -49,36 +50,53 @@ func refuseQuotient() error {
 	return fault.Refuse("carry all digits of this quotient to a write across shards", "ROUND it to fewer decimals, or CAST it AS CHAR or DOUBLE")
 }
 
-// withDigits returns a query with one more column for each that divides, and
-// the places of those in its select list. DISTINCT and UNION round on a server too.
-func withDigits(call *run.Call, e sqltext.Expr) (_ sqltext.Expr, places []int, items int) {
+// withDigits returns a query with one more column for each that may be a
+// quotient, and the places of those in its select list. DISTINCT and UNION round
+// on a server too.
+func withDigits(ctx context.Context, call *run.Call, e sqltext.Expr, divPrecision int) (_ sqltext.Expr, places []int, err error) {
 	text := sqltext.Scan(e.SQL, call.Names)
-	if !divides(text, text.All()) || text.Parse() != nil {
-		return e, nil, 0
+	if !divides(text, text.All()) {
+		return e, nil, nil
+	}
+	in := sqltext.Binding{Args: e.Args}
+	if err := text.Parse(); err != nil {
+		return e, nil, err
 	}
 	q := text.Select()
 	if q == nil || q.Node.Distinct {
-		return e, nil, 0
+		return e, nil, nil
 	}
-	in := sqltext.Binding{Args: e.Args}
+	// A server merges a derived table into the query, with all its digits.
+	inherited := divides(text, q.From) || divides(text, sqltext.Span{To: q.Keyword})
+	if !inherited && !divides(text, q.Columns) {
+		return e, nil, nil
+	}
+	header, err := inline.Header(ctx, call, e)
+	if err != nil || !slices.ContainsFunc(header, func(c backend.Column) bool { return mayBeQuotient(c, divPrecision) }) {
+		return e, nil, err
+	}
+	if slices.ContainsFunc(q.Items, func(item sqltext.Span) bool { return q.Is(item.To-1, "*") }) {
+		return e, nil, fault.Refuse("carry a quotient through * to a write across shards", "name the columns")
+	}
 	var sql sqltext.Builder
 	sql.Text(q.Lead()).Add(q.Render(q.Head, in))
 	for i, item := range q.Items {
 		// ONLY_FULL_GROUP_BY allows no expression over a key that is itself one.
-		if aggregate, _ := sqltext.Aggregates(q.Node.GetColumns()[i]); divides(text, item) && (aggregate || q.Node.GroupBy == nil) {
+		aggregate, _ := sqltext.Aggregates(q.Node.GetColumns()[i])
+		if (inherited || divides(text, item)) && mayBeQuotient(header[i], divPrecision) && (aggregate || q.Node.GroupBy == nil) {
 			places = append(places, i)
 			sql.Add(q.Render(item, in).Wrap(", CAST((", ") AS "+quotientType+") AS _digits"+strconv.Itoa(i)))
 		}
 	}
-	if len(places) == 0 {
-		return e, nil, 0
-	}
-	return sql.Clause(" ", q.Render(sqltext.Span{From: q.Head.To, To: len(q.Tokens)}, in)).Expr(), places, len(q.Items)
+	return sql.Clause(" ", q.Render(sqltext.Span{From: q.Head.To, To: len(q.Tokens)}, in)).Expr(), places, nil
 }
 
 // queryDigits is query, with all digits of each quotient in its select list.
 func queryDigits(ctx context.Context, call *run.Call, e sqltext.Expr, divPrecision int) ([]selected, [][]driver.Value, error) {
-	e, places, items := withDigits(call, e)
+	e, places, err := withDigits(ctx, call, e, divPrecision)
+	if err != nil {
+		return nil, nil, err
+	}
 	header, rows, err := query(ctx, call, e)
 	if err != nil {
 		return nil, nil, err
@@ -88,13 +106,7 @@ func queryDigits(ctx context.Context, call *run.Call, e sqltext.Expr, divPrecisi
 	for i := range columns {
 		columns[i].Column = header[i]
 	}
-	if len(places) > 0 && width != items && slices.ContainsFunc(header[:width], func(c backend.Column) bool { return mayBeQuotient(c, divPrecision) }) {
-		return nil, nil, fault.Refuse("carry a quotient beside * to a write across shards", "name the columns")
-	}
 	for n, at := range places {
-		if width != items || !mayBeQuotient(header[at], divPrecision) {
-			continue
-		}
 		columns[at].quotient = true
 		for _, row := range rows {
 			if shown, _ := row[at].([]byte); bytes.IndexByte(shown, '.') > quotientWhole {

@@ -26,7 +26,7 @@ func givingWay(ctx context.Context, call *run.Call, attempt func(n int) error) e
 			return err
 		}
 		if time.Since(began) > call.Options.WaitTimeout {
-			return serverError(errLockTimeout, "HY000", "Lock wait timeout exceeded; try restarting transaction")
+			return lockTimeoutError()
 		}
 		select {
 		case <-time.After(rand.N(time.Millisecond << min(n, 8))):
@@ -34,6 +34,10 @@ func givingWay(ctx context.Context, call *run.Call, attempt func(n int) error) e
 			return ctx.Err()
 		}
 	}
+}
+
+func lockTimeoutError() error {
+	return serverError(errLockTimeout, "HY000", "Lock wait timeout exceeded; try restarting transaction")
 }
 
 // giveWay turns the error of a statement that would not wait into errGaveWay.

@@ -19,13 +19,17 @@ import (
 
 // Server error numbers.
 const (
-	errUnknownColumn = 1054
-	errDuplicateKey  = 1062
-	errUnknownTable  = 1109
-	errValueCount    = 1136
-	errLockTimeout   = 1205
-	errIDsExhausted  = 1467
-	errLockNoWait    = 3572
+	errUnknownColumn    = 1054
+	errDuplicateKey     = 1062
+	errSyntax           = 1064
+	errTargetInSubquery = 1093
+	errUnknownTable     = 1109
+	errValueCount       = 1136
+	errLockTimeout      = 1205
+	errNotSupported     = 1235
+	errNoParent         = 1452
+	errIDsExhausted     = 1467
+	errLockNoWait       = 3572
 )
 
 // noLimit keeps sql_select_limit from cutting the driver's own queries short.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/ledger"
 	"github.com/shardmysql/shardmysql/internal/run"
 )
@@ -82,12 +83,18 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total tally, err er
 		switch {
 		case errors.Is(err, errStalled):
 			together = false
-		case errors.Is(err, errContested):
+		case errors.Is(err, errContested), len(claims) > 0 && b.tolerant() && breaksKey(err):
 			return b.writeContested(ctx, rows)
 		default:
 			return total, err
 		}
 	}
+}
+
+// breaksKey reports whether a unique or a foreign key failed a write. The row at
+// fault may be one that was inserted only because its holder lies elsewhere.
+func breaksKey(err error) bool {
+	return isDuplicate(err) || backend.ErrorNumber(err) == errNoParent
 }
 
 func (b *batch) sender(several bool) sender {

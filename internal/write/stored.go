@@ -61,11 +61,17 @@ func reading(column *schema.Column) string {
 	case "timestamp": // an hour that the session's zone repeats
 		return fmt.Sprintf("CAST(IF(UNIX_TIMESTAMP(%[1]s) <> UNIX_TIMESTAMP(CONCAT(%[1]s)), '%[2]s', CONCAT(%[1]s)) AS BINARY)", name, inexact)
 	case "json": // a date or a decimal inside
-		text := "CONVERT(" + name + " USING utf8mb4)"
-		return fmt.Sprintf("CAST(IF(CAST(%s AS JSON) <> %s, '%s', %[1]s) AS BINARY)", text, name, inexact)
+		return fmt.Sprintf("CAST(IF(%s, '%s', CONVERT(%s USING utf8mb4)) AS BINARY)", losesAsText(name), inexact, name)
 	}
 	before, after := readingAround(column)
 	return before + name + after
+}
+
+// losesAsText returns the condition that MySQL's JSON holds what its text does
+// not give back, such as a date, or the zeros of a decimal.
+func losesAsText(document string) string {
+	again := "CAST(CONVERT(" + document + " USING utf8mb4) AS JSON)"
+	return fmt.Sprintf("(%s <> %s OR CAST(%[1]s AS BINARY) <> CAST(%[2]s AS BINARY))", again, document)
 }
 
 // readingAround returns the SQL around an expression that reads it as a value of the column.

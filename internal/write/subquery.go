@@ -13,26 +13,27 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/inline"
 	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/scope"
+	"github.com/shardmysql/shardmysql/internal/session"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
-const errTargetInSubquery = 1093
-
 // resolving is an UPDATE or DELETE with subqueries that its shards cannot
 // answer. It runs those that stand by themselves first, and then the statement
-// with their rows in their place.
+// with their rows in their place. If there are none, it does so with held tables.
 type resolving struct {
 	*change
 	written *written
 	// queries holds the parenthesis that opens each subquery.
 	queries []int
+	held    []heldTable
 	// refusal stands if none of them can be resolved.
 	refusal error
 }
 
 // resolveFirst returns the operator for a change that was refused as it is.
-func (c *change) resolveFirst(w *written, refusal error) (run.Operator, error) {
-	o := &resolving{change: c, written: w, refusal: refusal}
+func (c *change) resolveFirst(s *scope.Scope, w *written, refusal error) (run.Operator, error) {
+	o := &resolving{change: c, written: w, held: c.heldTables(s, w), refusal: refusal}
 	for i := 0; i < len(c.Tokens) && !c.hasWith; i++ {
 		if !c.Is(i, "(") || !c.Is(i+1, "SELECT", "WITH") {
 			continue
@@ -43,7 +44,7 @@ func (c *change) resolveFirst(w *written, refusal error) (run.Operator, error) {
 		}
 		i = c.Tokens[i].Pair
 	}
-	if len(o.queries) == 0 || !fault.IsRefusal(refusal) {
+	if len(o.queries)+len(o.held) == 0 || !fault.IsRefusal(refusal) {
 		return nil, refusal
 	}
 	return o, nil
@@ -59,8 +60,27 @@ func (c *change) readsAnyTable(span sqltext.Span) bool {
 }
 
 func (o *resolving) Explain(ctx context.Context, call *run.Call) (steps []run.Step, err error) {
+	var queries []sqltext.Expr
 	for _, open := range o.queries {
-		part, err := call.Explain(ctx, o.Render(o.Inside(open), call.Logical()))
+		e := o.Render(o.Inside(open), call.Logical())
+		if _, err := inline.Header(ctx, call, e); backend.ErrorNumber(err) != errUnknownColumn {
+			queries = append(queries, e)
+		}
+	}
+	if len(queries) == 0 {
+		for _, t := range o.held {
+			e, err := o.heldRows(ctx, call, t)
+			if err != nil {
+				return nil, err
+			}
+			queries = append(queries, e)
+		}
+	}
+	if len(queries) == 0 {
+		return nil, o.refusal
+	}
+	for _, e := range queries {
+		part, err := call.Explain(ctx, e)
 		if err != nil {
 			return nil, err
 		}
@@ -77,22 +97,10 @@ func (o *resolving) Run(ctx context.Context, call *run.Call) (result run.Result,
 				return err
 			}
 		}
-		var sql sqltext.Builder
-		in, from := call.Logical(), 0
-		for _, open := range o.queries {
-			rows, err := o.resolve(ctx, call, open, callersTransaction)
-			if backend.ErrorNumber(err) == errUnknownColumn {
-				continue // it is correlated
-			} else if err != nil {
-				return err
-			}
-			sql.Add(o.Render(sqltext.Span{From: from, To: open}, in)).Text(" ").Add(rows).Text(" ")
-			from = o.Next(open)
+		e, err := o.resolved(ctx, call, callersTransaction)
+		if err != nil {
+			return err
 		}
-		if from == 0 {
-			return o.refusal
-		}
-		e := sql.Add(o.Render(sqltext.Span{From: from, To: len(o.Tokens)}, in)).Expr().Wrap(o.Lead(), "")
 		operator, err := call.Plan(e.SQL)
 		if err != nil {
 			return err
@@ -109,6 +117,67 @@ func (o *resolving) Run(ctx context.Context, call *run.Call) (result run.Result,
 	return result, nil
 }
 
+// resolved returns the statement with rows in place of what its shards cannot read.
+func (o *resolving) resolved(ctx context.Context, call *run.Call, locking bool) (sqltext.Expr, error) {
+	var sql sqltext.Builder
+	in, from := call.Logical(), 0
+	replace := func(span sqltext.Span, rows sqltext.Expr) {
+		sql.Add(o.Render(sqltext.Span{From: from, To: span.From}, in)).Add(rows.Wrap(" ", " "))
+		from = span.To
+	}
+	for _, open := range o.queries {
+		rows, err := o.resolve(ctx, call, open, locking)
+		if backend.ErrorNumber(err) == errUnknownColumn {
+			continue // it is correlated
+		} else if err != nil {
+			return sqltext.Expr{}, err
+		}
+		replace(sqltext.Span{From: open, To: o.Next(open)}, rows)
+	}
+	for i, none := 0, from == 0; none && i < len(o.held); i++ {
+		e, err := o.heldRows(ctx, call, o.held[i])
+		if err != nil {
+			return sqltext.Expr{}, err
+		}
+		if locking {
+			e = latest(call, e, o.written.settings)
+		}
+		table, err := hold(ctx, call, e)
+		if err != nil {
+			return sqltext.Expr{}, err
+		}
+		replace(o.held[i].span, table.Expr().Wrap("", " AS "+sqltext.Quote(o.held[i].name)))
+	}
+	if from == 0 {
+		return sqltext.Expr{}, o.refusal
+	}
+	return sql.Add(o.Render(sqltext.Span{From: from, To: len(o.Tokens)}, in)).Expr().Wrap(o.Lead(), ""), nil
+}
+
+// hold returns the rows of a query, unless a table of them would mean something else.
+func hold(ctx context.Context, call *run.Call, e sqltext.Expr) (*inline.Table, error) {
+	table, err := inline.Select(ctx, call, e)
+	if err != nil {
+		return nil, err
+	}
+	if at := slices.IndexFunc(table.Columns, func(c inline.Column) bool { return c.Numbered() || c.Class() == inline.Bit }); at >= 0 {
+		return nil, fault.Refuse("use the ENUM, SET or BIT "+table.Columns[at].Name+" of another table in a write across shards", "CAST it in a subquery")
+	}
+	for i, c := range table.Columns {
+		if !c.SortsApart() {
+			continue
+		}
+		// The table shows a TIMESTAMP as a local time, and its rank is the instant.
+		_, lost, err := query(ctx, call, table.Ranked().Wrap("SELECT 1 FROM ", " AS _held WHERE UNIX_TIMESTAMP("+sqltext.Quote(c.Name)+") <> "+inline.RankName(i)+" LIMIT 1"))
+		if err != nil {
+			return nil, err
+		} else if len(lost) > 0 {
+			return nil, refuseRepeatedHour()
+		}
+	}
+	return table, nil
+}
+
 // resolve returns what stands for a subquery, with its parentheses.
 func (o *resolving) resolve(ctx context.Context, call *run.Call, open int, locking bool) (sqltext.Expr, error) {
 	e := o.Render(o.Inside(open), call.Logical())
@@ -121,21 +190,24 @@ func (o *resolving) resolve(ctx context.Context, call *run.Call, open int, locki
 		return sqltext.Expr{}, err
 	}
 	derived := o.tables.From <= open && open < o.tables.To && o.Is(open-1, "JOIN", ",", "FROM", "UPDATE", "USING")
-	if err := o.checkTarget(text); err != nil && !derived {
+	if err := checkTarget(text, text.AST, o.written.settings, o.written.has); err != nil && !derived {
 		return sqltext.Expr{}, err
 	}
 	exists := o.Is(open-1, "EXISTS")
+	if o.Is(open-1, "IN", "ALL", "ANY", "SOME") && text.Find(text.All(), "LIMIT") < len(text.Tokens) {
+		return sqltext.Expr{}, serverError(errNotSupported, "42000", "This version of MySQL doesn't yet support 'LIMIT & IN/ALL/ANY/SOME subquery'")
+	}
 	if statement, ok := text.AST.(sqlparser.TableStatement); ok && statement.GetLimit() == nil {
-		if sel, ok := statement.(*sqlparser.Select); ok && sel.Lock != sqlparser.NoLock {
-			locking = false
-		} else if exists {
+		switch sel, ok := statement.(*sqlparser.Select); {
+		case ok && sel.Lock != sqlparser.NoLock:
+		case exists:
 			e = e.Wrap("", " LIMIT 1")
-		} else if o.written.settings.SelectLimit != run.NoLimit {
+		case o.written.settings.SelectLimit != run.NoLimit:
 			e = e.Wrap("", noLimit)
 		}
 	}
 	if locking {
-		e = latest(e, text.AST)
+		e = latest(call, e, o.written.settings)
 	}
 	// Plain numbers can be routed by, and let a shard use its index.
 	if integers := len(header) == 1 && strings.HasSuffix(header[0].Type, "INT"); exists || integers && o.Is(open-1, "IN", "=") {
@@ -160,12 +232,12 @@ func (o *resolving) resolve(ctx context.Context, call *run.Call, open int, locki
 			return restoreQuotient(columns[0], rows[0][0], precision)
 		}
 	}
-	table, err := inline.Select(ctx, call, e)
+	if _, united := text.AST.(*sqlparser.Union); united {
+		e = e.Wrap("SELECT * FROM (", ") AS _united"+noLimit)
+	}
+	table, err := hold(ctx, call, e)
 	if err != nil {
 		return sqltext.Expr{}, err
-	}
-	if at := slices.IndexFunc(table.Columns, func(c inline.Column) bool { return c.Numbered() }); at >= 0 {
-		return sqltext.Expr{}, fault.Refuse("use the ENUM or SET "+table.Columns[at].Name+" from a subquery in a write across shards", "CAST it AS CHAR in the subquery")
 	}
 	if !o.Is(open-1, "IN", "ALL", "ANY", "SOME") {
 		return table.Expr(), nil
@@ -193,16 +265,16 @@ func integerList(rows [][]driver.Value) sqltext.Expr {
 	return sqltext.Expr{SQL: "(" + strings.Join(slices.Compact(list), ", ") + ")"}
 }
 
-// checkTarget returns MySQL's error for a subquery on a table that the
-// statement writes to. MariaDB allows one.
-func (o *resolving) checkTarget(subquery *sqltext.Statement) (err error) {
-	sqltext.Walk(subquery.AST, func(node sqlparser.SQLNode) bool {
+// checkTarget returns MySQL's error if a subquery reads a table that the
+// statement writes to, other than through a derived table. MariaDB allows it.
+func checkTarget(s *sqltext.Statement, subquery sqlparser.SQLNode, settings *session.Settings, isTarget func(table string, aliased bool) bool) (err error) {
+	sqltext.Walk(subquery, func(node sqlparser.SQLNode) bool {
 		item, ok := node.(*sqlparser.AliasedTableExpr)
 		if !ok {
 			return true
 		}
 		name, _ := item.Expr.(sqlparser.TableName)
-		if listed := subquery.Listed(name); !o.written.settings.MariaDB && slices.ContainsFunc(o.written.tables, func(t *target) bool { return t.Name == listed }) {
+		if listed := s.Listed(name); !settings.MariaDB && isTarget(listed, item.As.NotEmpty()) {
 			err = serverError(errTargetInSubquery, "HY000", "You can't specify target table '%s' for update in FROM clause", listed)
 		}
 		return false
@@ -210,11 +282,6 @@ func (o *resolving) checkTarget(subquery *sqltext.Statement) (err error) {
 	return err
 }
 
-// latest makes a SELECT that feeds a write in the caller's transaction read the
-// latest rows, as MySQL's does, and not those of the transaction's snapshot.
-func latest(e sqltext.Expr, tree sqlparser.SQLNode) sqltext.Expr {
-	if sel, ok := tree.(*sqlparser.Select); ok && sel.Lock == sqlparser.NoLock && !strings.HasPrefix(e.SQL, "(") {
-		return e.Wrap("", " LOCK IN SHARE MODE")
-	}
-	return e
+func (w *written) has(table string, _ bool) bool {
+	return slices.ContainsFunc(w.tables, func(t *target) bool { return t.Name == table })
 }

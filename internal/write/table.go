@@ -110,9 +110,7 @@ func (t *table) refuseIndex(u uniqueIndex, cause string) error {
 		"give its columns plain values, add the shard key ("+strings.Join(t.Keys, ", ")+") to it, or make it a plain index")
 }
 
-func (t *table) isKey(column *schema.Column) bool {
-	return slices.ContainsFunc(t.Keys, func(key string) bool { return strings.EqualFold(key, column.Name) })
-}
+func (t *table) isKey(column *schema.Column) bool { return containsName(t.Keys, column.Name) }
 
 // copied reports whether the table has several copies to keep equal.
 func (t *table) copied() bool { return t.Broadcast && len(t.Shards) > 1 }
@@ -195,9 +193,12 @@ func (t *table) atomically(ctx context.Context, call *run.Call, work func() (run
 	return result, nil
 }
 
-func (t *table) primary() []*schema.Column {
-	columns := make([]*schema.Column, len(t.Def.Primary))
-	for i, name := range t.Def.Primary {
+func (t *table) primary() []*schema.Column    { return t.columnsNamed(t.Def.Primary) }
+func (t *table) keyColumns() []*schema.Column { return t.columnsNamed(t.Keys) }
+
+func (t *table) columnsNamed(names []string) []*schema.Column {
+	columns := make([]*schema.Column, len(names))
+	for i, name := range names {
 		columns[i] = t.Def.Column(name)
 	}
 	return columns

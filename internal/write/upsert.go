@@ -128,9 +128,12 @@ func (b *batch) assignsOwnKey(column *schema.Column) bool {
 		if !isConstant(assignment.Expr) {
 			return false
 		}
-		value := b.Render(sqltext.Span{From: b.Find(assignments[i], "=") + 1, To: assignments[i].To}, b.call.Logical())
+		assigned := b.cellAt(sqltext.Span{From: b.Find(assignments[i], "=") + 1, To: assignments[i].To})
+		assigned.node = assignment.Expr
+		value, number := b.render(assigned, b.call.Logical()), b.constantOf(assigned)
 		for r := range b.rows {
-			if !sameExpr(value, b.render(b.cell(&b.rows[r], column), b.call.Logical())) {
+			c := b.cell(&b.rows[r], column)
+			if given := b.constantOf(c); (given.kind != integerConstant || given != number) && !sameExpr(value, b.render(c, b.call.Logical())) {
 				return false
 			}
 		}
