@@ -33,15 +33,28 @@ type soak struct {
 	t  *testing.T
 	db *sql.DB
 
-	reads, commits, failures, unsure, faults atomic.Int64
+	// oracleUp is held to use the oracle, which shares the server that is restarted.
+	oracleUp sync.RWMutex
+
+	reads, commits, failures, unsure, faults, restarts atomic.Int64
 }
+
+// restartInterval is the time for which the server runs between crashes. A
+// shorter soak has none, and needs no server of its own.
+const restartInterval = 20 * time.Second
 
 // TestSoak runs for SHARDMYSQL_TEST_SOAK, which make soak sets to five minutes.
 // Afterwards nothing of the driver may remain, in the process or on the server.
 func TestSoak(t *testing.T) {
 	length, err := time.ParseDuration(cmp.Or(os.Getenv("SHARDMYSQL_TEST_SOAK"), "4s"))
 	require.NoError(t, err)
-	s := &soak{depot: newDepot(t, testkit.New(t, depotSpec)), t: t}
+	var server *testserver.Server
+	if length > restartInterval {
+		server = testserver.Private(t, "--innodb-flush-log-at-trx-commit=1")
+	} else {
+		server = testserver.Shared(t)
+	}
+	s := &soak{depot: newDepot(t, testkit.NewOn(t, server, depotSpec)), t: t}
 	store := redis.NewClient(&redis.Options{Addr: testserver.Redis(t).Addr})
 	config := s.config(t, testkit.Access{Options: "maxConns=40&fanoutConns=8&staleness=1s", Params: "readTimeout=5s&innodb_lock_wait_timeout=2"})
 	config.MarkStore = redismarks.New(store)
@@ -55,6 +68,9 @@ func TestSoak(t *testing.T) {
 	defer cancel()
 	var workers sync.WaitGroup
 	workers.Go(func() { s.breakLinks(ctx, rand.New(rand.NewPCG(0, 0))) })
+	if length > restartInterval {
+		workers.Go(func() { s.restartServer(ctx) })
+	}
 	for worker := range 8 {
 		workers.Go(func() {
 			random := rand.New(rand.NewPCG(1, uint64(worker)))
@@ -78,13 +94,15 @@ func TestSoak(t *testing.T) {
 	awaitProcesses(t, s.Fixture, "TRUE", 0)
 	s.Server.Root.SetMaxIdleConns(0) // each connection has a goroutine
 	defer s.Server.Root.SetMaxIdleConns(2)
-	soon(t, func() error { return goleak.Find(before) })
+	soon(t, func() error {
+		return goleak.Find(before, goleak.IgnoreAnyFunction("os/exec.(*Cmd).Wait")) // for the restarted server
+	})
 
 	// The least of a quarter leaves out what the work in flight holds.
 	quarter := max(len(heaps)/4, 1)
 	early, late := slices.Min(heaps[min(quarter, len(heaps)-quarter):][:quarter]), slices.Min(heaps[len(heaps)-quarter:])
-	t.Logf("%v: %d reads equal to the oracle's, %d commits, %d faults, %d failed calls, %d commits in doubt; live heap %d KiB in the second quarter, %d KiB in the last",
-		length, s.reads.Load(), s.commits.Load(), s.faults.Load(), s.failures.Load(), s.unsure.Load(), early>>10, late>>10)
+	t.Logf("%v: %d reads equal to the oracle's, %d commits, %d faults, %d restarts, %d failed calls, %d commits in doubt; live heap %d KiB in the second quarter, %d KiB in the last",
+		length, s.reads.Load(), s.commits.Load(), s.faults.Load(), s.restarts.Load(), s.failures.Load(), s.unsure.Load(), early>>10, late>>10)
 	require.Positive(t, s.reads.Load())
 	require.Positive(t, s.faults.Load())
 	require.Less(t, late, early+8<<20, "the heap grows")
@@ -128,6 +146,21 @@ func (s *soak) breakLinks(ctx context.Context, random *rand.Rand) {
 	}
 }
 
+// restartServer crashes the server under the driver's work, again and again.
+func (s *soak) restartServer(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(restartInterval):
+		}
+		s.oracleUp.Lock()
+		assert.NoError(s.t, s.Server.Restart(s.t.Context()))
+		s.oracleUp.Unlock()
+		s.restarts.Add(1)
+	}
+}
+
 // excused reports whether a call failed, and fails the test unless a fault explains it.
 func (s *soak) excused(err error) bool {
 	if err == nil {
@@ -163,7 +196,10 @@ func (s *soak) read(random *rand.Rand) {
 	defer cancel()
 	if random.IntN(10) == 0 {
 		s.excused(s.db.QueryRowContext(ctx, "SELECT label FROM parcels ORDER BY weight").Scan(new(string)))
-	} else if !s.excused(answers(ctx, s.db, s.oracle, query, arg)) {
+	} else if got := testkit.Query(ctx, s.db, query, arg); !s.excused(got.Err) {
+		s.oracleUp.RLock()
+		defer s.oracleUp.RUnlock()
+		assert.Empty(s.t, testkit.Diff(got, testkit.Query(s.t.Context(), s.oracle, query, arg)), "%s [%d]", query, arg)
 		s.reads.Add(1)
 	}
 }
@@ -194,6 +230,8 @@ func (s *soak) write(random *rand.Rand, worker, step int) {
 	}
 	if committed {
 		s.commits.Add(1)
+		s.oracleUp.RLock()
+		defer s.oracleUp.RUnlock()
 		assert.NoError(s.t, transfer(s.oracle))
 	}
 }

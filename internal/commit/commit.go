@@ -74,6 +74,7 @@ func (t *Transaction) commitAcross(ctx context.Context) error {
 		if !known {
 			for _, b := range others {
 				b.Conn.Discard() // MariaDB lets nobody recover a branch whose owner is connected.
+				c.leave(b)
 			}
 			return t.inDoubt(decider, err)
 		}
@@ -179,7 +180,11 @@ func (c *Coordinator) settle(ctx context.Context, b *Branch, commit bool) {
 			finished, err = branch.finish(ctx, conn, commit)
 			return err
 		})
-		if finished || unreachable(err) || !sleep(ctx, settlePause) {
+		if finished {
+			return
+		}
+		if unreachable(err) || !sleep(ctx, settlePause) {
+			c.leave(b)
 			return
 		}
 	}

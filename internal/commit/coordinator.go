@@ -42,6 +42,8 @@ type Coordinator struct {
 	clock atomic.Uint64
 	// recoverable tells, by source, that XA RECOVER has been seen to work.
 	recoverable []atomic.Bool
+	// leftovers holds the source of each branch of its own that it has left to recovery.
+	leftovers sync.Map // xid -> int
 
 	start      sync.Once
 	stop       context.CancelFunc
@@ -79,13 +81,14 @@ func (c *Coordinator) startRecovery() {
 	c.background.Go(func() { c.runSweeper(ctx) })
 }
 
-// Close stops recovery and waits for it.
+// Close stops recovery and waits for it. Then it settles its own leftovers, if it can.
 func (c *Coordinator) Close() {
 	c.start.Do(func() {})
 	if c.stop != nil {
 		c.stop()
 	}
 	c.background.Wait()
+	c.settleLeftovers()
 }
 
 // StepContext returns a context for a step that should not stop halfway when

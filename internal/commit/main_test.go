@@ -165,6 +165,18 @@ func (p *process) close() {
 	require.NoError(p.bank, p.cluster.Close())
 }
 
+// tryRecovery gives recovery the passes, and on MariaDB the time, in which it
+// would finish any branch that it may.
+func (p *process) tryRecovery() {
+	pass := p.coordinator.Recoverer()
+	for _, pause := range []time.Duration{0, 300 * time.Millisecond, 1100 * time.Millisecond} {
+		if p.bank.servers[0].MariaDB {
+			time.Sleep(pause)
+		}
+		pass(p.bank.Context())
+	}
+}
+
 // crash is the death of the process, as the servers see it.
 func (p *process) crash(*testlink.Link) {
 	for _, tap := range p.taps {

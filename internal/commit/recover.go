@@ -92,6 +92,7 @@ func (r *recoverer) run(ctx context.Context) {
 // pass looks at the server once, and reports whether branches of ours may remain.
 func (r *recoverer) pass(ctx context.Context) (pending bool, err error) {
 	var listed []xid
+	earlier := r.leftoversOn(r.sources)
 	err = r.visit(ctx, r.sources[0], func(ctx context.Context, conn *backend.Conn) (err error) {
 		listed, err = listBranches(ctx, conn)
 		return err
@@ -99,6 +100,12 @@ func (r *recoverer) pass(ctx context.Context) (pending bool, err error) {
 	if err != nil {
 		r.sources = append(r.sources[1:], r.sources[0]) // The fault may be one database's.
 		return false, err
+	}
+
+	for _, x := range earlier {
+		if !slices.Contains(listed, x) {
+			r.leftovers.Delete(x)
+		}
 	}
 
 	before := r.seen

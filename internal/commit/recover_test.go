@@ -183,14 +183,33 @@ func TestForeignBranchesAreLeftAlone(t *testing.T) {
 	// A copy of the decider's database has its identity, but not its later decisions.
 	copied := newBank(t)
 	copied.exec(0, fmt.Sprintf("CREATE TABLE %s AS SELECT * FROM %s.%[1]s WHERE kind = 'identity'", commit.TableName, b.databases[0]))
-	pass := copied.process().coordinator.Recoverer()
-	for range 4 {
-		pass(t.Context())
-		time.Sleep(500 * time.Millisecond)
-	}
+	copied.process().tryRecovery()
 	require.Equal(t, 1, b.prepared())
 	b.recover()
 	require.Equal(t, []int{-1, 1, 0}, b.balances())
+}
+
+func TestCloseSettlesWhatAFaultLeftPrepared(t *testing.T) {
+	t.Parallel()
+	for _, step := range []struct {
+		source    int
+		statement string
+		want      []int
+	}{
+		{0, plainCommit, []int{0, 0, 0}},
+		{1, "XA COMMIT", []int{-1, 1, 0}},
+	} {
+		b := newBank(t)
+		p := b.process()
+		tap := p.taps[step.source]
+		tap.Before(step.statement, func(*testlink.Link) { tap.Down() })
+		require.Equal(t, step.want[1] == 1, p.transfer(-1, 1) == nil)
+		require.Equal(t, 1, b.prepared())
+		tap.Up()
+		p.close()
+		require.Zero(t, b.prepared())
+		require.Equal(t, step.want, b.balances())
+	}
 }
 
 func TestBranchThatChangedNothing(t *testing.T) {
@@ -254,13 +273,10 @@ func TestGuardRecoveryWaitsForALiveCoordinator(t *testing.T) {
 	t.Parallel()
 	b := newBank(t)
 	p := b.process()
-	pass := b.process().coordinator.Recoverer()
+	other := b.process()
 	p.taps[0].Before(plainCommit, func(*testlink.Link) {
 		p.taps[1].Down() // MariaDB would not let recovery touch a branch whose owner is connected.
-		for range 5 {
-			pass(t.Context())
-			time.Sleep(400 * time.Millisecond)
-		}
+		other.tryRecovery()
 	})
 	require.NoError(t, p.transfer(-1, 1))
 	b.recover()
