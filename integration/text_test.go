@@ -118,6 +118,21 @@ func TestALatin1SpaceCannotHideATable(t *testing.T) {
 	_ = p.Refuses(t, query)
 }
 
+// A server reads the body of a /*! comment as SQL, where */ can stand in a string or a comment.
+func TestAnExecutableCommentCannotHideATable(t *testing.T) {
+	p := testkit.Shared(t, depotSpec).Open(t, testkit.Access{})
+	for _, query := range []string{
+		"SELECT COUNT(*) /*! FROM bins */",
+		"SELECT COUNT(*) /*! + LENGTH('*/') - 2 */ FROM bins -- '",
+		"SELECT COUNT(*) /*!999999 /* */ ' */ FROM `bins` -- '",
+		"SELECT COUNT(*) /*! # */ '\n */ FROM bins -- '",
+	} {
+		require.Equal(t, [][]any{{int64(100)}}, testkit.Query(t.Context(), p.Oracle, query).Rows, query)
+		_ = p.Refuses(t, query)
+	}
+	p.Query(t, "SELECT 'bins', 1 /*! + LENGTH('x') */ AS n")
+}
+
 // A token's checksum is no secret, so a user can put any key into one.
 func TestAnEditedTokenIsOnlyAKey(t *testing.T) {
 	t.Parallel()

@@ -10,11 +10,15 @@ package sqltext
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
 )
 
 // Names says which table names are listed in the topology.
@@ -66,8 +70,39 @@ func (s *Statement) Mentioned() string {
 			}
 		}
 	}
+	return s.mentionedInComment()
+}
+
+// mentionedInComment returns a listed table that an executable comment names, or may hide.
+func (s *Statement) mentionedInComment() string {
 	for _, comment := range s.Executable {
-		if listed := Scan(CommentBody(comment), s.names).Mentioned(); listed != "" {
+		body := CommentBody(comment)
+		if !endsPlainly(body) {
+			return s.mentionedAnywhere()
+		}
+		if listed := Scan(body, s.names).Mentioned(); listed != "" {
+			return listed
+		}
+	}
+	return ""
+}
+
+// endsPlainly reports whether an executable comment ends for a server where it
+// did for lex, at the first */. A server reads its body as SQL, and so passes
+// over one that stands in quotes or in another comment.
+func endsPlainly(body string) bool {
+	if strings.Contains(body+"*", "/*") {
+		return false
+	}
+	tokens := Scan(body+"*/", Names{}).Tokens
+	return len(tokens) > 0 && tokens[len(tokens)-1].Start == len(body)+1
+}
+
+// mentionedAnywhere is Mentioned for text whose strings and comments cannot be told.
+func (s *Statement) mentionedAnywhere() string {
+	separates := func(r rune) bool { return r < utf8.RuneSelf && !isWordByte(byte(r)) }
+	for _, name := range slices.Concat(strings.FieldsFunc(s.SQL, separates), strings.Split(s.SQL, "`")) {
+		if listed := s.names.Listed(name); listed != "" {
 			return listed
 		}
 	}
@@ -105,6 +140,9 @@ func (s *Statement) Parse() error {
 	s.AST = tree
 	switch tree.(type) {
 	case sqlparser.TableStatement, *sqlparser.Insert, *sqlparser.Update, *sqlparser.Delete:
+		if table := s.mentionedInComment(); table != "" {
+			return fault.Refuse("tell what a /*! comment does with the listed table "+table, "write its content as plain SQL")
+		}
 		return s.findTables()
 	}
 	return nil
