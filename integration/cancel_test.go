@@ -3,7 +3,9 @@ package integration
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -30,9 +32,7 @@ func TestGivingUpStopsEveryServer(t *testing.T) {
 	p := f.Open(t, testkit.Access{})
 	stopped := func(t *testing.T) {
 		t.Helper()
-		start := time.Now()
 		awaitProcesses(t, f, working, 0)
-		t.Log("the servers stopped after", time.Since(start))
 		p.Query(t, allParcels+" LIMIT 5")
 	}
 	for name, statement := range map[string]string{
@@ -74,6 +74,75 @@ func TestGivingUpStopsEveryServer(t *testing.T) {
 		require.NoError(t, rows.Close())
 		stopped(t)
 	})
+}
+
+// BenchmarkGivingUp measures the time from giving up until the call has returned
+// and the process list shows none of its work.
+func BenchmarkGivingUp(b *testing.B) {
+	f := testkit.New(b, depotSpec)
+	db := f.Open(b, testkit.Access{}).DB
+	const merge = "SELECT id, label FROM parcels WHERE id < 2000 OR " + forever + " ORDER BY id"
+	await := func(busy bool) (ids [][]any) {
+		for {
+			got := testkit.Query(b.Context(), f.Server.Root, "SELECT ID FROM information_schema.PROCESSLIST WHERE USER = ? AND "+working, f.User)
+			require.NoError(b, got.Err)
+			if busy == (len(got.Rows) > 0) {
+				return got.Rows
+			}
+			time.Sleep(time.Millisecond)
+		}
+	}
+	for _, c := range []struct {
+		name, statement string
+		breaksAShard    bool
+	}{
+		{"cancelled read", merge, false},
+		{"cancelled write", "UPDATE bins SET stock = 1 WHERE " + forever, false},
+		{"failed shard", "SELECT SUM(weight) FROM parcels WHERE " + forever, true},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			reportDelays(b, func() (start time.Time) {
+				ctx, cancel := context.WithCancel(b.Context())
+				defer cancel()
+				done := make(chan error, 1)
+				go func() { done <- testkit.Query(ctx, db, c.statement).Err }()
+				ids := await(true)
+				if start = time.Now(); c.breaksAShard {
+					require.NoError(b, testkit.Query(ctx, f.Server.Root, fmt.Sprint("KILL ", ids[0][0])).Err)
+				} else {
+					cancel()
+				}
+				require.Error(b, <-done)
+				await(false)
+				return start
+			})
+		})
+	}
+	b.Run("closed rows", func(b *testing.B) {
+		reportDelays(b, func() (start time.Time) {
+			rows, err := db.Query(merge)
+			require.NoError(b, err)
+			require.True(b, rows.Next(), rows.Err())
+			await(true)
+			start = time.Now()
+			require.NoError(b, rows.Close())
+			await(false)
+			return start
+		})
+	})
+}
+
+// reportDelays reports how long each call of work went on after the moment that it returns.
+func reportDelays(b *testing.B, work func() time.Time) {
+	b.Helper()
+	var delays []float64
+	for b.Loop() {
+		delays = append(delays, time.Since(work()).Seconds()*1000)
+	}
+	slices.Sort(delays)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(delays[len(delays)/2], "median-ms")
+	b.ReportMetric(delays[len(delays)-1], "worst-ms")
 }
 
 func withCondition(statement, condition string) string {

@@ -158,6 +158,38 @@ func TestProgramStartsWhileASourceIsDown(t *testing.T) {
 	}
 }
 
+// With no readTimeout, a deadline is all that ends the wait for a silent source.
+func TestDeadlineNamesTheSilentSource(t *testing.T) {
+	t.Parallel()
+	d := newDepot(t, testkit.Shared(t, depotSpec))
+	db := d.open(t, testkit.Access{})
+	// A deadline may also pass before the silence is met, so it is lengthened until it does not.
+	blames := func(source, query string) {
+		t.Helper()
+		timeout := 50 * time.Millisecond
+		soon(t, func() error {
+			timeout *= 2
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
+			defer cancel()
+			err := testkit.Query(ctx, db, query).Err
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+			if silent, ok := errors.AsType[*shardmysql.SourceError](err); !ok || silent.Source != source {
+				return err
+			}
+			return nil
+		})
+	}
+	d.proxies[1].Set(testlink.Stall)
+	blames("b", parcelsPage) // before its first connection
+	d.proxies[1].Set(testlink.Healthy)
+	for _, query := range []string{allParcels, parcelsPage, "SELECT COUNT(*) FROM parcels", "SELECT * FROM bins WHERE id = 2"} {
+		require.NoError(t, answers(t.Context(), db, d.oracle, query))
+		d.proxies[0].Set(testlink.Stall)
+		blames("a", query)
+		d.proxies[0].Set(testlink.Healthy)
+	}
+}
+
 func TestCommitOnAStalledLinkEndsWithItsContext(t *testing.T) {
 	t.Parallel()
 	d := newDepot(t, testkit.New(t, depotSpec))

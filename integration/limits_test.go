@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -116,6 +117,25 @@ func BenchmarkManyShards(b *testing.B) {
 			})
 		}
 	}
+}
+
+// BenchmarkIdleDefinition measures a point query that must first check its
+// table's definition, and the one after it.
+func BenchmarkIdleDefinition(b *testing.B) {
+	db := testkit.Shared(b, depotSpec).Open(b, testkit.Access{}).DB
+	point := func() time.Time {
+		start := time.Now()
+		require.NoError(b, testkit.Query(b.Context(), db, "SELECT * FROM parcels WHERE id = 7").Err)
+		return start
+	}
+	point()
+	b.Run("idle", func(b *testing.B) {
+		reportDelays(b, func() time.Time {
+			time.Sleep(1100 * time.Millisecond)
+			return point()
+		})
+	})
+	b.Run("busy", func(b *testing.B) { reportDelays(b, point) })
 }
 
 func perItem(b *testing.B, n int, work func()) {

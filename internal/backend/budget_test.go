@@ -19,7 +19,7 @@ import (
 
 func TestFanoutBudget(t *testing.T) {
 	r := newRig(t, 3)
-	r.options.FanoutConns, r.options.WaitTimeout = 4, time.Second
+	r.options.FanoutConns = 4
 	r.sources[2].Config.Addr = strings.Replace(r.server.Addr, ":", ":0", 1) // another spelling of one server
 	r.open()
 
@@ -30,10 +30,13 @@ func TestFanoutBudget(t *testing.T) {
 	}
 	require.Equal(t, []int{0, 0, 1, 2}, granted, "repeats are granted up to the budget")
 
-	_, err := elsewhere(func() ([]*backend.Conn, error) { return r.try(2, 2) })
+	err := r.briefly(func() error {
+		_, err := elsewhere(func() ([]*backend.Conn, error) { return r.try(2, 2) })
+		return err
+	})
 	var timeout *fault.WaitTimeoutError
 	require.ErrorAs(t, err, &timeout)
-	require.Equal(t, fault.WaitTimeoutError{Source: "c", Budget: "fanoutConns", Waited: time.Second}, *timeout)
+	require.Equal(t, fault.WaitTimeoutError{Source: "c", Budget: "fanoutConns", Waited: briefWait}, *timeout)
 
 	var group sync.WaitGroup
 	group.Go(func() {
@@ -51,7 +54,7 @@ func TestFanoutBudget(t *testing.T) {
 	stats := r.cluster.Stats()
 	require.EqualValues(t, 2, stats.Waits)
 	require.EqualValues(t, 1, stats.Timeouts)
-	require.GreaterOrEqual(t, stats.Waited, time.Second)
+	require.GreaterOrEqual(t, stats.Waited, briefWait)
 	require.Equal(t, stats.Open, stats.Idle)
 }
 
@@ -69,21 +72,19 @@ func TestOneFanoutIsAlwaysAdmitted(t *testing.T) {
 
 func TestFullBudget(t *testing.T) {
 	r := newRig(t, 2)
-	r.options.MaxConns, r.options.WaitTimeout = 9, 500*time.Millisecond
+	r.options.MaxConns = 9
 	r.open()
+	// Four of the nine are reserved.
 	fill := func(source int) (held []*backend.Conn) {
-		for {
-			conns, err := r.try(source)
-			if err != nil {
-				require.ErrorAs(t, err, new(*fault.WaitTimeoutError))
-				return held
-			}
-			held = append(held, conns...)
+		for range 5 {
+			held = append(held, r.borrow(source)...)
 		}
+		require.ErrorAs(t, r.briefly(func() error { return r.run(source, "DO 1") }), new(*fault.WaitTimeoutError))
+		return held
 	}
 
+	r.cluster.Return(r.borrow(0, 1)...)
 	held := fill(0)
-	require.Len(t, held, 5, "four of nine are reserved")
 	require.NoError(t, r.cluster.Reserve(t.Context(), 0, func(conn *backend.Conn) error { return conn.Do(t.Context(), "DO 1") }))
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
@@ -91,8 +92,7 @@ func TestFullBudget(t *testing.T) {
 	require.Equal(t, context.DeadlineExceeded, err)
 	r.cluster.Return(held...)
 
-	held = fill(1)
-	require.Len(t, held, 5, "idle connections of one source give way to another")
+	held = fill(1) // The idle connections of one source give way to another.
 	require.Equal(t, 9, r.cluster.Stats().Open)
 
 	waiter := make(chan error)

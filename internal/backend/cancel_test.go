@@ -20,9 +20,29 @@ import (
 // grind sends nothing for a minute or so, and does not notice a closed socket.
 const grind = "SELECT BENCHMARK(3000000000, RAND())"
 
-func soon(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-	t.Cleanup(cancel)
+// deadline is a context whose deadline passes when the test says so.
+type deadline struct{ context.Context }
+
+func newDeadline(t *testing.T) (ctx context.Context, pass func()) {
+	ctx, pass = context.WithCancel(t.Context())
+	t.Cleanup(pass)
+	return deadline{ctx}, pass
+}
+
+func (d deadline) Err() error {
+	if d.Context.Err() != nil {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+// Value hides the inner context, whose error derived ones would take.
+func (deadline) Value(any) any { return nil }
+
+// soonAfter returns a context whose deadline passes a moment after text is sent.
+func (r *rig) soonAfter(t *testing.T, text string) context.Context {
+	ctx, pass := newDeadline(t)
+	r.taps[0].Before(text, func(*testlink.Link) { time.AfterFunc(30*time.Millisecond, pass) })
 	return ctx
 }
 
@@ -32,13 +52,14 @@ func TestCancelStopsARead(t *testing.T) {
 		for _, query := range []string{grind, "SELECT SLEEP(60)", endless} {
 			conn := r.conn(pinned)
 			id := conn.ID()
-			rows, err := conn.Query(soon(t), backend.Statement{SQL: query, Prepared: pinned})
+			rows, err := conn.Query(r.soonAfter(t, query), backend.Statement{SQL: query, Prepared: pinned})
 			for err == nil {
 				err = rows.Next(make([]driver.Value, len(rows.Names())))
 			}
-			require.Equal(t, context.DeadlineExceeded, err, query)
+			require.ErrorIs(t, err, context.DeadlineExceeded, query)
 			r.eventually("the server stops", func() bool { return !r.working(id) })
 			if pinned {
+				require.Equal(t, context.DeadlineExceeded, err, "the source answered")
 				require.NoError(t, conn.Failure(), query)
 				require.NoError(t, conn.Do(t.Context(), "DO 1"), query)
 			}
@@ -56,7 +77,7 @@ func TestCancelledWriteDoesNotCommitLater(t *testing.T) {
 
 	conn := r.conn(false)
 	for _, statement := range []string{"UPDATE t SET n = 1", "UPDATE t SET n = 1 + SLEEP(60) WHERE id = 1", "INSERT INTO t SELECT id + 10, 1 + SLEEP(60) FROM t WHERE id < 3", "DO SLEEP(60)"} {
-		require.Equal(t, context.DeadlineExceeded, conn.Do(soon(t), statement), statement)
+		require.Equal(t, context.DeadlineExceeded, conn.Do(r.soonAfter(t, statement), statement), statement)
 		require.NoError(t, conn.Lost(), "the server answered, so %s is over", statement)
 	}
 	require.NoError(t, blocker.Rollback())
@@ -122,16 +143,52 @@ func TestKillNeverHitsTheNextStatement(t *testing.T) {
 func TestCancelOnAStalledLink(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1).open()
-	for _, statement := range []string{"SELECT 42", "UPDATE t SET n = 42"} {
+	r.cluster.SetKillGrace(100 * time.Millisecond)
+	// unheard gives up when the server has answered, and the answer is lost.
+	unheard := func(ctx context.Context, giveUp func(), statement string) error {
 		conn := r.conn(false)
-		r.taps[0].Before(statement, (*testlink.Link).Stall)
-		require.ErrorIs(t, conn.Do(soon(t), statement), context.DeadlineExceeded)
+		r.taps[0].After(statement, func(link *testlink.Link) {
+			link.Stall()
+			giveUp()
+		})
+		err := conn.Do(ctx, statement)
+		require.ErrorIs(t, err, ctx.Err())
 		require.Error(t, conn.Lost())
+		return err
 	}
+	ctx, giveUp := newDeadline(t)
+	requireSourceError(t, unheard(ctx, giveUp, "SELECT 42"), "a")
+	ctx, giveUp = context.WithCancel(t.Context())
+	require.Equal(t, context.Canceled, unheard(ctx, giveUp, "SELECT 42"))
+
+	// The context's bare error would say that the write was undone.
+	ctx, giveUp = context.WithCancel(t.Context())
+	requireSourceError(t, unheard(ctx, giveUp, "UPDATE t SET n = 1"), "a")
+	require.Equal(t, 10, r.count("SELECT SUM(n) FROM t"))
 
 	// A KILL that is not acknowledged could arrive at any time.
 	conn := r.conn(true)
 	r.taps[0].Before("KILL QUERY", (*testlink.Link).Stall)
-	require.ErrorIs(t, conn.Do(soon(t), "DO SLEEP(60)"), context.DeadlineExceeded)
+	require.ErrorIs(t, conn.Do(r.soonAfter(t, "DO SLEEP"), "DO SLEEP(60)"), context.DeadlineExceeded)
 	require.Error(t, conn.Lost())
+}
+
+func TestWriteThatOutrunsItsCancellationSucceeds(t *testing.T) {
+	r := newRig(t, 1).open()
+	writes := []string{"UPDATE t SET n = n + 1"}
+	if !r.server.MariaDB {
+		writes = append(writes, "WITH one AS (SELECT 1 AS n) UPDATE t, one SET t.n = t.n + one.n")
+	}
+	conn := r.conn(false)
+	for _, write := range writes {
+		ctx, cancel := context.WithCancel(t.Context())
+		r.taps[0].After(write, func(*testlink.Link) {
+			killed := make(chan struct{})
+			r.taps[0].After("KILL QUERY", func(*testlink.Link) { close(killed) })
+			cancel()
+			<-killed
+		})
+		require.NoError(t, conn.Do(ctx, write), write)
+	}
+	require.Equal(t, 10*len(writes), r.count("SELECT SUM(n) FROM t"))
 }

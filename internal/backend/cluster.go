@@ -25,6 +25,8 @@ var ErrClosed = errors.New("shardmysql: the connector is closed")
 type Cluster struct {
 	options options.Options
 	sources []*source
+	// killGrace is the constant of that name, except in tests.
+	killGrace time.Duration
 
 	// definitions counts schema changes: a statement prepared before one is not reused.
 	definitions atomic.Uint64
@@ -62,7 +64,7 @@ type source struct {
 
 // NewCluster returns the pools of the given sources. It does no I/O.
 func NewCluster(sources []layout.Source, o options.Options) (*Cluster, error) {
-	c := &Cluster{options: o, servers: map[uint64]*server{}}
+	c := &Cluster{options: o, killGrace: killGrace, servers: map[uint64]*server{}}
 	c.queue.held = map[int64]int{}
 	for i, s := range sources {
 		connector, err := mysql.NewConnector(s.Config)

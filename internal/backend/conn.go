@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -114,6 +115,9 @@ func (c *Conn) query(s Statement) (driver.Rows, error) {
 			return rows, err
 		}
 	}
+	if err := c.checkPreparable(s.SQL); err != nil {
+		return nil, err
+	}
 	stmt, err := c.prepare(s)
 	if err != nil {
 		return nil, err
@@ -127,11 +131,28 @@ func (c *Conn) exec(s Statement) (driver.Result, error) {
 			return result, err
 		}
 	}
+	if err := c.checkPreparable(s.SQL); err != nil {
+		return nil, err
+	}
 	stmt, err := c.prepare(s)
 	if err != nil {
 		return nil, err
 	}
 	return stmt.Exec(s.Args) //nolint:staticcheck // See wire.
+}
+
+// checkPreparable refuses text that exceeds a packet. go-sql-driver would report
+// a bad connection, which hides the cause and costs the caller its transaction.
+func (c *Conn) checkPreparable(sql string) error {
+	limit, setting := c.settings.MaxAllowedPacket, "the server's max_allowed_packet"
+	if own := c.source.config.MaxAllowedPacket; 0 < own && own < limit {
+		limit, setting = own, "maxAllowedPacket in the source's DSN"
+	}
+	if len(sql) < limit {
+		return nil
+	}
+	return fault.Refuse(fmt.Sprintf("prepare a statement of %d bytes on source %s (the limit is %d)", len(sql), c.source.name, limit-1),
+		"split it, or raise "+setting)
 }
 
 // endOrRenew ends a statement that failed. It returns nil, with a new link to
@@ -185,6 +206,9 @@ func (c *Conn) ready(ctx context.Context, state *State) error {
 
 func (c *Conn) connect(ctx context.Context) error {
 	c.disconnect()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	bounded, cancel := context.WithTimeout(ctx, c.cluster.options.WaitTimeout)
 	defer cancel()
 	l, err := dial(bounded, c.source)
@@ -192,7 +216,7 @@ func (c *Conn) connect(ctx context.Context) error {
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:
-		return ctx.Err()
+		return fault.Unanswered(c.source.name, ctx.Err())
 	case bounded.Err() != nil:
 		return c.linkError(errNoAnswer)
 	case errors.As(err, &refused):

@@ -36,11 +36,14 @@ func (c *Cluster) discover(ctx context.Context, src *source) error {
 	if src.server.Load() != nil {
 		return nil
 	}
-	if err := c.takeSlot(ctx, src, src.discovery); err != nil {
-		if ctx.Err() == nil {
-			return &fault.SourceError{Source: src.name, Err: errNoAnswer}
-		}
+	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if c.takeSlot(ctx, src, src.discovery) != nil {
+		if err := ctx.Err(); err != nil {
+			return fault.Unanswered(src.name, err)
+		}
+		return &fault.SourceError{Source: src.name, Err: errNoAnswer}
 	}
 	defer src.discovery.give()
 	if src.server.Load() != nil {

@@ -43,9 +43,10 @@ func TestDownSourceHarmsOnlyItsOwnStatements(t *testing.T) {
 
 func TestConnectFailures(t *testing.T) {
 	r := newRig(t, 2)
-	r.options.WaitTimeout = 500 * time.Millisecond
 	r.sources[0].Config.Passwd = "not-the-password"
+	dialled := func() {}
 	r.sources[1].Config.DialFunc = func(context.Context, string, string) (net.Conn, error) {
+		dialled()
 		silent, _ := net.Pipe()
 		return silent, nil
 	}
@@ -54,7 +55,24 @@ func TestConnectFailures(t *testing.T) {
 	requireSourceError(t, err, "a")
 	require.EqualValues(t, 1045, backend.ErrorNumber(err))
 	require.NotContains(t, err.Error(), "not-the-password")
-	requireSourceError(t, r.run(1, "DO 1"), "b")
+	requireSourceError(t, r.briefly(func() error { return r.run(1, "DO 1") }), "b")
+
+	ctx, pass := newDeadline(t)
+	dialled = pass
+	_, err = r.cluster.Borrow(ctx, backend.Demand{Sources: []int{1}}, nil)
+	requireSourceError(t, err, "b")
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestTextBeyondAPacketCostsNoTransaction(t *testing.T) {
+	r := newRig(t, 1)
+	r.sources[0].Config.MaxAllowedPacket = 4096
+	conn := r.open().conn(true)
+	require.NoError(t, conn.Do(t.Context(), "BEGIN"))
+	ofLength := func(n int) string { return fmt.Sprintf("%-*s", n, "SELECT ?") }
+	require.Contains(t, answer(t, conn, ofLength(4096), int64(7)), "raise maxAllowedPacket")
+	require.Contains(t, answer(t, conn, ofLength(4095), int64(7)), " 7EOF")
+	require.NoError(t, conn.Failure())
 }
 
 func TestDeadIdleConnectionIsReplaced(t *testing.T) {
@@ -114,8 +132,9 @@ func TestCutResultIsAnError(t *testing.T) {
 }
 
 func TestReadTimeoutStopsTheServer(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, 1)
-	r.sources[0].Config.ReadTimeout = 500 * time.Millisecond
+	r.sources[0].Config.ReadTimeout = 2 * time.Second // It bounds the steps of connecting too.
 	conn := r.open().conn(false)
 	id := conn.ID()
 	requireSourceError(t, conn.Do(t.Context(), grind), "a")

@@ -56,6 +56,7 @@ func (r *rig) open() *rig {
 	cluster, err := backend.NewCluster(r.sources, r.options)
 	require.NoError(r, err)
 	r.cluster = cluster
+	cluster.SetKillGrace(time.Minute)
 	r.Cleanup(func() {
 		require.NoError(r, cluster.Close())
 		require.Zero(r, cluster.Stats().Open, "a connection was not returned")
@@ -88,6 +89,15 @@ func (r *rig) borrow(sources ...int) []*backend.Conn {
 	conns, err := r.try(sources...)
 	require.NoError(r, err)
 	return conns
+}
+
+const briefWait = 20 * time.Millisecond
+
+// briefly returns the error of work that waits for what will not come.
+func (r *rig) briefly(work func() error) error {
+	r.cluster.SetWaitTimeout(briefWait)
+	defer r.cluster.SetWaitTimeout(r.options.WaitTimeout)
+	return work()
 }
 
 // conn borrows a connection until the test ends.

@@ -42,7 +42,7 @@ func (c *Cluster) reachAny(ctx context.Context) (int, error) {
 		select {
 		case <-impatient:
 		case last = <-attempts:
-			if _, down := errors.AsType[*fault.SourceError](last.err); !down {
+			if _, down := errors.AsType[*fault.SourceError](last.err); !down || ctx.Err() != nil {
 				return last.source, last.err
 			}
 			failed++

@@ -5,14 +5,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 )
 
 // Settings are the server variables that decide what a statement means.
 type Settings struct {
-	MariaDB                                          bool
-	Version, SQLMode, TimeZone, SystemTimeZone       string
+	MariaDB                    bool
+	Version, SQLMode, TimeZone string
+	// SystemTimeZone says what a TimeZone of SYSTEM stands for: "UTC", or else its offsets.
+	SystemTimeZone                                   string
 	ClientCharset, ConnectionCharset, ResultsCharset string
 	Collation                                        string
 	MaxSortLength, DivPrecision                      int
@@ -27,13 +30,17 @@ type Settings struct {
 }
 
 // meaningVariables must be the same on all sources.
-var meaningVariables = [...]string{"time_zone", "sql_mode", "collation_connection", "character_set_client", "character_set_results"}
+var meaningVariables = [...]string{
+	"time_zone", "sql_mode", "collation_connection", "character_set_client", "character_set_results",
+	"div_precision_increment", "default_week_format", "lc_time_names",
+}
 
 var settingsColumns = asBytes(
 	"@@version", "@@sql_mode", "@@time_zone", "@@system_time_zone",
 	"@@character_set_client", "@@character_set_connection", "@@character_set_results", "@@collation_connection",
 	"@@max_sort_length", "@@div_precision_increment", "@@group_concat_max_len", "@@sql_select_limit",
-	"@@max_allowed_packet", "@@autocommit + 0",
+	"@@max_allowed_packet", "@@autocommit + 0", "@@default_week_format", "@@lc_time_names",
+	"TIMESTAMPDIFF(MINUTE, 20250101, FROM_UNIXTIME(1735689600))", "TIMESTAMPDIFF(MINUTE, 20250701, FROM_UNIXTIME(1751328000))",
 )
 
 // asBytes returns a select list that character_set_results cannot garble.
@@ -44,7 +51,7 @@ func asBytes(expressions ...string) string {
 func parseSettings(row []string) *Settings {
 	s := &Settings{
 		MariaDB: strings.Contains(row[0], "MariaDB"),
-		Version: row[0], SQLMode: row[1], TimeZone: row[2], SystemTimeZone: row[3],
+		Version: row[0], SQLMode: row[1], TimeZone: row[2],
 		ClientCharset: row[4], ConnectionCharset: row[5], ResultsCharset: row[6], Collation: row[7],
 		MaxSortLength: count(row[8]), DivPrecision: count(row[9]),
 		GroupConcatMaxLen: number(row[10]), SelectLimit: number(row[11]),
@@ -52,14 +59,26 @@ func parseSettings(row []string) *Settings {
 	}
 	zone := s.TimeZone
 	if zone == "SYSTEM" {
+		s.SystemTimeZone = systemZone(row[3], count(row[16]), count(row[17]))
 		zone = s.SystemTimeZone
 	}
 	if zone == "+00:00" || zone == "Etc/UTC" {
 		zone = "UTC"
 	}
-	s.meaning = [...]string{zone, s.SQLMode, s.Collation, s.ClientCharset, s.ResultsCharset}
-	s.Key = strings.Join(append(s.meaning[:], row[8:12]...), ";")
+	s.meaning = [...]string{zone, s.SQLMode, s.Collation, s.ClientCharset, s.ResultsCharset, row[9], row[14], row[15]}
+	s.Key = strings.Join(append(s.meaning[:], row[8], row[10], row[11]), ";")
 	return s
+}
+
+// systemZone describes a host's zone by its offsets, in minutes. Its abbreviation
+// will not do: CST is both Chicago and Shanghai, and MariaDB goes on saying CET
+// or CEST, whichever held when it started.
+func systemZone(abbreviation string, january, july int) string {
+	if abbreviation == "UTC" && january == 0 && july == 0 {
+		return "UTC"
+	}
+	offset := func(minutes int) string { return time.Time{}.In(time.FixedZone("", minutes*60)).Format("-07:00") }
+	return fmt.Sprintf("SYSTEM (%s in January, %s in July)", offset(january), offset(july))
 }
 
 // ReadSettings asks the server for the connection's settings as they are now.

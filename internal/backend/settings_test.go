@@ -2,6 +2,7 @@ package backend_test
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -52,9 +53,12 @@ func TestOldServersAreRefused(t *testing.T) {
 }
 
 func TestSourcesThatDisagree(t *testing.T) {
-	for variable, value := range map[string]string{"time_zone": "+05:45", "sql_mode": "NO_ZERO_DATE", "collation_connection": "utf8mb4_bin"} {
+	for variable, value := range map[string]string{
+		"time_zone": "'+05:45'", "sql_mode": "'NO_ZERO_DATE'", "collation_connection": "'utf8mb4_bin'",
+		"div_precision_increment": "6", "default_week_format": "3", "lc_time_names": "'de_DE'",
+	} {
 		r := newRig(t, 2)
-		r.param(1, variable, "'"+value+"'")
+		r.param(1, variable, value)
 		// Whichever connects first, it is the later source that is refused.
 		for _, first := range [][]int{{0}, {1}, {0, 1}} {
 			r.open()
@@ -67,9 +71,16 @@ func TestSourcesThatDisagree(t *testing.T) {
 			require.NoError(t, r.run(0, "DO 1"))
 			var drift *fault.SettingsError
 			require.ErrorAs(t, r.run(1, "DO 1"), &drift, "%s after %v", variable, first)
-			require.Equal(t, []string{"b", "a", variable, value}, []string{drift.Source, drift.Reference, drift.Variable, drift.Value})
+			require.Equal(t, []string{"b", "a", variable, strings.Trim(value, "'")}, []string{drift.Source, drift.Reference, drift.Variable, drift.Value})
 		}
 	}
+}
+
+func TestHostZonesAreKnownByTheirOffsets(t *testing.T) {
+	require.Equal(t, "UTC", backend.SystemZone("UTC", 0, 0))
+	require.Equal(t, "SYSTEM (+08:00 in January, +08:00 in July)", backend.SystemZone("UTC", 480, 480), "TZ=UTC-8")
+	require.Equal(t, backend.SystemZone("CET", 60, 120), backend.SystemZone("CEST", 60, 120))
+	require.Equal(t, "SYSTEM (-06:00 in January, -05:00 in July)", backend.SystemZone("CST", -360, -300))
 }
 
 func TestServerChangesAreFollowed(t *testing.T) {

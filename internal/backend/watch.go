@@ -127,12 +127,14 @@ func (c *Conn) end(err error) error {
 			return nil // The rows were closed: nobody wants the rest.
 		}
 		return err
-	case !failed && !startsWith(sql, "SELECT", "WITH", "DO"):
+	case !failed && !startsWith(sql, "SELECT", "DO") && !onlyReads(sql):
 		return nil
-	case failed && stop.killErr != nil && !stop.killed:
-		return c.linkError(ctx.Err()) // The server may be working on.
+	case !failed || c.lost == nil:
+		return ctx.Err()
+	case c.loan.pinned || !onlyReads(sql):
+		return c.linkError(ctx.Err()) // A transaction is lost, or the outcome of a write.
 	}
-	return ctx.Err()
+	return fault.Unanswered(c.source.name, ctx.Err())
 }
 
 // cancel runs in its own goroutine when a statement's context ends. It may be
@@ -209,7 +211,7 @@ func (c *Conn) stopLocked(patience time.Duration) {
 func (c *Conn) killQuery(ctx context.Context, stop *stopping) bool {
 	// Only a cancellation is worth losing a transaction for.
 	patient := func() bool { return c.loan.pinned && ctx.Err() == nil }
-	deadline := time.Now().Add(killGrace)
+	deadline := time.Now().Add(c.cluster.killGrace)
 	for pause := killInterval; ; pause = min(2*pause, killGrace) {
 		if patient() {
 			deadline = time.Now().Add(killTimeout)

@@ -107,7 +107,7 @@ func (e *entry) await(ctx context.Context, s *session.Session, wasSound bool) (*
 		select {
 		case <-r.done:
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return nil, e.unanswered(ctx.Err())
 		}
 		var drift *fault.DriftError
 		switch {
@@ -120,6 +120,18 @@ func (e *entry) await(ctx context.Context, s *session.Session, wasSound bool) (*
 			return nil, r.verdict.err
 		}
 	}
+}
+
+// unanswered returns the error of a caller whose context ended during a check.
+func (e *entry) unanswered(ended error) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, p := range e.parts {
+		if p.probing {
+			return fault.Unanswered(e.catalog.layout.Sources[p.source].Name, ended)
+		}
+	}
+	return ended
 }
 
 func (c *Catalog) unlistedEntry(t *layout.Table) *entry {

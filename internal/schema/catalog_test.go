@@ -180,8 +180,11 @@ func TestSourceThatIsDownIsCheckedWhenBack(t *testing.T) {
 	assert.EqualValues(t, 10, r.sound(t).Column("name").Length)
 
 	r.taps[1].Up()
-	time.Sleep(idle)
-	_, err := r.table(t)
+	var err error
+	require.Eventually(t, func() bool {
+		_, err = r.table(t)
+		return err != nil
+	}, 20*time.Second, 50*time.Millisecond)
 	var drift *fault.DriftError
 	require.ErrorAs(t, err, &drift)
 	assert.Equal(t, "b.t1", drift.Shard)
