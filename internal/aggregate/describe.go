@@ -20,6 +20,10 @@ const (
 	errOutOfRange  = 1690
 )
 
+// stopErrors are that error, and those of a statement (1931) or a sort
+// (1028) that MariaDB has stopped for ROWS EXAMINED.
+var stopErrors = []uint16{errOutOfRange, 1931, 1028}
+
 // header returns the columns that a server gives for the caller's statement,
 // or its error.
 //
@@ -33,13 +37,19 @@ func (s *statement) header(ctx context.Context) (run.Header, error) {
 		rest := sqltext.Span{From: max(q.From.To, q.Where.To), To: max(q.GroupBy.To, q.Having.To, q.OrderBy.To, q.Limit.To)}
 		var b sqltext.Builder
 		b.Add(s.render(q.Head)).Add(s.source(stopAtFirstRow)).Clause(" ", s.render(rest))
+		if s.scope.Settings.MariaDB { // which tests a random condition last, after all others
+			if q.Limit.Empty() {
+				b.Text(" LIMIT")
+			}
+			b.Text(" ROWS EXAMINED 0")
+		}
 		rows, err := s.call.Query(ctx, s.target(b.Expr()), false)
 		var header run.Header
 		if err == nil {
 			header = rows.Columns()
 			err = run.Each(rows, func([]driver.Value) error { return nil })
 		}
-		if err != nil && backend.ErrorNumber(err) != errOutOfRange {
+		if err != nil && !slices.Contains(stopErrors, backend.ErrorNumber(err)) {
 			return nil, err
 		} else if header != nil {
 			return header, nil

@@ -29,6 +29,13 @@ type function struct {
 
 func (f *function) extreme() bool { return f.name == "MIN" || f.name == "MAX" }
 
+// concatenatesLike reports whether t and other are GROUP_CONCATs of the same
+// values, in another order or with another separator.
+func (t *term) concatenatesLike(other *term) bool {
+	f, g := t.function, other.function
+	return t != other && f != nil && g != nil && f.name == "GROUP_CONCAT" && g.name == f.name && slices.Equal(f.args, g.args)
+}
+
 // ordering is a term of ORDER BY.
 type ordering struct {
 	*term

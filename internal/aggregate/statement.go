@@ -77,6 +77,9 @@ func (s *statement) analyze() (err error) {
 		if err != nil {
 			return err
 		}
+		if !s.scope.Settings.MariaDB && q.Is(q.Terms[i].To-1, ")") && slices.ContainsFunc(s.outputs, t.concatenatesLike) {
+			return fault.Refuse("sort by "+readable(t.sql)+" across shards, since MySQL takes it for the GROUP_CONCAT that is selected", "select it too, and sort by its alias")
+		}
 		if !slices.ContainsFunc(s.order, func(o ordering) bool { return o.term == t }) && !t.constant {
 			s.order = append(s.order, ordering{t, node.Direction == sqlparser.DescOrder})
 		}

@@ -8,6 +8,7 @@
 package compose
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -24,8 +25,17 @@ import (
 // parentheses or reads an unlisted table. It returns nil if there is none.
 func Plan(text *sqltext.Statement, s *scope.Scope) run.Operator {
 	st := statement{text, s}
+	steps := planSteps(st)
+	if steps == nil {
+		return nil
+	}
+	return cmp.Or(planClock(st), steps)
+}
+
+func planSteps(st statement) run.Operator {
+	s := st.scope
 	switch {
-	case s.Top != nil && text.Select() == nil:
+	case s.Top != nil && st.Select() == nil:
 		return planParentheses(st)
 	case s.NotLocal == nil && s.Unlisted == "":
 		return nil

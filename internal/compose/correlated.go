@@ -3,6 +3,7 @@ package compose
 import (
 	"context"
 	"slices"
+	"strconv"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
@@ -12,17 +13,18 @@ import (
 )
 
 // correlated answers a subquery that is tied to the outer row by one equality
-// of integers, which is not on the shard key: EXISTS, COUNT, SUM, MIN or MAX. It
-// groups the subquery's rows by that column, once for all outer rows, in a
-// derived table. That table is then a part like any other.
+// of integers, which is not on the shard key: EXISTS, or an expression over
+// COUNT, SUM, AVG, MIN and MAX. It groups the subquery's rows by that column,
+// once for all outer rows, in a derived table. That table is then a part like
+// any other.
 type correlated struct {
 	statement
 	block *scope.Block
 	// inner and outer are the two sides of the equality, and rest the other conditions.
 	inner, outer string
 	rest         []sqltext.Span
-	// counts says that the value is 0, and not NULL, when no row matches.
-	counts bool
+	// calls are the aggregates of a value.
+	calls []sqltext.Span
 }
 
 func planCorrelated(st statement) run.Operator {
@@ -40,19 +42,21 @@ func (st statement) correlation(b *scope.Block) (correlated, bool) {
 		return c, false
 	}
 	q := st.block(b)
-	if q == nil || q.Where.Empty() || q.Where.To != st.BlockSpan(b.Node).To || st.Traits(st.BlockSpan(b.Node)).Random != "" {
+	if q == nil || q.Where.Empty() || st.Traits(st.BlockSpan(b.Node)).Random != "" {
+		return c, false
+	}
+	// A LIMIT 1, as many ORMs add it, changes neither answer.
+	if rest := span(q.Where.To, st.BlockSpan(b.Node).To); !rest.Empty() && (rest.To-rest.From != 2 || st.Text(q.Limit) != "1") {
 		return c, false
 	}
 	ok := b.Use.Kind == scope.AsTest && scope.KeepsRows(b.Node)
-	if item, plain := b.Node.GetColumns()[0].(*sqlparser.AliasedExpr); plain && b.Use.Kind == scope.AsValue && len(q.Items) == 1 {
-		_, window := sqltext.Aggregates(item)
-		switch item.Expr.(type) {
-		case *sqlparser.Count, *sqlparser.CountStar:
-			ok, c.counts = !window, true
-		case *sqlparser.Sum, *sqlparser.Min, *sqlparser.Max:
-			// A quotient would lose the digits that it does not show.
-			ok = !window && st.Find(st.Inside(q.Items[0].From+1), "/") == q.Items[0].To-1
+	if b.Use.Kind == scope.AsValue && len(q.Items) == 1 && st.onlyAggregates(b) {
+		for i := q.Items[0].From; i < q.Items[0].To; i++ {
+			if st.Is(i, "COUNT", "SUM", "AVG", "MIN", "MAX") && st.Is(i+1, "(") {
+				c.calls, i = append(c.calls, span(i, st.Next(i+1))), st.Next(i+1)-1
+			}
 		}
+		ok = len(c.calls) > 0
 	}
 	for _, condition := range st.conjuncts(q.Where) {
 		if inner, outer := st.tie(b, condition); c.inner == "" && inner != "" {
@@ -62,6 +66,26 @@ func (st statement) correlation(b *scope.Block) (correlated, bool) {
 		}
 	}
 	return c, ok && c.inner != ""
+}
+
+// onlyAggregates reports whether b selects nothing of its rows but aggregates
+// that a held table keeps whole.
+func (st statement) onlyAggregates(b *scope.Block) bool {
+	only := true
+	sqltext.Walk(b.Node.SelectExprs, func(node sqlparser.SQLNode) bool {
+		switch node := node.(type) {
+		case *sqlparser.Count, *sqlparser.CountStar:
+			return false
+		case *sqlparser.Sum, *sqlparser.Avg, *sqlparser.Min, *sqlparser.Max:
+			only = only && !st.divides(b, node.(sqlparser.AggrFunc).GetArg())
+			return false
+		case sqlparser.AggrFunc, *sqlparser.ColName, *sqlparser.StarExpr, *sqlparser.Subquery:
+			only = false
+		}
+		return only
+	})
+	_, window := sqltext.Aggregates(b.Node)
+	return only && !window
 }
 
 // tie returns the columns of a condition that equates an integer of b with one
@@ -94,16 +118,31 @@ func (c correlated) rewrite(_ context.Context, call *run.Call, _ run.Header) (sq
 	for _, condition := range c.rest {
 		conditions = append(conditions, c.Render(condition, in))
 	}
-	value, result := plain("1"), "_value"
-	if c.block.Use.Kind == scope.AsValue {
-		value = c.Render(q.Items[0], in)
+	columns := []sqltext.Expr{plain(c.inner + " AS _key")}
+	// Of the one group, or of none, MAX gives the value or NULL.
+	grouped := func(function string, call sqltext.Span) string {
+		name := "_value" + strconv.Itoa(len(columns))
+		columns = append(columns, c.Render(span(call.From+1, call.To), in).Wrap(function, " AS "+name))
+		return "MAX(" + name + ")"
 	}
-	if c.counts {
-		result = "COALESCE(MAX(_value), 0)"
+	var values []edit
+	for _, at := range c.calls {
+		switch {
+		case c.Is(at.From, "COUNT"):
+			values = append(values, edit{at, plain("COALESCE(" + grouped("COUNT", at) + ", 0)")})
+		case c.Is(at.From, "AVG"):
+			values = append(values, edit{at, plain("(" + grouped("SUM", at) + " / " + grouped("COUNT", at) + ")")})
+		default:
+			values = append(values, edit{at, plain(grouped(c.Name(at.From), at))})
+		}
+	}
+	result := plain("1")
+	if len(values) > 0 {
+		result = spliced(call, c.Statement, q.Items[0], values...)
 	}
 	// The LIMIT makes the derived table a part, even if it is grouped by a shard key.
 	var b sqltext.Builder
-	b.Text("SELECT ", result, " FROM (SELECT ", c.inner, " AS _key, ").Add(value).Text(" AS _value FROM ").Add(c.Render(q.From, in)).
+	b.Text("SELECT ").Add(result).Text(" FROM (SELECT ").Add(sqltext.Join(", ", columns...)).Text(" FROM ").Add(c.Render(q.From, in)).
 		Clause(" WHERE ", sqltext.Join(" AND ", conditions...)).
 		Text(" GROUP BY 1 LIMIT 18446744073709551615) AS _grouped WHERE _key = ", c.outer)
 	return c.edited(call, edit{c.BlockSpan(c.block.Node), b.Expr()}), nil

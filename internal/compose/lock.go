@@ -14,28 +14,60 @@ import (
 
 // Locking returns the operator for a transaction's locking read that needs more
 // than sending it to its shards, or nil. Places is empty if it is not local.
-func Locking(call *run.Call, text *sqltext.Statement, s *scope.Scope, places []scope.Place) run.Operator {
-	if call.Nested || !call.Session.InTransaction() || s.Top == nil || s.Top.Node.Lock == 0 {
+func Locking(call *run.Call, text *sqltext.Statement, s *scope.Scope, places []scope.Place) (run.Operator, error) {
+	if call.Nested || !call.Session.InTransaction() {
+		return nil, nil
+	}
+	st := statement{text, s}
+	elsewhere := len(places) == 0 || slices.ContainsFunc(places, func(p scope.Place) bool { return p.Source != 0 })
+	for _, b := range s.Blocks {
+		if copies := st.lockedCopies(b); len(copies) > 0 && elsewhere && (b != s.Top || text.Select() == nil) {
+			return nil, refuseLock(copies[0], "an inner query")
+		}
+	}
+	if s.Top == nil || s.Top.Node.Lock == 0 {
+		return nil, nil
+	}
+	q := text.Select()
+	switch copies := st.lockedCopies(s.Top); {
+	case q == nil:
+	case len(copies) > 0 && elsewhere:
+		return copyLock{q, copies}, nil
+	case len(places) > 1 && !call.Journal.Touched():
+		return planSkipLocked(q, s), nil
+	}
+	return nil, nil
+}
+
+// lockedCopies returns the broadcast tables whose rows a block locks. A locking
+// clause does not reach into subqueries or derived tables.
+func (st statement) lockedCopies(b *scope.Block) (copies []*scope.Item) {
+	if b.Node == nil || !slices.ContainsFunc(b.Items, isCopy) {
 		return nil
 	}
-	st, q := statement{text, s}, text.Select()
-	if q == nil {
-		return nil
+	block := st.BlockSpan(b.Node)
+	lock := st.Clauses(block).Lock
+	// The clause may also follow the block's parentheses, or its UNION.
+	for lock.Empty() && st.Is(block.From-1, "(") && st.Is(block.To, ")") && b.Node.Lock != 0 {
+		block = span(block.From-1, block.To+1)
+		lock = st.Clauses(span(block.From, st.Enclosing(block.From).To)).Lock
 	}
-	of := q.Find(q.Lock, "OF")
-	var copies []*scope.Item
-	for _, it := range s.Top.Items {
-		if it.Table != nil && !it.Sharded() && (of == q.Lock.To || st.mentions(it.Name, q.Lock)) {
+	if lock.Empty() && st.Is(block.From-1, "UNION", "ALL", "DISTINCT") {
+		lock = st.Clauses(span(block.To, st.Enclosing(block.From).To)).Lock
+	}
+	for _, it := range b.Items {
+		if isCopy(it) && !lock.Empty() && (st.Find(lock, "OF") == lock.To || st.mentions(it.Name, lock)) {
 			copies = append(copies, it)
 		}
 	}
-	if len(copies) > 0 && (len(places) == 0 || slices.ContainsFunc(places, func(p scope.Place) bool { return p.Source != 0 })) {
-		return copyLock{q, copies}
-	}
-	if len(places) > 1 && !call.Journal.Touched() {
-		return planSkipLocked(q, s)
-	}
-	return nil
+	return copies
+}
+
+func isCopy(it *scope.Item) bool { return it.Table != nil && !it.Sharded() }
+
+func refuseLock(copied *scope.Item, where string) error {
+	return fault.Refuse("lock rows of the broadcast table "+copied.Table.Name+" in "+where+" across shards",
+		"lock the sharded tables alone (FOR UPDATE OF), and "+copied.Table.Name+" by a statement of its own")
 }
 
 // peek runs a query outside the call's transaction, so that it sees the latest
@@ -71,8 +103,7 @@ func (c copyLock) keyed(call *run.Call, locking bool) (sqltext.Expr, error) {
 	for i, it := range c.copies {
 		def := it.Table.Def
 		if len(def.Primary) != 1 || !scope.KeepsRows(c.Node) || c.Find(c.Lock, "SKIP") < c.Lock.To {
-			return sqltext.Expr{}, fault.Refuse("lock rows of the broadcast table "+it.Table.Name+" in this join across shards",
-				"lock the sharded tables alone (FOR UPDATE OF), and "+it.Table.Name+" by a statement of its own")
+			return sqltext.Expr{}, refuseLock(it, "this join")
 		}
 		keys += ", " + sqltext.Quote(it.Name) + "." + sqltext.Quote(def.Primary[0]) + " AS _locked" + strconv.Itoa(i)
 	}

@@ -30,7 +30,7 @@ func (st statement) sortable(call *run.Call, table *inline.Table, uses []*scope.
 			if !c.SortsApart() || b.Use.United && c.Numbered() {
 				continue
 			}
-			safe := !c.Numbered() && b.Use.Item == nil
+			safe := !c.Numbered() && b.Use.Item == nil || st.onlyShown(b)
 			if b.Use.Item != nil {
 				var more []edit
 				more, safe = st.memberUses(call, b.Parent, b.Use.Item, table, i)
@@ -48,6 +48,17 @@ func (st statement) sortable(call *run.Call, table *inline.Table, uses []*scope.
 		return table.Ranked(), edits, nil
 	}
 	return table.Expr(), nil, nil
+}
+
+// onlyShown reports whether b is a subquery that is a whole column of the
+// result, and that no later clause can refer to.
+func (st statement) onlyShown(b *scope.Block) bool {
+	q := st.Select()
+	if q == nil || b.Use.Kind != scope.AsValue || !q.OrderBy.Empty() || !q.GroupBy.Empty() || !q.Having.Empty() {
+		return false
+	}
+	block := st.BlockSpan(b.Node)
+	return slices.Contains(q.Items, span(block.From-1, block.To+1))
 }
 
 // unitesNull reports whether a branch of a UNION may have NULL as its column i.

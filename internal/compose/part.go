@@ -134,6 +134,12 @@ func (s substitution) edits(ctx context.Context, h *held) ([]edit, error) {
 			edits = append(edits, edit{p.span, list(values)})
 			continue
 		}
+		if err := s.checkDigits(p, table); err != nil {
+			return nil, err
+		}
+		if err := checkSigns(use, table); err != nil {
+			return nil, err
+		}
 		rows, ordering, err := s.sortable(h.call, table, p.uses)
 		if err != nil {
 			return nil, err
@@ -149,6 +155,15 @@ func (s substitution) edits(ctx context.Context, h *held) ([]edit, error) {
 		}
 	}
 	return append(edits, hints.edits(s.statement)...), nil
+}
+
+// checkSigns refuses what a server would get wrong in a held table. For ANY and
+// ALL it finds the extreme of a nullable column as if that were signed.
+func checkSigns(use scope.Use, table *inline.Table) error {
+	if c := use.Comparison; c == nil || c.Modifier == sqlparser.Missing || c.Operator == sqlparser.EqualOp || c.Operator == sqlparser.NotEqualOp || !table.BeyondInt64() {
+		return nil
+	}
+	return fault.Refuse("compare with ANY or ALL of integers beyond 2^63 across shards", "compare with their MIN or MAX")
 }
 
 func (s substitution) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {

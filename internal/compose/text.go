@@ -131,7 +131,13 @@ func (st statement) conjuncts(where sqltext.Span) []sqltext.Span {
 			pieces = pieces[1:]
 			piece.To = pieces[0].To
 		}
-		conjuncts = append(conjuncts, piece)
+		inner := []sqltext.Span{piece}
+		if st.Is(piece.From, "(") && st.Next(piece.From) == piece.To && !st.Is(piece.From+1, "SELECT", "WITH", "(") {
+			if parts := st.conjuncts(st.Inside(piece.From)); parts != nil {
+				inner = parts
+			}
+		}
+		conjuncts = append(conjuncts, inner...)
 	}
 	return conjuncts
 }

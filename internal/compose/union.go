@@ -19,7 +19,8 @@ const branchColumn = "_branch"
 
 // union runs a UNION. Where its branches distribute, each shard appends its
 // own rows of them, and the shards' rows are merged as they stream. Otherwise
-// the branches run one by one, and a server unites their rows.
+// the branches run one by one, and a server unites their rows. So it runs
+// INTERSECT and EXCEPT too.
 type union struct {
 	substitution
 	node *sqlparser.Union
@@ -27,7 +28,7 @@ type union struct {
 
 func planUnion(st statement) run.Operator {
 	node, ok := st.AST.(*sqlparser.Union)
-	if open, _ := st.withEnd(0); st.Find(st.All(), "UNION") == len(st.Tokens) && st.Is(open, "(") {
+	if open, _ := st.withEnd(0); st.Find(st.All(), "UNION", "INTERSECT", "EXCEPT") == len(st.Tokens) && st.Is(open, "(") {
 		return planParentheses(st)
 	}
 	parts := st.scope.Parts()
@@ -59,7 +60,7 @@ func (u union) streams(header run.Header) bool {
 		return !ok || inner.Limit == nil && (u.node.Distinct || !inner.Distinct) && nestedOK(inner.Left) && nestedOK(inner.Right)
 	}
 	for i := range u.Tokens {
-		if u.LockAt(i) {
+		if u.LockAt(i) || u.Is(i, "INTERSECT", "EXCEPT") {
 			return false
 		}
 	}

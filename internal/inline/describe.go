@@ -75,8 +75,8 @@ func HeaderOf(ctx context.Context, call *run.Call, target run.Target) (run.Heade
 func WithoutRows(text *sqltext.Statement, in sqltext.Binding) sqltext.Expr {
 	span := text.All()
 	for i := 0; i < span.To; i = text.Next(i) {
-		if text.Is(i, "LIMIT") || text.Is(i, "FOR") && text.Is(i+1, "UPDATE", "SHARE") || text.Is(i, "LOCK") && text.Is(i+1, "IN") {
-			if text.Find(sqltext.Span{From: i, To: span.To}, "UNION") == span.To {
+		if text.Is(i, "LIMIT") || text.LockAt(i) {
+			if text.Find(sqltext.Span{From: i, To: span.To}, "UNION", "INTERSECT", "EXCEPT") == span.To {
 				span.To = i
 			}
 		}

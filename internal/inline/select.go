@@ -86,7 +86,6 @@ func (s *selection) describe(ctx context.Context) (err error) {
 		s.outputs = nil
 	}
 	s.table = New(s.call, s.settings, nil)
-	s.table.Header = header
 	for i, t := range types {
 		name := header[i].Name
 		if s.call.Layout.Sources[0].Config.ColumnsWithAlias && (i >= len(s.q.Items) || name != s.q.Text(s.q.Items[i])) {

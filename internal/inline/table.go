@@ -11,6 +11,7 @@ import (
 	"database/sql/driver"
 	"encoding/hex"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -33,14 +34,13 @@ type Column struct {
 type Table struct {
 	// Columns may be renamed.
 	Columns []Column
-	// Header is that of the query, if Select made the table.
-	Header run.Header
 
 	// ranks follow Columns in each row.
 	ranks       []Column
 	document    []byte
 	longest     []int
 	rows        int
+	beyondInt64 bool
 	memoryLimit int64
 	packetLimit int
 	// noZeroDates says that JSON_TABLE would reject a date with a zero part.
@@ -59,8 +59,11 @@ func (t *Table) Len() int { return t.rows }
 // Size returns how many bytes the rows take.
 func (t *Table) Size() int { return len(t.document) }
 
+// BeyondInt64 reports whether it holds an unsigned integer that no int64 can.
+func (t *Table) BeyondInt64() bool { return t.beyondInt64 }
+
 // Reset removes all rows.
-func (t *Table) Reset() { t.document, t.longest, t.rows = t.document[:0], nil, 0 }
+func (t *Table) Reset() { t.document, t.longest, t.rows, t.beyondInt64 = t.document[:0], nil, 0, false }
 
 func (t *Table) column(i int) *Column {
 	if i < len(t.Columns) {
@@ -114,6 +117,7 @@ func (t *Table) addValue(i int, value driver.Value) error {
 		}
 		t.document = strconv.AppendInt(t.document, v, 10)
 	case uint64:
+		t.beyondInt64 = t.beyondInt64 || v > math.MaxInt64
 		t.document = strconv.AppendUint(t.document, v, 10)
 	case float32:
 		t.document = strconv.AppendFloat(t.document, float64(v), 'e', -1, 64)
@@ -147,6 +151,9 @@ func (t *Table) addBytes(i int, raw []byte) error {
 	case strings.Trim(string(raw), "0123456789-.: ") != "":
 		return fmt.Errorf("shardmysql: column %s is not a %s: a table's definition has just changed", c.Name, c.Type.Name)
 	default:
+		if class == Integer { // the binary protocol gives only such an integer as text
+			t.beyondInt64 = true
+		}
 		t.document = append(t.document, raw...)
 	}
 	return nil

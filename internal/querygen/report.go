@@ -10,11 +10,11 @@ import (
 func (g *generator) report() string {
 	r := g.source()
 	if g.chance(25) {
-		list, _ := selectList(g.several(4, func() column { return g.figure(r) }))
+		list, _ := selectList(g.several(4, func() column { return g.figure(r, false) }))
 		return "SELECT " + list + g.filtered(r, 0)
 	}
 	key := g.columnWhere(r, func(c column) bool { return !c.folds })
-	columns := g.several(3, func() column { return g.figure(r) })
+	columns := g.several(3, func() column { return g.figure(r, true) })
 	if g.chance(30) {
 		columns = append(columns, column{sql: "CONCAT(" + key.sql + ", ':', COUNT(*))", kind: text, samples: []any{"1"}})
 	}
@@ -26,14 +26,14 @@ func (g *generator) report() string {
 	list, named := selectList(columns)
 	sql := "SELECT " + distinct + list + g.filtered(r, 0) + " GROUP BY " + key.sql
 	if g.chance(40) {
-		a, b := g.aggregate(r), g.figure(r)
+		a, b := g.aggregate(r), g.figure(r, true)
 		sql += " HAVING " + a.sql + g.comparison() + g.sample(a) + pick(g, " AND ", " OR ") + b.sql + g.comparison() + g.sample(b)
 	}
 	return g.ordered(query{sql: sql, columns: named})
 }
 
 // figure returns an expression over aggregates of r.
-func (g *generator) figure(r relation) column {
+func (g *generator) figure(r relation, grouped bool) column {
 	x := g.columnWhere(r, func(c column) bool { return c.kind <= decimal && !c.wide })
 	as := func(k kind, format string) column {
 		return column{sql: strings.ReplaceAll(format, "$", x.sql), kind: k, samples: []any{0, 1, 2, 50, 1000}}
@@ -41,7 +41,11 @@ func (g *generator) figure(r relation) column {
 	plain := g.aggregate(r)
 	switch g.IntN(12) {
 	case 0:
-		return as(decimal, pick(g, "ROUND(AVG($), 1)", "ROUND(SUM($) / COUNT(*), 3)", "TRUNCATE(AVG($) * 1000, 2)"))
+		hiddenDigits := "TRUNCATE(AVG($) * 1000, 2)"
+		if grouped { // one server keeps those of a group's AVG under some plans only
+			hiddenDigits = "TRUNCATE(SUM($) / COUNT($) * 1000, 2)"
+		}
+		return as(decimal, pick(g, "ROUND(AVG($), 1)", "ROUND(SUM($) / COUNT(*), 3)", hiddenDigits))
 	case 1:
 		return as(decimal, pick(g, "MAX($) - MIN($)", "SUM($) - MAX($)", "GREATEST(SUM($), COUNT(*))", "-SUM($ * 0.5)"))
 	case 2:

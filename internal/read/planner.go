@@ -69,8 +69,8 @@ func (q *query) choose(ctx context.Context, call *run.Call) (run.Operator, error
 	}
 	route, err := s.Route(call)
 	byCursor := call.Cursor != nil && !call.Cursor.Taken.Load() && hasLimit(q.text)
-	if locking := compose.Locking(call, q.text, s, route.Places); locking != nil && !byCursor {
-		return locking, nil
+	if locking, err := compose.Locking(call, q.text, s, route.Places); err != nil || locking != nil && !byCursor {
+		return locking, err
 	}
 	_, pages := shape.across.(*scan)
 	switch {

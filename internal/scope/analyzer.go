@@ -226,15 +226,32 @@ func (a *analyzer) subquery(b *Block, node *sqlparser.Subquery, use Use) {
 		member = use.Comparison.Left
 	}
 	sel, _ := node.Select.(*sqlparser.Select)
+	// What a server makes of these in a subquery differs from plan to plan.
+	intersects := sel == nil && a.intersects()
+	if intersects {
+		a.notLocal("use INTERSECT or EXCEPT in a subquery across shards", "select from it as a derived table")
+	}
 	for _, inner := range a.query(node.Select, b, b.with) {
 		use.United = inner.Use.United
 		inner.Use = use
 		a.checkDraws(inner)
+		inner.Correlated = inner.Correlated || intersects // so that it is not run by itself
 		if lead := inner.Lead(); !inner.tied && lead != nil && !tieMember(b, member, inner, sel) {
 			a.apart(inner, "run this subquery on "+lead.Name+" across shards",
 				"correlate it on the shard key ("+lead.rule.Keys[0]+"), or join to a derived table that is grouped by the correlated columns")
 		}
 	}
+}
+
+// intersects reports whether the statement has an INTERSECT or an EXCEPT, which
+// its tree shows as a UNION.
+func (a *analyzer) intersects() bool {
+	for i := range a.text.Tokens {
+		if a.text.Is(i, "INTERSECT", "EXCEPT") {
+			return true
+		}
+	}
+	return false
 }
 
 // tieMember reports whether member IN (sel) compares two shard keys that are
