@@ -16,6 +16,9 @@ var (
 	// itemPattern matches name=value or name='value', and the space after it.
 	itemPattern = regexp.MustCompile(`^((?i:source):[^\s=@:]+|[\pL\pN_$.-]+)=(?:'((?:[^']|'')*)'|([^\s']\S*))(?:\s+|$)`)
 	ruleOfKey   = regexp.MustCompile(`^(\w+)\((.+)\)$`)
+	// plainDSN and fileName match what people give in place of a DSN.
+	plainDSN = regexp.MustCompile(`^([^=:]*(:.*)?@)?(\w+\(.*\)|tcp|unix)?/[^/.]*(\?|$)`)
+	fileName = regexp.MustCompile(`(?i)^[^@]+\.(ya?ml|json)(\?|$)`)
 	// listItem matches up to a comma that is outside braces.
 	listItem = regexp.MustCompile(`(?:\{[^{}]*\}|[^,])+`)
 )
@@ -27,7 +30,13 @@ func splitItems(line string) ([]item, error) {
 	var items []item
 	for line != "" {
 		match := itemPattern.FindStringSubmatch(line)
-		if match == nil {
+		switch {
+		case match != nil:
+		case len(items) == 0 && plainDSN.MatchString(line) && !strings.HasPrefix(line, "source:"):
+			return nil, errors.New("shardmysql: the DSN is one of go-sql-driver, which says nothing of shards: " + forms)
+		case len(items) == 0 && fileName.MatchString(line):
+			return nil, errors.New(`shardmysql: the DSN looks like the name of a file: put "file:" before it, as in "file:shards.yaml"`)
+		default:
 			return nil, fmt.Errorf("shardmysql: item %d of the DSN is not name=value, with a value that holds a space in single quotes: %s", len(items)+1, forms)
 		}
 		value, err := env.Expand(match[3])
