@@ -94,11 +94,13 @@ var mistakes = map[string]string{
 
 	"sources: [{name: a, dsn: 'x@tcp(localhost)/db'}, {name: b, dsn: 'y@tcp(127.0.0.1:3306)/db'}]\ntables: {t: {broadcast: true}}": "line 2: tables.t.shards: b.t is the same table as a.t of t, since both sources have one address and database",
 
-	"sources: [{name: a, dsn: '/a?loc=Local'}, {name: b, dsn: /b}]":       "sources[1].dsn: must have the same loc as source a",
-	"sources: [{name: a, dsn: /a}, {name: b, dsn: '/b?timeTruncate=1s'}]": "the same timeTruncate",
-	"version:\u00a01\n" + twoSources:                                      "no-break space",
-	"```yaml\n" + twoSources + "```":                                      "lines of Markdown",
-	table("key: id, rule: mod, marks: [{order: id\u00a0DESC}]"):           "no-break space",
+	"sources: [{name: a, dsn: '/a?loc=Local'}, {name: b, dsn: /b}]":          "sources[1].dsn: must have the same loc as source a",
+	"sources: [{name: a, dsn: /a}, {name: b, dsn: '/b?timeTruncate=1s'}]":    "the same timeTruncate",
+	"sources: [{name: a, dsn: '/a?tinyInt1IsBool=1'}, {name: b, dsn: /b}]":   "the same tinyInt1IsBool",
+	"sources: [{name: a, dsn: '/a?columnsWithAlias=1'}, {name: b, dsn: /b}]": "the same columnsWithAlias",
+	"version:\u00a01\n" + twoSources:                                         "no-break space",
+	"```yaml\n" + twoSources + "```":                                         "lines of Markdown",
+	table("key: id, rule: mod, marks: [{order: id\u00a0DESC}]"):              "no-break space",
 
 	table("key: id, rule: mod") + "  T: {broadcast: true}":                 "is also listed as T",
 	table("key: id, rule: mod") + "  t: {broadcast: true}":                 "has the same key on lines 5 and 6",

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,8 +21,7 @@ var (
 	// afterPassword matches the end of a DSN that is surely no part of a password.
 	afterPassword = regexp.MustCompile(`^\w+\([^()]*\)/`)
 	// strictOption makes mysql.ParseDSN panic.
-	strictOption   = regexp.MustCompile(`[?&]strict=`)
-	truncateOption = regexp.MustCompile(`timeTruncate=[^&]*`)
+	strictOption = regexp.MustCompile(`[?&]strict=`)
 )
 
 // A checkedSource has no pattern, and a DSN that parses.
@@ -60,26 +60,26 @@ func expandSources(sources []Source) ([]checkedSource, error) {
 	return all, nil
 }
 
-// differingOption names an option that changes arguments or results on their
-// way, and that two sources do not share.
+// sharedOptions change arguments or results on their way, so all sources need the same.
+var sharedOptions = []string{"loc", "parseTime", "timeTruncate", "tinyInt1IsBool", "clientFoundRows", "columnsWithAlias"}
+
+// differingOption names one of sharedOptions that two sources do not share.
 func differingOption(a, b *mysql.Config) string {
-	switch {
-	case a.Loc.String() != b.Loc.String():
-		return "loc"
-	case a.ParseTime != b.ParseTime:
-		return "parseTime"
-	case a.ClientFoundRows != b.ClientFoundRows:
-		return "clientFoundRows"
-	case timeTruncate(a) != timeTruncate(b):
-		return "timeTruncate"
+	ofA, ofB := optionsOf(a), optionsOf(b)
+	for _, name := range sharedOptions {
+		if ofA.Get(name) != ofB.Get(name) {
+			return name
+		}
 	}
 	return ""
 }
 
-// timeTruncate reads the DSN, since Config does not export that option.
-func timeTruncate(config *mysql.Config) string {
+// optionsOf reads a DSN in its one spelling, since Config does not export every option.
+func optionsOf(config *mysql.Config) url.Values {
 	dsn := config.FormatDSN()
-	return truncateOption.FindString(dsn[strings.LastIndex(dsn, "/"):])
+	_, query, _ := strings.Cut(dsn[strings.LastIndex(dsn, "/"):], "?")
+	options, _ := url.ParseQuery(query) // It passes over a malformed option, and none of sharedOptions is.
+	return options
 }
 
 func expandSource(path string, source Source) ([]checkedSource, error) {

@@ -57,10 +57,11 @@ func (t *tool) openForText() (db *sql.DB, origin string, err error) {
 		if !strings.HasPrefix(settings.Collation, "utf8mb4") {
 			settings.Collation = ""
 		}
+		changes := []mysql.Option{mysql.TinyInt1IsBool(false)}
 		if strings.Contains(source.DSN, "charset=") {
-			err = settings.Apply(mysql.Charset("utf8mb4", settings.Collation))
+			changes = append(changes, mysql.Charset("utf8mb4", settings.Collation))
 		}
-		if err != nil {
+		if err := settings.Apply(changes...); err != nil {
 			return nil, "", err
 		}
 		source.DSN = settings.FormatDSN()

@@ -18,7 +18,7 @@ import (
 // awkward has a value of each type that an export could mangle.
 var awkward = testkit.Spec{
 	Sources: 2,
-	Setup: `CREATE TABLE things (id INT PRIMARY KEY, big BIGINT UNSIGNED, exact DECIMAL(30,10), ratio FLOAT, score DOUBLE,
+	Setup: `CREATE TABLE things (id TINYINT(1) PRIMARY KEY, big BIGINT UNSIGNED, exact DECIMAL(30,10), ratio FLOAT, score DOUBLE,
 			at DATETIME(3), day DATE, span TIME, code VARBINARY(4), image BLOB, bits BIT(9), doc JSON, state ENUM('007', 'new'), body TEXT);
 		INSERT INTO things VALUES
 			(1, 18446744073709551615, -12345678901234567890.0000000010, 16777216, -1e-300, '2024-01-02 03:04:05.060', '2024-01-01', '-838:59:59',
@@ -49,7 +49,7 @@ func TestExportKeepsEveryValue(t *testing.T) {
 		`"doc":"{\"a\": null}","state":"007","body":"a,\"b\"\r\n李😀"}` + "\n" +
 		`{"id":2,"big":null,"exact":null,"ratio":null,"score":null,"at":null,"day":null,"span":null,"code":null,"image":null,"bits":null,` +
 		`"doc":null,"state":null,"body":null}` + "\n"
-	for _, params := range []string{"", "parseTime=true&loc=Asia%2FTokyo&charset=latin1&interpolateParams=true", "collation=latin1_bin"} {
+	for _, params := range []string{"", "parseTime=true&loc=Asia%2FTokyo&charset=latin1&interpolateParams=true", "collation=latin1_bin&tinyInt1IsBool=true"} {
 		dsn := dsnFlag(t, f, testkit.Access{Params: params})
 		dir := t.TempDir()
 		for name, want := range map[string]string{"x.csv": wantCSV, "x.JSONL": wantJSON} {
