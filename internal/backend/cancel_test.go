@@ -17,8 +17,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/testlink"
 )
 
-// grind sends nothing for a minute or so, and does not notice a closed socket.
-const grind = "SELECT BENCHMARK(3000000000, RAND())"
+// grind sends nothing for many minutes, and does not notice a closed socket.
+const grind = "SELECT BENCHMARK(30000000000, RAND())"
 
 // deadline is a context whose deadline passes when the test says so.
 type deadline struct{ context.Context }
@@ -49,7 +49,7 @@ func (r *rig) soonAfter(t *testing.T, text string) context.Context {
 func TestCancelStopsARead(t *testing.T) {
 	r := newRig(t, 1).open()
 	for _, pinned := range []bool{false, true} {
-		for _, query := range []string{grind, "SELECT SLEEP(60)", endless} {
+		for _, query := range []string{grind, "SELECT SLEEP(600)", endless} {
 			conn := r.conn(pinned)
 			id := conn.ID()
 			rows, err := conn.Query(r.soonAfter(t, query), backend.Statement{SQL: query, Prepared: pinned})
@@ -65,6 +65,17 @@ func TestCancelStopsARead(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestKillThatFailsIsTriedAgain(t *testing.T) {
+	r := newRig(t, 1).open()
+	conn := r.conn(false)
+	id := conn.ID()
+	r.taps[0].Before("KILL CONNECTION", (*testlink.Link).Cut)
+	require.ErrorIs(t, conn.Do(r.soonAfter(t, grind), grind), context.DeadlineExceeded)
+	r.eventually("the server stops", func() bool {
+		return r.count("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE ID = ?", id) == 0
+	})
 }
 
 func TestCancelledWriteDoesNotCommitLater(t *testing.T) {
@@ -100,6 +111,9 @@ func TestEarlyClose(t *testing.T) {
 	r.taps[0].Sent()
 	closeEarly(conn, "SELECT * FROM t")
 	require.Equal(t, []string{"SELECT * FROM t"}, r.taps[0].Sent(), "a short remainder is drained")
+
+	r.open().cluster.SetDrain(10 * time.Millisecond)
+	conn = r.conn(false)
 	closeEarly(conn, endless)
 	require.Contains(t, r.taps[0].Sent(), fmt.Sprint("KILL QUERY ", conn.ID()))
 	require.NoError(t, conn.Do(t.Context(), "DO 1"), "the borrower can go on")

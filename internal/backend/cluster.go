@@ -8,6 +8,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,12 +26,14 @@ var ErrClosed = errors.New("shardmysql: the connector is closed")
 type Cluster struct {
 	options options.Options
 	sources []*source
-	// killGrace is the constant of that name, except in tests.
-	killGrace time.Duration
+	timing  timing
 
 	// definitions counts schema changes: a statement prepared before one is not reused.
 	definitions atomic.Uint64
-	background  sync.WaitGroup
+
+	background sync.WaitGroup
+	lifetime   context.Context // ends with Close
+	end        context.CancelFunc
 
 	// mu guards the fields below and every server's and source's pool. It is
 	// one lock so that a request can take permits on several servers at once.
@@ -49,6 +52,9 @@ type source struct {
 	name      string
 	config    *mysql.Config
 	connector driver.Connector
+	// describeEarly says that an option changes how go-sql-driver describes
+	// columns. It forgets such options once the last row has been read.
+	describeEarly bool
 
 	// server is nil until the first connection tells which server this is.
 	server atomic.Pointer[server]
@@ -64,7 +70,7 @@ type source struct {
 
 // NewCluster returns the pools of the given sources. It does no I/O.
 func NewCluster(sources []layout.Source, o options.Options) (*Cluster, error) {
-	c := &Cluster{options: o, killGrace: killGrace, servers: map[uint64]*server{}}
+	c := &Cluster{options: o, timing: defaultTiming, servers: map[uint64]*server{}}
 	c.queue.held = map[int64]int{}
 	for i, s := range sources {
 		connector, err := mysql.NewConnector(s.Config)
@@ -72,11 +78,13 @@ func NewCluster(sources []layout.Source, o options.Options) (*Cluster, error) {
 			return nil, fmt.Errorf("shardmysql: source %s: %w", s.Name, err)
 		}
 		src := &source{index: i, name: s.Name, config: s.Config, connector: connector, discovery: make(slots, 1)}
+		src.describeEarly = s.Config.ColumnsWithAlias || strings.Contains(s.Config.FormatDSN(), "tinyInt1IsBool=true")
 		for kind := range src.chores {
 			src.chores[kind] = make(slots, 1)
 		}
 		c.sources = append(c.sources, src)
 	}
+	c.lifetime, c.end = context.WithCancel(context.Background())
 	return c, nil
 }
 
@@ -106,6 +114,7 @@ func (c *Cluster) ForgetStatements() { c.definitions.Add(1) }
 // Close closes the idle connections, fails the waiting requests and waits for
 // work in the background. A lent connection is closed when it comes back.
 func (c *Cluster) Close() error {
+	c.end()
 	c.mu.Lock()
 	c.closed = true
 	if c.expiry != nil {

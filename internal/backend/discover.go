@@ -3,15 +3,11 @@ package backend
 import (
 	"context"
 	"errors"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 )
-
-// recheckTimeout bounds the second look at a source that another disagrees with.
-const recheckTimeout = 2 * time.Second
 
 func (c *Cluster) discoverAll(ctx context.Context, sources []*source) error {
 	var unknown []*source
@@ -94,7 +90,7 @@ func (c *Cluster) accept(ctx context.Context, conn *Conn) error {
 
 // recheck returns the settings of a new connection to a source, or nil.
 func (c *Cluster) recheck(ctx context.Context, src *source) *Settings {
-	ctx, cancel := context.WithTimeout(ctx, recheckTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.timing.recheck)
 	defer cancel()
 	if !src.discovery.take(ctx) {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
+	"io"
 	"net"
 	"testing"
 	"time"
@@ -134,8 +135,9 @@ func TestCutResultIsAnError(t *testing.T) {
 func TestReadTimeoutStopsTheServer(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1)
-	r.sources[0].Config.ReadTimeout = 2 * time.Second // It bounds the steps of connecting too.
-	conn := r.open().conn(false)
+	r.sources[0].Config.ReadTimeout = 2 * time.Second
+	r.open().eventually("a connection is made within that time", func() bool { return r.run(0, "DO 1") == nil })
+	conn := r.conn(false)
 	id := conn.ID()
 	requireSourceError(t, conn.Do(t.Context(), grind), "a")
 	r.eventually("the server stops", func() bool { return !r.working(id) })
@@ -168,4 +170,14 @@ func TestSeveralResults(t *testing.T) {
 	}
 	require.Equal(t, []any{"a", int64(1), "b", int64(2)}, got)
 	require.False(t, conn.Busy())
+}
+
+func TestColumnsAreDescribedAlikeAfterTheLastRow(t *testing.T) {
+	r := newRig(t, 1)
+	require.NoError(t, r.sources[0].Config.Apply(mysql.TinyInt1IsBool(true)))
+	r.exec("ALTER TABLE t ADD flag BOOLEAN")
+	rows, err := r.open().conn(false).Query(t.Context(), backend.Statement{SQL: "SELECT flag FROM t WHERE id < 0"})
+	require.NoError(t, err)
+	require.Equal(t, io.EOF, rows.Next(make([]driver.Value, 1)))
+	require.Equal(t, "BOOLEAN", rows.Columns()[0].Type)
 }

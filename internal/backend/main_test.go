@@ -39,6 +39,7 @@ func newRig(tb testing.TB, sources int) *rig { return newRigOn(tb, testserver.Sh
 
 func newRigOn(tb testing.TB, server *testserver.Server, sources int) *rig {
 	r := &rig{TB: tb, server: server, database: server.Database(tb), options: options.Default()}
+	r.options.WaitTimeout = 5 * time.Minute
 	r.direct = server.Connect(tb, r.database)
 	r.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL DEFAULT 0)")
 	r.exec("INSERT INTO t (id) VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)")
@@ -56,7 +57,7 @@ func (r *rig) open() *rig {
 	cluster, err := backend.NewCluster(r.sources, r.options)
 	require.NoError(r, err)
 	r.cluster = cluster
-	cluster.SetKillGrace(time.Minute)
+	cluster.BePatient()
 	r.Cleanup(func() {
 		require.NoError(r, cluster.Close())
 		require.Zero(r, cluster.Stats().Open, "a connection was not returned")
@@ -122,7 +123,7 @@ func (r *rig) run(source int, statement string) error {
 
 func (r *rig) eventually(what string, done func() bool) {
 	r.Helper()
-	for deadline := time.Now().Add(10 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
 		require.True(r, time.Now().Before(deadline), "waiting until "+what)
 	}
 }

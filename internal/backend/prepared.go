@@ -14,11 +14,6 @@ const (
 	maxStatementBytes = 256 << 10
 )
 
-// statementLife is how long a prepared statement is reused. When a column's type
-// changes, MySQL prepares again by itself, but keeps the old types of the
-// parameters. Of another process's change the Cluster may never be told.
-const statementLife = 2 * time.Second
-
 type cachedStatement struct {
 	driver.Stmt
 	prepared time.Time
@@ -52,7 +47,7 @@ func (c *Conn) prepare(s Statement) (driver.Stmt, error) {
 		cache.definitions = now
 	}
 	key := statementKey{sql: s.SQL, kinds: hashKinds(s.Args, c.source.config.Loc)}
-	if cached, ok := cache.lru.Get(key); ok && time.Since(cached.prepared) < statementLife {
+	if cached, ok := cache.lru.Get(key); ok && time.Since(cached.prepared) < c.cluster.timing.statementLife {
 		cache.running = key
 		return cached.Stmt, nil
 	}

@@ -36,10 +36,14 @@ type Rows struct {
 
 func (c *Conn) openRows(inner driver.Rows) *Rows {
 	c.rows = &Rows{conn: c, inner: inner.(wireRows)}
-	if c.source.config.ColumnsWithAlias {
-		inner.Columns() // go-sql-driver drops the aliases if first asked after the last row.
-	}
+	c.rows.describeEarly()
 	return c.rows
+}
+
+func (r *Rows) describeEarly() {
+	if r.conn.source.describeEarly {
+		r.Columns()
+	}
 }
 
 // Names returns the names of the columns. The caller must not modify them.
@@ -92,6 +96,7 @@ func (r *Rows) NextResultSet() error {
 	if err != nil {
 		return r.finish(err)
 	}
+	r.describeEarly()
 	return nil
 }
 

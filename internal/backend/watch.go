@@ -15,15 +15,14 @@ const (
 	// cancelPatience lets a cancelled statement that is nearly done end by
 	// itself, which is cheaper than a KILL.
 	cancelPatience = 10 * time.Millisecond
-	// drainPatience is how long closed rows are drained before they are stopped.
-	drainPatience = 50 * time.Millisecond
 	// killInterval is the pause before KILL QUERY is sent again. One that
 	// overtakes its statement has no effect.
 	killInterval = 50 * time.Millisecond
-	// killGrace is how long a cancelled statement may take to stop before its link is given up.
-	killGrace = 700 * time.Millisecond
-	// killTimeout bounds a KILL for which no cancelled caller waits.
-	killTimeout = 2 * time.Second
+	// maxKillInterval is where the doubling of that pause ends.
+	maxKillInterval = 800 * time.Millisecond
+	// killAttempts is how often the KILL of an abandoned link is tried, each time
+	// for twice as long. A server that is slow to answer is the one that needs it.
+	killAttempts = 3
 )
 
 // watch stops the server's work on a connection's statement when its context
@@ -54,9 +53,8 @@ type stopping struct {
 	ended chan struct{} // closed when the statement has ended
 	done  chan struct{} // closed when the fields below are final
 
-	killed  bool  // a KILL QUERY was acknowledged
-	severed bool  // the link was given up
-	killErr error // why the last KILL QUERY failed
+	killed  bool // a KILL QUERY was acknowledged
+	severed bool // the link was given up
 }
 
 func (s *stopping) endsWithin(d time.Duration) bool {
@@ -159,9 +157,9 @@ func (c *Conn) beginDrain() {
 	switch {
 	case w.timerRunning:
 	case w.drainTimer == nil:
-		w.drainTimer = time.AfterFunc(drainPatience, c.checkDrain)
+		w.drainTimer = time.AfterFunc(c.cluster.timing.drain, c.checkDrain)
 	default:
-		w.drainTimer.Reset(drainPatience)
+		w.drainTimer.Reset(c.cluster.timing.drain)
 	}
 	w.timerRunning = true
 }
@@ -170,7 +168,7 @@ func (c *Conn) checkDrain() {
 	w := &c.watch
 	w.mu.Lock()
 	draining := !w.drainStart.IsZero()
-	if left := drainPatience - time.Since(w.drainStart); draining && left > 0 {
+	if left := c.cluster.timing.drain - time.Since(w.drainStart); draining && left > 0 {
 		w.drainTimer.Reset(left)
 		w.mu.Unlock()
 		return
@@ -211,14 +209,12 @@ func (c *Conn) stopLocked(patience time.Duration) {
 func (c *Conn) killQuery(ctx context.Context, stop *stopping) bool {
 	// Only a cancellation is worth losing a transaction for.
 	patient := func() bool { return c.loan.pinned && ctx.Err() == nil }
-	deadline := time.Now().Add(c.cluster.killGrace)
-	for pause := killInterval; ; pause = min(2*pause, killGrace) {
+	deadline := time.Now().Add(c.cluster.timing.killGrace)
+	for pause := killInterval; ; pause = min(2*pause, maxKillInterval) {
 		if patient() {
-			deadline = time.Now().Add(killTimeout)
+			deadline = time.Now().Add(c.cluster.timing.kill)
 		}
-		var sent bool
-		sent, stop.killErr = c.cluster.kill(c.source, &c.facts, "KILL QUERY ", deadline)
-		if stop.killErr == nil {
+		if sent, err := c.cluster.kill(context.Background(), c.source, &c.facts, "KILL QUERY ", deadline); err == nil {
 			stop.killed = true
 		} else if sent {
 			return false
@@ -237,14 +233,21 @@ func (c *Conn) abandon(l *link) {
 	l.sever()
 	cluster, src := c.cluster, c.source
 	cluster.spawn(func() {
-		// If this fails, the server stops when it notices the closed socket.
-		_, _ = cluster.kill(src, &l.facts, "KILL CONNECTION ", time.Now().Add(killTimeout))
+		// If all attempts fail, the server stops when it notices the closed socket.
+		ctx := context.Background()
+		for attempt := range killAttempts {
+			deadline := time.Now().Add(cluster.timing.kill << attempt)
+			if _, err := cluster.kill(ctx, src, &l.facts, "KILL CONNECTION ", deadline); err == nil {
+				return
+			}
+			ctx = cluster.lifetime // Close waits for the first attempt only.
+		}
 	})
 }
 
 // kill sends a KILL for a link. With an error, sent says that it may yet arrive.
-func (c *Cluster) kill(src *source, victim *facts, command string, deadline time.Time) (sent bool, err error) {
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+func (c *Cluster) kill(ctx context.Context, src *source, victim *facts, command string, deadline time.Time) (sent bool, err error) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	err = c.doChore(ctx, src, killChore, func(conn *Conn) error {
 		if !conn.facts.sameBoot(victim) {

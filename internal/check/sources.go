@@ -66,7 +66,6 @@ func (c *checker) compareSettings(source, reference int) {
 		return [][2]string{
 			{"the server's release", release.FindString(s.Version)},
 			{"max_sort_length", strconv.Itoa(s.MaxSortLength)},
-			{"div_precision_increment", strconv.Itoa(s.DivPrecision)},
 			{"group_concat_max_len", strconv.FormatUint(s.GroupConcatMaxLen, 10)},
 			{"sql_select_limit", strconv.FormatUint(s.SelectLimit, 10)},
 		}

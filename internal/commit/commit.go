@@ -10,11 +10,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 )
 
-const (
-	// settleTimeout is how long Commit itself works on a step that failed, before it leaves it to recovery.
-	settleTimeout = 3 * time.Second
-	settlePause   = 100 * time.Millisecond
-)
+// settlePause is the pause between attempts at a step that failed.
+const settlePause = 100 * time.Millisecond
 
 // Commit ends the transaction. The caller must have checked that no source has
 // rolled it back. After an error it is rolled back everywhere, unless that is a
@@ -55,7 +52,7 @@ func (t *Transaction) commitOne(ctx context.Context, writer *Branch) error {
 		return nil
 	}
 	// The readers come second, since their locks protect what the writer did.
-	return each(slices.DeleteFunc(slices.Clone(t.branches), func(b *Branch) bool { return b == writer }), func(b *Branch) error {
+	return backend.Each(slices.DeleteFunc(slices.Clone(t.branches), func(b *Branch) bool { return b == writer }), func(b *Branch) error {
 		b.release(step)
 		return nil
 	})
@@ -85,7 +82,7 @@ func (t *Transaction) commitAcross(ctx context.Context) error {
 
 	ctx, cancel := c.StepContext(ctx)
 	defer cancel()
-	unfinished := each(others, func(b *Branch) error {
+	unfinished := backend.Each(others, func(b *Branch) error {
 		if !b.Wrote {
 			b.release(ctx)
 			return nil
@@ -130,7 +127,7 @@ func (t *Transaction) prepare(ctx context.Context) error {
 	if err := t.insertDecision(ctx, participants); err != nil {
 		return err
 	}
-	return each(writers, func(b *Branch) error {
+	return backend.Each(writers, func(b *Branch) error {
 		if err := b.end(ctx); err != nil {
 			return err
 		}
@@ -141,7 +138,7 @@ func (t *Transaction) prepare(ctx context.Context) error {
 
 // askDecider learns the outcome of a COMMIT that got no clear answer.
 func (t *Transaction) askDecider(ctx context.Context) (committed, known bool) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.coordinator.settleTimeout)
 	defer cancel()
 	for {
 		err := t.coordinator.cluster.ReserveForRecovery(ctx, t.branches[0].Conn.Source(), func(conn *backend.Conn) (err error) {
@@ -171,7 +168,7 @@ func (t *Transaction) anyStillPrepared(ctx context.Context) bool {
 // settle tries for a moment to finish a prepared branch whose own connection
 // could not, so that the caller finds its rows committed or unlocked.
 func (c *Coordinator) settle(ctx context.Context, b *Branch, commit bool) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.settleTimeout)
 	defer cancel()
 	branch := orphan{xid: b.xid}
 	for {

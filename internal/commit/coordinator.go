@@ -20,8 +20,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/options"
 )
@@ -38,6 +36,10 @@ type Coordinator struct {
 	cluster *backend.Cluster
 	options options.Options
 	tables  []table // by source
+	// settleTimeout is how long Commit or Close works on a step that failed, before it leaves it to recovery.
+	settleTimeout time.Duration
+	// askTimeout bounds each of recovery's visits to a source.
+	askTimeout time.Duration
 	// clock orders the registration of tables and the beginning of transactions.
 	clock atomic.Uint64
 	// recoverable tells, by source, that XA RECOVER has been seen to work.
@@ -54,11 +56,13 @@ type Coordinator struct {
 // NewCoordinator returns a Coordinator. It does no I/O.
 func NewCoordinator(c *backend.Cluster, o options.Options) *Coordinator {
 	return &Coordinator{
-		cluster:     c,
-		options:     o,
-		tables:      make([]table, c.Len()),
-		recoverable: make([]atomic.Bool, c.Len()),
-		sweepNow:    make(chan struct{}, 1),
+		cluster:       c,
+		options:       o,
+		tables:        make([]table, c.Len()),
+		settleTimeout: 3 * time.Second,
+		askTimeout:    2 * time.Second,
+		recoverable:   make([]atomic.Bool, c.Len()),
+		sweepNow:      make(chan struct{}, 1),
 	}
 }
 
@@ -122,18 +126,6 @@ func (c *Coordinator) endpoints() [][]int {
 		groups[index[key]] = append(groups[index[key]], source)
 	}
 	return groups
-}
-
-// each runs work on all items concurrently, and returns the first error when all are done.
-func each[T any](items []T, work func(T) error) error {
-	if len(items) == 1 {
-		return work(items[0])
-	}
-	var group errgroup.Group
-	for _, item := range items {
-		group.Go(func() error { return work(item) })
-	}
-	return group.Wait()
 }
 
 // sleep reports whether ctx is still alive after d.

@@ -1,6 +1,12 @@
 package commit
 
-import "context"
+import (
+	"context"
+	"time"
+)
+
+// BePatient keeps a slow machine from passing for a source that does not answer.
+func (c *Coordinator) BePatient() { c.settleTimeout, c.askTimeout = time.Minute, time.Minute }
 
 // Recoverer returns a function that makes one pass of recovery over every server.
 func (c *Coordinator) Recoverer() func(context.Context) {

@@ -3,6 +3,8 @@ package commit
 import (
 	"context"
 	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
 )
 
 // leave notes a branch that may stay prepared after its transaction has ended.
@@ -26,9 +28,9 @@ func (c *Coordinator) leftoversOn(sources []int) []xid {
 // settleLeftovers is recovery's last turn. A program that ends soon after a
 // fault would otherwise leave rows locked until another one starts.
 func (c *Coordinator) settleLeftovers() {
-	ctx, cancel := context.WithTimeout(context.Background(), settleTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), c.settleTimeout)
 	defer cancel()
-	_ = each(c.endpoints(), func(sources []int) error {
+	_ = backend.Each(c.endpoints(), func(sources []int) error {
 		r := c.newRecoverer(sources)
 		var orphans []*orphan
 		for _, x := range c.leftoversOn(sources) {

@@ -156,6 +156,7 @@ func (b *bank) recoveringProcess(change ...func(*mysql.Config)) *process {
 	require.NoError(b, err)
 	p.factory = session.NewFactory(p.cluster, options.Default())
 	p.coordinator = p.factory.Coordinator()
+	p.coordinator.BePatient()
 	b.Cleanup(p.close)
 	return p
 }

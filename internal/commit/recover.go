@@ -19,8 +19,6 @@ const (
 	// deniedInterval is the pause for an account that may not run XA RECOVER,
 	// and for a branch that none of this topology's tables decides.
 	deniedInterval = time.Minute
-	// askTimeout bounds each of recovery's visits to a source.
-	askTimeout = 2 * time.Second
 	// ownerGrace is how long MariaDB gets to hand over a branch whose owner has left.
 	ownerGrace = time.Second
 )
@@ -202,7 +200,7 @@ func (c *Coordinator) findDecider(ctx context.Context, id string) (int, error) {
 
 // visit runs work on recovery's connection to a source, for a bounded time.
 func (c *Coordinator) visit(ctx context.Context, source int, work func(context.Context, *backend.Conn) error) error {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.askTimeout)
 	defer cancel()
 	return c.cluster.ReserveForRecovery(ctx, source, func(conn *backend.Conn) error { return work(ctx, conn) })
 }

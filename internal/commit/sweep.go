@@ -87,7 +87,7 @@ func (c *Coordinator) readDecisionRows(ctx context.Context) []decisionRow {
 func (c *Coordinator) preparedByServer(ctx context.Context) map[string][]xid {
 	prepared := map[string][]xid{}
 	var mu sync.Mutex
-	_ = each(c.endpoints(), func(sources []int) error {
+	_ = backend.Each(c.endpoints(), func(sources []int) error {
 		return c.visit(ctx, sources[0], func(ctx context.Context, conn *backend.Conn) error {
 			branches, err := listBranches(ctx, conn)
 			if err == nil {

@@ -59,7 +59,7 @@ func (t *Transaction) Join(ctx context.Context, conns []*backend.Conn) ([]*Branc
 	if xa && t.identity == nil {
 		t.identity, t.id = t.coordinator.identityOf(ctx, t.branches[0].Conn.Source()), newID()
 	}
-	err := each(joined, func(b *Branch) error { return t.begin(ctx, b, xa && b != t.branches[0]) })
+	err := backend.Each(joined, func(b *Branch) error { return t.begin(ctx, b, xa && b != t.branches[0]) })
 	if err != nil {
 		t.rollback(ctx, joined)
 		if t.branches = t.branches[:before]; before == 0 {
@@ -105,7 +105,7 @@ func (t *Transaction) Rollback(ctx context.Context) { t.rollback(ctx, t.branches
 func (t *Transaction) rollback(ctx context.Context, branches []*Branch) {
 	ctx, cancel := t.coordinator.StepContext(ctx)
 	defer cancel()
-	_ = each(branches, func(b *Branch) error {
+	_ = backend.Each(branches, func(b *Branch) error {
 		if !b.rollback(ctx) && b.state == prepared {
 			t.coordinator.settle(ctx, b, false)
 		}

@@ -28,8 +28,6 @@ const (
 	entryBytes       = 1 << 10
 )
 
-var errClosed = errors.New("shardmysql: the connector is closed")
-
 // Catalog caches the definitions of tables, and follows changes made by any
 // process. It is safe for concurrent use.
 type Catalog struct {

@@ -84,7 +84,7 @@ func (e *entry) check(s *session.Session) *round {
 		}
 	}
 	if !e.catalog.spawn(func() { e.run(s, r) }) {
-		r.verdict.err = errClosed
+		r.verdict.err = backend.ErrClosed
 		e.round.Store(nil)
 		close(r.done)
 	}
@@ -203,7 +203,7 @@ func (e *entry) judge(r *round, before *verdict, failure error) verdict {
 	case !known && failure != nil:
 		return verdict{err: failure}
 	case !known:
-		return verdict{err: errClosed}
+		return verdict{err: backend.ErrClosed}
 	case !news && before != nil:
 		return verdict{def: before.def, err: before.err, at: r.began}
 	}

@@ -95,7 +95,7 @@ func (l *Lease) setClock(ctx context.Context, freeze bool) error {
 		if s.frozenLeases > 0 || s.instant != "" || !slices.ContainsFunc(l.conns, (*backend.Conn).Frozen) {
 			return nil
 		}
-		return each(l.conns, func(conn *backend.Conn) error { return conn.Freeze(ctx, "") })
+		return backend.Each(l.conns, func(conn *backend.Conn) error { return conn.Freeze(ctx, "") })
 	}
 
 	l.frozen = true
@@ -111,7 +111,7 @@ func (l *Lease) setClock(ctx context.Context, freeze bool) error {
 		}
 		s.instant = instant
 	}
-	return each(l.conns, func(conn *backend.Conn) error { return conn.Freeze(ctx, s.instant) })
+	return backend.Each(l.conns, func(conn *backend.Conn) error { return conn.Freeze(ctx, s.instant) })
 }
 
 // forgetInstant lets the next statement read the clock again, once this one is over.

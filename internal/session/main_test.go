@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -16,6 +17,9 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+
+// patience bounds the wait for what takes a moment on an idle machine.
+const patience = 30 * time.Second
 
 // rig is three sources, each with a table t that holds the rows (1, 0) and (2, 0).
 type rig struct {
@@ -103,4 +107,13 @@ func (r *rig) committed() []int {
 		require.NoError(r, db.QueryRow("SELECT SUM(n) FROM t").Scan(&sums[i]))
 	}
 	return sums
+}
+
+// awaitAllIdle waits, since recovery may have a connection for a moment.
+func (r *rig) awaitAllIdle() {
+	r.Helper()
+	require.Eventually(r, func() bool {
+		stats := r.cluster.Stats()
+		return stats.Open == stats.Idle
+	}, patience, time.Millisecond)
 }

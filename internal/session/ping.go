@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,7 +23,7 @@ func (s *Session) Ping(ctx context.Context) error {
 		return err
 	}
 	if held := s.held(); len(held) > 0 {
-		return each(held, func(conn *backend.Conn) error { return conn.Do(ctx, "DO 0") })
+		return backend.Each(held, func(conn *backend.Conn) error { return conn.Do(ctx, "DO 0") })
 	}
 	s.factory.coordinator.Start()
 
@@ -62,11 +63,21 @@ func (s *Session) pingSources(ctx context.Context) []error {
 	return failures
 }
 
+// passingErrors are those of a server that is full, or on its way down.
+var passingErrors = []uint16{
+	1040, // too many connections
+	1053, // shutdown in progress
+	1135, // no thread can be created
+	1203, // max_user_connections
+	1226, // a limit of the account
+	1927, // MariaDB: the connection was killed
+	3032, // MySQL: offline_mode
+}
+
 // turnedAway reports whether an error will last until somebody changes a setting.
 func turnedAway(err error) bool {
-	const tooManyConnections, shuttingDown = 1040, 1053
 	if number := backend.ErrorNumber(err); number != 0 {
-		return number != tooManyConnections && number != shuttingDown
+		return !slices.Contains(passingErrors, number)
 	}
 	return errors.As(err, new(*fault.RefusedError)) || errors.As(err, new(*fault.SettingsError))
 }

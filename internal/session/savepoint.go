@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
 )
 
 // savepoint is an entry of a transaction's stack of savepoints.
@@ -136,7 +138,7 @@ func (t *transaction) catchUp(ctx context.Context, branches []*branch) error {
 	if len(branches) == 0 {
 		return nil
 	}
-	return each(branches, func(b *branch) error {
+	return backend.Each(branches, func(b *branch) error {
 		for ; b.saved < len(t.savepoints); b.saved++ {
 			if t.savepoints[b.saved].replaced {
 				continue
@@ -163,7 +165,7 @@ func (s *Session) rollbackTo(ctx context.Context, place int) error {
 	tx := s.tx
 	ctx, cancel := s.factory.coordinator.StepContext(ctx)
 	defer cancel()
-	err := each(tx.branches, func(b *branch) error {
+	err := backend.Each(tx.branches, func(b *branch) error {
 		if b.saved <= place {
 			return nil
 		}

@@ -7,8 +7,6 @@ import (
 	"database/sql/driver"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/commit"
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -197,16 +195,4 @@ func (s *Session) held() []*backend.Conn {
 		conns = append(conns, s.pinned)
 	}
 	return conns
-}
-
-// each runs work on all items concurrently, and returns the first error when all are done.
-func each[T any](items []T, work func(T) error) error {
-	if len(items) == 1 {
-		return work(items[0])
-	}
-	var group errgroup.Group
-	for _, item := range items {
-		group.Go(func() error { return work(item) })
-	}
-	return group.Wait()
 }

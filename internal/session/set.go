@@ -56,7 +56,7 @@ func (s *Session) Set(ctx context.Context, statement backend.Statement) error {
 	}
 	first.Adopt(s.state)
 	others := slices.DeleteFunc(s.held(), func(conn *backend.Conn) bool { return conn == first })
-	return each(others, func(conn *backend.Conn) error {
+	return backend.Each(others, func(conn *backend.Conn) error {
 		if err := conn.Do(ctx, backend.SetSQL(changes)); err != nil {
 			conn.Discard() // It would disagree with the others.
 			return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/options"
 	"github.com/shardmysql/shardmysql/internal/session"
 	"github.com/shardmysql/shardmysql/internal/testlink"
+	"github.com/shardmysql/shardmysql/internal/testserver"
 )
 
 const (
@@ -53,8 +55,7 @@ func TestCommitAndRollback(t *testing.T) {
 	r.write(s, 1, increment)
 	require.Equal(t, context.Canceled, s.Commit(ctx))
 	require.Equal(t, []int{0, 1, 1}, r.committed())
-	stats := r.cluster.Stats()
-	require.Equal(t, stats.Open, stats.Idle)
+	r.awaitAllIdle()
 }
 
 func TestIsolationHoldsOnEverySource(t *testing.T) {
@@ -244,7 +245,30 @@ func TestPing(t *testing.T) {
 		c.DialFunc = []func(context.Context, string, string) (net.Conn, error){down.Dial, silent, nil}[source]
 	}))
 	require.ErrorContains(t, ping(func(_ int, c *mysql.Config) { c.DialFunc = down.Dial }), "source a")
-	require.ErrorContains(t, ping(func(source int, c *mysql.Config) { c.DBName += []string{"", "_typo", ""}[source] }), "source b: Error 1049")
+	// An answer that comes a second after the others' is not waited for.
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		assert.ErrorContains(t, ping(func(source int, c *mysql.Config) { c.DBName += []string{"", "_typo", ""}[source] }), "source b: Error 1049")
+	}, patience, 10*time.Millisecond)
+
+	user := testserver.UniqueName()
+	root := func(statement string) {
+		_, err := r.direct[1].Exec(statement)
+		require.NoError(t, err)
+	}
+	root("CREATE USER " + user + " WITH MAX_USER_CONNECTIONS 1")
+	defer root("DROP USER " + user)
+	root("GRANT SELECT ON t TO " + user)
+	full := r.sources[1].Config.Clone()
+	full.User, full.Passwd = user, ""
+	holder, err := sql.Open("mysql", full.FormatDSN())
+	require.NoError(t, err)
+	defer holder.Close()
+	require.NoError(t, holder.Ping())
+	require.NoError(t, ping(func(source int, c *mysql.Config) {
+		if source == 1 {
+			c.User, c.Passwd = user, ""
+		}
+	}), "an account that has used up its connections is as a source that is down")
 }
 
 func TestIdleSessionHoldsNothing(t *testing.T) {
@@ -276,8 +300,7 @@ func TestIdleSessionHoldsNothing(t *testing.T) {
 	require.True(t, other.Valid())
 	require.NoError(t, other.Reset(t.Context()))
 	require.ErrorContains(t, r.tryWrite(other, 0, increment), "BEGIN was run on the pool")
-	stats := r.cluster.Stats()
-	require.Equal(t, stats.Open, stats.Idle)
+	r.awaitAllIdle()
 }
 
 func TestNothingRemainsAfterClose(t *testing.T) {
@@ -305,7 +328,7 @@ func TestNothingRemainsAfterClose(t *testing.T) {
 		err := r.direct[0].QueryRow("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE ID <> CONNECTION_ID() AND DB IN (?, ?, ?)",
 			r.sources[0].Config.DBName, r.sources[1].Config.DBName, r.sources[2].Config.DBName).Scan(&open)
 		return err == nil && open == 0
-	}, 10*time.Second, 10*time.Millisecond)
+	}, patience, 10*time.Millisecond)
 	_, err = s.Lease(t.Context(), session.Request{Sources: []int{0}})
 	require.ErrorIs(t, err, backend.ErrClosed)
 }
