@@ -95,7 +95,8 @@ func checkCrowd(t *testing.T, f *testkit.Fixture, p *testkit.Pair) {
 	var refused int
 	require.NoError(t, f.Server.Root.QueryRow("SHOW GLOBAL STATUS LIKE 'Connection_errors_max_connections'").Scan(new(string), &refused))
 	require.Zero(t, refused)
-	require.LessOrEqual(t, processes(t, f, "TRUE"), 25)
+	// A connection that was closed takes a moment to leave the list.
+	require.Eventually(t, func() bool { return processes(t, f, "TRUE") <= 25 }, patience, 10*time.Millisecond)
 }
 
 // nestedPages reads a page for each row of a merge that is still open.

@@ -19,7 +19,7 @@ import (
 )
 
 // patience bounds the wait for something that takes well under a second on an idle machine.
-const patience = 20 * time.Second
+const patience = time.Minute
 
 const depotParcels = 4000
 

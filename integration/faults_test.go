@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/shardmysql/shardmysql"
 	"github.com/shardmysql/shardmysql/internal/testkit"
 	"github.com/shardmysql/shardmysql/internal/testlink"
+	"github.com/shardmysql/shardmysql/internal/testserver"
 )
 
 const (
@@ -23,13 +26,19 @@ const (
 
 var linkFaults = []testlink.Fault{testlink.Cut, testlink.Stall, testlink.Slow}
 
-// timeoutsFor gives a stall the timeouts that end it. Other faults need none,
-// and so cannot meet one on a slow machine.
-func timeoutsFor(fault testlink.Fault) testkit.Access {
-	if fault == testlink.Stall {
-		return testkit.Access{Params: "readTimeout=1s&timeout=1s"}
+// openWithReadTimeout opens the depot with the readTimeout that ends a stall.
+// Nothing else can reach it, however slow the machine.
+func (d *depot) openWithReadTimeout(t *testing.T) *sql.DB {
+	t.Helper()
+	config := d.config(t, testkit.Access{Params: "readTimeout=300ms"})
+	for i, proxy := range d.proxies {
+		network := testserver.UniqueName()
+		mysql.RegisterDialContext(network, proxy.Dial)
+		t.Cleanup(func() { mysql.DeregisterDialContext(network) })
+		source := &config.Topology.Sources[i]
+		source.DSN = strings.Replace(source.DSN, "@tcp(", "@"+network+"(", 1)
 	}
-	return testkit.Access{}
+	return openConfig(t, config)
 }
 
 func requireBlames(t *testing.T, err error, source string) {
@@ -46,7 +55,7 @@ func TestBrokenLinkGivesTheWholeAnswerOrNamesTheSource(t *testing.T) {
 		t.Run(string(fault), func(t *testing.T) {
 			t.Parallel()
 			d := newDepot(t, testkit.Shared(t, depotSpec))
-			db, b := d.open(t, timeoutsFor(fault)), d.proxies[1]
+			db, b := d.openWithReadTimeout(t), d.proxies[1]
 			for _, c := range []struct {
 				query  string
 				moment *testlink.Moment // nil: before the first connection
@@ -97,7 +106,7 @@ func TestBrokenLinkNeverTearsOrRepeatsAWrite(t *testing.T) {
 		t.Run(string(fault), func(t *testing.T) {
 			t.Parallel()
 			d := newDepot(t, testkit.New(t, depotSpec))
-			db := d.open(t, timeoutsFor(fault))
+			db := d.openWithReadTimeout(t)
 			outcomes := make([]error, len(writes))
 			for i, w := range writes {
 				soon(t, func() error { return answers(t.Context(), db, d.oracle, "SELECT COUNT(*) FROM bins") })
@@ -220,17 +229,24 @@ func TestCommitOnAStalledLinkEndsWithItsContext(t *testing.T) {
 func TestIdleConnectionsMayTimeOut(t *testing.T) {
 	t.Parallel()
 	f := testkit.New(t, depotSpec)
-	db, err := f.Connect(testkit.Access{Params: "wait_timeout=1", Options: "commit=single"})
-	require.NoError(t, err)
-	defer db.Close()
-	oracle := f.Server.Connect(t, f.Oracle)
+	// Connections that are made once the test holds a lock have no short timeout.
+	timeout := url.QueryEscape("IF(IS_FREE_LOCK('" + f.Oracle + "'), 1, 600)")
+	p := f.Open(t, testkit.Access{Params: "wait_timeout=" + timeout, Options: "commit=single"})
+	db, oracle := p.DB, f.Server.Connect(t, f.Oracle)
 	soon(t, func() error { return answers(t.Context(), db, oracle, parcelsPage) })
-	tx, err := db.Begin()
-	require.NoError(t, err)
-	_, err = tx.Exec("UPDATE bins SET stock = 1 WHERE id = 1")
-	require.NoError(t, err)
+	var tx *sql.Tx
+	soon(t, func() (err error) {
+		tx, err = db.Begin()
+		require.NoError(t, err)
+		if _, err = tx.Exec("UPDATE bins SET stock = 1 WHERE id = 1"); err != nil {
+			require.NoError(t, tx.Rollback())
+		}
+		return err
+	})
 
 	awaitProcesses(t, f, "TRUE", 0)
+	_, err := oracle.Exec("DO GET_LOCK(DATABASE(), 0)")
+	require.NoError(t, err)
 	require.NoError(t, answers(t.Context(), db, oracle, parcelsPage), "a pooled connection is replaced")
 	_, err = tx.Exec("UPDATE bins SET stock = 1 WHERE id = 3")
 	requireBlames(t, err, "b")

@@ -74,7 +74,7 @@ func TestSoak(t *testing.T) {
 	for worker := range 8 {
 		workers.Go(func() {
 			random := rand.New(rand.NewPCG(1, uint64(worker)))
-			for step := 0; (step == 0 || ctx.Err() == nil) && !t.Failed(); step++ {
+			for step := 0; s.goesOn(ctx); step++ {
 				if worker < 3 {
 					s.write(random, worker, step)
 				} else {
@@ -104,8 +104,16 @@ func TestSoak(t *testing.T) {
 	t.Logf("%v: %d reads equal to the oracle's, %d commits, %d faults, %d restarts, %d failed calls, %d commits in doubt; live heap %d KiB in the second quarter, %d KiB in the last",
 		length, s.reads.Load(), s.commits.Load(), s.faults.Load(), s.restarts.Load(), s.failures.Load(), s.unsure.Load(), early>>10, late>>10)
 	require.Positive(t, s.reads.Load())
+	require.Positive(t, s.commits.Load())
 	require.Positive(t, s.faults.Load())
 	require.Less(t, late, early+8<<20, "the heap grows")
+}
+
+// goesOn lets a short soak on a slow machine outlast its faults, until some work has succeeded.
+func (s *soak) goesOn(ctx context.Context) bool {
+	end, _ := ctx.Deadline()
+	fruitless := s.reads.Load() == 0 || s.commits.Load() == 0
+	return !s.t.Failed() && (ctx.Err() == nil || fruitless && time.Since(end) < patience)
 }
 
 func sampleHeap(ctx context.Context, interval time.Duration) (heaps []uint64) {

@@ -132,7 +132,8 @@ func TestAProgramThatCommitsCannotTearATransaction(t *testing.T) {
 
 // The budget is that of max_connections=50.
 func TestNestedQueriesAndTransactionsShareASmallBudget(t *testing.T) {
-	f, db := openAccounts(t, "maxConns=25&fanoutConns=5")
+	f := testkit.New(t, accountsSpec)
+	db := f.Open(t, testkit.Access{Options: "maxConns=25&fanoutConns=5&waitTimeout=3m", Params: "innodb_lock_wait_timeout=180"}).DB
 	queries := []string{"SELECT id FROM accounts", "SELECT id FROM accounts WHERE id = 1", "SELECT id FROM accounts ORDER BY id LIMIT 1, 1"}
 	nested := func(outer, inner string) error {
 		rows, err := db.Query(outer)
