@@ -9,8 +9,8 @@ type (
 	// cannot give the answer of one MySQL. Its fields Construct and WayOut say
 	// what was refused and what to do instead. Nothing was changed.
 	RefusedError = fault.RefusedError
-	// SourceError reports a Source that could not be reached, or whose link
-	// failed. Err is the cause.
+	// SourceError reports a Source that could not be reached, whose link failed,
+	// or that had not answered by the context's deadline. Err is the cause.
 	SourceError = fault.SourceError
 	// WaitTimeoutError reports that no connection to a Source came free within
 	// waitTimeout. Budget is the option that ran out, and Waited how long it took.

@@ -44,9 +44,11 @@ type GrantError struct {
 	Err error
 }
 
+// Error leaves out the server's text: for a missing XA_RECOVER_ADMIN, MySQL's
+// tells of a fatal error and doubts the data.
 func (e *GrantError) Error() string {
-	return fmt.Sprintf("shardmysql: a commit across sources lacks a privilege on source %s: run %s, or write to one source at a time (commit=single): %v",
-		e.Source, e.Grant, e.Err)
+	return fmt.Sprintf(`shardmysql: the account on source %s may not commit across sources: run "%s" there, or write to one source at a time (commit=single)`,
+		e.Source, e.Grant)
 }
 
 // Unwrap returns the server's error.
