@@ -64,6 +64,17 @@ func (c config) firstPage(order string) operation {
 	return operation{run: c.page(order, always(0))}
 }
 
+// inUse precedes an operation with a point select. Otherwise the wait for the
+// other lanes would decide whether it pays for a check of an idle table's
+// definition, which BenchmarkIdleDefinition measures.
+func inUse(op operation) operation {
+	op.before = func(ctx context.Context, con *contender, _ int) error {
+		_, err := con.read(ctx, selectByID, 1)
+		return err
+	}
+	return op
+}
+
 // nextPage reads a page just after the one before it.
 func (c config) nextPage(order string, offset int) operation {
 	previous := c.page(order, always(offset-c.pageSize))

@@ -76,12 +76,12 @@ func (c config) allWorkloads(skewed bool) []workload {
 			workload{name: "next" + o.suffix, operation: c.nextPage(o.order, deep), targets: paging(unsharded, 0.02)},
 			workload{name: "jump" + o.suffix, operation: c.coldJump(o.order, deep), targets: paging(unsharded, o.jumpLimit)},
 			workload{
-				name: "marks" + o.suffix, operation: c.markedPage(o.order), marks: []string{o.order},
-				extraName: firstPageLane, extra: c.firstPage(o.order), targets: paging(firstPageLane, 3),
+				name: "marks" + o.suffix, operation: inUse(c.markedPage(o.order)), marks: []string{o.order},
+				extraName: firstPageLane, extra: inUse(c.firstPage(o.order)), targets: paging(firstPageLane, 3),
 			},
 			workload{
 				name: "last" + o.suffix, operation: c.lastPage(o.order),
-				extraName: firstPageLane, extra: c.firstPage(o.order), targets: paging(firstPageLane, 3),
+				extraName: firstPageLane, extra: inUse(c.firstPage(o.order)), targets: paging(firstPageLane, 3),
 			})
 	}
 	all = append(all,
