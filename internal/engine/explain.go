@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"database/sql/driver"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"strings"
@@ -71,7 +72,7 @@ func formatArgs(args []driver.Value) string {
 		switch v := arg.(type) {
 		case nil:
 			texts[i] = "NULL"
-		case string, []byte:
+		case string, []byte, json.RawMessage:
 			texts[i] = fmt.Sprintf("%q", v)
 		case time.Time:
 			texts[i] = v.Format(time.RFC3339Nano)
