@@ -230,6 +230,20 @@ func TestCheckFindsMissingGrants(t *testing.T) {
 	assertFinds(t, findings(t, dsnFlag(t, f, testkit.Access{})), append(forCommits, own...)...)
 }
 
+func TestCheckFindsThatTheDriversTablesCannotBeMade(t *testing.T) {
+	t.Parallel()
+	f := testkit.New(t, shop)
+	dsn, a := dsnFlag(t, f, testkit.Access{}), f.Sources[0]
+	execute(t, f.Server.Root, fmt.Sprintf("REVOKE CREATE ON %s.* FROM %s", a, f.User))
+	assertFinds(t, findings(t, dsn), `error grants a: .*GRANT CREATE.*shardmysql_commits`, `warning grants orders: .*grant CREATE.*shardmysql_sequences`)
+
+	for _, table := range []string{"shardmysql_commits", "shardmysql_sequences"} {
+		execute(t, f.Server.Root, fmt.Sprintf("GRANT CREATE ON %s.%s TO %s", a, table, f.User))
+	}
+	assertFinds(t, findings(t, dsn))
+	assert.Empty(t, testkit.Query(t.Context(), f.Source(t, 0), "SHOW TABLES LIKE 'shardmysql%'").Rows)
+}
+
 func TestCheckFindsABranchInDoubtAndLeavesIt(t *testing.T) {
 	t.Parallel()
 	f := testkit.New(t, shop)

@@ -52,14 +52,13 @@ func (c *checker) writeGrants(ctx context.Context, t *layout.Table, def *schema.
 	})
 }
 
-// sequenceGrants cannot tell whether the account may create a missing table.
 func (c *checker) sequenceGrants(ctx context.Context, t *layout.Table) {
 	if c.settings[0] == nil {
 		return
 	}
 	err := c.onSource(ctx, 0, func(conn *backend.Conn) error {
 		missing, err := missingWrites(ctx, conn, sequence.TableName, "last_id")
-		if missing != nil {
+		if missing != nil || cannotBeMade(ctx, conn, sequence.TableName) {
 			c.found(Warning, Grants, t.Name, "the account cannot take AUTO_INCREMENT ids for it: on source %s, %s",
 				c.cluster.Name(0), c.grant(layout.Shard{Table: sequence.TableName}, "CREATE, SELECT, INSERT, UPDATE, DELETE"))
 		}
@@ -68,6 +67,12 @@ func (c *checker) sequenceGrants(ctx context.Context, t *layout.Table) {
 	if err != nil {
 		c.found(Error, causeOf(err), c.cluster.Name(0), "%v", err)
 	}
+}
+
+// cannotBeMade reports whether a table is missing, and the account may not create it.
+func cannotBeMade(ctx context.Context, conn *backend.Conn, table string) bool {
+	_, err := conn.QueryText(ctx, "SELECT 1 FROM "+table+" LIMIT 0")
+	return backend.ErrorNumber(err) == errNoSuchTable && denied(conn.CheckCreate(ctx, table))
 }
 
 // missingWrites explains a write of each kind, which takes its privilege and

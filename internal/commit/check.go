@@ -46,8 +46,7 @@ const (
 )
 
 // Check looks at what commits across sources rely on, and lists the branches in
-// doubt. It changes nothing. Where a decision table is yet to be made, it cannot
-// tell whether the account may make it.
+// doubt. It changes nothing.
 func (c *Coordinator) Check(ctx context.Context) Report {
 	var report Report
 	if !c.usesXA() {
@@ -83,7 +82,7 @@ func (c *Coordinator) Check(ctx context.Context) Report {
 func (c *Coordinator) checkTable(ctx context.Context, conn *backend.Conn) error {
 	err := checkTablePrivileges(ctx, conn)
 	if backend.ErrorNumber(err) == errNoSuchTable {
-		return nil
+		err = conn.CheckCreate(ctx, TableName)
 	}
 	return c.explainTableError(ctx, conn, err)
 }

@@ -31,8 +31,9 @@ const (
 // Catalog caches the definitions of tables, and follows changes made by any
 // process. It is safe for concurrent use.
 type Catalog struct {
-	layout *layout.Layout
-	names  *Names
+	layout   *layout.Layout
+	names    *Names
+	patience patience
 
 	listed        map[*layout.Table]*atomic.Pointer[entry]
 	unlisted      sync.Map // table name -> *entry
@@ -50,10 +51,11 @@ type Catalog struct {
 // NewCatalog returns an empty catalog. It does no I/O.
 func NewCatalog(l *layout.Layout) *Catalog {
 	c := &Catalog{
-		layout:  l,
-		names:   NewNames(l),
-		listed:  map[*layout.Table]*atomic.Pointer[entry]{},
-		stalled: make([]atomic.Bool, len(l.Sources)),
+		layout:   l,
+		names:    NewNames(l),
+		patience: defaultPatience,
+		listed:   map[*layout.Table]*atomic.Pointer[entry]{},
+		stalled:  make([]atomic.Bool, len(l.Sources)),
 	}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	for _, t := range l.Tables() {

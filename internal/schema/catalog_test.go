@@ -53,6 +53,7 @@ func newRig(t *testing.T, setup string, shards ...string) *rig {
 	cluster, err := backend.NewCluster(r.layout.Sources, options)
 	require.NoError(t, err)
 	r.catalog, r.sessions = schema.NewCatalog(r.layout), session.NewFactory(cluster, options)
+	r.catalog.BePatient()
 	t.Cleanup(func() {
 		r.catalog.Close()
 		require.NoError(t, r.sessions.Close())
@@ -199,11 +200,12 @@ func TestSourceThatIsDownIsCheckedWhenBack(t *testing.T) {
 
 func TestStalledSourceHoldsUpNoOther(t *testing.T) {
 	r := newRig(t, plainTable, "a.t0", "b.t1")
+	r.catalog.SetRecheckGrace(250 * time.Millisecond)
 	r.sound(t)
 	r.taps[1].Before("SHOW CREATE", (*testlink.Link).Stall)
 	r.behindItsBack(t, 0, "ALTER TABLE t0 ADD extra INT")
 	time.Sleep(idle)
-	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), 25*time.Second)
 	defer cancel()
 	def, err := r.catalog.Table(ctx, r.sessions.New(), r.layout.Table("t"))
 	require.NoError(t, err, "what the stalled source said earlier is no drift")

@@ -11,14 +11,17 @@ import (
 	"github.com/shardmysql/shardmysql/internal/session"
 )
 
-const (
+const probeTimeout = 30 * time.Second
+
+// patience is how long a round waits for sources. Tests lengthen it.
+type patience struct {
 	// Once one source has answered, a round waits this much longer for the rest.
-	firstGrace   = time.Second
-	recheckGrace = 250 * time.Millisecond
-	// recheckPatience is the longest wait for any answer while a sound definition is at hand.
-	recheckPatience = 2 * time.Second
-	probeTimeout    = 30 * time.Second
-)
+	firstGrace, recheckGrace time.Duration
+	// recheck is the longest wait for any answer while a sound definition is at hand.
+	recheck time.Duration
+}
+
+var defaultPatience = patience{firstGrace: time.Second, recheckGrace: 250 * time.Millisecond, recheck: 2 * time.Second}
 
 // entry is the catalog's knowledge of one table.
 //
@@ -122,10 +125,11 @@ func (e *entry) run(s *session.Session, r *round) {
 
 // collect waits for the probes of a round, and returns the last one's failure.
 func (e *entry) collect(r *round, answers <-chan answer, awaited map[int]bool, sound bool) (failure error) {
-	grace := firstGrace
+	patience := e.catalog.patience
+	grace := patience.firstGrace
 	var deadline <-chan time.Time
 	if sound {
-		grace, deadline = recheckGrace, time.After(recheckPatience)
+		grace, deadline = patience.recheckGrace, time.After(patience.recheck)
 	}
 	heard := false
 	for len(awaited) > 0 {

@@ -1,0 +1,13 @@
+package backend
+
+import "context"
+
+// CheckCreate returns the server's error if the account may not create a table,
+// whose name needs no quotes. It creates none: a server checks privileges when
+// it prepares a statement.
+func (c *Conn) CheckCreate(ctx context.Context, table string) error {
+	if err := c.Do(ctx, "PREPARE shardmysql_probe FROM 'CREATE TABLE "+table+" (id INT PRIMARY KEY)'"); err != nil {
+		return err
+	}
+	return c.Do(ctx, "DEALLOCATE PREPARE shardmysql_probe")
+}
