@@ -2,7 +2,6 @@ package aggregate
 
 import (
 	"context"
-	"database/sql/driver"
 	"slices"
 	"strconv"
 
@@ -47,7 +46,7 @@ func (s *statement) header(ctx context.Context) (run.Header, error) {
 		var header run.Header
 		if err == nil {
 			header = rows.Columns()
-			err = run.Each(rows, func([]driver.Value) error { return nil })
+			err = run.Drain(rows)
 		}
 		if err != nil && !slices.Contains(stopErrors, backend.ErrorNumber(err)) {
 			return nil, err

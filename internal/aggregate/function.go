@@ -69,7 +69,7 @@ func (s *statement) aggregateCall(at int, rule lookup) (*term, error) {
 	case "MIN", "MAX":
 		f.distinct = false
 	case "SUM", "AVG":
-		if arg := f.args[0]; f.distinct && (arg.def == nil || !strings.HasSuffix(arg.def.Type, "int") && arg.def.Type != "decimal") {
+		if arg := f.args[0]; f.distinct && (arg.def == nil || !arg.def.Integer() && arg.def.Type != "decimal") {
 			// Values are told apart as the numbers that they are added as.
 			f.args[0] = s.intern(&term{sql: arg.enclosed().Wrap("(", " + 0)"), random: arg.random, numberOf: arg})
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/inline"
@@ -216,7 +215,7 @@ func (r *regrouping) primary() *term {
 		return nil
 	}
 	def := lead.Table.Def.Column(lead.Table.Def.Primary[0])
-	if !strings.HasSuffix(def.Type, "int") {
+	if !def.Integer() {
 		return nil
 	}
 	return r.column(qualified(lead.Name, def.Name), sqltext.Expr{})

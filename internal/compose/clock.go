@@ -19,7 +19,7 @@ type clock struct {
 // planClock returns nil for a statement that does not read the clock.
 func planClock(st statement) run.Operator {
 	c := clock{statement: st}
-	for i := 0; i < len(st.Tokens); i++ {
+	for i := range st.Tokens {
 		reading := span(i, i+1)
 		if st.Traits(reading).Clock == "" {
 			continue

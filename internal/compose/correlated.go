@@ -65,7 +65,24 @@ func (st statement) correlation(b *scope.Block) (correlated, bool) {
 			c.rest = append(c.rest, condition)
 		}
 	}
-	return c, ok && c.inner != ""
+	return c, ok && c.inner != "" && !slices.ContainsFunc(slices.Concat(c.rest, c.calls), func(e sqltext.Span) bool { return st.readsOutside(b, e) })
+}
+
+// readsOutside reports whether an expression of b names a column of an enclosing block.
+func (st statement) readsOutside(b *scope.Block, expression sqltext.Span) (found bool) {
+	e, err := st.ParseExpr(expression)
+	if err != nil {
+		return true
+	}
+	sqltext.Walk(e, func(node sqlparser.SQLNode) bool {
+		if column, ok := node.(*sqlparser.ColName); ok {
+			it := b.Resolve(column)
+			found = found || it != nil && !slices.Contains(b.Items, it)
+		}
+		_, inner := node.(*sqlparser.Subquery)
+		return !inner
+	})
+	return found
 }
 
 // onlyAggregates reports whether b selects nothing of its rows but aggregates
@@ -99,7 +116,7 @@ func (st statement) tie(b *scope.Block, condition sqltext.Span) (inner, outer st
 	for _, side := range []sqlparser.Expr{c.Left, c.Right} {
 		item, column := b.Column(side)
 		switch {
-		case !isInteger(column):
+		case !column.Integer():
 		case slices.Contains(b.Items, item):
 			inner = sqltext.Quote(item.Name) + "." + sqltext.Quote(column.Name)
 		default:

@@ -8,7 +8,6 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/inline"
-	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/scope"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
@@ -16,10 +15,6 @@ import (
 // maxListed is the most values that are written out as a list. A list tells the
 // router which shards are needed, and a server which rows.
 const maxListed = 1000
-
-func isInteger(c *schema.Column) bool {
-	return c != nil && slices.Contains([]string{"tinyint", "smallint", "mediumint", "int", "bigint"}, c.Type)
-}
 
 func (st statement) listable(table *inline.Table, column int) ([]driver.Value, bool) {
 	if table.Len() == 0 || table.Len() > maxListed || st.Params > sqltext.MaxParams/2 {
@@ -32,7 +27,7 @@ func (st statement) listable(table *inline.Table, column int) ([]driver.Value, b
 // column IN (subquery) or column = (subquery), where both are integers.
 func (s substitution) asValues(p part, table *inline.Table) ([]driver.Value, bool) {
 	use := p.uses[0].Use
-	if !isInteger(use.Partner) || use.Comparison.Modifier != sqlparser.Missing || len(table.Columns) != 1 ||
+	if !use.Partner.Integer() || use.Comparison.Modifier != sqlparser.Missing || len(table.Columns) != 1 ||
 		s.Enclosing(p.span.From) != p.span || s.Is(p.span.From-2, "(") || use.Kind == scope.AsValue && table.Len() != 1 {
 		return nil, false
 	}
@@ -51,7 +46,7 @@ func (h *joinHints) add(top *scope.Block, derived *scope.Item, table *inline.Tab
 	top.Equated(derived, func(column, other *sqlparser.ColName) {
 		at := slices.IndexFunc(derived.Columns(), func(name string) bool { return strings.EqualFold(name, column.Name.String()) })
 		item, def := top.Column(other)
-		if at < 0 || !isInteger(def) || table.Len() == 0 || table.Len() > maxListed {
+		if at < 0 || !def.Integer() || table.Len() == 0 || table.Len() > maxListed {
 			return
 		}
 		if values, ok := table.Integers(at); ok {

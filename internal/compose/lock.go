@@ -52,7 +52,7 @@ func (st statement) lockedCopies(b *scope.Block) (copies []*scope.Item) {
 		block = span(block.From-1, block.To+1)
 		lock = st.Clauses(span(block.From, st.Enclosing(block.From).To)).Lock
 	}
-	if lock.Empty() && st.Is(block.From-1, "UNION", "ALL", "DISTINCT") {
+	if lock.Empty() && st.FollowsSetOperator(block.From) {
 		lock = st.Clauses(span(block.To, st.Enclosing(block.From).To)).Lock
 	}
 	for _, it := range b.Items {

@@ -91,7 +91,7 @@ func (o outerJoin) queries(ctx context.Context, call *run.Call) (identity string
 
 func isIntegerColumn(b *scope.Block, join *scope.LooseJoin) bool {
 	_, column := b.Column(join.Inputs[0])
-	return isInteger(column)
+	return column.Integer()
 }
 
 func (o outerJoin) settled(call *run.Call, identity string, matched sqltext.Expr) sqltext.Expr {

@@ -219,7 +219,7 @@ func (s substitution) lessen(b *scope.Block, block sqltext.Span) []edit {
 		// Of other types, values that DISTINCT calls equal can compare apart.
 		item, ok := b.Node.GetColumns()[0].(*sqlparser.AliasedExpr)
 		if ok && b.Node.GetColumnCount() == 1 && scope.KeepsRows(b.Node) && c.OrderBy.Empty() && !s.Is(block.From+1, "ALL") {
-			if _, column := b.Column(item.Expr); isInteger(column) {
+			if _, column := b.Column(item.Expr); column.Integer() {
 				return []edit{{span(block.From+1, block.From+1), plain("DISTINCT")}}
 			}
 		}

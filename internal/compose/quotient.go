@@ -81,8 +81,8 @@ func (st statement) quotient(call *run.Call, b *scope.Block) (edit, bool) {
 	if st.Is(q.Items[0].To-1, "*") { // only a column that is known can divide
 		value = plain(qualified(b.Outputs(b.Node)[0].Expr.(*sqlparser.ColName)))
 	}
-	// Without the point, the product of an integer would overflow.
-	digits := value.Wrap(", CAST((", ") * "+shift+".0 AS DECIMAL(65,0)) AS _digits")
+	// Without the inner CAST, the product of a large integer or double would overflow.
+	digits := value.Wrap(", CAST(CAST((", fmt.Sprintf(") AS DECIMAL(65,%d)) * %s AS DECIMAL(65,0)) AS _digits", shiftDigits, shift))
 	return edit{span(q.Head.To, q.Head.To), digits}, true
 }
 

@@ -23,7 +23,7 @@ type skipLocked struct {
 func planSkipLocked(q *sqltext.Select, s *scope.Scope) run.Operator {
 	it := s.Top.Items[0]
 	if q.Find(q.Lock, "SKIP") == q.Lock.To || q.Node.Limit == nil || len(s.Blocks) > 1 || len(s.Top.Items) > 1 || it.Table == nil ||
-		!scope.KeepsRows(q.Node) || len(it.Table.Def.Primary) != 1 || !isInteger(it.Table.Def.Column(it.Table.Def.Primary[0])) {
+		!scope.KeepsRows(q.Node) || len(it.Table.Def.Primary) != 1 || !it.Table.Def.Column(it.Table.Def.Primary[0]).Integer() {
 		return nil
 	}
 	return skipLocked{q, sqltext.Quote(it.Name) + "." + sqltext.Quote(it.Table.Def.Primary[0])}

@@ -28,7 +28,7 @@ type union struct {
 
 func planUnion(st statement) run.Operator {
 	node, ok := st.AST.(*sqlparser.Union)
-	if open, _ := st.withEnd(0); st.Find(st.All(), "UNION", "INTERSECT", "EXCEPT") == len(st.Tokens) && st.Is(open, "(") {
+	if open, _ := st.withEnd(0); st.FindSetOperator(st.All()) == len(st.Tokens) && st.Is(open, "(") {
 		return planParentheses(st)
 	}
 	parts := st.scope.Parts()
@@ -60,11 +60,12 @@ func (u union) streams(header run.Header) bool {
 		return !ok || inner.Limit == nil && (u.node.Distinct || !inner.Distinct) && nestedOK(inner.Left) && nestedOK(inner.Right)
 	}
 	for i := range u.Tokens {
-		if u.LockAt(i) || u.Is(i, "INTERSECT", "EXCEPT") {
+		if u.LockAt(i) {
 			return false
 		}
 	}
-	return u.scope.BranchesDistribute && u.scope.Unlisted == "" && nestedOK(u.node.Left) && nestedOK(u.node.Right) &&
+	return u.scope.BranchesDistribute && u.scope.Unlisted == "" && !u.Intersects(u.All()) &&
+		nestedOK(u.node.Left) && nestedOK(u.node.Right) &&
 		!slices.ContainsFunc(u.node.OrderBy, func(term *sqlparser.Order) bool {
 			_, column := term.Expr.(*sqlparser.ColName)
 			_, position := scope.Position(term.Expr)

@@ -67,7 +67,7 @@ func HeaderOf(ctx context.Context, call *run.Call, target run.Target) (run.Heade
 		return nil, err
 	}
 	header := rows.Columns()
-	return header, run.Each(rows, func([]driver.Value) error { return nil })
+	return header, run.Drain(rows)
 }
 
 // WithoutRows renders a SELECT or UNION with LIMIT 0 in place of its own limit
@@ -76,7 +76,7 @@ func WithoutRows(text *sqltext.Statement, in sqltext.Binding) sqltext.Expr {
 	span := text.All()
 	for i := 0; i < span.To; i = text.Next(i) {
 		if text.Is(i, "LIMIT") || text.LockAt(i) {
-			if text.Find(sqltext.Span{From: i, To: span.To}, "UNION", "INTERSECT", "EXCEPT") == span.To {
+			if text.FindSetOperator(sqltext.Span{From: i, To: span.To}) == span.To {
 				span.To = i
 			}
 		}

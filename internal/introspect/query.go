@@ -2,7 +2,6 @@ package introspect
 
 import (
 	"context"
-	"database/sql/driver"
 	"slices"
 	"strings"
 
@@ -96,7 +95,7 @@ func (q *query) Run(ctx context.Context, call *run.Call) (run.Result, error) {
 	}
 	header := slices.Clone(written.Columns())
 	// An error among its rows comes from physical tables, and says nothing of the answer.
-	if err := run.Each(written, func([]driver.Value) error { return nil }); err != nil && backend.ErrorNumber(err) == 0 {
+	if err := run.Drain(written); err != nil && backend.ErrorNumber(err) == 0 {
 		return run.Result{}, err
 	}
 	rows, err := call.Query(ctx, run.Target{Statement: call.Statement(statement)}, false)

@@ -95,9 +95,24 @@ func (g *generator) like(r relation, c column) (column, bool) {
 }
 
 func (g *generator) union() query {
+	all := pick(g, " UNION ALL ", " UNION ALL ", " UNION ")
+	return g.combined(all, all, all, " UNION ", " UNION ALL ")
+}
+
+// intersection returns INTERSECT or EXCEPT, by itself or as a derived table.
+func (g *generator) intersection() string {
+	// A chain with INTERSECT ALL can put MariaDB in a loop that not even KILL ends.
+	q := g.combined(" INTERSECT ", " INTERSECT ", " EXCEPT ", " EXCEPT DISTINCT ", " UNION ")
+	if g.chance(30) {
+		q = g.block(g.joinedTo(g.tableOf(g.inner(q), q)), 0)
+	}
+	return g.ordered(q)
+}
+
+// combined returns blocks with some of the set operators between them.
+func (g *generator) combined(operators ...string) query {
 	r := g.source()
 	first := g.several(3, func() column { return g.columnWhere(r, func(c column) bool { return !c.folds }) })
-	all := pick(g, " UNION ALL ", " UNION ALL ", " UNION ")
 	var q query
 	for branch := range 2 + g.IntN(4)/3 {
 		columns := slices.Clone(first)
@@ -110,7 +125,7 @@ func (g *generator) union() query {
 				}
 				q.columns[i].wide = q.columns[i].wide || columns[i].wide || columns[i].kind != first[i].kind
 			}
-			q.sql += pick(g, all, all, all, " UNION ", " UNION ALL ")
+			q.sql += pick(g, operators...)
 		}
 		list, named := selectList(columns)
 		part := query{sql: "SELECT " + g.maybe(10, "DISTINCT ") + list + g.filtered(r, g.IntN(10)/9), columns: named}

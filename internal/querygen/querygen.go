@@ -42,6 +42,7 @@ var shapes = []shape{
 	{"count", 3, (*generator).count},
 	{"deferred join", 3, (*generator).deferredJoin},
 	{"union", 8, func(g *generator) string { return g.ordered(g.union()) }},
+	{"intersection", 1, (*generator).intersection},
 	{"parentheses", 1, (*generator).parenthesized},
 	{"window", 2, (*generator).window},
 }

@@ -15,7 +15,7 @@ import (
 // shape decides how a statement runs across shards. It accepts only what is
 // known to be safe.
 func (p *Planner) shape(text *sqltext.Statement, s *scope.Scope) *shape {
-	if err := unsafeAcrossShards(text); err != nil {
+	if err := unsafeAcrossShards(text, s.Settings.MariaDB); err != nil {
 		return &shape{refusal: err}
 	}
 	shape := p.localShape(text.Select(), s)
@@ -46,7 +46,7 @@ func (p *Planner) localShape(q *sqltext.Select, s *scope.Scope) *shape {
 
 // unsafeAcrossShards refuses what gives another answer when several servers
 // each evaluate a part of it.
-func unsafeAcrossShards(text *sqltext.Statement) error {
+func unsafeAcrossShards(text *sqltext.Statement, mariaDB bool) error {
 	if name := sqltext.UnknownFunction(text.AST); name != "" {
 		return fault.Refuse("call "+name+"() across shards, since it is not a built-in function that the driver knows",
 			"filter on one value of the shard key, or compute it in the program")
@@ -57,6 +57,8 @@ func unsafeAcrossShards(text *sqltext.Statement) error {
 			return fault.Refuse("use "+strings.ToUpper(text.Name(i))+" across shards", "read the rows, or count them with COUNT(*)")
 		case text.Is(i, "RAND") && text.Is(i+1, "(") && !text.Is(i+2, ")"):
 			return fault.Refuse("use RAND() with a seed across shards, since each shard would repeat the sequence", "sort by a hash such as MD5(CONCAT(id, seed))")
+		case mariaDB && text.Is(i, "INTERSECT", "EXCEPT") && text.Is(i+1, "ALL"):
+			return fault.Refuse("use "+strings.ToUpper(text.Name(i))+" ALL across shards on MariaDB, which can loop over it for ever", "leave out ALL, or compare counts of groups")
 		case text.Is(i, "MATCH") && text.Is(i+1, "(") && !booleanFilter(text, i):
 			return fault.Refuse("use the relevance of MATCH across shards, since each shard ranks by its own rows", "use IN BOOLEAN MODE as a condition in WHERE")
 		}

@@ -227,7 +227,7 @@ func (a *analyzer) subquery(b *Block, node *sqlparser.Subquery, use Use) {
 	}
 	sel, _ := node.Select.(*sqlparser.Select)
 	// What a server makes of these in a subquery differs from plan to plan.
-	intersects := sel == nil && a.intersects()
+	intersects := sel == nil && a.text.Intersects(a.text.All())
 	if intersects {
 		a.notLocal("use INTERSECT or EXCEPT in a subquery across shards", "select from it as a derived table")
 	}
@@ -241,17 +241,6 @@ func (a *analyzer) subquery(b *Block, node *sqlparser.Subquery, use Use) {
 				"correlate it on the shard key ("+lead.rule.Keys[0]+"), or join to a derived table that is grouped by the correlated columns")
 		}
 	}
-}
-
-// intersects reports whether the statement has an INTERSECT or an EXCEPT, which
-// its tree shows as a UNION.
-func (a *analyzer) intersects() bool {
-	for i := range a.text.Tokens {
-		if a.text.Is(i, "INTERSECT", "EXCEPT") {
-			return true
-		}
-	}
-	return false
 }
 
 // tieMember reports whether member IN (sel) compares two shard keys that are

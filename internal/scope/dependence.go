@@ -3,7 +3,6 @@ package scope
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
@@ -44,7 +43,7 @@ func (b *Block) Determines(known []*Item, item *Item) bool {
 	b.equalities(item, func(column *schema.Column, other sqlparser.Expr) {
 		it, partner := b.Column(other)
 		if slices.Contains(known, it) && (partner.Type == column.Type && partner.Collation == column.Collation ||
-			strings.HasSuffix(partner.Type, "int") && strings.HasSuffix(column.Type, "int")) {
+			partner.Integer() && column.Integer()) {
 			joined[column.Name] = true
 		}
 	})

@@ -46,8 +46,8 @@ func (s *Statement) BlockSpan(node *sqlparser.Select) Span {
 		}
 	}
 	span := Span{keyword, s.Enclosing(keyword).To}
-	span.To = s.Find(span, "UNION")
-	if s.Is(keyword-1, "UNION", "ALL", "DISTINCT") {
+	span.To = s.FindSetOperator(span)
+	if s.FollowsSetOperator(keyword) {
 		span.To = s.Tail(span).From
 	}
 	return span
@@ -64,7 +64,7 @@ func (s *Statement) Tail(span Span) Span {
 	tail := Span{span.To, span.To}
 	for i := span.From; i < span.To; i = s.Next(i) {
 		switch {
-		case s.Is(i, "UNION"):
+		case s.SetOperatorAt(i):
 			tail.From = span.To
 		case s.Is(i, "ORDER") && !s.Is(i-1, "FOR"), s.Is(i, "LIMIT"), s.LockAt(i):
 			tail.From = min(tail.From, i)
@@ -86,7 +86,7 @@ func (s *Statement) lockOptions(i int) Span {
 		options.From += 2
 	}
 	for at := options.From; at < options.To; at++ {
-		if s.Is(at, "UNION", "INTO", "ON", "SELECT", "(") {
+		if s.SetOperatorAt(at) || s.Is(at, "INTO", "ON", "SELECT", "(") {
 			options.To = at
 		}
 	}

@@ -125,7 +125,7 @@ func (s *Statement) firstSelect() *Select {
 			for s.Is(span.From, "(") {
 				span = s.Inside(span.From)
 			}
-			span.To = s.Find(span, "UNION")
+			span.To = s.FindSetOperator(span)
 			return s.selectBlock(node, span)
 		}
 		return nil

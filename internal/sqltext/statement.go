@@ -174,6 +174,10 @@ func (s *Statement) parse() (tree sqlparser.Statement, err error) {
 			}
 		case selects > 0 && s.LockAt(i):
 			skipped = s.lockOptions(i)
+		case selects > 0 && s.Is(i, "INTERSECT", "EXCEPT"):
+			if token = "UNION"; s.Is(i+1, "ALL") {
+				skipped = Span{i + 1, i + 2}
+			}
 		}
 		text.WriteString(token)
 	}

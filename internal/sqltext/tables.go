@@ -137,7 +137,7 @@ func (s *Statement) tablePositions() []int {
 			wantTable = true
 		case wanted && s.Is(i, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO"):
 			wantTable = true
-		case s.Is(i, "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "SET", "INTO", "WITH", "VALUES"), s.LockAt(i),
+		case s.Is(i, "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "SET", "INTO", "WITH", "VALUES"), s.SetOperatorAt(i), s.LockAt(i),
 			s.Is(i, "WINDOW") && s.Is(i+2, "AS"), s.Is(i, "KEY") && s.Is(i-1, "DUPLICATE"):
 			here.inTableList = false
 		case wanted:
@@ -208,10 +208,10 @@ func (s *Statement) withDatabase(name int) Span {
 
 // aliasAt reports whether token i, which follows a table's name, starts its alias.
 func (s *Statement) aliasAt(i int) bool {
-	if i >= len(s.Tokens) || s.Tokens[i].Kind == Punct {
+	if i >= len(s.Tokens) || s.Tokens[i].Kind == Punct || s.SetOperatorAt(i) {
 		return false
 	}
-	return !s.Is(i, "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "FOR", "LOCK", "INTO", "SET", "ON", "USING",
+	return !s.Is(i, "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "FOR", "LOCK", "INTO", "SET", "ON", "USING",
 		"JOIN", "INNER", "CROSS", "LEFT", "RIGHT", "NATURAL", "STRAIGHT_JOIN", "USE", "FORCE", "IGNORE") &&
 		(!s.Is(i, "WINDOW") || !s.Is(i+2, "AS"))
 }

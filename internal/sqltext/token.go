@@ -1,6 +1,9 @@
 package sqltext
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Kind is the lexical class of a token.
 type Kind uint8
@@ -58,6 +61,9 @@ func (s *Statement) lex() {
 		case text[at] == ')' && len(open) > 0:
 			token.Pair, open = open[len(open)-1], open[:len(open)-1]
 			s.Tokens[token.Pair].Pair = index
+		}
+		if index == cap(s.Tokens) { // a long text mostly goes on as it began
+			s.Tokens = slices.Grow(s.Tokens, min(index*(len(text)-at)/(at+1), 16*index)+index/8)
 		}
 		s.Tokens = append(s.Tokens, token)
 		at = end

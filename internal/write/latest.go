@@ -39,7 +39,7 @@ func latest(call *run.Call, e sqltext.Expr, settings *session.Settings) sqltext.
 		if functions && !settings.MariaDB { // MySQL cannot lock a JSON_TABLE
 			end.sql = " FOR SHARE OF " + strings.Join(tables, ", ")
 		}
-		if text.Is(span.To, "UNION") || text.Is(span.From-1, "UNION", "ALL", "DISTINCT") {
+		if text.SetOperatorAt(span.To) || text.FollowsSetOperator(span.From) {
 			insertions, end.sql = append(insertions, insertion{text.Tokens[span.From].Start, "("}), end.sql+")"
 		}
 		insertions = append(insertions, end)

@@ -1,0 +1,93 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/shardmysql/shardmysql/internal/testkit"
+)
+
+func TestStepsShareOneClock(t *testing.T) {
+	pair := withNotes(t).Open(t, testkit.Access{})
+	const aboveAverage = " FROM orders WHERE amount > (SELECT AVG(amount) FROM orders)"
+	for _, query := range []string{
+		"SELECT NOW(6) = (SELECT MAX(NOW(6)) FROM orders), CURTIME(6) = (SELECT MIN(CURRENT_TIME(6)) FROM items)",
+		"SELECT COUNT(DISTINCT t) FROM (SELECT NOW(6) t FROM orders WHERE id < 9 UNION ALL (SELECT NOW(6) FROM items LIMIT 3) UNION ALL SELECT CURRENT_TIMESTAMP(6)) x",
+		"SELECT COUNT(DISTINCT NOW(6)), MAX(NOW(6)) = NOW(6) FROM orders",
+		"SELECT COUNT(*), DATEDIFF(CURDATE(), NOW())" + aboveAverage + " GROUP BY DATEDIFF(CURDATE(), NOW())",
+		"SELECT id, UNIX_TIMESTAMP() - 99999999999 < 0" + aboveAverage + " ORDER BY UNIX_TIMESTAMP(), id LIMIT 2",
+		"SELECT NOW(3), CURDATE(), UTC_TIME, UNIX_TIMESTAMP()" + aboveAverage + " AND created_at > NOW()",
+	} {
+		pair.Query(t, query)
+	}
+}
+
+func TestHiddenDigitsOfQuotients(t *testing.T) {
+	pair := withNotes(t).Open(t, testkit.Access{})
+	const joined = "SELECT o.id, q * 1000000 FROM orders o JOIN (SELECT qty, "
+	const joinedEnd = " AS q FROM items WHERE id < 3) i ON i.qty = o.user_id ORDER BY 1, 2 LIMIT 3"
+	for _, query := range []string{
+		"SELECT (SELECT amount / 7 FROM orders ORDER BY id LIMIT 1) * 1000000",
+		"SELECT (SELECT * FROM (SELECT amount / 7 AS q FROM orders WHERE id + 0 = 3) t) * 1000000",
+		"SELECT (SELECT MAX(big) / 7 FROM orders) * 1000, (SELECT AVG(exact) FROM orders)",
+		"SELECT (SELECT MAX(big) DIV (7 / 2) FROM orders), (SELECT POW(10, 300) / 7 + MAX(score) FROM orders), (SELECT CONCAT(AVG(amount), 'x') FROM orders)",
+		"SELECT q * 1000000 FROM (SELECT amount / 7 AS q FROM orders ORDER BY id LIMIT 3) t",
+		joined + "ROUND(qty / 7, 4)" + joinedEnd,
+	} {
+		pair.Query(t, query)
+	}
+	pair.Refuses(t, joined+"qty / 7"+joinedEnd)
+	pair.Refuses(t, "SELECT id FROM orders WHERE amount / 7 IN (SELECT amount / 7 FROM orders WHERE id < 4)")
+	pair.Refuses(t, "SELECT (SELECT SUM(amount) / 7 * 1000000000000000000 FROM orders)")
+}
+
+func TestSubqueriesCorrelatedByOneEquality(t *testing.T) {
+	pair := withNotes(t).Open(t, testkit.Access{})
+	ofUser := func(value, rest string) string {
+		return "SELECT id, (SELECT " + value + " FROM orders WHERE user_id = u.id" + rest + ") * 100000 AS v FROM users u ORDER BY id"
+	}
+	for _, value := range []string{"AVG(amount)", "AVG(score)", "AVG(DISTINCT `rank`)", "AVG(dur)", "MAX(amount) - MIN(amount)", "COUNT(*) > 0"} {
+		pair.Query(t, ofUser(value, ""))
+	}
+	pair.Query(t, ofUser("COALESCE(SUM(amount), 0) / (COUNT(*) + 1)", " AND (amount > ? AND id < ?) LIMIT 1"), 5, 900)
+	pair.Query(t, "SELECT id FROM users u WHERE EXISTS (SELECT 1 FROM orders WHERE (user_id = u.id AND amount > 548) LIMIT 1) ORDER BY id")
+	pair.Query(t, "SELECT id FROM orders o WHERE amount > (SELECT AVG(amount) * 1.9 FROM orders WHERE user_id = o.user_id) ORDER BY id LIMIT 10")
+	for _, query := range []string{ofUser("MAX(amount + u.id)", ""), ofUser("COUNT(*)", " AND amount > u.id"), ofUser("SUM(amount / 7)", ""), ofUser("COUNT(*)", " LIMIT 1, 1")} {
+		require.Equal(t, "run this subquery on orders across shards", pair.Refuses(t, query).Construct, query)
+	}
+}
+
+func TestAnyAndAllOfUnsignedIntegers(t *testing.T) {
+	pair := withNotes(t).Open(t, testkit.Access{})
+	pair.Query(t, "SELECT COUNT(*) FROM orders WHERE big = ANY (SELECT big FROM orders WHERE id < 4)")
+	pair.Query(t, "SELECT COUNT(*) FROM orders WHERE big > ALL (SELECT big FROM orders WHERE id < 20 AND big < 3000)")
+	pair.Refuses(t, "SELECT COUNT(*) FROM orders WHERE big > ALL (SELECT big FROM orders WHERE id < 4)")
+}
+
+func TestIntersectAndExcept(t *testing.T) {
+	fixture := withNotes(t)
+	pair := fixture.Open(t, testkit.Access{})
+	for _, query := range []string{
+		"SELECT id FROM orders EXCEPT SELECT order_id FROM items ORDER BY id LIMIT 5",
+		"SELECT id FROM users EXCEPT DISTINCT SELECT user_id FROM orders ORDER BY 1",
+		"SELECT id FROM orders WHERE id < 4 UNION SELECT user_id FROM orders INTERSECT SELECT qty FROM items ORDER BY 1",
+		"(SELECT id FROM orders ORDER BY id LIMIT 9) EXCEPT (SELECT qty FROM items) ORDER BY id DESC LIMIT 2",
+		"SELECT COUNT(*) FROM (SELECT id FROM orders INTERSECT SELECT order_id FROM items) t",
+		"SELECT id FROM orders WHERE id < 5 EXCEPT SELECT order_id FROM notes ORDER BY 1",
+		"SELECT status FROM orders EXCEPT SELECT status FROM orders WHERE id = 3 ORDER BY 1",
+		// One shard has all that these read.
+		"SELECT order_id FROM items WHERE order_id = 7 EXCEPT ALL SELECT id FROM orders WHERE id = 7",
+		"SELECT id FROM orders WHERE id = 7 AND id IN (SELECT id FROM users EXCEPT SELECT qty FROM items WHERE order_id = 7)",
+	} {
+		pair.Query(t, query)
+	}
+	for _, operator := range []string{"INTERSECT ALL", "EXCEPT ALL"} {
+		query := "SELECT COUNT(*) FROM (SELECT user_id FROM orders WHERE id < 90 " + operator + " SELECT qty FROM items WHERE id < 9) t"
+		if fixture.Server.MariaDB {
+			pair.Refuses(t, query)
+		} else {
+			pair.Query(t, query)
+		}
+	}
+}
