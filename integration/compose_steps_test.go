@@ -65,6 +65,18 @@ func TestAnyAndAllOfUnsignedIntegers(t *testing.T) {
 	pair.Refuses(t, "SELECT COUNT(*) FROM orders WHERE big > ALL (SELECT big FROM orders WHERE id < 4)")
 }
 
+func TestIntersectAndExceptInWrites(t *testing.T) {
+	f := testkit.Tables2x3.Fresh(t)
+	pair := f.Open(t, testkit.Access{})
+	const childless = "SELECT id FROM orders WHERE id < 30 EXCEPT SELECT order_id FROM items"
+	pair.Refuses(t, "UPDATE users SET country = 'XX' WHERE id IN ("+childless+")")
+	pair.Exec(t, "UPDATE users SET country = 'XX' WHERE id IN (SELECT id FROM ("+childless+") AS t)")
+	tx := pair.Begin(t)
+	tx.Exec(t, "INSERT INTO items (id, order_id) SELECT id + 9000, id FROM orders WHERE id < 30 INTERSECT SELECT order_id + 9000, order_id FROM items")
+	tx.Commit(t)
+	f.CheckTables(t, "items", "users")
+}
+
 func TestIntersectAndExcept(t *testing.T) {
 	fixture := withNotes(t)
 	pair := fixture.Open(t, testkit.Access{})

@@ -27,6 +27,9 @@ func (g *generator) report() string {
 	sql := "SELECT " + distinct + list + g.filtered(r, 0) + " GROUP BY " + key.sql
 	if g.chance(40) {
 		a, b := g.aggregate(r), g.figure(r, true)
+		if distinct != "" { // some of MySQL's plans remove duplicates before they apply HAVING
+			a, b = named[0], named[len(named)-1]
+		}
 		sql += " HAVING " + a.sql + g.comparison() + g.sample(a) + pick(g, " AND ", " OR ") + b.sql + g.comparison() + g.sample(b)
 	}
 	return g.ordered(query{sql: sql, columns: named})

@@ -193,6 +193,10 @@ func (o *resolving) resolve(ctx context.Context, call *run.Call, open int, locki
 	if err := checkTarget(text, text.AST, o.written.settings, o.written.has); err != nil && !derived {
 		return sqltext.Expr{}, err
 	}
+	_, united := text.AST.(*sqlparser.Union)
+	if united && !derived && text.Intersects(text.All()) {
+		return sqltext.Expr{}, o.refusal // as in a SELECT: one server's answer depends on its plan
+	}
 	exists := o.Is(open-1, "EXISTS")
 	if o.Is(open-1, "IN", "ALL", "ANY", "SOME") && text.Find(text.All(), "LIMIT") < len(text.Tokens) {
 		return sqltext.Expr{}, serverError(errNotSupported, "42000", "This version of MySQL doesn't yet support 'LIMIT & IN/ALL/ANY/SOME subquery'")
@@ -232,7 +236,7 @@ func (o *resolving) resolve(ctx context.Context, call *run.Call, open int, locki
 			return restoreQuotient(columns[0], rows[0][0], precision)
 		}
 	}
-	if _, united := text.AST.(*sqlparser.Union); united {
+	if united {
 		e = e.Wrap("SELECT * FROM (", ") AS _united"+noLimit)
 	}
 	table, err := hold(ctx, call, e)
