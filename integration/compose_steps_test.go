@@ -58,6 +58,56 @@ func TestSubqueriesCorrelatedByOneEquality(t *testing.T) {
 	}
 }
 
+func TestSubqueriesOnTheShardKeyOfAnUnshardedRow(t *testing.T) {
+	pair := withNotes(t).Open(t, testkit.Access{})
+	for _, query := range []string{
+		"SELECT id, (SELECT amount / 7 FROM orders WHERE id = u.id) * 1000000 FROM users u ORDER BY id",
+		"SELECT id, (SELECT sku FROM items WHERE order_id = u.id AND qty > 1 ORDER BY id DESC LIMIT 1) FROM users u WHERE country = 'DE' ORDER BY id",
+		"SELECT id, (SELECT GROUP_CONCAT(qty + u.id ORDER BY i.id) FROM items i WHERE u.id = i.order_id) FROM users u ORDER BY id",
+		"SELECT id FROM users u WHERE 3 NOT IN (SELECT qty FROM items WHERE order_id = u.id) ORDER BY id",
+		"SELECT id, (SELECT name FROM orders WHERE id = n.order_id), (SELECT COUNT(*) FROM items WHERE order_id = n.order_id) FROM notes n ORDER BY id",
+		"SELECT id FROM notes n WHERE NOT EXISTS (SELECT 1 FROM orders WHERE id = n.order_id) ORDER BY id",
+		"SELECT o.id, (SELECT amount FROM orders WHERE id = u.id) FROM orders o LEFT JOIN users u ON u.id = o.user_id + 20 WHERE o.id < 30 ORDER BY o.id",
+	} {
+		pair.Query(t, query)
+	}
+	const subqueryHasRows = 1242
+	require.Error(t, pair.Fails(t, subqueryHasRows, "SELECT (SELECT sku FROM items WHERE order_id = u.id) FROM users u"))
+}
+
+// MariaDB's JSON is text once it is held, which a document would quote.
+func TestHeldJSONInDocuments(t *testing.T) {
+	f := testkit.Tables2x3.Fresh(t)
+	pair := f.Open(t, testkit.Access{})
+	pair.Query(t, "SELECT doc, j, JSON_EXTRACT(doc, '$.k') FROM (SELECT id, doc, JSON_ARRAY(doc) j FROM orders ORDER BY id LIMIT 8) t ORDER BY id")
+	pair.Query(t, "SELECT JSON_OBJECT('sku', sku, 'n', COUNT(*)) FROM (SELECT sku FROM items ORDER BY id LIMIT 8) t GROUP BY sku ORDER BY sku")
+	const update = "UPDATE users SET name = JSON_ARRAY((SELECT doc FROM orders ORDER BY id LIMIT 1)) WHERE id = 1"
+	nesting := []string{
+		"SELECT JSON_OBJECT('d', doc) FROM (SELECT id, doc FROM orders ORDER BY id LIMIT 8) t ORDER BY id",
+		"SELECT JSON_ARRAY(j) FROM (SELECT user_id, JSON_OBJECT('n', COUNT(*)) j FROM orders GROUP BY user_id) t ORDER BY user_id",
+		"SELECT JSON_ARRAY((SELECT doc FROM orders ORDER BY id LIMIT 1))",
+	}
+	if f.Server.MariaDB {
+		for _, statement := range append(nesting, update, "SELECT JSON_ARRAY(doc, COUNT(*)) FROM orders GROUP BY doc") {
+			pair.Refuses(t, statement)
+		}
+		return
+	}
+	for _, query := range nesting {
+		pair.Query(t, query)
+	}
+	pair.Exec(t, update)
+	f.CheckTables(t, "users")
+}
+
+func TestUnionsOfFixedBytes(t *testing.T) {
+	pair := testkit.New(t, typedSpec()).Open(t, testkit.Access{})
+	const page = "(SELECT raw FROM samples ORDER BY id LIMIT 7) UNION ALL "
+	pair.Query(t, page+"SELECT raw FROM samples WHERE id > 25 UNION ALL SELECT NULL ORDER BY 1")
+	pair.Refuses(t, page+"SELECT 1.5") // one server pads both to four bytes
+	pair.Query(t, "(SELECT CAST(raw AS BINARY) FROM samples ORDER BY id LIMIT 7) UNION ALL SELECT CAST(1.5 AS BINARY) ORDER BY 1")
+}
+
 func TestAnyAndAllOfUnsignedIntegers(t *testing.T) {
 	pair := withNotes(t).Open(t, testkit.Access{})
 	pair.Query(t, "SELECT COUNT(*) FROM orders WHERE big = ANY (SELECT big FROM orders WHERE id < 4)")

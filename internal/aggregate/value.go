@@ -100,6 +100,11 @@ func (r *regrouping) leftover(ctx context.Context, t *term) (e sqltext.Expr, err
 		}
 		return operand
 	})
+	for _, p := range t.parts {
+		if o := p.operand; err == nil && o != nil && r.scope.Settings.MariaDB && o.typ.MayBeMarked(o.sql.SQL) {
+			err = inline.CheckNesting(readable(o.sql), e.SQL)
+		}
+	}
 	return e.Wrap("(", ")"), err
 }
 

@@ -1,8 +1,13 @@
 package compose
 
 import (
+	"context"
+	"slices"
+	"strings"
+
 	"vitess.io/vitess/go/vt/sqlparser"
 
+	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/inline"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/scope"
@@ -12,6 +17,54 @@ import (
 // block returns the parts of an inner block's own text, or nil.
 func (st statement) block(b *scope.Block) *sqltext.Select {
 	return st.SelectIn(b.Node, st.BlockSpan(b.Node))
+}
+
+// namedColumns returns the select list that gives what the statement may use of a table.
+func (st statement) namedColumns(ctx context.Context, call *run.Call, b *scope.Block, item *scope.Item, table sqltext.Expr) (string, error) {
+	if st.mentions("NATURAL", st.All()) || slices.ContainsFunc(b.Node.GetColumns(), func(column sqlparser.SelectExpr) bool {
+		star, ok := column.(*sqlparser.StarExpr)
+		return ok && (star.TableName.IsEmpty() || star.TableName.Name.String() == item.Name)
+	}) {
+		return "*", nil
+	}
+	header, err := inline.Header(ctx, call, table.Wrap("SELECT * FROM ", ""))
+	var columns []sqltext.Expr
+	for _, name := range header.Names() {
+		if call.Layout.Sources[0].Config.ColumnsWithAlias {
+			name = name[min(len(name), len(item.Name)+1):]
+		}
+		if st.mentions(name, st.All()) {
+			columns = append(columns, plain(sqltext.Quote(name)))
+		}
+	}
+	if len(columns) == 0 {
+		return "1", err
+	}
+	return sqltext.Join(", ", columns...).SQL, err
+}
+
+// checkPadding refuses a BINARY column of a UNION's branch, which a held table
+// has as a VARBINARY, if the UNION could pad it to the length of another branch's.
+func (st statement) checkPadding(b *scope.Block, table *inline.Table) error {
+	declared := func(b *scope.Block, i int) string {
+		if outputs := b.Outputs(b.Node); i < len(outputs) {
+			if _, column := b.Column(outputs[i].Expr); column != nil {
+				return column.FullType
+			} else if sqlparser.IsNull(outputs[i].Expr) {
+				return "null"
+			}
+		}
+		return ""
+	}
+	for i, c := range table.Columns {
+		if b.Use.United && strings.HasPrefix(declared(b, i), "binary") && slices.ContainsFunc(st.scope.Blocks, func(other *scope.Block) bool {
+			return other.Use.United && other.Use.Item == b.Use.Item && other.Parent == b.Parent && other.Node != nil &&
+				declared(other, i) != "null" && declared(other, i) != declared(b, i)
+		}) {
+			return fault.Refuse("unite the BINARY value "+c.Name+" with one of another type across shards", "CAST both AS BINARY, with no length")
+		}
+	}
+	return nil
 }
 
 // selectList returns the columns that stand for those of a part, over its table.

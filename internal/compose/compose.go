@@ -53,6 +53,9 @@ func planSteps(st statement) run.Operator {
 	if operator := planCorrelated(st); operator != nil {
 		return operator
 	}
+	if operator := planLookup(st); operator != nil {
+		return operator
+	}
 	if s.Top.Unsettled() {
 		return composed{st, outerJoin{st}}
 	}

@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"fmt"
@@ -78,6 +79,13 @@ func (s substitution) parts(ctx context.Context, call *run.Call) ([]part, error)
 type held struct {
 	call  *run.Call
 	bytes int64
+	// marked is for inline.CheckNesting.
+	marked string
+}
+
+// checked returns a statement that reads the held rows, unless it would misread them.
+func (h *held) checked(statement sqltext.Expr) (sqltext.Expr, error) {
+	return statement, inline.CheckNesting(h.marked, statement.SQL)
 }
 
 // read runs one query block, and holds its rows.
@@ -89,6 +97,7 @@ func (h *held) read(ctx context.Context, query sqltext.Expr) (*inline.Table, err
 	if h.bytes += int64(table.Size()); h.bytes > h.call.Options.MemoryLimit {
 		return nil, &fault.MemoryError{Work: "holding the results of the query's parts", Limit: h.call.Options.MemoryLimit}
 	}
+	h.marked = cmp.Or(h.marked, table.Marked())
 	var names []string
 	for i := range table.Columns {
 		c := &table.Columns[i]
@@ -105,8 +114,12 @@ func (h *held) read(ctx context.Context, query sqltext.Expr) (*inline.Table, err
 }
 
 func (s substitution) rewrite(ctx context.Context, call *run.Call, _ run.Header) (sqltext.Expr, error) {
-	edits, err := s.edits(ctx, &held{call: call})
-	return s.edited(call, edits...), err
+	h := &held{call: call}
+	edits, err := s.edits(ctx, h)
+	if err != nil {
+		return sqltext.Expr{}, err
+	}
+	return h.checked(s.edited(call, edits...))
 }
 
 func (s substitution) edits(ctx context.Context, h *held) ([]edit, error) {
@@ -138,6 +151,9 @@ func (s substitution) edits(ctx context.Context, h *held) ([]edit, error) {
 			return nil, err
 		}
 		if err := checkSigns(use, table); err != nil {
+			return nil, err
+		}
+		if err := s.checkPadding(p.uses[0], table); err != nil {
 			return nil, err
 		}
 		rows, ordering, err := s.sortable(h.call, table, p.uses)

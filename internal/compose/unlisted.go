@@ -4,10 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"vitess.io/vitess/go/vt/sqlparser"
-
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/inline"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/scope"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
@@ -42,7 +39,7 @@ func (u unlisted) visits(ctx context.Context, call *run.Call) ([]visit, error) {
 				continue
 			}
 			table := u.Render(tables[i], call.Logical())
-			columns, err := u.columns(ctx, call, b, item, table)
+			columns, err := u.namedColumns(ctx, call, b, item, table)
 			if err != nil {
 				return nil, err
 			}
@@ -54,30 +51,6 @@ func (u unlisted) visits(ctx context.Context, call *run.Call) ([]visit, error) {
 		}
 	}
 	return visits, nil
-}
-
-// columns returns the select list that gives what the statement may use of a table.
-func (u unlisted) columns(ctx context.Context, call *run.Call, b *scope.Block, item *scope.Item, table sqltext.Expr) (string, error) {
-	if u.mentions("NATURAL", u.All()) || slices.ContainsFunc(b.Node.GetColumns(), func(column sqlparser.SelectExpr) bool {
-		star, ok := column.(*sqlparser.StarExpr)
-		return ok && (star.TableName.IsEmpty() || star.TableName.Name.String() == item.Name)
-	}) {
-		return "*", nil
-	}
-	header, err := inline.Header(ctx, call, table.Wrap("SELECT * FROM ", ""))
-	var columns []sqltext.Expr
-	for _, name := range header.Names() {
-		if call.Layout.Sources[0].Config.ColumnsWithAlias {
-			name = name[min(len(name), len(item.Name)+1):]
-		}
-		if u.mentions(name, u.All()) {
-			columns = append(columns, plain(sqltext.Quote(name)))
-		}
-	}
-	if len(columns) == 0 {
-		return "1", err
-	}
-	return sqltext.Join(", ", columns...).SQL, err
 }
 
 func (u unlisted) rewrite(ctx context.Context, call *run.Call, header run.Header) (sqltext.Expr, error) {
@@ -101,7 +74,7 @@ func (u unlisted) rewrite(ctx context.Context, call *run.Call, header run.Header
 		}
 		edits = append(append(edits, ordering...), edit{v.span, rows.Wrap("", " AS "+sqltext.Quote(v.item.Name))})
 	}
-	return u.edited(call, edits...), nil
+	return h.checked(u.edited(call, edits...))
 }
 
 func (u unlisted) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {

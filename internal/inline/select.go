@@ -103,9 +103,20 @@ func (s *selection) describe(ctx context.Context) (err error) {
 		if err := t.Check(name); err != nil {
 			return err
 		}
+		if s.settings.MariaDB && t.MayBeMarked(s.source(i)) {
+			s.table.marked = name
+		}
 		s.table.Columns = append(s.table.Columns, Column{name, t})
 	}
 	return nil
+}
+
+// source returns the text that column i is made by, or more.
+func (s *selection) source(i int) string {
+	if s.outputs != nil && s.definition(s.outputs[i].Expr) != nil {
+		return ""
+	}
+	return s.q.SQL
 }
 
 // definition returns that of e, if it is a column of a listed table, or its MIN or MAX.

@@ -41,6 +41,7 @@ type Table struct {
 	longest     []int
 	rows        int
 	beyondInt64 bool
+	marked      string
 	memoryLimit int64
 	packetLimit int
 	// noZeroDates says that JSON_TABLE would reject a date with a zero part.

@@ -161,6 +161,10 @@ func (g *generator) subquerySource(outer relation) relation {
 		r := g.users()
 		r.where = []string{equal(r.columns[0], id)}
 		return r
+	case id.user && strings.HasPrefix(id.sql, "u") && g.chance(40): // a copy's column, taken as a shard key
+		r := pick(g, g.items, g.orders)()
+		r.where = []string{equal(r.columns[0], id)}
+		return r
 	case id.user && g.chance(30):
 		r := g.orders()
 		r.where = []string{equal(r.columns[1], id), g.few(r.columns[0])}

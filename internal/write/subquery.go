@@ -142,7 +142,7 @@ func (o *resolving) resolved(ctx context.Context, call *run.Call, locking bool) 
 		if locking {
 			e = latest(call, e, o.written.settings)
 		}
-		table, err := hold(ctx, call, e)
+		table, err := o.hold(ctx, call, e, o.held[i].span)
 		if err != nil {
 			return sqltext.Expr{}, err
 		}
@@ -154,10 +154,13 @@ func (o *resolving) resolved(ctx context.Context, call *run.Call, locking bool) 
 	return sql.Add(o.Render(sqltext.Span{From: from, To: len(o.Tokens)}, in)).Expr().Wrap(o.Lead(), ""), nil
 }
 
-// hold returns the rows of a query, unless a table of them would mean something else.
-func hold(ctx context.Context, call *run.Call, e sqltext.Expr) (*inline.Table, error) {
+// hold returns the rows of a query, unless a table of them would mean something else in place of span.
+func (o *resolving) hold(ctx context.Context, call *run.Call, e sqltext.Expr, span sqltext.Span) (*inline.Table, error) {
 	table, err := inline.Select(ctx, call, e)
 	if err != nil {
+		return nil, err
+	}
+	if err := inline.CheckNesting(table.Marked(), o.Text(sqltext.Span{To: span.From})+" "+o.Text(sqltext.Span{From: span.To, To: len(o.Tokens)})); err != nil {
 		return nil, err
 	}
 	if at := slices.IndexFunc(table.Columns, func(c inline.Column) bool { return c.Numbered() || c.Class() == inline.Bit }); at >= 0 {
@@ -239,7 +242,7 @@ func (o *resolving) resolve(ctx context.Context, call *run.Call, open int, locki
 	if united {
 		e = e.Wrap("SELECT * FROM (", ") AS _united"+noLimit)
 	}
-	table, err := hold(ctx, call, e)
+	table, err := o.hold(ctx, call, e, o.Inside(open))
 	if err != nil {
 		return sqltext.Expr{}, err
 	}

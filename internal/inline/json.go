@@ -1,0 +1,37 @@
+package inline
+
+import (
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+// MariaDB's JSON is text with a mark, which neither its protocol nor a Table
+// shows. The mark tells only where a value goes into a document: JSON is nested
+// there, and other text is quoted.
+
+// MayBeMarked reports whether MariaDB may mark as JSON a value of type t that
+// sql selects.
+func (t Type) MayBeMarked(sql string) bool {
+	return t.Class() == Text && (t.Collation == "utf8mb4_bin" && strings.HasSuffix(t.Name, "text") || strings.Contains(strings.ToUpper(sql), "JSON_"))
+}
+
+// Marked returns the name of a column that may have lost its mark, or "".
+func (t *Table) Marked() string { return t.marked }
+
+// CheckNesting refuses sql if it could put a value that has lost its mark into
+// a document. Marked names the value, and is "" if there is none.
+func CheckNesting(marked, sql string) error {
+	if marked == "" {
+		return nil
+	}
+	text := sqltext.Scan(sql, sqltext.Names{})
+	for i := range text.Tokens {
+		if text.Is(i, "JSON_OBJECT", "JSON_ARRAY", "JSON_OBJECTAGG", "JSON_ARRAYAGG", "JSON_SET", "JSON_INSERT", "JSON_REPLACE", "JSON_ARRAY_APPEND", "JSON_ARRAY_INSERT") {
+			return fault.Refuse("call "+strings.ToUpper(text.Name(i))+" after "+marked+", which may be JSON, has come from other shards as text on MariaDB",
+				"build the document in the query that reads the value, or in the program")
+		}
+	}
+	return nil
+}
