@@ -82,11 +82,14 @@ func BenchmarkGivingUp(b *testing.B) {
 	f := testkit.New(b, depotSpec)
 	db := f.Open(b, testkit.Access{}).DB
 	const merge = "SELECT id, label FROM parcels WHERE id < 2000 OR " + forever + " ORDER BY id"
-	await := func(busy bool) (ids [][]any) {
+	// All of a statement's work is awaited, or a late part would be taken for the next one's.
+	await := func(busy int) (ids [][]any) {
+		ctx, cancel := context.WithTimeout(b.Context(), 2*patience)
+		defer cancel()
 		for {
-			got := testkit.Query(b.Context(), f.Server.Root, "SELECT ID FROM information_schema.PROCESSLIST WHERE USER = ? AND "+working, f.User)
+			got := testkit.Query(ctx, f.Server.Root, "SELECT ID FROM information_schema.PROCESSLIST WHERE USER = ? AND "+working, f.User)
 			require.NoError(b, got.Err)
-			if busy == (len(got.Rows) > 0) {
+			if len(got.Rows) == busy {
 				return got.Rows
 			}
 			time.Sleep(time.Millisecond)
@@ -94,26 +97,27 @@ func BenchmarkGivingUp(b *testing.B) {
 	}
 	for _, c := range []struct {
 		name, statement string
+		busy            int
 		breaksAShard    bool
 	}{
-		{"cancelled read", merge, false},
-		{"cancelled write", "UPDATE bins SET stock = 1 WHERE " + forever, false},
-		{"failed shard", "SELECT SUM(weight) FROM parcels WHERE " + forever, true},
+		{"cancelled read", merge, 4, false},
+		{"cancelled write", "UPDATE bins SET stock = 1 WHERE " + forever, 1, false},
+		{"failed shard", "SELECT SUM(weight) FROM parcels WHERE " + forever, 4, true},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			reportDelays(b, func() (start time.Time) {
-				ctx, cancel := context.WithCancel(b.Context())
+				ctx, cancel := context.WithTimeout(b.Context(), patience)
 				defer cancel()
 				done := make(chan error, 1)
 				go func() { done <- testkit.Query(ctx, db, c.statement).Err }()
-				ids := await(true)
+				ids := await(c.busy)
 				if start = time.Now(); c.breaksAShard {
 					require.NoError(b, testkit.Query(ctx, f.Server.Root, fmt.Sprint("KILL ", ids[0][0])).Err)
 				} else {
 					cancel()
 				}
 				require.Error(b, <-done)
-				await(false)
+				await(0)
 				return start
 			})
 		})
@@ -123,10 +127,10 @@ func BenchmarkGivingUp(b *testing.B) {
 			rows, err := db.Query(merge)
 			require.NoError(b, err)
 			require.True(b, rows.Next(), rows.Err())
-			await(true)
+			await(4)
 			start = time.Now()
 			require.NoError(b, rows.Close())
-			await(false)
+			await(0)
 			return start
 		})
 	})
