@@ -153,7 +153,7 @@ func (t *Table) seal() {
 	if i := slices.IndexFunc(t.Indexes, func(x Index) bool { return x.Name == "PRIMARY" }); i > 0 {
 		t.Indexes = slices.Concat(t.Indexes[i:i+1], t.Indexes[:i], t.Indexes[i+1:])
 	}
-	t.Cascaded = slices.ContainsFunc(t.ForeignKeys, ForeignKey.Cascades)
+	t.Cascaded = slices.ContainsFunc(t.ForeignKeys, ForeignKey.cascades)
 	t.Fingerprint = ""
 	sum := sha256.Sum256(t.encode())
 	t.Fingerprint = hex.EncodeToString(sum[:12])
@@ -164,8 +164,8 @@ func (t *Table) encode() []byte {
 	return encoded
 }
 
-// Cascades reports whether a write to the parent can change the child's rows.
-func (fk ForeignKey) Cascades() bool {
+// cascades reports whether a write to the parent can change the child's rows.
+func (fk ForeignKey) cascades() bool {
 	acts := func(rule string) bool { return rule != "RESTRICT" && rule != "NO ACTION" }
 	return acts(fk.OnUpdate) || acts(fk.OnDelete)
 }

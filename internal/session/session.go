@@ -5,7 +5,6 @@ package session
 import (
 	"context"
 	"database/sql/driver"
-	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/commit"
@@ -86,16 +85,6 @@ func (s *Session) Settings(ctx context.Context, source int) (*Settings, error) {
 	settings := *s.changed
 	settings.MariaDB, settings.Version, settings.MaxAllowedPacket = base.MariaDB, base.Version, base.MaxAllowedPacket
 	return &settings, nil
-}
-
-// HasUserVariables reports whether the session has SET a user variable.
-func (s *Session) HasUserVariables() bool {
-	for _, a := range s.state.Assignments() {
-		if !strings.HasPrefix(a.Variable, systemPrefix) {
-			return true
-		}
-	}
-	return false
 }
 
 // Pin keeps one connection of the first source for all of the session's

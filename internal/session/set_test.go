@@ -86,7 +86,6 @@ func TestSetEvaluatesOnce(t *testing.T) {
 	r := newRig(t)
 	s := r.session()
 	require.NoError(t, r.set(s, "SET @a := RAND(), @b := UUID()"))
-	require.True(t, s.HasUserVariables())
 	require.Equal(t, r.read(s, 0, "SELECT @a, @b"), r.read(s, 2, "SELECT @a, @b"))
 }
 
