@@ -99,13 +99,11 @@ func (g *generator) union() query {
 	return g.combined(all, all, all, " UNION ", " UNION ALL ")
 }
 
-// intersection returns INTERSECT or EXCEPT, by itself or as a derived table.
+// intersection returns INTERSECT or EXCEPT. It is never a derived table, in
+// which MySQL can match a NULL with a value of a NOT NULL column.
 func (g *generator) intersection() string {
 	// A chain with INTERSECT ALL can put MariaDB in a loop that not even KILL ends.
 	q := g.combined(" INTERSECT ", " INTERSECT ", " EXCEPT ", " EXCEPT DISTINCT ", " UNION ")
-	if g.chance(30) {
-		q = g.block(g.joinedTo(g.tableOf(g.inner(q), q)), 0)
-	}
 	return g.ordered(q)
 }
 
