@@ -69,6 +69,11 @@ func readRows(rows *sql.Rows, err error) Result {
 		return Result{Err: err}
 	}
 	defer rows.Close()
+	return readSet(rows)
+}
+
+// readSet reads the current result set.
+func readSet(rows *sql.Rows) Result {
 	types, err := rows.ColumnTypes()
 	if err != nil {
 		return Result{Err: err}
