@@ -44,6 +44,9 @@ func (c *Cluster) Borrow(ctx context.Context, d Demand, buffer []*Conn) ([]*Conn
 	if err := c.discoverAll(ctx, wanted); err != nil {
 		return nil, err
 	}
+	if err := c.checkOverlap(ctx, wanted); err != nil {
+		return nil, err
+	}
 	needs := countByServer(wanted, needsBuffer[:0])
 	r := request{goroutine: goid.Get(), fanout: len(d.Sources) > 1, pin: d.Pin, state: d.State}
 

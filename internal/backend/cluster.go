@@ -31,6 +31,10 @@ type Cluster struct {
 	// definitions counts schema changes: a statement prepared before one is not reused.
 	definitions atomic.Uint64
 
+	instances   atomic.Uint64 // the last number that identify gave out
+	comparisons sync.Map      // fingerprint -> slots
+	overlap     atomic.Pointer[overlap]
+
 	background sync.WaitGroup
 	lifetime   context.Context // ends with Close
 	end        context.CancelFunc
@@ -39,7 +43,7 @@ type Cluster struct {
 	// one lock so that a request can take permits on several servers at once.
 	mu      sync.Mutex
 	closed  bool
-	servers map[uint64]*server // by identity
+	servers map[uint64]*server // by instance
 	// generation rises when sources are found to disagree. Older connections are retired.
 	generation uint64
 	queue      queue
@@ -56,6 +60,13 @@ type source struct {
 	// columns. It forgets such options once the last row has been read.
 	describeEarly bool
 
+	shards map[string]string // as in layout.Source
+	// rivals is explained by findRivals.
+	rivals      []*source
+	rivalsTried atomic.Bool
+
+	// sighting is nil until the source has been compared with the others.
+	sighting atomic.Pointer[sighting]
 	// server is nil until the first connection tells which server this is.
 	server atomic.Pointer[server]
 	// settings are those of the latest new connection.
@@ -77,13 +88,14 @@ func NewCluster(sources []layout.Source, o options.Options) (*Cluster, error) {
 		if err != nil {
 			return nil, fmt.Errorf("shardmysql: source %s: %w", s.Name, err)
 		}
-		src := &source{index: i, name: s.Name, config: s.Config, connector: connector, discovery: make(slots, 1)}
+		src := &source{index: i, name: s.Name, config: s.Config, shards: s.Shards, connector: connector, discovery: make(slots, 1)}
 		src.describeEarly = s.Config.ColumnsWithAlias || strings.Contains(s.Config.FormatDSN(), "tinyInt1IsBool=true")
 		for kind := range src.chores {
 			src.chores[kind] = make(slots, 1)
 		}
 		c.sources = append(c.sources, src)
 	}
+	c.findRivals()
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	return c, nil
 }

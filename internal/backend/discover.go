@@ -51,10 +51,10 @@ func (c *Cluster) discover(ctx context.Context, src *source) error {
 		return err
 	}
 	c.mu.Lock()
-	s := c.servers[conn.facts.server]
+	s := c.servers[conn.facts.instance]
 	if s == nil {
 		s = newServer(&conn.facts, c.options)
-		c.servers[conn.facts.server] = s
+		c.servers[conn.facts.instance] = s
 	}
 	s.attach(src, &conn.facts, c.options)
 	src.server.Store(s)
@@ -67,6 +67,9 @@ func (c *Cluster) discover(ctx context.Context, src *source) error {
 // accept compares a new connection with the earliest source that is known, and
 // refuses it if a statement would mean something else there.
 func (c *Cluster) accept(ctx context.Context, conn *Conn) error {
+	if err := c.identify(ctx, conn); err != nil {
+		return err
+	}
 	src := conn.source
 	for _, reference := range c.sources[:src.index] {
 		known := reference.settings.Load()

@@ -11,11 +11,13 @@ import (
 // facts are what a connection learns of its server and itself.
 type facts struct {
 	id                uint64 // CONNECTION_ID()
-	server            uint64 // a hash that tells servers apart
+	fingerprint       uint64 // a hash of what the server says of itself, which two servers can share
+	instance          uint64 // see identify
 	booted, connected uint64 // by the server's clock, in seconds
 	maxConnections    int
 	maxPrepared       int
 	rollbackOnTimeout bool
+	foldsCase         bool // in the names of databases and tables
 }
 
 // UUID_SHORT() holds the second at which the server started.
@@ -23,37 +25,37 @@ var factsColumns = asBytes(
 	"CONNECTION_ID()", "CONCAT_WS(':', @@hostname, @@port, @@server_id, @@datadir)",
 	"UUID_SHORT() >> 24 & 0xffffffff", "UNIX_TIMESTAMP()",
 	"IF(@@max_user_connections > 0, LEAST(@@max_user_connections, @@max_connections), @@max_connections)",
-	"@@max_prepared_stmt_count", "@@innodb_rollback_on_timeout + 0",
+	"@@max_prepared_stmt_count", "@@innodb_rollback_on_timeout + 0", "@@lower_case_table_names",
 )
 
-const factsCount = 7
+const factsCount = 8
 
 // sameBoot reports whether a connection id of other's means the same to this
 // connection. After a restart or a failover it would name a stranger.
 func (f *facts) sameBoot(other *facts) bool {
-	return f.server == other.server && (f.booted == other.booted || f.booted < other.connected)
+	return f.fingerprint == other.fingerprint && (f.booted == other.booted || f.booted < other.connected)
 }
 
 func parseFacts(row []string) facts {
 	return facts{
-		id: number(row[0]), server: xxhash.Sum64String(row[1]), booted: number(row[2]), connected: number(row[3]),
-		maxConnections: count(row[4]), maxPrepared: count(row[5]), rollbackOnTimeout: row[6] == "1",
+		id: number(row[0]), fingerprint: xxhash.Sum64String(row[1]), booted: number(row[2]), connected: number(row[3]),
+		maxConnections: count(row[4]), maxPrepared: count(row[5]), rollbackOnTimeout: row[6] == "1", foldsCase: row[7] != "0",
 	}
 }
 
 // ID returns the server's CONNECTION_ID() for the connection.
 func (c *Conn) ID() uint64 { return c.facts.id }
 
-// Token names the connection for Alive, in at most 59 characters: digits, letters and dots.
+// Token names the connection for Alive, in at most 49 characters: digits, letters and dots.
 func (c *Conn) Token() string {
-	return fmt.Sprintf("%d.%d.%d.%x", c.facts.id, c.facts.booted, c.facts.connected, c.facts.server)
+	return fmt.Sprintf("%d.%d.%d.%x", c.facts.id, c.facts.booted, c.facts.connected, c.facts.fingerprint)
 }
 
 // Alive reports whether the connection that has a Token is in this server's
 // process list. Without the PROCESS privilege, only the account's own are.
 func (c *Conn) Alive(ctx context.Context, token string) (bool, error) {
 	var other facts
-	if _, err := fmt.Sscanf(token, "%d.%d.%d.%x", &other.id, &other.booted, &other.connected, &other.server); err != nil {
+	if _, err := fmt.Sscanf(token, "%d.%d.%d.%x", &other.id, &other.booted, &other.connected, &other.fingerprint); err != nil {
 		return false, fmt.Errorf("shardmysql: connection token %q: %w", token, err)
 	}
 	if !c.facts.sameBoot(&other) {
@@ -63,8 +65,9 @@ func (c *Conn) Alive(ctx context.Context, token string) (bool, error) {
 	return len(rows) > 0, err
 }
 
-// Server returns a text that tells the connection's server from others.
-func (c *Conn) Server() string { return strconv.FormatUint(c.facts.server, 16) }
+// Fingerprint returns a hash of the server's host name, port, server id and data
+// directory. Servers whose fingerprints differ are two; the reverse does not hold.
+func (c *Conn) Fingerprint() string { return strconv.FormatUint(c.facts.fingerprint, 16) }
 
 // MariaDB reports whether the server is MariaDB.
 func (c *Conn) MariaDB() bool { return c.settings.MariaDB }

@@ -16,7 +16,10 @@ import (
 // leaves out can show that.
 
 // physical is a table on a server, with its name in lower case.
-type physical struct{ server, database, table string }
+type physical struct {
+	server          uint64
+	database, table string
+}
 
 // neighbour is a table that no listed table has as a shard.
 type neighbour struct {
@@ -29,17 +32,17 @@ type neighbour struct {
 // that differ from one of them only in the number at the end of the name.
 func (c *checker) neighbours(ctx context.Context) []neighbour {
 	var all []neighbour
-	servers := make([]string, len(c.settings))
+	servers := make([]uint64, len(c.settings))
 	seen := map[physical]bool{}
 	for source, settings := range c.settings {
 		if settings == nil {
 			continue
 		}
 		err := c.onSource(ctx, source, func(conn *backend.Conn) error {
-			servers[source] = conn.Server()
+			servers[source] = conn.Instance()
 			databases, err := c.likeDatabases(ctx, conn, source)
 			for _, database := range databases {
-				if key := (physical{server: conn.Server(), database: database}); !seen[key] && err == nil {
+				if key := (physical{server: conn.Instance(), database: database}); !seen[key] && err == nil {
 					seen[key] = true
 					var tables [][]string
 					tables, err = conn.QueryText(ctx, "SHOW FULL TABLES FROM "+sqltext.Quote(database)+" WHERE Table_type = 'BASE TABLE'")

@@ -122,7 +122,7 @@ func (t *Transaction) prepare(ctx context.Context) error {
 			return err
 		}
 		writers = append(writers, b)
-		participants = append(participants, participant{Source: c.cluster.Name(b.Conn.Source()), Server: b.Conn.Server()})
+		participants = append(participants, participant{Source: c.cluster.Name(b.Conn.Source()), Server: b.Conn.Fingerprint()})
 	}
 	if err := t.insertDecision(ctx, participants); err != nil {
 		return err

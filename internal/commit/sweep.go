@@ -93,7 +93,7 @@ func (c *Coordinator) preparedByServer(ctx context.Context) map[string][]xid {
 			if err == nil {
 				mu.Lock()
 				defer mu.Unlock()
-				prepared[conn.Server()] = append(prepared[conn.Server()], branches...)
+				prepared[conn.Fingerprint()] = append(prepared[conn.Fingerprint()], branches...)
 			}
 			return err
 		})

@@ -30,6 +30,8 @@ type Layout struct {
 type Source struct {
 	Name   string
 	Config *mysql.Config
+	// Shards gives the listed table of each physical table on the source.
+	Shards map[string]string
 }
 
 // Table is a table as statements name it.
@@ -69,13 +71,16 @@ func New(t *topology.Topology) (*Layout, error) {
 		if err != nil {
 			return nil, fmt.Errorf("shardmysql: source %s: %w", source.Name, err)
 		}
-		l.Sources = append(l.Sources, Source{Name: source.Name, Config: config})
+		l.Sources = append(l.Sources, Source{Name: source.Name, Config: config, Shards: map[string]string{}})
 		sourceNumbers[source.Name] = i
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Tables)) {
 		table, err := newTable(name, t.Tables[name], sourceNumbers)
 		if err != nil {
 			return nil, fmt.Errorf("shardmysql: table %s: %w", name, err)
+		}
+		for _, shard := range table.Shards {
+			l.Sources[shard.Source].Shards[shard.Table] = name
 		}
 		l.tables = append(l.tables, table)
 		l.byName[name], l.byName[strings.ToLower(name)] = table, table
