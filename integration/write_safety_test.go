@@ -190,7 +190,9 @@ func TestWriteCosts(t *testing.T) {
 		return cost.Statements
 	}
 	assert.Equal(t, 1, statements("INSERT INTO owners (id) VALUES (9), (13)"))
-	assert.Equal(t, 1, statements("INSERT INTO pets (owner_id) VALUES (9)"))
+	assert.Equal(t, 1, statements("INSERT INTO owners (name) VALUES ('by its id')"))
+	assert.Equal(t, 1, statements("INSERT IGNORE INTO owners (name) VALUES ('by its id')"))
+	assert.Equal(t, 1+2, statements("INSERT INTO pets (owner_id) VALUES (9)"), "and a look at each source")
 	assert.Equal(t, 1, statements("UPDATE pets SET owner_id = ?, age = 2 WHERE owner_id = ? ORDER BY id LIMIT 1", 1, 1))
 	assert.Equal(t, 1, statements("DELETE FROM owners WHERE id = 9"))
 
@@ -201,7 +203,7 @@ func TestWriteCosts(t *testing.T) {
 	for i := range args {
 		args[i] = 4
 	}
-	assert.Equal(t, 2, statements("INSERT INTO pets (owner_id, age) VALUES "+row+strings.Repeat(","+row, rows-1), args...))
+	assert.Equal(t, 2+3*2, statements("INSERT INTO pets (owner_id, age) VALUES "+row+strings.Repeat(","+row, rows-1), args...))
 	pair.Query(t, "SELECT id FROM pets ORDER BY id DESC LIMIT 2")
 }
 
@@ -252,26 +254,4 @@ func TestCascadeToAnAdoptedShardKeyIsRefused(t *testing.T) {
 	}
 	adopted.Exec(t, "UPDATE lands SET name = 'b'")
 	assert.Len(t, adopted.Query(t, "SELECT * FROM ships WHERE land = 2").Rows, 1)
-}
-
-func TestGivenIDWaitsForItsGeneration(t *testing.T) {
-	f := testkit.New(t, shopSpec)
-	db := f.Open(t, testkit.Access{Options: "waitTimeout=300ms"}).DB
-	require.EqualValues(t, 7, insertID(t, db, "INSERT INTO pets (owner_id) VALUES (1)"))
-	gap, err := f.Source(t, 1).BeginTx(t.Context(), nil)
-	require.NoError(t, err)
-	defer gap.Rollback() //nolint:errcheck // It is for a test that fails.
-	require.NoError(t, testkit.Query(t.Context(), gap, "SELECT 1 FROM pets_1 WHERE id = 8 FOR UPDATE").Err)
-
-	generated, first := make(chan testkit.Result, 1), f.Source(t, 0)
-	go func() { generated <- testkit.Exec(t.Context(), db, "INSERT INTO pets (owner_id) VALUES (1)") }()
-	require.Eventually(t, func() bool {
-		return len(testkit.Query(t.Context(), first, "SELECT 1 FROM shardmysql_sequences WHERE last_id = 8").Rows) == 1
-	}, 20*time.Second, time.Millisecond)
-	const given = "INSERT INTO pets (id, owner_id) VALUES (8, 2)"
-	assert.EqualValues(t, 1205, testkit.ErrorNumber(testkit.Exec(t.Context(), db, given).Err))
-
-	require.NoError(t, gap.Rollback())
-	require.EqualValues(t, 8, (<-generated).LastInsertID)
-	assert.EqualValues(t, 1062, testkit.ErrorNumber(testkit.Exec(t.Context(), db, given).Err))
 }

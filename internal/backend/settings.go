@@ -21,6 +21,8 @@ type Settings struct {
 	MaxSortLength, DivPrecision                      int
 	GroupConcatMaxLen, SelectLimit                   uint64
 	MaxAllowedPacket                                 int
+	// IDIncrement and IDOffset are auto_increment_increment and auto_increment_offset.
+	IDIncrement, IDOffset uint64
 	// Key is equal when statements mean the same.
 	Key string
 
@@ -41,6 +43,7 @@ var settingsColumns = asBytes(
 	"@@max_sort_length", "@@div_precision_increment", "@@group_concat_max_len", "@@sql_select_limit",
 	"@@max_allowed_packet", "@@autocommit + 0", "@@default_week_format", "@@lc_time_names",
 	"TIMESTAMPDIFF(MINUTE, 20250101, FROM_UNIXTIME(1735689600))", "TIMESTAMPDIFF(MINUTE, 20250701, FROM_UNIXTIME(1751328000))",
+	"@@auto_increment_increment", "@@auto_increment_offset",
 )
 
 // asBytes returns a select list that character_set_results cannot garble.
@@ -56,6 +59,7 @@ func parseSettings(row []string) *Settings {
 		MaxSortLength: count(row[8]), DivPrecision: count(row[9]),
 		GroupConcatMaxLen: number(row[10]), SelectLimit: number(row[11]),
 		MaxAllowedPacket: count(row[12]), autocommit: row[13] == "1",
+		IDIncrement: number(row[18]), IDOffset: number(row[19]),
 	}
 	zone := s.TimeZone
 	if zone == "SYSTEM" {

@@ -4,6 +4,9 @@
 // Each table has one row in a table on the first source, which holds the
 // highest id that was handed out or given. No process keeps ids in store, so
 // they rise in the order of the statements, as one MySQL's do.
+//
+// The row can fall behind the shards, by a failover or a write past the driver.
+// So an id is only likely to be free, and its taker must make sure.
 package sequence
 
 import (
@@ -19,7 +22,6 @@ import (
 )
 
 // trustAge is how long a value read from a sequence is taken as its least.
-// Only a restart lowers it.
 const trustAge = time.Second
 
 // Sequences holds what a connector knows of its tables' sequences. The zero
@@ -31,14 +33,27 @@ type Sequences struct {
 type state struct {
 	// surveyed is the definition under which the shards' counters were last read.
 	surveyed atomic.Pointer[schema.Table]
-	seen     atomic.Pointer[sighting]
-	// unwritten holds each *Range that has not been released.
-	unwritten sync.Map
+
+	mu sync.Mutex
+	// last is the highest value that the sequence was seen to have, at seenAt.
+	last   uint64
+	seenAt time.Time
 }
 
-type sighting struct {
-	last uint64
-	at   time.Time
+func (known *state) seen() (last uint64, at time.Time) {
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	return known.last, known.seenAt
+}
+
+// note keeps a value of the sequence. Answers come in any order, so a lower one
+// counts only if the sequence is known to have gone back.
+func (known *state) note(last uint64, at time.Time, wentBack bool) {
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	if wentBack || last >= known.last {
+		known.last, known.seenAt = last, at
+	}
 }
 
 func (q *Sequences) state(t *layout.Table) *state {
@@ -49,48 +64,48 @@ func (q *Sequences) state(t *layout.Table) *state {
 	return known.(*state)
 }
 
-// Take returns count consecutive new ids, all greater than above. Def must have
-// an AUTO_INCREMENT column. A rollback does not give ids back.
-func (q *Sequences) Take(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, count, above uint64) (*Range, error) {
+// Take returns the first and the last of count successive ids, all greater than
+// above. Def must have an AUTO_INCREMENT column. A rollback does not give ids back.
+func (q *Sequences) Take(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, step Step, count, above uint64) (first, last uint64, err error) {
 	known := q.state(t)
-	ids := known.newRange()
-	defer close(ids.taken)
-	last, err := known.take(ctx, s, t, def, count, above)
-	if err != nil {
-		ids.Release()
-		return nil, err
-	}
-	ids.First, ids.Last = last-count+1, last
-	return ids, nil
-}
-
-// take returns the last of the new ids.
-func (known *state) take(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, count, above uint64) (uint64, error) {
-	if known.surveyed.Load() != def {
+	surveys := known.surveyed.Load() != def
+	if surveys {
 		// Rows may have been written without the driver since the last process ran.
 		highest, err := survey(ctx, s, t, def, reachableShards)
 		if err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 		above = max(above, highest)
 	}
-	last, err := known.advance(ctx, s, t, def, count, above)
-	if err != nil {
-		return 0, err
+	if last, err = known.advance(ctx, s, t, def, request{step, count, above}); err != nil {
+		return 0, 0, err
 	}
-	known.surveyed.Store(def)
-	return last, nil
+	if surveys {
+		known.surveyed.Store(def)
+	}
+	return last - step.span(count), last, nil
 }
 
 // Raise makes all later ids greater than one that a caller has chosen. It must
-// be called before that id is written.
+// be called before that id is committed.
 func (q *Sequences) Raise(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, id uint64) error {
 	known := q.state(t)
-	if seen := known.seen.Load(); id == 0 || seen != nil && id <= seen.last && time.Since(seen.at) < trustAge {
+	if last, at := known.seen(); id == 0 || id <= last && time.Since(at) < trustAge {
 		return nil
 	}
-	_, err := known.advance(ctx, s, t, def, 0, id)
+	_, err := known.advance(ctx, s, t, def, request{above: id})
 	return err
+}
+
+// Reached reports whether the sequence has come as far as an id that a shard
+// holds. It is called after Take.
+func (q *Sequences) Reached(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, id uint64) (bool, error) {
+	known := q.state(t)
+	if last, _ := known.seen(); id <= last {
+		return true, nil
+	}
+	last, err := known.advance(ctx, s, t, def, request{above: 1})
+	return id <= last, err
 }
 
 // CatchUp is Raise for ids that only the shards know.
@@ -109,24 +124,46 @@ func (q *Sequences) Doubt(t *layout.Table) { q.state(t).surveyed.Store(nil) }
 // Restart makes a sequence start again from the shards' own counters. It is
 // called after DDL that resets or sets them.
 func (q *Sequences) Restart(ctx context.Context, s *session.Session, t *layout.Table) error {
-	defer q.state(t).seen.Store(nil)
+	defer q.state(t).note(0, time.Time{}, true)
 	return deleteRow(ctx, s, t)
 }
 
-func (known *state) advance(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, count, above uint64) (uint64, error) {
+// advance returns the sequence's new value. If the sequence has gone back since
+// this process last saw it, it goes on from the shards' counters, which tell a
+// lost update from another process's restart.
+func (known *state) advance(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, r request) (uint64, error) {
 	began := time.Now()
-	last, err := advanceRow(ctx, s, t, count, above)
-	if errors.Is(err, errNoRow) {
-		var highest uint64
-		if highest, err = survey(ctx, s, t, def, allShards); err == nil {
-			err = insertRow(ctx, s, t, highest)
+	before, _ := known.seen()
+	last, err := advanceOrStart(ctx, s, t, def, r)
+	if err != nil {
+		return 0, err
+	}
+	wentBack := r.passed(last) < before
+	if wentBack {
+		highest, err := survey(ctx, s, t, def, reachableShards)
+		if err == nil && r.passed(last) < highest {
+			r.above = highest
+			last, err = advanceOrStart(ctx, s, t, def, r)
 		}
-		if err == nil {
-			last, err = advanceRow(ctx, s, t, count, above)
+		if err != nil {
+			return 0, err
 		}
 	}
-	if err == nil {
-		known.seen.Store(&sighting{last, began})
+	known.note(last, began, wentBack)
+	return last, nil
+}
+
+func advanceOrStart(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, r request) (uint64, error) {
+	last, err := advanceRow(ctx, s, t, r)
+	if !errors.Is(err, errNoRow) {
+		return last, err
 	}
-	return last, err
+	highest, err := survey(ctx, s, t, def, allShards)
+	if err != nil {
+		return 0, err
+	}
+	if err := insertRow(ctx, s, t, highest); err != nil {
+		return 0, err
+	}
+	return advanceRow(ctx, s, t, r)
 }

@@ -34,11 +34,28 @@ var errNoRow = errors.New("shardmysql: " + TableName + " has no row of version 1
 
 func rowName(t *layout.Table) string { return fmt.Sprintf("X'%x'", strings.ToLower(t.Name)) }
 
-// advanceRow returns the row's new last_id. Count and above are not both zero,
-// so neither is the id that the server reports for a row that exists.
-func advanceRow(ctx context.Context, s *session.Session, t *layout.Table, count, above uint64) (last uint64, err error) {
-	update := fmt.Sprintf("UPDATE %s SET last_id = LAST_INSERT_ID(GREATEST(last_id, CAST(%d AS UNSIGNED)) + %d) WHERE name = %s AND version = 1",
-		TableName, above, count, rowName(t))
+// request raises a sequence to above, and then takes count ids. They are not
+// both zero, so neither is the id that the server reports for a row that exists.
+type request struct {
+	step         Step
+	count, above uint64
+}
+
+// passed returns the number below the ids of a request that left the sequence at last.
+func (r request) passed(last uint64) uint64 {
+	if r.count == 0 {
+		return last
+	}
+	return last - r.step.span(r.count) - 1
+}
+
+// advanceRow returns the row's new last_id.
+func advanceRow(ctx context.Context, s *session.Session, t *layout.Table, r request) (last uint64, err error) {
+	value := fmt.Sprintf("GREATEST(last_id, CAST(%d AS UNSIGNED))", r.above)
+	if step := r.step; r.count > 0 { // Step.After, and the rest of the ids
+		value = fmt.Sprintf("(%s + %d) DIV %d * %[3]d + %d", value, step.Increment-step.Offset, step.Increment, step.Offset+step.span(r.count))
+	}
+	update := fmt.Sprintf("UPDATE %s SET last_id = LAST_INSERT_ID(%s) WHERE name = %s AND version = 1", TableName, value, rowName(t))
 	err = onTable(ctx, s, func(conn *backend.Conn) error {
 		result, err := conn.Exec(ctx, backend.Statement{SQL: update})
 		if err == nil {

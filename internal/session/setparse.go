@@ -46,8 +46,8 @@ func (s *setStatement) variables(mariaDB bool) []variable {
 // unsupportedVariables have the way out for each variable that cannot be copied
 // to several connections.
 var unsupportedVariables = map[string]string{
-	"auto_increment_increment": "ids come from the driver's sequence, which counts by one",
-	"auto_increment_offset":    "ids come from the driver's sequence, which counts by one",
+	"auto_increment_increment": "set it in the DSN of the first source",
+	"auto_increment_offset":    "set it in the DSN of the first source",
 	"completion_type":          "begin each transaction explicitly",
 	"gtid_next":                "connect to the server directly",
 	"identity":                 "use the result's LastInsertId",

@@ -12,7 +12,6 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
-	"github.com/shardmysql/shardmysql/internal/sequence"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
@@ -34,8 +33,8 @@ type batch struct {
 	evaluated bool
 	// generates says that some row gets a new id.
 	generates bool
-	// taken holds those ids.
-	taken []*sequence.Range
+	// ids says how they are checked.
+	ids idCheck
 	// inTransaction says that the caller has one open.
 	inTransaction bool
 	// header is that of the rows that the shards return, if any.

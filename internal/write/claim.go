@@ -27,7 +27,7 @@ func (b *batch) claims(rows []*row) (claims, error) {
 	return all, nil
 }
 
-// claim leaves out the rows that cannot repeat a value: those with a new id or a NULL.
+// claim leaves out the rows with a NULL, and those with a new id, which has a check of its own.
 func (b *batch) claim(u uniqueIndex, rows []*row) (claim, error) {
 	t := b.table
 	columns, err := t.columnsOf(u)

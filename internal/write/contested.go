@@ -73,11 +73,11 @@ func (b *batch) holders(ctx context.Context, r *row, suspects []int) ([]holder, 
 		home[0].homes = []int{-1}
 		for _, shard := range t.shardsInOrder() {
 			look := u.loose && slices.Contains(suspects, shard) ||
-				shard == r.shard && len(suspects) > 0 && len(t.unique) > 1 && len(c.tuples) > 0 && !home.probe(ctx, b.call, t, t.Shards[shard].Source, shard)
+				shard == r.shard && len(suspects) > 0 && len(t.unique) > 1 && len(c.tuples) > 0 && !home.clear(ctx, b.call, t, shard)
 			if !look || len(c.tuples) == 0 {
 				continue
 			}
-			rows, err := read(ctx, b.call, t.target(b.call, shard, c.lookup(t, shard, "CONCAT_WS('-', "+columnList(c.columns)+")", c.tuples, " FOR UPDATE NOWAIT")))
+			rows, err := read(ctx, b.call, t.target(b.call, shard, c.lookup(t, shard, c.entry(), c.tuples, " FOR UPDATE NOWAIT")))
 			if err != nil {
 				return nil, err
 			}
@@ -128,6 +128,9 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 	if total, err = b.send(ctx, b.share(rows), false); err != nil {
 		return tally{}, err
 	}
+	if _, err := b.checkIDs(ctx, rows, nil); err != nil {
+		return tally{}, err
+	}
 	total.Affected, total.Server = total.Affected+replaced, nil
 	if err = loose.enforce(ctx, b.call, t); isDuplicate(err) {
 		return tally{}, errGaveWay // it came after the first look, and the next will find it
@@ -156,6 +159,11 @@ func (b *batch) updateHolder(ctx context.Context, r *row, h holder, loose claims
 	}
 	result, err := b.sender(false).one(ctx, target)
 	if err != nil {
+		return tally{}, err
+	}
+	sent := *r
+	sent.shard = h.shard
+	if _, err := b.checkIDs(ctx, []*row{&sent}, nil); err != nil {
 		return tally{}, err
 	}
 	if home != h.shard {

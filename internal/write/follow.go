@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql/driver"
 	"slices"
-	"strconv"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/run"
@@ -77,12 +76,6 @@ func (o *picked) follow(ctx context.Context, m *move, shard int, rows []pickedRo
 		was, now := before[primary.SQL], values[len(o.primary):]
 		if err := changes.loose.addChanged(was.followed, now, home); err != nil {
 			return err
-		}
-		if at := slices.Index(o.watched, t.id); at >= 0 && t.changes(t.id.Name) {
-			digits, _ := now[at].([]byte)
-			if id, err := strconv.ParseUint(string(digits), 10, 64); err == nil {
-				changes.ids = append(changes.ids, id)
-			}
 		}
 		for i := 0; was.followed != nil && i < len(o.spanning); i++ {
 			changes.note(i, was.followed[len(o.watched)+i], now[len(o.watched)+i], turn{shard, was.position})

@@ -72,8 +72,6 @@ type taking struct {
 // uniqueChanges is what an update has done to unique values.
 type uniqueChanges struct {
 	loose claims
-	// ids holds the rows' ids, if they are among the values of loose.
-	ids []uint64
 	// given holds the values that rows gave up, and taken those that they got.
 	given map[indexValue]turn
 	taken []taking

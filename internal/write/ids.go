@@ -106,14 +106,21 @@ func (b *batch) readIDs() error {
 // generateIDs fills in the new ids, and keeps later ones above those given. As
 // InnoDB does, it reserves one for each row, and starts afresh after a given id
 // that lies beyond them.
-func (b *batch) generateIDs(ctx context.Context) error {
+func (b *batch) generateIDs(ctx context.Context) (err error) {
 	t := b.table
 	if t.id == nil {
 		return nil
 	}
-	var next, end, given uint64 // the ids from next up to end are reserved
+	var step sequence.Step
+	var next, last, given uint64 // the ids from next to last are reserved
 	limit, at := highestID(t.id), -1
 	if b.generates {
+		if t.Def.NonTransactional && t.idIndex().Parts == nil {
+			return fault.Refuse("generate "+t.Name+"."+t.id.Name+", since its engine counts within each group of an index", "give the id")
+		}
+		if step, err = sequence.StepOf(ctx, b.call.Session); err != nil {
+			return err
+		}
 		at, b.args = b.include(t.id), slices.Grow(b.args, len(b.rows))
 	}
 	for i := range b.rows {
@@ -122,56 +129,25 @@ func (b *batch) generateIDs(ctx context.Context) error {
 			given = max(given, r.id)
 			continue
 		}
-		if next = max(next, given+1); next >= end {
+		if next = max(next, step.After(given)); next > last {
 			count := uint64(len(b.rows))
-			if end > 0 {
+			if last > 0 {
 				count -= uint64(i)
 			}
-			ids, err := b.call.Sequences.Take(ctx, b.call.Session, t.Table.Table, t.Def, count, given)
-			if err != nil {
+			if next, last, err = b.call.Sequences.Take(ctx, b.call.Session, t.Table.Table, t.Def, step, count, given); err != nil {
 				return err
 			}
-			next, end, b.taken = ids.First, ids.First+count, append(b.taken, ids)
 		}
 		if next > limit || next == 0 {
 			return serverError(errIDsExhausted, "HY000", "Failed to read auto-increment value from storage engine: %s.%s has run out of ids", t.Name, t.id.Name)
 		}
-		r.id, next = next, next+1
+		r.id, next = next, next+step.Increment
 		b.set(r, at, r.id)
 	}
-	if given < end {
+	if given <= last {
 		return nil
 	}
 	return b.call.Sequences.Raise(ctx, b.call.Session, t.Table.Table, t.Def, given)
-}
-
-// awaitGenerated waits for the statements that have just generated one of the
-// rows' given ids. They do not look for it on other shards, so they must write first.
-func (b *batch) awaitGenerated(ctx context.Context) error {
-	if !b.table.hasLooseID() {
-		return nil
-	}
-	var given []uint64
-	for i := range b.rows {
-		if r := &b.rows[i]; !r.generated {
-			given = append(given, r.id)
-		}
-	}
-	return b.table.awaitGenerated(ctx, b.call, given, b.taken)
-}
-
-// hasLooseID reports whether an id that is used twice can pass every server.
-func (t *table) hasLooseID() bool {
-	return t.id != nil && slices.ContainsFunc(t.unique, func(u uniqueIndex) bool { return u.loose && u.holdsAll([]string{t.id.Name}) })
-}
-
-func (t *table) awaitGenerated(ctx context.Context, call *run.Call, given []uint64, own []*sequence.Range) error {
-	if len(given) == 0 {
-		return nil
-	}
-	bounded, cancel := context.WithTimeoutCause(ctx, call.Options.WaitTimeout, lockTimeoutError())
-	defer cancel()
-	return call.Sequences.Await(bounded, t.Table.Table, given, own)
 }
 
 // serverGenerates reports whether the table is an unlisted one with ids of its own.

@@ -75,7 +75,11 @@ func (o *insert) Explain(ctx context.Context, call *run.Call) ([]run.Step, error
 	if err != nil {
 		return nil, err
 	}
-	return append(steps, run.Steps("check", run.FanOut, claims.probes(call, b.table)...)...), nil
+	steps = append(steps, run.Steps("check", run.FanOut, claims.probes(b.table, b.table.shardsInOrder()...).targets(call, b.table)...)...)
+	if b.checksIDs() {
+		steps = append(steps, run.LocalStep("check", run.FanOut, "look for the new ids on the shards of "+b.table.Name))
+	}
+	return steps, nil
 }
 
 func (b *batch) all() []*row {
@@ -155,39 +159,42 @@ func (t *tally) add(next tally) {
 	}
 }
 
+// admit refuses an upsert that would break an invariant, or else announces the write.
+func (b *batch) admit(ctx context.Context) error {
+	if err := b.checkUpdates(); err != nil {
+		return err
+	}
+	if !b.onDuplicate.Empty() {
+		if err := b.table.checkCascades(ctx, b.call, func(column string) bool { return b.effectOn(b.table.Def.Column(column)) != kept }); err != nil {
+			return err
+		}
+	}
+	b.table.touch(b.call)
+	return nil
+}
+
 func (b *batch) write(ctx context.Context) (run.Result, error) {
 	if err := b.readIDs(); err != nil {
 		return run.Result{}, b.serversVerdict(ctx, err)
 	}
-	defer func() {
-		for _, ids := range b.taken {
-			ids.Release()
-		}
-	}()
-	if err := b.generateIDs(ctx); err != nil {
-		return run.Result{}, err
-	}
-	if err := b.awaitGenerated(ctx); err != nil {
-		return run.Result{}, err
-	}
-	if err := b.place(); err != nil {
-		return run.Result{}, b.serversVerdict(ctx, err)
-	}
-	if err := b.checkUpdates(); err != nil {
-		return run.Result{}, err
-	}
-	if !b.onDuplicate.Empty() {
-		if err := b.table.checkCascades(ctx, b.call, func(column string) bool { return b.effectOn(b.table.Def.Column(column)) != kept }); err != nil {
-			return run.Result{}, err
-		}
-	}
 	rows := b.all()
-	b.table.touch(b.call)
-	total, err := b.writeRows(ctx, rows)
-	if err != nil {
-		if backend.ErrorNumber(err) == errDuplicateKey && b.generates {
-			b.call.Sequences.Doubt(b.table.Table.Table)
+	var total tally
+	err := b.withFreeIDs(ctx, func(attempt int) (err error) {
+		if err := b.place(); err != nil {
+			return b.serversVerdict(ctx, err)
 		}
+		if attempt == 1 {
+			if err := b.admit(ctx); err != nil {
+				return err
+			}
+		}
+		if err := b.lookFirst(ctx, rows); err != nil {
+			return err
+		}
+		total, err = b.writeRows(ctx, rows)
+		return err
+	})
+	if err != nil {
 		return run.Result{}, err
 	}
 	if !b.replaces && b.onDuplicate.Empty() {

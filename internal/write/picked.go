@@ -280,9 +280,6 @@ func (o *picked) write(ctx context.Context, call *run.Call, m *move, attempt int
 	if err := o.raiseIDs(ctx, call, t); err != nil {
 		return total, err
 	}
-	if err := t.awaitGenerated(ctx, call, changes.ids, nil); err != nil {
-		return total, err
-	}
 	if err := changes.enforce(ctx, call, t.table, o.spanning); err != nil {
 		if o.ignores && isDuplicate(err) {
 			err = fault.Refuse("IGNORE a unique value of "+t.Name+" that another shard holds", "leave out the row, or IGNORE")

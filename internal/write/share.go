@@ -59,9 +59,12 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total tally, err er
 	}
 	s := b.share(rows)
 	readsBack := len(rows) > 1 && b.generates && b.mayLeaveIDsUnused()
-	if len(s.targets) == 1 && len(claims) == 0 && !readsBack {
+	if len(s.targets) == 1 && len(claims) == 0 && !readsBack && !b.checksIDs() {
 		b.call.Cost.Technique = run.Direct
-		return b.send(ctx, s, false)
+		if total, err = b.send(ctx, s, false); err == nil && b.ignores && total.Affected == 0 && b.holdsNewID(ctx, rows) {
+			return tally{}, errIDsInDoubt
+		}
+		return total, err
 	}
 	if len(s.rows) > 1 && !b.table.Broadcast {
 		if err := b.hazards.acrossShards(); err != nil {
@@ -75,10 +78,11 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total tally, err er
 			if total, err = b.send(ctx, s, together); err != nil {
 				return run.Result{}, err
 			}
-			if len(claims.suspects(ctx, b.call, b.table)) > 0 {
-				return run.Result{}, errContested
+			cleared, err := b.checkIDs(ctx, rows, claims)
+			if err == nil && !cleared && len(claims.suspects(ctx, b.call, b.table)) > 0 {
+				err = errContested
 			}
-			return run.Result{}, nil
+			return run.Result{}, err
 		})
 		switch {
 		case errors.Is(err, errStalled):

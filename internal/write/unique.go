@@ -5,9 +5,7 @@ import (
 	"database/sql/driver"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
@@ -22,13 +20,8 @@ import (
 // inserts deadlock across sources. A shard that shows a row or a lock is a
 // suspect, and only suspects are read again inside the transaction.
 
-const (
-	// probePatience bounds a probe, which can queue behind DDL that waits for its
-	// own caller's transaction.
-	probePatience = 2 * time.Second
-	// listLength is the most tuples in one IN list of the driver's.
-	listLength = 2000
-)
+// listLength is the most tuples in one IN list of the driver's.
+const listLength = 2000
 
 // claim is values of one unique index that rows hold, or will.
 type claim struct {
@@ -51,8 +44,12 @@ func (c *claim) lookup(t *table, shard int, what string, tuples []sqltext.Expr, 
 	return among(c.columns, tuples).Wrap("SELECT "+what+" FROM "+from+" WHERE ", " LIMIT 1"+lock)
 }
 
-// strangers returns the queries for rows of a shard that hold the values of rows elsewhere.
-func (c *claim) strangers(t *table, shard int, lock string) []sqltext.Expr {
+// entry returns the SQL for a row's values, as an error shows them.
+func (c *claim) entry() string { return "CONCAT_WS('-', " + columnList(c.columns) + ")" }
+
+// strangers returns the queries for rows of a shard that hold the values of rows
+// elsewhere. They lock, and do not wait.
+func (c *claim) strangers(t *table, shard int, what string) []sqltext.Expr {
 	var foreign []sqltext.Expr
 	for i, home := range c.homes {
 		if home != shard {
@@ -61,7 +58,7 @@ func (c *claim) strangers(t *table, shard int, lock string) []sqltext.Expr {
 	}
 	var queries []sqltext.Expr
 	for chunk := range slices.Chunk(foreign, listLength) {
-		queries = append(queries, c.lookup(t, shard, "CONCAT_WS('-', "+columnList(c.columns)+")", chunk, lock))
+		queries = append(queries, c.lookup(t, shard, what, chunk, t.shareLock()+" NOWAIT"))
 	}
 	return queries
 }
@@ -73,22 +70,14 @@ func (t *table) shareLock() string {
 	return " FOR SHARE"
 }
 
-func (cs claims) probesOf(call *run.Call, t *table, shard int) []run.Target {
-	var targets []run.Target
-	for i := range cs {
-		for _, e := range cs[i].strangers(t, shard, t.shareLock()+" NOWAIT") {
-			targets = append(targets, t.target(call, shard, e))
+func (cs claims) probes(t *table, shards ...int) probes {
+	var all probes
+	for _, shard := range shards {
+		for i := range cs {
+			all.add(shard, cs[i].strangers(t, shard, found)...)
 		}
 	}
-	return targets
-}
-
-func (cs claims) probes(call *run.Call, t *table) []run.Target {
-	var targets []run.Target
-	for _, shard := range t.shardsInOrder() {
-		targets = append(targets, cs.probesOf(call, t, shard)...)
-	}
-	return targets
+	return all
 }
 
 // suspects returns, in the order of their sources, the shards that may hold the
@@ -98,16 +87,13 @@ func (cs claims) suspects(ctx context.Context, call *run.Call, t *table) []int {
 		return nil
 	}
 	call.Cost.Rounds.Add(1)
-	bySource := map[int][]int{}
-	for shard, at := range t.Shards {
-		bySource[at.Source] = append(bySource[at.Source], shard)
-	}
 	cleared := make([]bool, len(t.Shards))
 	var group sync.WaitGroup
-	for source, shards := range bySource {
+	for _, shards := range t.bySource(t.shardsInOrder()) {
 		group.Go(func() {
+			all := cs.clear(ctx, call, t, shards...)
 			for _, shard := range shards {
-				cleared[shard] = cs.probe(ctx, call, t, source, shard)
+				cleared[shard] = all || len(shards) > 1 && cs.clear(ctx, call, t, shard)
 			}
 		})
 	}
@@ -115,31 +101,24 @@ func (cs claims) suspects(ctx context.Context, call *run.Call, t *table) []int {
 	return slices.DeleteFunc(t.shardsInOrder(), func(shard int) bool { return cleared[shard] })
 }
 
-func (cs claims) probe(ctx context.Context, call *run.Call, t *table, source, shard int) (cleared bool) {
-	targets := cs.probesOf(call, t, shard)
-	if len(targets) == 0 {
+// clear reports whether shards of one source show neither a row nor a lock.
+func (cs claims) clear(ctx context.Context, call *run.Call, t *table, shards ...int) bool {
+	p := cs.probes(t, shards...)
+	if len(p) == 0 {
 		return true
 	}
-	// A reserved connection has none of the session's settings.
-	if plain, err := call.Session.Cluster().Settings(ctx, source); err != nil || plain.Key != t.settings.Key && !cs.numeric() {
+	if !cs.portable(ctx, call, t, t.Shards[shards[0]].Source) {
 		return false
 	}
-	found := false
-	err := call.Session.Reserve(ctx, source, func(conn *backend.Conn) error {
-		bounded, cancel := context.WithTimeout(ctx, probePatience)
-		defer cancel()
-		for i := 0; i < len(targets) && !found; i++ {
-			rows, err := call.QueryOn(bounded, conn, targets[i])
-			if err == nil {
-				err = run.Each(rows, func([]driver.Value) error { found = true; return nil })
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	return err == nil && !found
+	_, err := p.send(ctx, call, t, probePatience)
+	return err == nil
+}
+
+// portable reports whether the values mean the same on a source's reserved
+// connections, which have none of the session's settings.
+func (cs claims) portable(ctx context.Context, call *run.Call, t *table, source int) bool {
+	plain, err := call.Session.Cluster().Settings(ctx, source)
+	return err == nil && (plain.Key == t.settings.Key || cs.numeric())
 }
 
 // numeric reports whether the values mean the same under all settings.
@@ -152,9 +131,14 @@ func (cs claims) numeric() bool {
 // enforce returns MySQL's error if another shard holds a claimed value. It is
 // called after the write, and does not wait for locks.
 func (cs claims) enforce(ctx context.Context, call *run.Call, t *table) error {
-	for _, shard := range cs.suspects(ctx, call, t) {
+	return cs.enforceOn(ctx, call, t, cs.suspects(ctx, call, t))
+}
+
+// enforceOn reads shards inside the transaction.
+func (cs claims) enforceOn(ctx context.Context, call *run.Call, t *table, shards []int) error {
+	for _, shard := range shards {
 		for i := range cs {
-			for _, e := range cs[i].strangers(t, shard, t.shareLock()+" NOWAIT") {
+			for _, e := range cs[i].strangers(t, shard, cs[i].entry()) {
 				rows, err := read(ctx, call, t.target(call, shard, e))
 				if err != nil {
 					return err
