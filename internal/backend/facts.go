@@ -51,8 +51,8 @@ func (c *Conn) Token() string {
 	return fmt.Sprintf("%d.%d.%d.%x", c.facts.id, c.facts.booted, c.facts.connected, c.facts.fingerprint)
 }
 
-// Alive reports whether the connection that has a Token is in this server's
-// process list. Without the PROCESS privilege, only the account's own are.
+// Alive reports whether the connection that has a Token is on this server.
+// Without the PROCESS privilege, MySQL shows only the account's own.
 func (c *Conn) Alive(ctx context.Context, token string) (bool, error) {
 	var other facts
 	if _, err := fmt.Sscanf(token, "%d.%d.%d.%x", &other.id, &other.booted, &other.connected, &other.fingerprint); err != nil {
@@ -62,7 +62,18 @@ func (c *Conn) Alive(ctx context.Context, token string) (bool, error) {
 		return false, nil
 	}
 	rows, err := c.QueryText(ctx, fmt.Sprintf("SELECT 1 FROM information_schema.PROCESSLIST WHERE ID = %d LIMIT 1", other.id))
-	return len(rows) > 0, err
+	if len(rows) > 0 || err != nil || !c.MariaDB() {
+		return len(rows) > 0, err
+	}
+	// MariaDB refuses to explain another account's connection only if it exists.
+	_, err = c.QueryText(ctx, fmt.Sprintf("SHOW EXPLAIN FOR %d", other.id))
+	switch ErrorNumber(err) {
+	case errUnknownThread:
+		return false, nil
+	case 0:
+		return err == nil, err
+	}
+	return true, nil
 }
 
 // Fingerprint returns a hash of the server's host name, port, server id and data
@@ -71,3 +82,10 @@ func (c *Conn) Fingerprint() string { return strconv.FormatUint(c.facts.fingerpr
 
 // MariaDB reports whether the server is MariaDB.
 func (c *Conn) MariaDB() bool { return c.settings.MariaDB }
+
+// ReadOnly reports whether the server is read_only now, as a replica is. An
+// administrator's account can write to it all the same.
+func (c *Conn) ReadOnly(ctx context.Context) (bool, error) {
+	rows, err := c.QueryText(ctx, "SELECT "+asBytes("@@read_only")+" LIMIT 1")
+	return err == nil && rows[0][0] != "0" && rows[0][0] != "OFF", err
+}

@@ -52,7 +52,8 @@ func (c *Coordinator) Check(ctx context.Context) Report {
 	if !c.usesXA() {
 		return report
 	}
-	listed := map[xid]bool{}
+	var all []xid
+	listedBy := map[xid][]int{}
 	for source := range c.cluster.Len() {
 		name := c.cluster.Name(source)
 		var problems []error
@@ -70,11 +71,13 @@ func (c *Coordinator) Check(ctx context.Context) Report {
 			}
 		}
 		for _, x := range branches {
-			if !listed[x] {
-				listed[x] = true
-				report.Branches = append(report.Branches, PreparedBranch{Source: name, XID: x.String(), Outcome: c.outcome(ctx, x)})
+			if listedBy[x] = append(listedBy[x], source); len(listedBy[x]) == 1 {
+				all = append(all, x)
 			}
 		}
+	}
+	for _, x := range all {
+		report.Branches = append(report.Branches, PreparedBranch{Source: c.cluster.Name(listedBy[x][0]), XID: x.String(), Outcome: c.outcome(ctx, x, listedBy[x])})
 	}
 	return report
 }
@@ -104,12 +107,8 @@ func checkFlushing(ctx context.Context, conn *backend.Conn) []error {
 	return problems
 }
 
-func (c *Coordinator) outcome(ctx context.Context, x xid) Outcome {
-	decider, err := c.findDecider(ctx, x.table)
-	committed := false
-	if err == nil {
-		committed, err = c.decision(ctx, decider, x)
-	}
+func (c *Coordinator) outcome(ctx context.Context, x xid, listedBy []int) Outcome {
+	committed, err := c.verdict(ctx, x, listedBy)
 	switch {
 	case errors.Is(err, errForeign):
 		return Foreign

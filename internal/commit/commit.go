@@ -121,8 +121,9 @@ func (t *Transaction) prepare(ctx context.Context) error {
 		if err := c.checkRecoverable(ctx, b.Conn); err != nil {
 			return err
 		}
+		source := b.Conn.Source()
 		writers = append(writers, b)
-		participants = append(participants, participant{Source: c.cluster.Name(b.Conn.Source()), Server: b.Conn.Fingerprint()})
+		participants = append(participants, participant{Source: c.cluster.Name(source), Server: b.Conn.Fingerprint(), Address: c.places[source].address})
 	}
 	if err := t.insertDecision(ctx, participants); err != nil {
 		return err

@@ -36,6 +36,7 @@ type Coordinator struct {
 	cluster *backend.Cluster
 	options options.Options
 	tables  []table // by source
+	places  []place // by source
 	// settleTimeout is how long Commit or Close works on a step that failed, before it leaves it to recovery.
 	settleTimeout time.Duration
 	// askTimeout bounds each of recovery's visits to a source.
@@ -46,6 +47,8 @@ type Coordinator struct {
 	recoverable []atomic.Bool
 	// leftovers holds the source of each branch of its own that it has left to recovery.
 	leftovers sync.Map // xid -> int
+	// recovered holds the branches that its recovery has lately committed.
+	recovered sync.Map // xid -> time.Time
 
 	start      sync.Once
 	stop       context.CancelFunc
@@ -55,7 +58,12 @@ type Coordinator struct {
 
 // NewCoordinator returns a Coordinator. It does no I/O.
 func NewCoordinator(c *backend.Cluster, o options.Options) *Coordinator {
+	places := make([]place, c.Len())
+	for source := range places {
+		places[source] = placeOf(c, source)
+	}
 	return &Coordinator{
+		places:        places,
 		cluster:       c,
 		options:       o,
 		tables:        make([]table, c.Len()),
@@ -109,6 +117,14 @@ func (c *Coordinator) StepContext(ctx context.Context) (context.Context, context
 		stop()
 		cancel()
 	}
+}
+
+func (c *Coordinator) sources() []int {
+	all := make([]int, c.cluster.Len())
+	for source := range all {
+		all[source] = source
+	}
+	return all
 }
 
 // endpoints groups the sources that have one address and account. XA RECOVER

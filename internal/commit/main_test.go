@@ -39,14 +39,18 @@ func newBank(t *testing.T, servers ...*testserver.Server) *bank {
 		shared := testserver.Shared(t)
 		servers = []*testserver.Server{shared, shared, shared}
 	}
-	b := &bank{T: t, servers: servers}
-	for source, server := range servers {
-		b.databases = append(b.databases, server.Database(t))
-		b.direct = append(b.direct, server.Connect(t, b.databases[source]))
-		b.exec(source, "CREATE TABLE accounts (id INT PRIMARY KEY, balance INT NOT NULL DEFAULT 0)")
-		b.exec(source, "INSERT INTO accounts (id) VALUES (0), (1), (2), (3), (4), (5), (6), (7)")
+	b := &bank{T: t}
+	for _, server := range servers {
+		b.addSource(server, server.Database(t))
 	}
 	return b
+}
+
+func (b *bank) addSource(server *testserver.Server, database string) {
+	source := len(b.servers)
+	b.servers, b.databases, b.direct = append(b.servers, server), append(b.databases, database), append(b.direct, server.Connect(b, database))
+	b.exec(source, "CREATE TABLE accounts (id INT PRIMARY KEY, balance INT NOT NULL DEFAULT 0)")
+	b.exec(source, "INSERT INTO accounts (id) VALUES (0), (1), (2), (3), (4), (5), (6), (7)")
 }
 
 func (b *bank) exec(source int, statement string) {

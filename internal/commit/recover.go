@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
@@ -22,8 +21,6 @@ const (
 	// ownerGrace is how long MariaDB gets to hand over a branch whose owner has left.
 	ownerGrace = time.Second
 )
-
-var errForeign = errors.New("no source of this topology decides the branch")
 
 // orphan is a prepared branch, seen from outside its owner's connection.
 type orphan struct {
@@ -123,7 +120,7 @@ func (r *recoverer) pass(ctx context.Context) (pending bool, err error) {
 		if err == nil {
 			finished, err = r.recover(ctx, branch)
 		}
-		if err != nil && backend.ErrorNumber(err) == 0 {
+		if err != nil && backend.ErrorNumber(err) == 0 && !errors.Is(err, errForeign) {
 			unreadable[x.table] = err
 		}
 		switch {
@@ -139,11 +136,7 @@ func (r *recoverer) pass(ctx context.Context) (pending bool, err error) {
 }
 
 func (r *recoverer) recover(ctx context.Context, branch *orphan) (finished bool, err error) {
-	decider, err := r.findDecider(ctx, branch.xid.table)
-	if err != nil {
-		return false, err
-	}
-	committed, err := r.decision(ctx, decider, branch.xid)
+	committed, err := r.verdict(ctx, branch.xid, r.sources)
 	if err != nil {
 		return false, err
 	}
@@ -151,51 +144,10 @@ func (r *recoverer) recover(ctx context.Context, branch *orphan) (finished bool,
 		finished, err = branch.finish(ctx, conn, committed)
 		return err
 	})
+	if finished && committed {
+		r.recovered.Store(branch.xid, time.Now())
+	}
 	return finished, err
-}
-
-func (c *Coordinator) decision(ctx context.Context, decider int, x xid) (committed bool, err error) {
-	err = c.visit(ctx, decider, func(ctx context.Context, conn *backend.Conn) (err error) {
-		committed, err = readDecision(ctx, conn, x)
-		return err
-	})
-	return committed, err
-}
-
-// findDecider returns the source whose table holds an identity. The error is
-// errForeign if every source answered, and none does.
-func (c *Coordinator) findDecider(ctx context.Context, id string) (int, error) {
-	for source := range c.tables {
-		if known := c.tables[source].identity.Load(); known != nil && known.id == id {
-			return source, nil
-		}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	found := make([]bool, c.cluster.Len())
-	failures := make([]error, c.cluster.Len())
-	var group sync.WaitGroup
-	for source := range found {
-		group.Go(func() {
-			failures[source] = c.visit(ctx, source, func(ctx context.Context, conn *backend.Conn) (err error) {
-				if found[source], err = holdsIdentity(ctx, conn, id); found[source] {
-					cancel()
-				}
-				if tableDenied(err) {
-					return nil // The account cannot have used the table either.
-				}
-				return err
-			})
-		})
-	}
-	group.Wait()
-	if source := slices.Index(found, true); source >= 0 {
-		return source, nil
-	}
-	if err := errors.Join(failures...); err != nil {
-		return 0, err
-	}
-	return 0, errForeign
 }
 
 // visit runs work on recovery's connection to a source, for a bounded time.

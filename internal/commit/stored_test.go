@@ -1,8 +1,10 @@
 package commit_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/cespare/xxhash/v2"
@@ -53,8 +55,24 @@ func TestBranchesOfVersion1AreRecovered(t *testing.T) {
 	require.Equal(t, []string{identity}, b.rows("identity"))
 }
 
-// During a rolling deploy, the release before may have to finish this one's branches.
-func TestCommitsAreWrittenInVersion1(t *testing.T) {
+// A decision of version 1 does not say which server its participant was on.
+func TestDecisionsOfVersion1AreSweptAfterADay(t *testing.T) {
+	t.Parallel()
+	b := newBank(t)
+	p := b.process()
+	require.NoError(t, p.transfer(0, 0))
+	ids := []string{strings.Repeat("1", 32), strings.Repeat("2", 32)}
+	for i, hours := range []int{23, 25} {
+		b.exec(0, fmt.Sprintf(`INSERT INTO shardmysql_commits VALUES ('%s', 1, 'decision', '[{"source":"b","server":"%s"}]', NOW() - INTERVAL %d HOUR)`,
+			ids[i], b.serverOfVersion1(1), hours))
+	}
+	p.coordinator.Sweep(t.Context())
+	require.Equal(t, ids[:1], b.rows("decision"))
+}
+
+// During a rolling deploy, the release before may have to finish this one's
+// branches. It finds a decision of any version by its id, and sweeps only version 1.
+func TestCommitsAreWrittenInVersion2(t *testing.T) {
 	t.Parallel()
 	b := newBank(t)
 	p := b.process()
@@ -64,7 +82,13 @@ func TestCommitsAreWrittenInVersion1(t *testing.T) {
 
 	var rows string
 	require.NoError(t, b.direct[0].QueryRow("SELECT GROUP_CONCAT(version, ' ', kind, ' ', detail ORDER BY kind SEPARATOR '; ') FROM shardmysql_commits").Scan(&rows))
+	digest := func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
+	address := func(name string, source int) string {
+		config := b.servers[source].Config(b.databases[source])
+		return digest(name + "\x00" + config.Net + "\x00" + config.Addr + "\x00" + config.DBName)[:32]
+	}
 	server := b.serverOfVersion1(1)
-	require.Equal(t, fmt.Sprintf(`1 identity %s; 1 decision [{"source":"b","server":"%s"}]`, b.databases[0], server), rows)
-	require.Regexp(t, fmt.Sprintf(`XA PREPARE '%s%s','\d+\.\d{10}\.\d{10}\.%s',1397577777`, b.rows("identity")[0], b.rows("decision")[0], server), p.taps[1].Sent())
+	require.Equal(t, fmt.Sprintf(`1 identity %s; 2 decision [{"source":"b","server":"%s","address":"%s"}]`, b.databases[0], server, address("b", 1)), rows)
+	require.Regexp(t, fmt.Sprintf(`XA PREPARE '%s%s','\d+\.\d{10}\.\d{10}\.%s\.%.7s%.7s',1397577777`,
+		b.rows("identity")[0], b.rows("decision")[0], server, digest(b.databases[1]), address("a", 0)), p.taps[1].Sent())
 }

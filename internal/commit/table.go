@@ -14,8 +14,9 @@ import (
 const TableName = "shardmysql_commits"
 
 // A decision row's detail is a JSON list of participants. An identity row's is
-// the name of its database, so that a copy of the database has no say in the
-// branches of the original.
+// the name of its database, so that a copy under another name has no say in the
+// branches of the original. Decisions are of version 2, which keeps them from the
+// sweepers of version 1: those take servers that look alike for one.
 const createTable = "CREATE TABLE IF NOT EXISTS " + TableName + ` (
   id BINARY(32) NOT NULL PRIMARY KEY,
   version TINYINT UNSIGNED NOT NULL,
@@ -32,8 +33,10 @@ const (
 // participant is a source with a prepared branch.
 type participant struct {
 	Source string `json:"source"`
-	// Server is what the sweeper goes by, since names differ between topologies.
+	// Server is the fingerprint of its server.
 	Server string `json:"server"`
+	// Address is that of its place. Version 1 has none.
+	Address string `json:"address"`
 }
 
 // table is what this process knows of one source's decision table.
@@ -55,7 +58,10 @@ type identity struct {
 	checkedAt atomic.Uint64
 }
 
-var errTableReplaced = errors.New("the table " + TableName + " was dropped or emptied")
+var (
+	errTableReplaced = errors.New("the table " + TableName + " was dropped or emptied")
+	errReadOnly      = errors.New("the server is read_only, so it may be a replica that lacks the decision")
+)
 
 // identityOf returns the identity for the XIDs that a source decides.
 func (c *Coordinator) identityOf(ctx context.Context, source int) *identity {
@@ -140,7 +146,7 @@ func (t *Transaction) insertDecision(ctx context.Context, participants []partici
 	if err != nil {
 		return err
 	}
-	insert := fmt.Sprintf("%sSELECT '%s', 1, 'decision', X'%x'", insertInto, t.id, detail)
+	insert := fmt.Sprintf("%sSELECT '%s', 2, 'decision', X'%x'", insertInto, t.id, detail)
 	if checked := t.identity.checkedAt.Load(); checked != 0 && checked <= t.began {
 		insert += identities + " AND id = '" + t.identity.id + "'"
 	} else {
@@ -187,7 +193,14 @@ func readDecision(ctx context.Context, conn *backend.Conn, x xid) (committed boo
 	if err == nil && !held {
 		err = errTableReplaced
 	}
-	return committed, err
+	if err != nil || committed {
+		return committed, err
+	}
+	readOnly, err := conn.ReadOnly(ctx)
+	if readOnly {
+		return false, errReadOnly
+	}
+	return false, err
 }
 
 func deleteDecision(ctx context.Context, conn *backend.Conn, transaction string) error {

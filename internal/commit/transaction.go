@@ -85,8 +85,8 @@ func (t *Transaction) begin(ctx context.Context, b *Branch, xa bool) error {
 	}
 	switch {
 	case xa:
-		b.xid, b.state = xid{table: t.identity.id, transaction: t.id, owner: b.Conn.Token()}, active
-		if err := b.Conn.Do(ctx, "XA START "+b.xid.String()); err != nil || b.xid.owner == b.Conn.Token() {
+		b.xid, b.state = xid{table: t.identity.id, transaction: t.id, owner: t.owner(b)}, active
+		if err := b.Conn.Do(ctx, "XA START "+b.xid.String()); err != nil || b.xid.owner == t.owner(b) {
 			return err
 		}
 		// The link was found dead and replaced, so the XID names the wrong owner.
@@ -96,6 +96,11 @@ func (t *Transaction) begin(ctx context.Context, b *Branch, xa bool) error {
 		return b.Conn.Do(ctx, "START TRANSACTION "+t.access)
 	}
 	return b.Conn.Do(ctx, "START TRANSACTION")
+}
+
+func (t *Transaction) owner(b *Branch) string {
+	places := t.coordinator.places
+	return b.Conn.Token() + "." + places[b.Conn.Source()].database + places[t.branches[0].Conn.Source()].tag()
 }
 
 // Rollback rolls back on every source, even if ctx has ended. A connection that

@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
 )
 
-// formatID marks an XID as this driver's, in version 1: it reads "SMX1".
+// formatID marks an XID as this driver's: it reads "SMX1".
 const formatID = 0x534d5831
 
 // xid names a branch. Its gtrid is table and transaction, and its bqual is owner.
@@ -19,9 +20,18 @@ type xid struct {
 	// table is an identity that the decision table stores, and transaction the
 	// key of the decision row. Each is 32 hexadecimal digits.
 	table, transaction string
-	// owner is the Token of the branch's connection, which no other branch of
-	// the transaction shares.
+	// owner is the Token of the branch's connection. From version 2, a dot and
+	// the tags follow, which a reader of version 1 passes over.
 	owner string
+}
+
+// tags returns the tags of the branch's database and of its decider. Both are
+// empty in version 1.
+func (x xid) tags() (database, decider string) {
+	if fields := strings.Split(x.owner, "."); len(fields) > 4 && len(fields[4]) == 2*tagLength {
+		return fields[4][:tagLength], fields[4][tagLength:]
+	}
+	return "", ""
 }
 
 // String returns the XID as SQL.

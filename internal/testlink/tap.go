@@ -30,10 +30,16 @@ type trigger struct {
 
 // Link is one connection of a Tap.
 type Link struct {
-	*net.TCPConn
+	socket
 	tap     *Tap
 	stalled atomic.Bool
 	onReply func(*Link)
+}
+
+// socket is a TCP or Unix connection. go-sql-driver uses its descriptor to notice that it was closed.
+type socket interface {
+	net.Conn
+	syscall.Conn
 }
 
 var errDown = errors.New("the link is down")
@@ -46,11 +52,11 @@ func (t *Tap) Dial(ctx context.Context, network, addr string) (net.Conn, error) 
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	tcp, ok := conn.(*net.TCPConn)
+	inner, ok := conn.(socket)
 	if t.down || !ok {
 		return nil, errors.Join(errDown, conn.Close())
 	}
-	link := &Link{TCPConn: tcp, tap: t}
+	link := &Link{socket: inner, tap: t}
 	t.links = append(t.links, link)
 	return link, nil
 }
@@ -121,21 +127,21 @@ func (l *Link) Write(packet []byte) (int, error) {
 	} else if fired != nil {
 		fired.action(l)
 	}
-	return l.TCPConn.Write(packet)
+	return l.socket.Write(packet)
 }
 
 // Read receives bytes.
 func (l *Link) Read(buffer []byte) (int, error) {
-	n, err := l.TCPConn.Read(buffer)
+	n, err := l.socket.Read(buffer)
 	if action := l.onReply; action != nil && err == nil {
 		l.onReply = nil
 		action(l)
-		if _, err := l.TCPConn.Write(nil); err != nil {
+		if _, err := l.socket.Write(nil); err != nil {
 			return 0, syscall.ECONNRESET
 		}
 	}
 	for err == nil && l.stalled.Load() {
-		n, err = l.TCPConn.Read(buffer)
+		n, err = l.socket.Read(buffer)
 	}
 	return n, err
 }

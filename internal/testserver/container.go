@@ -36,14 +36,15 @@ type containerRunner struct {
 	container testcontainers.Container
 }
 
-func newContainer(ctx context.Context, port string, flags []string) (runner, error) {
+func newContainer(ctx context.Context, port string, flags []string, hostname string) (runner, error) {
 	image := cmp.Or(os.Getenv(EnvImage), defaultImage)
 	c, err := testcontainers.GenericContainer(ctx, testcontainers.GenericContainerRequest{
 		ContainerRequest: testcontainers.ContainerRequest{
-			Image:        image,
-			Cmd:          flags,
-			Env:          map[string]string{"MYSQL_ALLOW_EMPTY_PASSWORD": "yes"},
-			ExposedPorts: []string{mysqlPort},
+			Image:          image,
+			Cmd:            flags,
+			Env:            map[string]string{"MYSQL_ALLOW_EMPTY_PASSWORD": "yes"},
+			ExposedPorts:   []string{mysqlPort},
+			ConfigModifier: func(config *container.Config) { config.Hostname = hostname },
 			// A port chosen by the engine would change at a restart.
 			HostConfigModifier: func(host *container.HostConfig) {
 				host.PortBindings = network.PortMap{

@@ -20,6 +20,8 @@ type process struct {
 	binary string
 	args   []string
 	dir    string
+	// workDir is the program's working directory, or empty for this one's.
+	workDir string
 
 	cmd  *exec.Cmd
 	done chan struct{} // closed when cmd has exited
@@ -34,7 +36,7 @@ func (p *process) start(ctx context.Context) error {
 	}
 	defer log.Close()
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), p.binary, p.args...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Dir, cmd.Stdout, cmd.Stderr = p.workDir, log, log
 	cmd.SysProcAttr = childAttributes()
 	if err := cmd.Start(); err != nil {
 		return err

@@ -101,14 +101,19 @@ func Start(ctx context.Context, flags ...string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := newRunner(ctx, port, slices.Concat(defaultFlags, flags))
+	r, err := newRunner(ctx, port, slices.Concat(defaultFlags, flags), "")
 	if err != nil {
 		return nil, err
 	}
+	return launch(ctx, r, "tcp", loopback+":"+port)
+}
+
+func launch(ctx context.Context, r runner, network, address string) (*Server, error) {
 	config := mysql.NewConfig()
-	config.User, config.Net, config.Addr = "root", "tcp", loopback+":"+port
+	config.User, config.Net, config.Addr = "root", network, address
 	s := &Server{config: config, runner: r}
-	if err = r.start(ctx); err == nil {
+	err := r.start(ctx)
+	if err == nil {
 		err = s.connect(ctx)
 	}
 	if err != nil {
@@ -117,10 +122,11 @@ func Start(ctx context.Context, flags ...string) (*Server, error) {
 	return s, nil
 }
 
-func newRunner(ctx context.Context, port string, flags []string) (runner, error) {
+// newRunner gives a container the host name, unless that is empty.
+func newRunner(ctx context.Context, port string, flags []string, hostname string) (runner, error) {
 	binary := os.Getenv(EnvMysqld)
 	if binary == "" && (os.Getenv(EnvImage) != "" || engineAnswers(ctx)) {
-		return newContainer(ctx, port, flags)
+		return newContainer(ctx, port, flags, hostname)
 	}
 	if binary == "" {
 		binary = lookPath("mysqld", "mariadbd")
