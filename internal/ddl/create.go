@@ -17,7 +17,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
-// create is CREATE TABLE. It creates the shards that are missing.
+// create is CREATE TABLE. It creates the shards that are missing, if they are right to be empty.
 type create struct {
 	*definition
 	ifNotExists bool
@@ -73,6 +73,14 @@ func (c *create) Run(ctx context.Context, call *run.Call) (run.Result, error) {
 	if err != nil {
 		return run.Result{}, err
 	}
+	if slices.ContainsFunc(sites, site.missing) {
+		if refusal := j.checkCompletion(ctx, c.subject.table, sites); refusal != nil {
+			// Another process may have finished the table, and written the rows.
+			if sites, err = j.survey(ctx, c.subject.table); err != nil || slices.ContainsFunc(sites, site.missing) {
+				return run.Result{}, refusal
+			}
+		}
+	}
 	missing := slices.DeleteFunc(slices.Clone(sites), site.exists)
 	if len(missing) == 0 {
 		// The server's own answer: error 1050, a note, or a fault in the text.
@@ -126,7 +134,7 @@ func (c *create) createFirst(ctx context.Context, j *job, first site, sites []si
 	}
 	// With IF NOT EXISTS the shard may be another process's, which has just made
 	// it. It is dropped only if it holds nothing.
-	inUse, err := j.hasRows(ctx, &layout.Table{Shards: []layout.Shard{first.Shard}}, "TRUE")
+	inUse, err := j.holdsRows(ctx, first.Shard)
 	if err == nil && !inUse {
 		err = j.on(ctx, first.Source, func(conn *backend.Conn) error { return conn.Do(ctx, "DROP TABLE "+sqltext.Quote(first.Table)) })
 	}
@@ -144,7 +152,7 @@ func (c *create) clash(l *layout.Layout, missing, existing layout.Shard) error {
 	}
 	return &fault.DriftError{
 		Table: t.Name, Shard: schema.ShardName(l, missing),
-		Difference: "the table is missing, but exists with another definition on " + schema.ShardName(l, existing),
+		Difference: fault.MissingShard + ", but exists with another definition on " + schema.ShardName(l, existing),
 	}
 }
 

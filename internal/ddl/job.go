@@ -136,7 +136,7 @@ func (j *job) surveyWhole(ctx context.Context, t *layout.Table) ([]site, error) 
 	case absent >= 0:
 		return nil, &fault.DriftError{
 			Table: t.Name, Shard: schema.ShardName(j.Layout, sites[absent].Shard),
-			Difference: "the table is missing, but exists on " + schema.ShardName(j.Layout, sites[present].Shard),
+			Difference: fault.MissingShard + ", but exists on " + schema.ShardName(j.Layout, sites[present].Shard),
 		}
 	}
 	return sites, nil

@@ -69,10 +69,12 @@ func (r *Rule) Spread() bool {
 	return r.spec.Kind == "mod" || r.spec.Hash != "" || r.spec.Slots != 0 || r.spec.Func != nil
 }
 
+// Grows reports whether a shard can be added, for a new range or period, while
+// the others keep their keys.
+func (r *Rule) Grows() bool { return !r.Spread() && !r.spec.Cycle }
+
 // Ordered reports whether each shard holds only smaller keys than the next.
-func (r *Rule) Ordered() bool {
-	return !r.Spread() && !r.spec.Cycle && slices.IsSorted(r.spec.Assign)
-}
+func (r *Rule) Ordered() bool { return r.Grows() && slices.IsSorted(r.spec.Assign) }
 
 // Same reports whether two rules give every key the same shard. Go functions
 // cannot be compared, so such a rule is the same only as itself.

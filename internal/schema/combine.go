@@ -107,7 +107,7 @@ func (x Index) sameKey(y Index) bool {
 // in a way that could change an answer. It is empty if it does not.
 func difference(def, usual *Table, there string) string {
 	if def == nil {
-		return "the table is missing, but exists on " + there
+		return fault.MissingShard + ", but exists on " + there
 	}
 	for _, c := range usual.Columns {
 		if def.Column(c.Name) == nil {
