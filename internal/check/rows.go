@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
@@ -18,9 +19,11 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
-// placement reads each shard's keys, and asks the rule where they belong.
-func (c *checker) placement(ctx context.Context, t *layout.Table, router *route.Router) []Shard {
+// placement reads each shard's keys, and asks the rule where they belong. It
+// also reports whether any row is elsewhere.
+func (c *checker) placement(ctx context.Context, t *layout.Table, router *route.Router) ([]Shard, bool) {
 	shards := make([]Shard, len(t.Shards))
+	var astray atomic.Bool
 	read := c.eachShard(ctx, t, Placement, func(conn *backend.Conn, number int) error {
 		defer c.Progress(1)
 		shard := &shards[number]
@@ -40,6 +43,9 @@ func (c *checker) placement(ctx context.Context, t *layout.Table, router *route.
 		if err != nil {
 			return err
 		}
+		if misplaced.count+homeless.count > 0 {
+			astray.Store(true)
+		}
 		if misplaced.count > 0 {
 			c.found(Error, Placement, shard.Name, "%d of %d rows read are on the wrong shard, where a statement by key misses them (%s): correct the rule and the order of the shards, or move the rows",
 				misplaced.count, shard.Rows, misplaced)
@@ -54,9 +60,9 @@ func (c *checker) placement(ctx context.Context, t *layout.Table, router *route.
 		return nil
 	})
 	if !read {
-		return nil
+		return nil, false
 	}
-	return shards
+	return shards, astray.Load()
 }
 
 // eachKey reads one row more than the sample, to tell whether there are more.
@@ -69,13 +75,18 @@ func (c *checker) eachKey(ctx context.Context, conn *backend.Conn, t *layout.Tab
 	if c.Sample > 0 {
 		sql += fmt.Sprintf(" LIMIT %d", uint64(c.Sample)+1)
 	}
+	return eachRow(ctx, conn, sql, use)
+}
+
+// eachRow streams a query's rows, which are valid only during use.
+func eachRow(ctx context.Context, conn *backend.Conn, sql string, use func([]driver.Value)) error {
 	rows, err := conn.Query(ctx, backend.Statement{SQL: sql})
 	if err != nil {
 		return err
 	}
-	keys := make([]driver.Value, len(columns))
-	for err = rows.Next(keys); err == nil; err = rows.Next(keys) {
-		use(keys)
+	values := make([]driver.Value, len(rows.Names()))
+	for err = rows.Next(values); err == nil; err = rows.Next(values) {
+		use(values)
 	}
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -112,18 +123,21 @@ func (s strays) String() string { return strings.Join(s.examples, "; ") }
 func showKeys(t *layout.Table, keys []driver.Value) string {
 	var parts []string
 	for i, key := range keys {
-		text := fmt.Sprint(key)
-		switch v := key.(type) {
-		case nil:
-			text = "NULL"
-		case []byte:
-			text = strconv.Quote(string(v))
-		case time.Time:
-			text = v.Format("2006-01-02 15:04:05.999999")
-		}
-		parts = append(parts, t.Keys[i]+" = "+text)
+		parts = append(parts, t.Keys[i]+" = "+showValue(key))
 	}
 	return strings.Join(parts, ", ")
+}
+
+func showValue(value driver.Value) string {
+	switch v := value.(type) {
+	case nil:
+		return "NULL"
+	case []byte:
+		return strconv.Quote(string(v))
+	case time.Time:
+		return v.Format("2006-01-02 15:04:05.999999")
+	}
+	return fmt.Sprint(value)
 }
 
 // A shard is skewed if it has skewFactor times the mean, and skewRows more.

@@ -30,7 +30,8 @@ func (c *checker) table(ctx context.Context, t *layout.Table) []Shard {
 	}
 	c.uniqueness(t, def, router)
 	c.orders(ctx, t)
-	shards := c.placement(ctx, t, router)
+	shards, strays := c.placement(ctx, t, router)
+	c.duplicates(ctx, t, def, router, shards, strays)
 	c.skew(t, shards)
 	return shards
 }
@@ -138,7 +139,7 @@ func (c *checker) uniqueness(t *layout.Table, def *schema.Table, router *route.R
 		if len(missing) == 0 {
 			cause, wayOut = "has a key whose equal values the rule can part", "give the rule a fold, or the key a binary type"
 		}
-		effect := "the driver asks every shard on each write, and nothing checks other writers or the rows already there"
+		effect := "the driver asks every shard on each write, and nothing stops other writers"
 		if slices.ContainsFunc(index.Parts, func(p schema.IndexPart) bool { return p.Prefix || p.Column == "" }) {
 			effect = "the driver cannot either, and refuses to insert"
 		}
