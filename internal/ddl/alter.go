@@ -136,6 +136,9 @@ func (a *alter) Run(ctx context.Context, call *run.Call) (run.Result, error) {
 	if err := a.check(ctx, j, sites[len(sites)-1], mixed); err != nil {
 		return run.Result{}, err
 	}
+	if err := a.checkSequences(ctx, j, sites); err != nil {
+		return run.Result{}, err
+	}
 	if a.readsClock() {
 		if err := j.holdClock(ctx, t); err != nil {
 			return run.Result{}, err

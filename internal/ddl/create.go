@@ -88,6 +88,9 @@ func (c *create) Run(ctx context.Context, call *run.Call) (run.Result, error) {
 		_, err := j.exec(ctx, face.Source, c.template.render(face))
 		return run.Result{}, err
 	}
+	if err := c.checkSequences(ctx, j, missing); err != nil {
+		return run.Result{}, err
+	}
 	if err := c.createFirst(ctx, j, missing[0], sites); err != nil {
 		return run.Result{}, err
 	}

@@ -73,6 +73,8 @@ func (a *alter) hazards(def *schema.Table, mixed bool) []hazard {
 		case def.Column(c.name) != nil:
 		case a.has(c.Span, "AUTO_INCREMENT", "SERIAL"):
 			add("TRUE", fillFirst, "add %s.%s with AUTO_INCREMENT, since each shard would number its rows from 1", c.name)
+		case len(a.Sequences(c.Span)) > 0:
+			add("TRUE", fillFirst, "add %s.%s with a default from a sequence, since each source would use its own", c.name)
 		case t.Broadcast && (traits.Random != "" || traits.Connection != ""):
 			add("TRUE", fillFirst, "add %s.%s with a default that would differ between the copies", c.name)
 		case t.Broadcast && traits.Clock != "" && mixed:

@@ -53,6 +53,8 @@ func (s *Statement) Traits(span Span) Traits {
 			note(&t.Clock, strings.ToUpper(text))
 		case s.Is(i, "CURRENT_USER", "CURRENT_ROLE"):
 			note(&t.Connection, strings.ToUpper(text))
+		case s.Is(i, "NEXT", "PREVIOUS") && s.Is(i+1, "VALUE") && s.Is(i+2, "FOR"):
+			note(&t.Connection, strings.ToUpper(text)+" VALUE FOR")
 		case !s.Is(i+1, "("):
 		case s.Is(i, "NOW", "CURDATE", "CURTIME"), s.Is(i, "UNIX_TIMESTAMP") && s.Is(i+2, ")"):
 			note(&t.Clock, strings.ToUpper(text)+"()")
