@@ -9,6 +9,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/run"
 )
 
+const errNoSuchTable = 1146
+
 // restartSequence makes a table's ids follow its shards' counters, which DDL has just reset or set.
 func restartSequence(ctx context.Context, call *run.Call, t *layout.Table) error {
 	return call.Sequences.Restart(ctx, call.Session, t)

@@ -35,7 +35,7 @@ func (s *Statement) sequenceAt(i int) (use SequenceUse, ok bool) {
 			use.Function = "LASTVAL"
 		}
 		return use, true
-	case s.Is(i+1, "(") && s.Is(i, "NEXTVAL", "LASTVAL", "SETVAL") && !s.Is(i-1, "INTO") && s.Name(i+2) != "":
+	case s.Is(i+1, "(") && s.Is(i, "NEXTVAL", "LASTVAL", "SETVAL") && !s.Is(i-1, "INTO", "TABLE", "EXISTS", "REFERENCES", "KEY", "INDEX", "UNIQUE") && s.Name(i+2) != "":
 		return SequenceUse{Span{From: i, To: s.Next(i + 1)}, strings.ToUpper(s.Name(i)), name(i + 2)}, true
 	}
 	return use, false
