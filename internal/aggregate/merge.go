@@ -25,7 +25,7 @@ func (e *execution) fan() run.Fan {
 		b.Text(" LIMIT ", strconv.FormatUint(limit, 10))
 	}
 	b.Clause(" ", plain(q.Text(q.Lock))).Text(q.Gap(len(q.Tokens) - 1))
-	fan := run.Fan{FreezeClock: q.Traits(q.All()).Clock != "", Locking: !q.Lock.Empty()}
+	fan := run.Fan{Locking: !q.Lock.Empty()}
 	for _, place := range e.places {
 		fan.Targets = append(fan.Targets, e.address(b.Expr(), e.call, place))
 	}

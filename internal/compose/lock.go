@@ -74,7 +74,7 @@ func refuseLock(copied *scope.Item, where string) error {
 // rows, as a locking read does, and does not start the transaction's snapshot.
 func peek(ctx context.Context, call *run.Call, query sqltext.Expr, visit func(row []driver.Value) error) error {
 	outside := *call
-	outside.Session, outside.Journal = call.Sessions.New(), call.Ledger.NewJournal()
+	outside.Session, outside.Journal = call.Session.Aside(), call.Ledger.NewJournal()
 	defer outside.Session.Close()
 	return each(ctx, &outside, query, visit)
 }

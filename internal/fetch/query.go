@@ -40,8 +40,6 @@ type Query struct {
 	shardTies bool
 	// shardKey is the shard key, by index, that is the first sort key, or -1.
 	shardKey int
-	// clock says that the result shows the time, which must then be one time.
-	clock bool
 	// index names the index that short reads are told to use, if any.
 	index string
 	// shown is the result column, by index, that can stand for the last helper, or -1.
@@ -72,7 +70,6 @@ func NewQuery(ctx context.Context, call *run.Call, q *sqltext.Select, s *scope.S
 	query.Bounded = query.Bounded && !window && q.Node.Having == nil && q.Lock.Empty() &&
 		!slices.ContainsFunc(traits, func(t sqltext.Traits) bool { return t.Random != "" }) &&
 		!slices.ContainsFunc(traits[1:], func(t sqltext.Traits) bool { return t.Clock != "" })
-	query.clock = q.Traits(q.Head).Clock != "" || q.Traits(q.From).Clock != "" || q.Traits(q.OrderBy).Clock != ""
 	if lead := s.Top.Lead(); len(query.terms) > 0 && lead != nil && query.terms[0].item == lead && lead.Table != nil {
 		query.shardKey = indexFold(lead.Table.Keys, query.terms[0].column)
 	}

@@ -195,7 +195,7 @@ func (s *Scan) rewritten(shard int, edit rewrite.Edit) run.Target {
 }
 
 func (s *Scan) fan(asks []ask) run.Fan {
-	fan := run.Fan{Targets: make([]run.Target, len(asks)), FreezeClock: s.clock, Locking: !s.Select.Lock.Empty()}
+	fan := run.Fan{Targets: make([]run.Target, len(asks)), Locking: !s.Select.Lock.Empty()}
 	for i, a := range asks {
 		fan.Targets[i] = s.target(a)
 	}

@@ -25,8 +25,7 @@ func (s *Scan) fullAsks(r Read) []ask {
 // the round ends, it asks only for the rows that it is likely to need.
 func (s *Scan) sparingAsks(r Read) []ask {
 	asks := s.fullAsks(r)
-	// With the clock in the result, a second round would show a later time.
-	if !s.Bounded || s.clock || s.Call.Paging == options.PagingPlain || r.Take == run.NoLimit {
+	if !s.Bounded || s.Call.Paging == options.PagingPlain || r.Take == run.NoLimit {
 		return asks
 	}
 	need := asks[0].limit

@@ -33,7 +33,7 @@ func (p *Planner) Plan(s *sqltext.Statement) (run.Operator, error) {
 		return nil, fault.Refuse("use "+c+" in a statement on "+s.Refs[0].Table+", since it differs between connections",
 			"select it by itself, and pass the value as an argument")
 	}
-	return &query{planner: p, text: s}, nil
+	return &query{planner: p, text: s, readsClock: s.Traits(s.All()).Clock != ""}, nil
 }
 
 // query chooses, for each call, between sending a statement whole to the one
@@ -42,6 +42,8 @@ type query struct {
 	planner *Planner
 	text    *sqltext.Statement
 	shapes  scope.Cached[*shape]
+	// readsClock says that the text holds NOW() or its like.
+	readsClock bool
 }
 
 // across is an operator for a local statement, on the places of one call.
@@ -70,7 +72,7 @@ func (q *query) choose(ctx context.Context, call *run.Call) (run.Operator, error
 	route, err := s.Route(call)
 	byCursor := call.Cursor != nil && !call.Cursor.Taken.Load() && hasLimit(q.text)
 	if locking, err := compose.Locking(call, q.text, s, route.Places); err != nil || locking != nil && !byCursor {
-		return locking, err
+		return q.atOneTime(locking), err
 	}
 	_, pages := shape.across.(*scan)
 	switch {
@@ -79,7 +81,7 @@ func (q *query) choose(ctx context.Context, call *run.Call) (run.Operator, error
 	case err == nil && route.Whole && !byCursor:
 		return whole{q.text, route.Places[0]}, nil
 	case err == nil && shape.across != nil:
-		return placed{shape.across, route.Places}, nil
+		return q.atOneTime(placed{shape.across, route.Places}), nil
 	case shape.rewritten != nil:
 		return shape.rewritten, nil
 	case err != nil:

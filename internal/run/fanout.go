@@ -12,8 +12,6 @@ import (
 // Fan is a set of reads that are sent at the same time, in one round.
 type Fan struct {
 	Targets []Target
-	// FreezeClock makes NOW() the same on every shard.
-	FreezeClock bool
 	// Locking says that the reads lock rows. They then run one after another, in
 	// the order of the sources, since no server can see a deadlock across them.
 	Locking bool
@@ -31,7 +29,7 @@ func (c *Call) lanes(ctx context.Context, fan Fan) (*session.Lease, []lane, erro
 	for i := range fan.Targets {
 		sources[i] = fan.Targets[i].Source
 	}
-	lease, err := c.Session.Lease(ctx, session.Request{Sources: sources, FreezeClock: fan.FreezeClock})
+	lease, err := c.Session.Lease(ctx, session.Request{Sources: sources})
 	if err != nil {
 		return nil, nil, err
 	}

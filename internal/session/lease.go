@@ -56,8 +56,8 @@ func (s *Session) Lease(ctx context.Context, r Request) (*Lease, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.FreezeClock || len(l.borrowed) < len(l.conns) {
-		if err := l.setClock(ctx, r.FreezeClock); err != nil {
+	if freeze := r.FreezeClock || s.heldInstant != nil; freeze || len(l.borrowed) < len(l.conns) {
+		if err := l.setClock(ctx, freeze); err != nil {
 			l.Release()
 			return nil, err
 		}
@@ -100,6 +100,9 @@ func (l *Lease) setClock(ctx context.Context, freeze bool) error {
 
 	l.frozen = true
 	s.frozenLeases++
+	if s.heldInstant != nil {
+		s.instant = *s.heldInstant
+	}
 	if s.instant == "" {
 		first := l.conns[0]
 		if err := first.Freeze(ctx, ""); err != nil {
@@ -110,6 +113,9 @@ func (l *Lease) setClock(ctx context.Context, freeze bool) error {
 			return err
 		}
 		s.instant = instant
+	}
+	if s.heldInstant != nil {
+		*s.heldInstant = s.instant
 	}
 	return backend.Each(l.conns, func(conn *backend.Conn) error { return conn.Freeze(ctx, s.instant) })
 }

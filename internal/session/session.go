@@ -61,6 +61,8 @@ type Session struct {
 	instant        string
 	// frozenLeases counts the open leases with a frozen clock.
 	frozenLeases int
+	// heldInstant is not nil under HoldClock. It is empty until the clock is read.
+	heldInstant *string
 }
 
 // Reserve runs work on an autocommit connection outside any transaction, which

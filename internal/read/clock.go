@@ -1,0 +1,24 @@
+package read
+
+import (
+	"context"
+
+	"github.com/shardmysql/shardmysql/internal/run"
+)
+
+// clocked runs an operator with one reading of the clock, for all of its shards
+// and rounds, as one server has for a statement.
+type clocked struct{ run.Operator }
+
+func (c clocked) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+	defer call.Session.HoldClock()()
+	return c.Operator.Run(ctx, call)
+}
+
+// atOneTime returns operator, with a held clock if the query reads it.
+func (q *query) atOneTime(operator run.Operator) run.Operator {
+	if !q.readsClock {
+		return operator
+	}
+	return clocked{operator}
+}
