@@ -14,11 +14,11 @@ import (
 type Paging string
 
 const (
-	// PagingRecent trusts a position for Config.Staleness, unless this
-	// connector has since written to the table. It is the default.
-	PagingRecent Paging = "recent"
-	// PagingExact counts the position again for every page.
+	// PagingExact counts the position again for every page. It is the default.
 	PagingExact Paging = "exact"
+	// PagingRecent trusts a position for Config.Staleness, unless this
+	// connector has since written to the table.
+	PagingRecent Paging = "recent"
 	// PagingPlain asks every shard for offset + n rows. It is the baseline.
 	PagingPlain Paging = "plain"
 )
@@ -30,7 +30,8 @@ type Config struct {
 	Topology *topology.Topology
 
 	Paging Paging
-	// Staleness is how long another process's write may take to shift a page.
+	// Staleness is how long another process's write may take to shift a page
+	// under PagingRecent.
 	Staleness time.Duration
 	// SingleCommit refuses a transaction's second writing source, so that no XA
 	// is used (commit=single).

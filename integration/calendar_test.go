@@ -56,7 +56,7 @@ func TestMonthlyTablesOnTwoLevels(t *testing.T) {
 func TestAJumpOverMonthlyTablesTakesFewRounds(t *testing.T) {
 	fixture := testkit.New(t, monthly(1))
 	for _, direction := range []string{"", " DESC"} {
-		pair := fixture.Open(t, testkit.Access{Options: "staleness=1h"})
+		pair := fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h"})
 		p := newPager(t, pair, "SELECT * FROM events ORDER BY at"+direction, ", user_id, id")
 		cost := p.page(t, 7400, 50)
 		assert.Equal(t, "shard-marks", cost.Technique)

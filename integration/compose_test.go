@@ -87,7 +87,7 @@ func TestRandomCopiesAreDrawnOnce(t *testing.T) {
 }
 
 func TestCostOfComposedQueries(t *testing.T) {
-	pair := withNotes(t).Open(t, testkit.Access{Options: "staleness=1h"})
+	pair := withNotes(t).Open(t, testkit.Access{Options: "paging=recent&staleness=1h"})
 	cost := func(query string, args ...any) shardmysql.Cost {
 		ctx, cost := shardmysql.WithCost(context.Background())
 		pair.WithContext(ctx).QueryOnce(t, query, args...)

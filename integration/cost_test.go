@@ -64,7 +64,7 @@ func eachListing(t *testing.T, filters []string, test func(*testing.T, *listing)
 
 func (l *listing) open(t *testing.T, marks ...string) {
 	t.Helper()
-	l.pair = l.fixture.Open(t, testkit.Access{Options: "staleness=1h", Topology: testkit.OrdersSpec{Skewed: l.skewed}.Topology(marks...)})
+	l.pair = l.fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h", Topology: testkit.OrdersSpec{Skewed: l.skewed}.Topology(marks...)})
 	require.NoError(t, testkit.Query(t.Context(), l.pair.DB, "SELECT id FROM orders WHERE id IN (1, 2, 999999)").Err) // reads the definition
 }
 

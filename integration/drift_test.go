@@ -66,7 +66,7 @@ func TestSourcesInDifferentTimeZonesAreNotMerged(t *testing.T) {
 
 func TestAnotherProcessesDDLIsFollowed(t *testing.T) {
 	f := driftFixture(t)
-	reader, migrator := f.Open(t, testkit.Access{Options: "staleness=1h"}), f.Open(t, testkit.Access{})
+	reader, migrator := f.Open(t, testkit.Access{Options: "paging=recent&staleness=1h"}), f.Open(t, testkit.Access{})
 	walk := func(offsets ...int) {
 		t.Helper()
 		for _, offset := range offsets {

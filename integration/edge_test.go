@@ -16,7 +16,7 @@ func TestSelectLimitCutsOnlyTheCallersRows(t *testing.T) {
 	fixture := testkit.New(t, modNumbers(1000))
 	t.Run("marks", func(t *testing.T) {
 		pair := fixture.Open(t, testkit.Access{
-			Options: "staleness=0s", Params: "sql_select_limit=50",
+			Options: "paging=recent&staleness=0s", Params: "sql_select_limit=50",
 			Topology: "tables: {t: {key: id, rule: mod, shards: [a.t_0, b.t_1, a.t_2, b.t_3], marks: [{order: n}]}}",
 		})
 		deadline := time.Now().Add(time.Minute)
@@ -52,7 +52,7 @@ func TestASpentCursorLeavesLocksAlone(t *testing.T) {
 }
 
 func TestACountThatSkipsRowsIsNoTotal(t *testing.T) {
-	pair := testkit.New(t, modNumbers(300)).Open(t, testkit.Access{Options: "staleness=1h"})
+	pair := testkit.New(t, modNumbers(300)).Open(t, testkit.Access{Options: "paging=recent&staleness=1h"})
 	pair.Begin(t).QueryOnce(t, "SELECT id FROM t WHERE n = 7 FOR UPDATE")
 	require.NoError(t, testkit.Query(t.Context(), pair.DB, "SELECT COUNT(*) FROM t FOR UPDATE SKIP LOCKED").Err)
 	pair.QueryOnce(t, numbersPage, 270)

@@ -23,7 +23,7 @@ func withMarks(fixture *testkit.Fixture, marks string) string {
 
 func TestRankMarksServeTheirFilterAndAreRefreshed(t *testing.T) {
 	fixture := testkit.New(t, modNumbers(6000))
-	pair := fixture.Open(t, testkit.Access{Options: "staleness=1ms", Topology: withMarks(fixture, "{order: n DESC, where: n > 100, refresh: 1s}")})
+	pair := fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1ms", Topology: withMarks(fixture, "{order: n DESC, where: n > 100, refresh: 1s}")})
 	const query = "SELECT * FROM `t` WHERE `t`.`n` > ? ORDER BY `t`.`n` DESC LIMIT 10 OFFSET 4000"
 	assert.Equal(t, "second-query", technique(t, pair.Twin, query, 100), "the first query does not wait for them")
 	awaitTechnique(t, pair.DB, "rank-marks", query, 100)
@@ -52,7 +52,7 @@ func TestMarksThatCannotBeBuiltAreReported(t *testing.T) {
 // sharingProcess opens a connector whose marks are in Redis.
 func sharingProcess(t *testing.T, fixture *testkit.Fixture, addr, topology string) testkit.Twin {
 	t.Helper()
-	access := testkit.Access{Options: "staleness=1h", Topology: topology}
+	access := testkit.Access{Options: "paging=recent&staleness=1h", Topology: topology}
 	dsn, err := fixture.DSN(access)
 	require.NoError(t, err)
 	config, err := shardmysql.ParseDSN(dsn)

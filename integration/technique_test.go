@@ -114,7 +114,7 @@ func TestEveryTechniqueEqualsTheOracle(t *testing.T) {
 			if seed%4 == 3 {
 				marks = ", marks: [{order: 'at, k, id'}]"
 			}
-			h.pair = testkit.New(t, randomSpec(h.Rand, seed, h.rows, marks)).Open(t, testkit.Access{Options: "staleness=1h&mergeRows=1000"})
+			h.pair = testkit.New(t, randomSpec(h.Rand, seed, h.rows, marks)).Open(t, testkit.Access{Options: "paging=recent&staleness=1h&mergeRows=1000"})
 			if marks != "" {
 				h.pair.QueryOnce(t, "SELECT * FROM t ORDER BY at, k, id LIMIT 1")
 				awaitTechnique(t, h.pair.DB, "rank-marks", "SELECT * FROM t ORDER BY at, k, id LIMIT 2000, 1")
@@ -163,7 +163,7 @@ func explained(t *testing.T, db testkit.Querier, query string, args ...any) []st
 
 func TestShardMarksNameTheTable(t *testing.T) {
 	fixture := testkit.New(t, numbers(18_000, "rule: range, bounds: [5001, 12001]", testkit.Range("id", 5001, 12001), "a.t_0", "a.t_1", "b.t_2"))
-	pair := fixture.Open(t, testkit.Access{Options: "staleness=1h"})
+	pair := fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h"})
 	pair.QueryOnce(t, "SELECT * FROM t ORDER BY id LIMIT 12100, 10") // counts the first two tables
 	pair.Exec(t, "UPDATE t SET n = 0 WHERE id = 1")                  // ends the trust in its bookmarks
 

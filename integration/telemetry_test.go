@@ -48,7 +48,7 @@ func openWithTracer(dsn string, tracer shardmysql.Tracer) (*sql.DB, *shardmysql.
 
 func openTraced(t *testing.T, tracer shardmysql.Tracer) (*sql.DB, *shardmysql.Connector) {
 	t.Helper()
-	dsn, err := testkit.Mod4.Shared(t).DSN(testkit.Access{Options: "staleness=1m"})
+	dsn, err := testkit.Mod4.Shared(t).DSN(testkit.Access{Options: "paging=recent&staleness=1m"})
 	require.NoError(t, err)
 	db, connector, err := openWithTracer(dsn, tracer)
 	require.NoError(t, err)
@@ -114,7 +114,7 @@ func TestTracerEndsEveryStatementOnce(t *testing.T) {
 }
 
 func TestStatsAddUpCosts(t *testing.T) {
-	pair := testkit.Mod4.Shared(t).Open(t, testkit.Access{Options: "staleness=1m"})
+	pair := testkit.Mod4.Shared(t).Open(t, testkit.Access{Options: "paging=recent&staleness=1m"})
 	ctx, cost := shardmysql.WithCost(t.Context())
 	for _, offset := range []int{0, 2500, 2510, 2520} {
 		pair.WithContext(ctx).QueryOnce(t, tracedPage, offset)

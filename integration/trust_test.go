@@ -27,8 +27,8 @@ func technique(t *testing.T, twin testkit.Twin, query string, args ...any) strin
 func TestAnotherProcessesWriteShows(t *testing.T) {
 	fixture := testkit.New(t, modNumbers(6000))
 	writer := fixture.Open(t, testkit.Access{})
-	patient := fixture.Open(t, testkit.Access{Options: "staleness=1h"})
-	recent := fixture.Open(t, testkit.Access{Options: "staleness=200ms"})
+	patient := fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h"})
+	recent := fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=200ms"})
 	exact := fixture.Open(t, testkit.Access{Options: "paging=exact"})
 	for _, reader := range []*testkit.Pair{patient, recent, exact} {
 		reader.QueryOnce(t, numbersPage, 5000)
@@ -39,7 +39,7 @@ func TestAnotherProcessesWriteShows(t *testing.T) {
 
 	ctx, cost := shardmysql.WithCost(t.Context())
 	exact.WithContext(ctx).QueryOnce(t, numbersPage, 5010)
-	assert.Equal(t, 2, cost.Rounds, "the hint is counted again, and the page fetched")
+	assert.Equal(t, 1, cost.Rounds, "the hint is counted again as the page is fetched")
 
 	stale := testkit.Query(t.Context(), patient.DB, numbersPage, 5010).Rows
 	assert.Equal(t, [][]any{{int64(5011)}, {int64(5013)}}, stale[:2], "the start is stale, and the rows are fresh")
@@ -53,7 +53,7 @@ func TestAnotherProcessesWriteShows(t *testing.T) {
 }
 
 func TestOwnWritesShowAtOnce(t *testing.T) {
-	pair := testkit.New(t, modNumbers(6000)).Open(t, testkit.Access{Options: "staleness=1h"})
+	pair := testkit.New(t, modNumbers(6000)).Open(t, testkit.Access{Options: "paging=recent&staleness=1h"})
 	pair.QueryOnce(t, numbersPage, 5000)
 	require.Equal(t, "keyset", technique(t, pair.Twin, numbersPage, 5010))
 	pair.Exec(t, "DELETE FROM t WHERE id = 1")
@@ -68,7 +68,7 @@ func TestOwnWritesShowAtOnce(t *testing.T) {
 }
 
 func TestBookmarksBelongToOneMeaning(t *testing.T) {
-	pair := testkit.New(t, modNumbers(6000)).Open(t, testkit.Access{Options: "staleness=1h"})
+	pair := testkit.New(t, modNumbers(6000)).Open(t, testkit.Access{Options: "paging=recent&staleness=1h"})
 	const filtered = "SELECT id FROM t WHERE n > ? ORDER BY n LIMIT ?, 10"
 	pair.QueryOnce(t, filtered, 100, 3000)
 	assert.Equal(t, "keyset", technique(t, pair.Twin, "select * from `t` where (`t`.`n` > 100) order by t.n asc limit 10 offset 3010"))
@@ -101,7 +101,7 @@ func TestAnOldTotalNeverShortensAPage(t *testing.T) {
 			fixture := testkit.New(t, spec)
 			var readers []*testkit.Pair
 			for range 3 {
-				readers = append(readers, fixture.Open(t, testkit.Access{Options: "staleness=1h"}))
+				readers = append(readers, fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h"}))
 				readers[len(readers)-1].QueryOnce(t, "SELECT COUNT(*) FROM t")
 			}
 			require.Equal(t, "reverse", technique(t, readers[0].Twin, numbersPage, 6000))
@@ -119,7 +119,7 @@ func TestAnOldTotalNeverShortensAPageOfRandomKeys(t *testing.T) {
 	spec := modNumbers(6005)
 	spec.Setup += "; ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (n, id), ADD KEY (id)"
 	fixture := testkit.New(t, spec)
-	reader := fixture.Open(t, testkit.Access{Options: "staleness=1h"})
+	reader := fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h"})
 	reader.QueryOnce(t, "SELECT COUNT(*) FROM t")
 	fixture.Open(t, testkit.Access{}).Exec(t, "INSERT INTO t VALUES (7000, 1), (7001, 2)")
 	assert.Len(t, reader.QueryOnce(t, "SELECT id FROM t ORDER BY id LIMIT 6000, 10").Rows, 7)
@@ -127,7 +127,7 @@ func TestAnOldTotalNeverShortensAPageOfRandomKeys(t *testing.T) {
 
 func TestABookmarkThatTheRowsContradictIsDropped(t *testing.T) {
 	fixture := testkit.New(t, modNumbers(300))
-	reader, writer := fixture.Open(t, testkit.Access{Options: "staleness=1h"}), fixture.Open(t, testkit.Access{})
+	reader, writer := fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h"}), fixture.Open(t, testkit.Access{})
 	reader.QueryOnce(t, numbersPage, 12)
 	for id := 1; id <= 5; id++ {
 		writer.Exec(t, "DELETE FROM t WHERE id = ?", id)
@@ -147,7 +147,7 @@ func (w legacyWrapper) Driver() driver.Driver                        { return w.
 func TestOwnWritesShowUnderAWrapperWithoutConnectors(t *testing.T) {
 	fixture := testkit.New(t, modNumbers(6000))
 	pair := fixture.Open(t, testkit.Access{})
-	dsn, err := fixture.DSN(testkit.Access{Options: "staleness=1h"})
+	dsn, err := fixture.DSN(testkit.Access{Options: "paging=recent&staleness=1h"})
 	require.NoError(t, err)
 	db := sql.OpenDB(legacyWrapper{pair.DB.Driver(), dsn})
 	defer db.Close()

@@ -83,12 +83,12 @@ func TestEveryTypeSortsAndBounds(t *testing.T) {
 		if indexed {
 			params = "interpolateParams=true&charset=latin1"
 		}
-		pair := fixture.Open(t, testkit.Access{Options: "staleness=1h", Params: params})
+		pair := fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h", Params: params})
 		for i := range types {
 			pair.Query(t, fmt.Sprintf("SELECT * FROM things ORDER BY c%d DESC, id LIMIT 30", i))
 			pair.Query(t, fmt.Sprintf("SELECT * FROM things ORDER BY c%d DESC, id LIMIT 30, 30", i))
 		}
-		walkEachColumn(t, fixture.Open(t, testkit.Access{Options: "staleness=1h", Params: strings.TrimPrefix(params, "interpolateParams=true&")}), types)
+		walkEachColumn(t, fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h", Params: strings.TrimPrefix(params, "interpolateParams=true&")}), types)
 	}
 }
 
@@ -116,7 +116,7 @@ func TestEveryCollationSortsAndBounds(t *testing.T) {
 		}
 	}
 	require.Greater(t, len(types), 12)
-	walkEachColumn(t, testkit.New(t, things(fill(100, false, types))).Open(t, testkit.Access{Options: "staleness=1h"}), types)
+	walkEachColumn(t, testkit.New(t, things(fill(100, false, types))).Open(t, testkit.Access{Options: "paging=recent&staleness=1h"}), types)
 }
 
 func TestTextThatEndsInNul(t *testing.T) {
@@ -153,7 +153,7 @@ func TestTimestampsAcrossTheEndOfDaylightSaving(t *testing.T) {
 		INSERT IGNORE INTO mysql.time_zone_name VALUES ('Test/Eastern', 90001);
 		INSERT IGNORE INTO mysql.time_zone_transition_type VALUES (90001, 0, -18000, 0, 'EST'), (90001, 1, -14400, 1, 'EDT');
 		INSERT IGNORE INTO mysql.time_zone_transition VALUES (90001, 1710054000, 1), (90001, 1730613600, 0)`))
-	pair := fixture.Open(t, testkit.Access{Options: "staleness=1h", Params: "time_zone=%27Test%2FEastern%27"})
+	pair := fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h", Params: "time_zone=%27Test%2FEastern%27"})
 	for order, tieBreak := range map[string]string{"plain": ", id", "indexed DESC": ", id DESC", "indexed": ", id"} {
 		p := newPager(t, pair, "SELECT id, plain FROM things ORDER BY "+order, tieBreak)
 		require.Greater(t, p.walk(t, 4)["keyset"], 15)
@@ -173,7 +173,7 @@ func TestTablesWithNoGlobalKey(t *testing.T) {
 			require.NoError(t, err)
 		}
 	}
-	p := &pager{pair: local.Open(t, testkit.Access{Options: "staleness=1h"}), query: "SELECT n, id FROM things ORDER BY n DESC"}
+	p := &pager{pair: local.Open(t, testkit.Access{Options: "paging=recent&staleness=1h"}), query: "SELECT n, id FROM things ORDER BY n DESC"}
 	for i := 26; i >= 0; i-- {
 		p.want = append(p.want, []any{int64(i / 3), int64(i % 3)})
 	}

@@ -67,7 +67,7 @@ func (p *pager) walk(t *testing.T, size int) map[string]int {
 func TestWalksByEachColumn(t *testing.T) {
 	columns := []string{"id", "user_id", "created_at", "paid_at", "amount", "score", "ratio", "big", "exact", "status",
 		"name", "legacy", "code", "`rank`", "dur", "JSON_UNQUOTE(JSON_EXTRACT(doc, '$.k'))"}
-	eachLayout(t, testkit.Access{Options: "staleness=1h"}, func(t *testing.T, pair *testkit.Pair) {
+	eachLayout(t, testkit.Access{Options: "paging=recent&staleness=1h"}, func(t *testing.T, pair *testkit.Pair) {
 		for _, column := range columns {
 			for _, direction := range []string{"", " DESC"} {
 				p := newPager(t, pair, "SELECT id, "+column+" FROM orders ORDER BY "+column+direction, ", id"+direction)
@@ -96,7 +96,7 @@ func TestWalksByEveryKindOfTerm(t *testing.T) {
 		{"SELECT sku, qty FROM items ORDER BY sku DESC", ", id DESC"},
 		{"SELECT id FROM items WHERE qty < 4", " ORDER BY id"},
 	}
-	eachLayout(t, testkit.Access{Options: "staleness=1h", Params: "parseTime=true&loc=America%2FNew_York"}, func(t *testing.T, pair *testkit.Pair) {
+	eachLayout(t, testkit.Access{Params: "parseTime=true&loc=America%2FNew_York"}, func(t *testing.T, pair *testkit.Pair) {
 		for _, w := range walks {
 			newPager(t, pair, w.query, w.tieBreak).walk(t, 701)
 		}

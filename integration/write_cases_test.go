@@ -27,7 +27,7 @@ func TestWriteCases(t *testing.T) {
 	for _, layout := range testkit.Layouts {
 		t.Run(layout.Name, func(t *testing.T) {
 			f := layout.Fresh(t)
-			pair := f.Open(t, testkit.Access{Options: "staleness=1h"})
+			pair := f.Open(t, testkit.Access{Options: "paging=recent&staleness=1h"})
 			// Each page leaves a bookmark, which the next write makes stale.
 			pages := func() {
 				for _, offset := range []int{40, 20} {
@@ -99,7 +99,7 @@ func randomWrite(r *rand.Rand) statement {
 
 func TestRandomWriteHistory(t *testing.T) {
 	f := testkit.New(t, shopSpec)
-	pair := f.Open(t, testkit.Access{Options: "staleness=1h"})
+	pair := f.Open(t, testkit.Access{Options: "paging=recent&staleness=1h"})
 	conn := pair.Conn(t)
 	r := rand.New(rand.NewPCG(4, 1))
 	for step := range 150 {

@@ -29,9 +29,9 @@ func besideAFile(tb testing.TB) {
 func TestBothFormsTakeOptions(t *testing.T) {
 	besideAFile(t)
 	want := options.Default()
-	want.Paging, want.Staleness, want.Commit = options.PagingExact, 0, options.CommitSingle
+	want.Paging, want.Staleness, want.Commit = options.PagingRecent, 0, options.CommitSingle
 	want.MaxConns, want.FanoutConns, want.WaitTimeout, want.MergeRows, want.MemoryLimit = 20, 5, time.Minute, 100, 2<<30
-	query := "paging=EXACT&staleness=0&commit=single&maxconns=20&fanoutConns=5&waitTimeout=1m&mergeRows=100&memoryLimit=2GiB"
+	query := "paging=RECENT&staleness=0&commit=single&maxconns=20&fanoutConns=5&waitTimeout=1m&mergeRows=100&memoryLimit=2GiB"
 	for _, dsn := range []string{"file:shards.yaml?" + query, " FILE://shards.yaml?" + query + "&\n", sources + strings.ReplaceAll(query, "&", "\r\n")} {
 		_, got, err := Parse(dsn)
 		require.NoError(t, err)

@@ -62,8 +62,7 @@ func Between(shard int, from, to Cut, backward bool) Range {
 	return Range{Shard: shard, From: from, To: to}
 }
 
-// CountTargets returns what Count sends.
-func (s *Scan) CountTargets(ranges []Range) []run.Target {
+func (s *Scan) rangeTargets(ranges []Range) []run.Target {
 	targets := make([]run.Target, len(ranges))
 	for i, r := range ranges {
 		bound := sqltext.Join(" AND ", s.bound(r.Shard, s.keys(r.Shard, false), r.From, false), s.bound(r.Shard, s.keys(r.Shard, true), r.To, true))
@@ -83,7 +82,7 @@ func (s *Scan) CountTargets(ranges []Range) []run.Target {
 // Count counts the rows of each range, in one round.
 func (s *Scan) Count(ctx context.Context, ranges []Range) ([]uint64, error) {
 	counts := make([]uint64, len(ranges))
-	return counts, s.Call.Gather(ctx, run.Fan{Targets: s.CountTargets(ranges)}, func(i int, rows run.Rows) error {
+	return counts, s.Call.Gather(ctx, run.Fan{Targets: s.rangeTargets(ranges)}, func(i int, rows run.Rows) error {
 		return run.Each(rows, func(row []driver.Value) (err error) {
 			counts[i], err = CountOf(row[0])
 			return err

@@ -118,7 +118,25 @@ type ask struct {
 	lean bool
 	// skip rows are passed over on the server, and then up to limit are sent.
 	skip, limit uint64
+	// counts asks for the number of rows before the cut too.
+	counts bool
+	kind   askKind
+	// raised says that the limit has been raised once.
+	raised bool
 }
+
+// askKind says whether rows are wanted.
+type askKind int
+
+const (
+	someRows askKind = iota
+	// waiting is asked for rows only if the shards before it do not fill the read.
+	waiting
+	// countOnly has no rows past the cut, by the rule.
+	countOnly
+	// countIfExhausted gives its count only if it has no rows past the cut.
+	countIfExhausted
+)
 
 // keys returns the sort keys for a shard, flipped if backward.
 func (s *Scan) keys(shard int, backward bool) []rewrite.Key {
@@ -150,12 +168,18 @@ func (s *Scan) bound(shard int, keys []rewrite.Key, cut Cut, backward bool) sqlt
 const shortPage = 2400
 
 func (s *Scan) target(a ask) run.Target {
+	if a.kind != someRows {
+		return s.countTarget(a)
+	}
 	keys := s.keys(a.shard, a.backward)
 	edit := rewrite.Edit{OnlyColumns: a.keysOnly, Bound: rewrite.Expr(s.bound(a.shard, keys, a.from, a.backward))}
 	if a.limit <= shortPage && (!a.keysOnly || a.from.Key != nil) {
 		edit.Index = s.index
 	}
 	var helpers sqltext.Builder
+	if a.counts {
+		helpers.Add(s.countBefore(a)).Text(" AS _kn")
+	}
 	column := 0
 	for i := range keys {
 		if a.lean && i == len(keys)-1 {
@@ -163,7 +187,7 @@ func (s *Scan) target(a ask) run.Target {
 		}
 		first := "_k" + strconv.Itoa(column)
 		for _, helper := range s.Order.Keys[i].Helpers(sqltext.Expr(keys[i].Expr)) {
-			if column > 0 {
+			if column > 0 || a.counts {
 				helpers.Text(", ")
 			}
 			helpers.Add(helper).Text(" AS _k", strconv.Itoa(column))

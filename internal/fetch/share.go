@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"math"
+	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/merge"
 	"github.com/shardmysql/shardmysql/internal/options"
@@ -21,9 +22,11 @@ func (s *Scan) fullAsks(r Read) []ask {
 	return asks
 }
 
-// sparingAsks returns the first round of a read. If it can read on from where
-// the round ends, it asks only for the rows that it is likely to need.
-func (s *Scan) sparingAsks(r Read) []ask {
+// sparingAsks returns what a read first asks of each shard. If shards can be
+// asked again, that is only the rows that it is likely to need.
+func (s *Scan) sparingAsks(r Read) []ask { return s.withCounts(r, s.likelyShares(r)) }
+
+func (s *Scan) likelyShares(r Read) []ask {
 	asks := s.fullAsks(r)
 	if !s.Bounded || s.Call.Paging == options.PagingPlain || r.Take == run.NoLimit {
 		return asks
@@ -31,10 +34,11 @@ func (s *Scan) sparingAsks(r Read) []ask {
 	need := asks[0].limit
 	if ordered, inTurn := s.ShardsInOrder(); inTurn {
 		// If the first shard fills the page, the rule proves the others irrelevant.
-		if (ordered[0] > 0) == r.Backward {
-			asks = asks[:1]
-		} else {
-			asks = asks[len(asks)-1:]
+		if (ordered[0] > 0) != r.Backward {
+			slices.Reverse(asks)
+		}
+		for i := range asks[1:] {
+			asks[i+1].kind, asks[i+1].limit = waiting, 0
 		}
 		if r.Skip > 0 && need < shortPage {
 			asks[0].limit = roundUp(need, shortPage)
@@ -48,6 +52,9 @@ func (s *Scan) sparingAsks(r Read) []ask {
 			if known, ok := last.of(s.Places[asks[i].shard].Shard, r); ok {
 				share, doubt = known, 4
 			}
+		}
+		if r.Counted && !s.Spread() && r.From.Key != nil && s.Places[asks[i].shard].Shard == r.From.Shard {
+			share = 1 // asking it again would repeat the longest count
 		}
 		mean := float64(need) * share
 		if likely := mean + doubt*math.Sqrt(mean*(1-share)) + 2; likely < float64(need) {
@@ -84,9 +91,9 @@ func (s *Scan) fit(asks []ask) bool {
 func (s *Scan) Targets(r Read) []run.Target {
 	asks := s.sparingAsks(r)
 	if !s.fit(asks) {
-		asks = s.fullAsks(r)
+		asks = s.withCounts(r, s.fullAsks(r))
 	}
-	return s.fan(asks).Targets
+	return s.fan(s.firstRound(asks)).Targets
 }
 
 // shares is where the rows of recent pages lay.

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"io"
@@ -17,12 +18,17 @@ type Stream struct {
 	merger     *merge.Merger
 	skip, take uint64
 	taken      uint64
-	edge       func(row *merge.Row, index uint64)
+	// before is the number of rows before the cut of a counted read.
+	before uint64
+	edge   func(row *merge.Row, index uint64)
 }
 
 // Stream starts a read of any size. Its rows come in the read's direction.
 func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
-	asks := s.fullAsks(r)
+	before, asks, err := s.countRowless(ctx, s.withCounts(r, s.fullAsks(r)))
+	if err != nil {
+		return nil, err
+	}
 	lean := s.shown >= 0 && !r.KeysOnly && r.Take == run.NoLimit
 	fan, shards, err := s.open(ctx, asks, lean)
 	if err == nil && lean && !s.restoreHelper(shards.Rows) {
@@ -35,14 +41,18 @@ func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
 	}
 	readers, widths := make([]merge.Stream, len(asks)), make([]int, len(asks))
 	for i, rows := range shards.Rows {
-		readers[i], widths[i] = s.reader(rows, asks[i], &fan.Targets[i]), len(rows.Names())
+		readers[i], widths[i] = s.reader(rows, asks[i], &fan.Targets[i]), s.width(rows, asks[i])
 	}
-	if err := s.sameWidth(fan, widths); err != nil {
+	streamed, err := s.countStreams(asks, readers)
+	if before += streamed; err == nil {
+		r, err = r.at(before)
+	}
+	if err = cmp.Or(s.sameWidth(fan, asks, widths), err); err != nil {
 		_ = shards.Close() // the first error is the cause
 		return nil, err
 	}
 	return &Stream{
-		Header: shards.Rows[0].Columns()[:widths[0]-s.Order.Width()],
+		Header: shards.Rows[0].Columns()[:widths[0]], before: before,
 		shards: shards, merger: merge.New(readers, r.Backward), skip: r.Skip, take: r.Take,
 	}, nil
 }

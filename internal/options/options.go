@@ -60,7 +60,7 @@ type MarkStore interface {
 // Default returns the settings of a DSN that has no options.
 func Default() Options {
 	return Options{
-		Paging:      PagingRecent,
+		Paging:      PagingExact,
 		Staleness:   5 * time.Second,
 		Commit:      CommitXA,
 		WaitTimeout: 30 * time.Second,

@@ -14,11 +14,13 @@ type Bookmark struct {
 	Cut      fetch.Cut
 	Position uint64
 	// Counted is when that was counted. A bookmark derived from another
-	// inherits its time.
+	// inherits its time. It is zero for one that can only be a hint.
 	Counted time.Time
 	// generation is that of the tables when it was counted.
 	generation uint64
 }
+
+func (b *Bookmark) atStart() bool { return b.Cut.Key == nil && !b.Cut.After }
 
 func (b *Bookmark) size() int {
 	size := 96 + 32*len(b.Cut.Key)
@@ -57,13 +59,16 @@ func (p *Pager) shelve(signature fetch.Signature, b Bookmark) {
 	p.bookmarks.Put(signature, s, s.add(b))
 }
 
-// add stores b in place of any at its position, and returns the shelf's size.
+// add stores b in place of any at its position, unless only that one can be
+// trusted. It returns the shelf's size.
 func (s *shelf) add(b Bookmark) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.clock++
 	i, found := slices.BinarySearchFunc(s.entries, b.Position, byPosition)
-	if found {
+	if found && b.Counted.IsZero() && !s.entries[i].Counted.IsZero() {
+		return s.size
+	} else if found {
 		s.remove(i)
 	}
 	s.entries = slices.Insert(s.entries, i, shelved{b, s.clock})
@@ -85,7 +90,7 @@ func (s *shelf) remove(i int) {
 }
 
 // nearest returns the bookmark from which the page is cheapest to reach, among
-// those that are trusted, or among all.
+// those that are trusted, or among all. Of two it takes the later one.
 func (s *search) nearest(trusted bool) (best Bookmark, found bool) {
 	shelf, ok := s.bookmarks.Get(s.signature)
 	if !ok {
@@ -93,10 +98,12 @@ func (s *search) nearest(trusted bool) (best Bookmark, found bool) {
 	}
 	shelf.mu.Lock()
 	defer shelf.mu.Unlock()
+	var stored uint64
 	for i := range shelf.entries {
-		b := &shelf.entries[i].Bookmark
-		if (!found || s.distance(b.Position) < s.distance(best.Position)) && (!trusted || s.trusted(b)) {
-			best, found = *b, true
+		e := &shelf.entries[i]
+		order := cmp.Or(cmp.Compare(s.distance(e.Position), s.distance(best.Position)), cmp.Compare(stored, e.stored))
+		if (!found || order < 0) && (!trusted || s.trusted(&e.Bookmark)) {
+			best, stored, found = e.Bookmark, e.stored, true
 		}
 	}
 	return best, found

@@ -121,16 +121,6 @@ func (p *Pager) readAtCursor(ctx context.Context, scan *fetch.Scan, w Window, te
 		}
 		return page, r, err
 	}
-	s := p.newSearch(scan, Window{Offset: w.Offset, Size: run.Sum(w.Size, 1)})
-	err = s.page(ctx, func(from Bookmark) (err error) {
-		if from.Position > s.Offset {
-			if from, err = s.skipKeys(ctx, from); err != nil {
-				return err
-			}
-		}
-		r, _ = s.read(from)
-		page, err = scan.Page(ctx, r)
-		return err
-	})
+	page, err = p.pageInMemory(ctx, scan, Window{Offset: w.Offset, Size: run.Sum(w.Size, 1)})
 	return page, r, err
 }

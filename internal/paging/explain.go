@@ -22,9 +22,15 @@ func (p *Pager) Explain(ctx context.Context, scan *fetch.Scan, w Window) ([]run.
 		return fetchSteps(scan, r, run.ByCursor), nil
 	}
 	s := p.newSearch(scan, w)
-	a := approach{technique: run.Plain, from: s.origin(), near: true}
-	if s.locates() {
+	a, locator := approach{technique: run.Plain, from: s.origin(), near: true}, s
+	if s.trusts {
 		a = s.approach(ctx)
+		s.trusts = !a.recount
+	}
+	exact := s.locates() && !s.trusts && s.Countable()
+	if exact {
+		locator = s.widened(firstLeeway)
+		a = locator.approach(ctx)
 	}
 	var steps []run.Step
 	for _, failure := range p.marks.failures(scan.Scope.Tables[0].Table) {
@@ -32,17 +38,20 @@ func (p *Pager) Explain(ctx context.Context, scan *fetch.Scan, w Window) ([]run.
 	}
 	r, direct := s.read(a.from)
 	if !a.near || !direct {
-		steps = append(steps, s.locateSteps(a)...)
-		steps = append(steps, run.LocalStep("locate", a.technique, fmt.Sprintf("find the key at offset %d, and add it to the fetch as a bound", w.Offset)))
-		r = fetch.Read{From: fetch.Start, Take: w.Size}
+		work := fmt.Sprintf("find the key at offset %d, and add it to the fetch as a bound", locator.Offset)
+		if exact {
+			work += ", with a count of the rows before it"
+		}
+		steps = append(append(steps, locator.locateSteps(a)...), run.LocalStep("locate", a.technique, work))
+		r = fetch.Read{From: fetch.Start, Skip: w.Offset - locator.Offset, Take: w.Size}
+	} else if exact && !a.from.atStart() {
+		r = s.countedRead(a.from, firstLeeway)
 	}
 	return append(steps, fetchSteps(scan, r, a.technique)...), nil
 }
 
 func (s *search) locateSteps(a approach) []run.Step {
 	switch {
-	case a.hint != nil:
-		return run.Steps("count", a.technique, s.CountTargets(s.before(a.hint.Cut))...)
 	case a.near || !s.Indexed:
 		return run.Steps("keys", a.technique, s.Targets(s.keysRead(a.from))...)
 	case a.technique != run.ShardMarks:
@@ -61,7 +70,9 @@ func (s *search) locateSteps(a approach) []run.Step {
 
 func fetchSteps(scan *fetch.Scan, r fetch.Read, technique run.Technique) []run.Step {
 	work := "all rows"
-	if r.Take != run.NoLimit {
+	if r.Counted {
+		work = fmt.Sprintf("add the counts, skip to offset %d and take %d", r.Offset, r.Take)
+	} else if r.Take != run.NoLimit {
 		work = fmt.Sprintf("skip %d rows and take %d", r.Skip, r.Take)
 	}
 	if r.Backward {

@@ -59,11 +59,11 @@ func (s *search) approachInTurn(ctx context.Context) (approach, error) {
 	for {
 		a := s.approach(ctx)
 		distance := s.distance(a.from.Position)
-		if !s.trusts || distance <= far {
+		if !s.settled || distance <= far {
 			return a, nil
 		}
 		own := &flight{to: Bookmark{Position: s.Offset, Counted: a.from.Counted, generation: s.generation}, done: make(chan struct{})}
-		other := s.flights.join(s.signature, own, func(b Bookmark) bool { return s.trusted(&b) && s.distance(b.Position) < distance/2 })
+		other := s.flights.join(s.signature, own, func(b Bookmark) bool { return (!s.trusts || s.trusted(&b)) && s.distance(b.Position) < distance/2 })
 		if other == nil {
 			s.flight = own
 			return a, nil

@@ -4,18 +4,20 @@ import (
 	"context"
 
 	"github.com/shardmysql/shardmysql/internal/fetch"
+	"github.com/shardmysql/shardmysql/internal/options"
 	"github.com/shardmysql/shardmysql/internal/run"
 )
 
 // cheap returns how many rows the fetch should skip rather than search for. A
-// search that has begun goes a little further than one that would have to begin.
+// search that has begun goes a little further than one that would have to begin,
+// and so does one whose fetch may have to be repeated.
 func (s *search) cheap(begun bool) uint64 {
 	shards := uint64(len(s.Places))
 	switch {
 	case !s.Indexed:
 		// Every round sorts, so skip whatever a merge can hold.
 		return uint64(s.Call.Options.MergeRows) / shards
-	case !begun:
+	case !begun && s.trusts:
 		return max(1500, 25*shards)
 	case s.Spread():
 		return max(600, 25*shards)
@@ -26,19 +28,31 @@ func (s *search) cheap(begun bool) uint64 {
 // approach is how a page is to be located, from what is known without reading.
 type approach struct {
 	technique run.Technique
-	// from is the nearest bookmark that can be trusted.
+	// from is the nearest bookmark that the search may use.
 	from Bookmark
 	// near says that the page can be fetched from there.
 	near bool
-	// hint, if not nil, is a bookmark to count the position of again.
-	hint *Bookmark
-	// tally, if not nil, holds trusted counts of the shards' rows.
+	// recount says that a bookmark that is not trusted should serve, as a hint.
+	recount bool
+	// tally, if not nil, holds counts of the shards' rows.
 	tally *tally
 }
 
 // far is the distance from a bookmark below which a second query is quicker than
 // finding the page's table, or than waiting for Redis or for another search.
 const far = 20_000
+
+// shallow is the offset up to which no hint is worth its count.
+const shallow = 2 * firstLeeway
+
+// byBookmark names the technique of a page beside one that was served. Under
+// paging=recent, a count makes it a second query.
+func (s *search) byBookmark() run.Technique {
+	if !s.trusts && s.Call.Paging == options.PagingRecent {
+		return run.SecondQuery
+	}
+	return run.Keyset
+}
 
 func (s *search) approach(ctx context.Context) approach {
 	a := approach{technique: run.Plain, from: s.origin(), near: true}
@@ -50,18 +64,18 @@ func (s *search) approach(ctx context.Context) approach {
 			a.from, a.technique = b, technique
 		}
 	}
-	if s.trusts {
-		if b, ok := s.nearest(true); ok {
-			consider(b, run.Keyset)
+	if s.trusts || s.Offset > shallow {
+		if b, ok := s.nearest(s.trusts); ok {
+			consider(b, s.byBookmark())
 		}
 		if b, ok := s.marks.nearest(s); ok {
 			consider(b, run.RankMarks)
 		}
 		if s.distance(a.from.Position) > 0 {
-			a.tally = s.trustedTally(ctx, s.distance(a.from.Position) > far)
+			a.tally = s.knownTally(ctx, s.distance(a.from.Position) > far)
 		}
 		// A total says nothing of a page that starts at or past it.
-		if total, ok := a.tally.total(s.Scan); ok && s.Offset < total && (s.end() <= total || a.tally.hasHighest()) {
+		if total, ok := a.tally.total(s.Scan); ok && s.Offset < total && (s.end() <= total || !s.trusts || a.tally.hasHighest()) {
 			consider(Bookmark{Cut: fetch.End, Position: total, Counted: a.tally.counted}, run.Reverse)
 		}
 	}
@@ -70,8 +84,7 @@ func (s *search) approach(ctx context.Context) approach {
 		return a
 	}
 	_, byRule := s.ShardsInOrder()
-	if b, ok := s.hint(distance); ok && (!byRule || a.tally == nil) {
-		a.hint, a.technique = &b, run.SecondQuery
+	if a.recount = s.trusts && s.hintPays(distance) && (!byRule || a.tally == nil); a.recount {
 		return a
 	}
 	switch {
@@ -85,14 +98,11 @@ func (s *search) approach(ctx context.Context) approach {
 	return a
 }
 
-// hint returns a bookmark that is not trusted, if counting its position again
-// is less work than a search over the given distance.
-func (s *search) hint(distance uint64) (Bookmark, bool) {
-	if !s.remembers {
-		return Bookmark{}, false
-	}
+// hintPays reports whether counting the position of a bookmark that is not
+// trusted is less work than a search over the given distance.
+func (s *search) hintPays(distance uint64) bool {
 	b, ok := s.nearest(false)
-	return b, ok && s.distance(b.Position) <= s.cheap(false) && (!s.Indexed || distance > b.Position/2)
+	return ok && s.distance(b.Position) <= s.cheap(true) && (!s.Indexed || distance > b.Position/2)
 }
 
 // locate returns a bookmark from which the page is cheap to fetch.
@@ -100,6 +110,12 @@ func (s *search) locate(ctx context.Context) (Bookmark, run.Technique, error) {
 	a, err := s.approachInTurn(ctx)
 	if err != nil {
 		return Bookmark{}, a.technique, err
+	}
+	if a.recount {
+		return Bookmark{}, a.technique, errUntrusted
+	}
+	if s.settled && (!a.near || a.technique == run.RankMarks) {
+		s.marks.use(s.Scope) // as hints, all that they can spare is a search
 	}
 	from := a.from
 	if a.technique == run.ShardMarks {
@@ -109,9 +125,7 @@ func (s *search) locate(ctx context.Context) (Bookmark, run.Technique, error) {
 		}
 		a.technique = run.SecondQuery
 	}
-	if a.hint != nil {
-		from, err = s.recount(ctx, a.hint.Cut)
-	} else if from.Cut.Key == nil && from.Position > 0 && s.end() > from.Position {
+	if s.trusts && from.Cut.Key == nil && from.Position > 0 && s.end() > from.Position {
 		err = s.checkNothingAppended(ctx, a.tally)
 	}
 	switch {
@@ -122,24 +136,6 @@ func (s *search) locate(ctx context.Context) (Bookmark, run.Technique, error) {
 		from, err = s.skipKeys(ctx, from)
 	}
 	return from, a.technique, err
-}
-
-func (s *search) before(cut fetch.Cut) []fetch.Range {
-	var ranges []fetch.Range
-	for _, shard := range s.Beyond(cut, true) {
-		ranges = append(ranges, fetch.Range{Shard: shard, From: fetch.Start, To: cut})
-	}
-	return ranges
-}
-
-// recount returns a fresh bookmark for a cut.
-func (s *search) recount(ctx context.Context, cut fetch.Cut) (Bookmark, error) {
-	counts, err := s.Count(ctx, s.before(cut))
-	b := Bookmark{Cut: cut, Counted: s.started}
-	for _, count := range counts {
-		b.Position += count
-	}
-	return b, err
 }
 
 // keysRead returns the read of the one key that is beside the page's start.

@@ -20,8 +20,8 @@ import (
 // Opener returns the scan of a SELECT on one table.
 type Opener func(ctx context.Context, call *run.Call, q *sqltext.Select) (*fetch.Scan, error)
 
-// idleRefreshes is how many refreshes go by with no page of a table before its
-// marks are left to lapse.
+// idleRefreshes is how many refreshes go by with no use for a table's marks
+// before they are left to lapse.
 const idleRefreshes = 10
 
 // markers keeps the rank marks of the declared orders fresh, in the background.
@@ -95,7 +95,7 @@ func (m *markers) close() {
 	m.workers.Wait()
 }
 
-// use notes that a table is being paged, and starts the workers of its marks.
+// use notes that a table's marks are wanted, and starts their workers.
 func (m *markers) use(s *scope.Scope) {
 	for _, mark := range m.tables[s.Tables[0].Table] {
 		mark.used.Store(time.Now().UnixNano())
@@ -110,8 +110,8 @@ func (m *markers) use(s *scope.Scope) {
 	}
 }
 
-// nearest returns the best mark for a window. Declaring marks accepts that they
-// are trusted whatever was written, until twice their refresh has passed.
+// nearest returns the best mark for a window. Under paging=recent they are
+// trusted whatever was written, until twice their refresh has passed.
 func (m *markers) nearest(s *search) (Bookmark, bool) {
 	for _, mark := range m.tables[s.Scope.Tables[0].Table] {
 		p := mark.current.Load()
@@ -156,7 +156,7 @@ func (m *markers) work(mark *marker) {
 // refresh takes fresh marks from another process, or else builds them.
 func (m *markers) refresh(mark *marker) error {
 	env, shared := m.pager.env, m.pager.shared
-	call := &run.Call{Env: env, Session: env.Sessions.New(), Nested: true, Paging: options.PagingRecent, Cost: &run.Cost{}}
+	call := &run.Call{Env: env, Session: env.Sessions.New(), Nested: true, Paging: options.PagingExact, Cost: &run.Cost{}}
 	defer call.Session.Close()
 	scan, err := m.open(m.ctx, call, mark.query)
 	if err != nil {

@@ -4,8 +4,8 @@
 // A bookmark says that so many rows come before a cut in the order. Every
 // technique here is a way to get a bookmark near the offset: from a page that
 // was served, from the end of a counted result, from marks, or by probing and
-// counting. The fetch from that bookmark is always the same, and reads its rows
-// fresh. So a wrong bookmark can shift a page, but never break its order.
+// counting. By default the bookmark is only a hint, and the fetch counts its
+// position again. Under paging=recent a recent one is taken at its word.
 package paging
 
 import (
@@ -75,6 +75,8 @@ type search struct {
 	Window
 	// remembers says that positions may be stored, and used as hints.
 	remembers bool
+	// settled says that they hold for other callers and later pages.
+	settled bool
 	// trusts says that recent ones may be used as they are.
 	trusts bool
 	// started and generation are taken before anything is read.
@@ -83,12 +85,15 @@ type search struct {
 	filter, signature fetch.Signature
 	// flight is set while other searches may wait for this one.
 	flight *flight
+	// inMemory says that the page must be a *fetch.Page.
+	inMemory bool
 }
 
 func (p *Pager) newSearch(scan *fetch.Scan, w Window) *search {
 	s := &search{Pager: p, Scan: scan, Window: w, started: time.Now(), generation: scan.Scope.Generation(scan.Call)}
-	s.remembers = s.locates() && scan.Stable && !scan.Call.Session.InTransaction() && !scan.Call.Session.Pinned()
-	s.trusts = s.remembers && scan.Call.Paging == options.PagingRecent
+	s.remembers = s.locates()
+	s.settled = s.remembers && scan.Stable && !scan.Call.Session.InTransaction() && !scan.Call.Session.Pinned()
+	s.trusts = s.settled && scan.Call.Paging == options.PagingRecent
 	if s.remembers {
 		s.filter = scan.Filter.Signature(scan.Call.Args)
 		s.signature = scan.Signature(s.filter, false)
@@ -104,6 +109,9 @@ func (s *search) locates() bool {
 // errContradicted says that the rows do not bear out a bookmark.
 var errContradicted = errors.New("a bookmark no longer holds")
 
+// errUntrusted says that a bookmark is near the page, but must be counted again.
+var errUntrusted = errors.New("a bookmark is only a hint")
+
 // Page returns the rows of a window.
 func (p *Pager) Page(ctx context.Context, scan *fetch.Scan, w Window) (run.Rows, error) {
 	if cursor := scan.Call.Cursor; cursor != nil && !scan.Select.Limit.Empty() && !cursor.Taken.Swap(true) {
@@ -111,36 +119,43 @@ func (p *Pager) Page(ctx context.Context, scan *fetch.Scan, w Window) (run.Rows,
 		cursor.Taken.Store(err == nil) // or a retry would be served the OFFSET's page
 		return rows, err
 	}
-	s := p.newSearch(scan, w)
-	var rows run.Rows
-	err := s.page(ctx, func(from Bookmark) (err error) {
-		rows, err = s.fetch(ctx, from)
-		return err
-	})
-	return rows, err
+	return p.newSearch(scan, w).page(ctx)
 }
 
-// page locates the page and fetches it. When the rows contradict a bookmark it
-// starts again with none, and then with the plain merge.
-func (s *search) page(ctx context.Context, fetchFrom func(Bookmark) error) error {
+// pageInMemory returns the rows of a window, however many.
+func (p *Pager) pageInMemory(ctx context.Context, scan *fetch.Scan, w Window) (*fetch.Page, error) {
+	s := p.newSearch(scan, w)
+	s.inMemory = true
+	rows, err := s.page(ctx)
+	page, _ := rows.(*fetch.Page)
+	return page, err
+}
+
+// page locates the page and fetches it.
+func (s *search) page(ctx context.Context) (run.Rows, error) {
+	if !s.locates() {
+		s.Call.Cost.Technique = run.Plain
+		return s.fetch(ctx, s.origin())
+	}
 	if s.trusts {
 		s.marks.use(s.Scope)
-	}
-	defer s.land()
-	for attempt := 0; ; attempt++ {
-		from, technique, err := s.origin(), run.Plain, error(nil)
-		if s.locates() && attempt < 2 {
-			from, technique, err = s.locate(ctx)
-		}
-		s.Call.Cost.Technique = technique
-		if err == nil {
-			err = fetchFrom(from)
-		}
-		if !errors.Is(err, errContradicted) {
-			return err
+		if rows, err := s.recentPage(ctx); !errors.Is(err, errContradicted) && !errors.Is(err, errUntrusted) {
+			return rows, err
 		}
 		s.trusts = false
 	}
+	return s.exactPage(ctx)
+}
+
+// recentPage fetches the page from a position that it does not count again.
+func (s *search) recentPage(ctx context.Context) (run.Rows, error) {
+	defer s.land()
+	from, technique, err := s.locate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.Call.Cost.Technique = technique
+	return s.fetch(ctx, from)
 }
 
 // origin is the bookmark that always holds.
@@ -162,7 +177,7 @@ func (s *search) read(from Bookmark) (fetch.Read, bool) {
 	return fetch.Read{}, false
 }
 
-// fetch reads the page from a bookmark near it, and bookmarks its two ends.
+// fetch reads the page from a bookmark near it, whose position it takes as it is.
 func (s *search) fetch(ctx context.Context, from Bookmark) (run.Rows, error) {
 	r, ok := s.read(from)
 	if !ok {
@@ -172,33 +187,55 @@ func (s *search) fetch(ctx context.Context, from Bookmark) (run.Rows, error) {
 		}
 		r, _ = s.read(from)
 	}
+	return s.rows(ctx, r, from.Counted)
+}
+
+// rows runs the read of the page, and leaves bookmarks that were counted then.
+func (s *search) rows(ctx context.Context, r fetch.Read, counted time.Time) (rows run.Rows, err error) {
 	var edge func(*merge.Row, uint64)
 	if s.remembers {
-		edge = func(row *merge.Row, index uint64) { s.remember(row, index, from.Counted) }
+		edge = func(row *merge.Row, index uint64) { s.remember(row, index, counted) }
 	}
-	if !r.Backward {
-		return s.Rows(ctx, r, edge)
+	if r.Backward || s.inMemory {
+		rows, err = s.Scan.Page(ctx, r)
+	} else {
+		rows, err = s.Rows(ctx, r, edge)
 	}
-	page, err := s.Scan.Page(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	if uint64(len(page.Rows)) < r.Take {
+	page, buffered := rows.(*fetch.Page)
+	switch {
+	case !buffered:
+	case r.Backward && !r.Counted && uint64(len(page.Rows)) < r.Take:
 		return nil, errContradicted
+	case !s.remembers || len(page.Rows) == 0:
+	case s.Call.Paging == options.PagingRecent:
+		edge(page.Rows[0], 0)
+		edge(page.Rows[len(page.Rows)-1], uint64(len(page.Rows)-1))
+	default:
+		s.leaveHints(page, r.Backward, counted)
 	}
-	page.Edges(edge)
-	return page, nil
+	return rows, nil
 }
 
 // remember bookmarks the cut before a page's first row, or after its last.
 func (s *search) remember(row *merge.Row, index uint64, counted time.Time) {
-	b := Bookmark{Position: s.Offset + index, Counted: counted, generation: s.generation}
-	var ok bool
-	if b.Cut, ok = s.CutAt(row, false); ok && index == 0 && b.Position > 0 {
-		s.shelve(s.signature, b)
+	cut, ok := s.CutAt(row, false)
+	if ok && index == 0 {
+		s.keep(cut, s.Offset, counted)
 	}
-	if ok && (index > 0 || s.Size == 1) {
-		b.Cut.After, b.Position = true, b.Position+1
-		s.shelve(s.signature, b)
+	if cut.After = true; ok && (index > 0 || s.Size == 1) {
+		s.keep(cut, s.Offset+index+1, counted)
+	}
+}
+
+// keep shelves a bookmark. One that is not settled gets no time, and so can never be trusted.
+func (s *search) keep(cut fetch.Cut, position uint64, counted time.Time) {
+	if !s.settled {
+		counted = time.Time{}
+	}
+	if position > 0 {
+		s.shelve(s.signature, Bookmark{Cut: cut, Position: position, Counted: counted, generation: s.generation})
 	}
 }

@@ -22,7 +22,7 @@ type shardMark struct {
 
 // byShardMarks locates the page where no two shards' ranges overlap: running
 // totals then name the table, and the offset inside it. It returns false if
-// they do overlap. Known holds trusted counts, and may be nil.
+// they do overlap. Known holds earlier counts, and may be nil.
 func (s *search) byShardMarks(ctx context.Context, known *tally) (Bookmark, bool, error) {
 	if total, ok := known.total(s.Scan); ok && s.Offset >= total {
 		known = nil // a total says nothing of a page past it
@@ -35,7 +35,7 @@ func (s *search) byShardMarks(ctx context.Context, known *tally) (Bookmark, bool
 	if known != nil {
 		w.counted = known.counted
 	}
-	if s.remembers {
+	if s.settled {
 		w.tally = s.StartCounting(s.Call, s.Scope, &s.Filter)
 	}
 	b, ok, err := w.run(ctx)

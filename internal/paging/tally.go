@@ -115,10 +115,11 @@ func (t *Counting) Finish(counts []ShardCount) {
 	}
 }
 
-// trustedTally returns recent counts for the search's filter, or nil. If far,
-// it is worth asking other processes for them.
-func (s *search) trustedTally(ctx context.Context, far bool) *tally {
-	if t, ok := s.tallies.Get(s.filter); ok && s.recent(t.counted) {
+// knownTally returns counts that the search may use for its filter, or nil. If
+// far, it is worth asking other processes for them.
+func (s *search) knownTally(ctx context.Context, far bool) *tally {
+	t, ok := s.tallies.Get(s.filter)
+	if ok && (!s.trusts || s.recent(t.counted)) {
 		if t.generation == s.generation {
 			return t
 		}
@@ -127,12 +128,16 @@ func (s *search) trustedTally(ctx context.Context, far bool) *tally {
 				return t.changed(func(shard int) int64 { return change[shard] })
 			}
 		}
+		if !s.trusts {
+			hint := *t
+			hint.counted = time.Time{} // so that nothing derived from it is trusted
+			return &hint
+		}
 	}
 	if !far || s.shared == nil || !s.Scope.Idle(s.Call) {
 		return nil
 	}
-	t := s.shared.loadTally(ctx, &s.Filter, s.filter)
-	if t == nil || !s.recent(t.counted) {
+	if t = s.shared.loadTally(ctx, &s.Filter, s.filter); t == nil || !s.recent(t.counted) {
 		return nil
 	}
 	return t
