@@ -46,6 +46,7 @@ const (
 	Copies       Name = "copies"
 	Orders       Name = "orders"
 	Unique       Name = "unique"
+	Programs     Name = "programs"
 )
 
 // Finding is one thing that is wrong.
@@ -134,6 +135,7 @@ func Run(ctx context.Context, config Config) (report *Report, err error) {
 	for _, t := range c.Layout.Tables() {
 		report.Tables = append(report.Tables, Table{Name: t.Name, Broadcast: t.Broadcast, Shards: append([]Shard{}, c.table(ctx, t)...)})
 	}
+	c.programs(ctx)
 	report.Findings = append([]Finding{}, c.findings...)
 	slices.SortStableFunc(report.Findings, func(a, b Finding) int {
 		return strings.Compare(string(a.Severity)+a.Subject, string(b.Severity)+b.Subject)

@@ -7,6 +7,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/ledger"
 	"github.com/shardmysql/shardmysql/internal/options"
+	"github.com/shardmysql/shardmysql/internal/program"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/session"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
@@ -26,6 +27,10 @@ type Conn struct {
 	wroteListed, calledProgram bool
 	// ranSet and ranOther say what ran since the connection left the pool.
 	ranSet, ranOther bool
+	// prepared has what each PREPARE on the pinned connection can set off.
+	prepared map[string]*program.Statement
+	// unshared names the system variables that programs may have set there.
+	unshared []string
 }
 
 // Connect returns a virtual connection. It connects to no server.
@@ -67,10 +72,14 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (run.Result
 		return c.runScript(ctx, plan.parts, request)
 	}
 	call := c.call(request)
+	if err := c.permit(ctx, plan, call); err != nil {
+		return run.Result{}, err
+	}
 	if err := c.prepareFor(ctx, plan, call); err != nil {
 		return run.Result{}, err
 	}
 	result, err := plan.operator.Run(ctx, call)
+	c.forgetPrograms(plan, call)
 	_, asWritten := plan.operator.(*unlisted)
 	c.heldLast = asWritten && !result.Followed && (c.session.Pinned() || c.session.InTransaction())
 	if err == nil && result.Rows != nil && request.Discard {

@@ -3,8 +3,10 @@ package engine
 import (
 	"context"
 	"database/sql/driver"
+	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/program"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
@@ -21,24 +23,46 @@ func dynamicText(s *sqltext.Statement) sqltext.Span {
 	return sqltext.Span{}
 }
 
-// checkDynamic refuses dynamic SQL that names a listed table, since the first
-// source would run it on its own rows alone. The text may be in a variable, so
-// that source is asked for it.
-func checkDynamic(ctx context.Context, call *run.Call, s *sqltext.Statement) error {
+// dynamicPrograms returns what a plan can set off, through any dynamic SQL that
+// it prepares or runs. It refuses such SQL if it names a listed table, since the
+// first source would run it on its own rows alone.
+func (c *Conn) dynamicPrograms(ctx context.Context, call *run.Call, plan *Plan) (*program.Statement, error) {
+	s := plan.text
 	span := dynamicText(s)
 	if span.Empty() {
-		return nil
+		if s.Is(0, "EXECUTE") && c.session.Pinned() {
+			return c.prepared[strings.ToLower(s.Name(1))], nil
+		}
+		return plan.programs, nil
+	}
+	// The text may be in a variable, so the first source is asked for it.
+	if _, err := c.engine.programs.Check(ctx, c.session, plan.programs); err != nil {
+		return nil, err
 	}
 	query := s.Render(span, call.Logical()).Wrap("SELECT CAST(CONVERT(", " USING utf8mb4) AS BINARY) LIMIT 1")
 	rows, err := call.Query(ctx, run.Target{Statement: call.Statement(query)}, false)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return run.Each(rows, func(row []driver.Value) error {
+	var inner *program.Statement
+	err = run.Each(rows, func(row []driver.Value) error {
 		text, _ := row[0].([]byte)
-		if table := sqltext.Scan(string(text), call.Names).Mentioned(); table != "" {
+		scanned := sqltext.Scan(string(text), call.Names)
+		if table := scanned.Mentioned(); table != "" {
 			return fault.Refuse("run dynamic SQL that names the listed table "+table, "send the statement itself, or use database/sql's Prepare")
 		}
+		inner = program.Scan(scanned)
 		return nil
 	})
+	if err != nil || !s.Is(0, "PREPARE") {
+		return inner, err
+	}
+	if _, err := c.engine.programs.Check(ctx, c.session, inner); err != nil {
+		return nil, err
+	}
+	if c.prepared == nil || !c.session.Pinned() {
+		c.prepared = map[string]*program.Statement{}
+	}
+	c.prepared[strings.ToLower(s.Name(1))] = inner
+	return nil, nil
 }

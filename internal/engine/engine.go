@@ -10,6 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/ledger"
 	"github.com/shardmysql/shardmysql/internal/options"
+	"github.com/shardmysql/shardmysql/internal/program"
 	"github.com/shardmysql/shardmysql/internal/read"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
@@ -22,10 +23,11 @@ const planCacheBytes = 32 << 20
 
 // Engine is the state of one connector. It is safe for concurrent use.
 type Engine struct {
-	env     *run.Env
-	cluster *backend.Cluster
-	reads   *read.Planner
-	plans   *cache.Cache[string, *Plan]
+	env      *run.Env
+	cluster  *backend.Cluster
+	programs *program.Catalog
+	reads    *read.Planner
+	plans    *cache.Cache[string, *Plan]
 }
 
 // New returns an engine. It connects to no server.
@@ -50,6 +52,7 @@ func New(l *layout.Layout, o options.Options) (*Engine, error) {
 			return plan.operator, nil
 		},
 	}
+	e.programs = program.NewCatalog(l, e.env.Catalog, cluster)
 	if e.reads, err = read.NewPlanner(e.env); err != nil {
 		return nil, errors.Join(err, e.closeServers())
 	}
@@ -78,6 +81,7 @@ func (e *Engine) Close() error {
 }
 
 func (e *Engine) closeServers() error {
+	e.programs.Close()
 	e.env.Catalog.Close()
 	return errors.Join(e.env.Sessions.Close(), e.cluster.Close())
 }

@@ -136,7 +136,7 @@ func unlistedIDUse(s *sqltext.Statement) idUse {
 // send runs an unlisted statement, and keeps the call's LastID right.
 func (use *idUse) send(ctx context.Context, call *run.Call, u *unlisted) (run.Result, error) {
 	target := u.target(call)
-	asks, lends, generates := use.sets, len(use.reads) > 0, false
+	asks, lends, generates := use.sets, len(use.reads) > 0 || call.Permit.Effects().LastID != nil, false
 	if use.generates != nil && !asks {
 		var known bool
 		generates, known = use.generates(ctx, call)

@@ -9,6 +9,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/ddl"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/introspect"
+	"github.com/shardmysql/shardmysql/internal/program"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 	"github.com/shardmysql/shardmysql/internal/write"
@@ -22,6 +23,7 @@ type Plan struct {
 	text     *sqltext.Statement
 	operator run.Operator
 	needs    needs
+	programs *program.Statement
 	// parts are the statements of a script, which has no operator.
 	parts []*Plan
 }
@@ -63,6 +65,9 @@ func (e *Engine) plan(s *sqltext.Statement) (*Plan, error) {
 	plan.operator, err = e.operator(s)
 	_, reads := s.AST.(sqlparser.TableStatement)
 	plan.needs.writesListed = len(s.Refs) > 0 && !reads
+	if err == nil {
+		plan.programs = e.programsOf(s)
+	}
 	return plan, err
 }
 

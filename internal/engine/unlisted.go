@@ -40,8 +40,9 @@ func (u *unlisted) Run(ctx context.Context, call *run.Call) (run.Result, error) 
 	if call.Cursor != nil && !call.Cursor.Taken.Load() && u.text.Is(0, "SELECT", "WITH") && u.text.Find(u.text.All(), "LIMIT") < len(u.text.Tokens) {
 		return run.Result{}, fault.Refuse("page a table that is not listed by a cursor", "list the table in the topology, with one shard if need be")
 	}
-	if err := checkDynamic(ctx, call, u.text); err != nil {
-		return run.Result{}, err
+	if !u.writes && call.Permit.Effects().Writes { // through a stored function
+		writing := *u
+		writing.writes, u = true, &writing
 	}
 	switch {
 	case u.anywhere:

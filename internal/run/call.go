@@ -8,6 +8,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/ledger"
 	"github.com/shardmysql/shardmysql/internal/options"
+	"github.com/shardmysql/shardmysql/internal/program"
 	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/sequence"
 	"github.com/shardmysql/shardmysql/internal/session"
@@ -48,6 +49,8 @@ type Call struct {
 	// Cursor, if not nil, is the caller's position in a walk.
 	Cursor *Cursor
 	Cost   *Cost
+	// Permit is for the views, routines and triggers that the statement sets off.
+	Permit program.Permit
 }
 
 // Cursor carries a caller's token to the page that it continues, and that

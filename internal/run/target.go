@@ -56,6 +56,9 @@ func (c *Call) Exec(ctx context.Context, target Target) (Result, error) {
 // ExecOn sends one target on a connection that the caller has leased. The
 // caller counts the round.
 func (c *Call) ExecOn(ctx context.Context, conn *backend.Conn, target Target) (Result, error) {
+	if err := c.Permit.Send(ctx, target.Source, target.SQL); err != nil {
+		return Result{}, err
+	}
 	c.Cost.Statements.Add(1)
 	server, err := conn.Exec(ctx, target.Statement)
 	if err != nil {
@@ -77,6 +80,9 @@ func (c *Call) QueryOn(ctx context.Context, conn *backend.Conn, target Target) (
 }
 
 func (c *Call) query(ctx context.Context, conn *backend.Conn, target *Target) (*serverRows, error) {
+	if err := c.Permit.Send(ctx, target.Source, target.SQL); err != nil {
+		return nil, err
+	}
 	c.Cost.Statements.Add(1)
 	rows, err := conn.Query(ctx, target.Statement)
 	if err != nil {

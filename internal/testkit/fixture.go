@@ -88,8 +88,10 @@ func (f *Fixture) createUser(ctx context.Context, user string, databases ...stri
 	for _, database := range databases {
 		statements = append(statements, "GRANT ALL ON "+quote(database)+".* TO "+user)
 	}
-	if !f.Server.MariaDB {
-		statements = append(statements, "GRANT XA_RECOVER_ADMIN ON *.* TO "+user)
+	if f.Server.MariaDB {
+		statements = append(statements, "GRANT SELECT ON mysql.proc TO "+user)
+	} else {
+		statements = append(statements, "GRANT XA_RECOVER_ADMIN, SHOW_ROUTINE ON *.* TO "+user)
 	}
 	f.cleanups = append(f.cleanups, func(ctx context.Context) error {
 		return f.exec(ctx, "DROP USER IF EXISTS "+user)

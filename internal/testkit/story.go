@@ -22,7 +22,7 @@ import (
 //
 //	open ITEMS         a new sql.DB with these items of the one-line DSN; later statements share one sql.Conn
 //	params P           go-sql-driver parameters for the next open
-//	user U             the account for the next open: app has all grants on the story's databases; limited has
+//	user U             the account for the next open: app has all grants on the story's databases, and sees routines; limited has
 //	                   XA_RECOVER_ADMIN, the commit and sequence tables, and what the story grants it
 //	same SQL           gives the oracle's rows, count or error number
 //	safe SQL           the same, or one of the driver's typed errors with nothing changed
@@ -112,8 +112,10 @@ func newStage(tb testing.TB, server *testserver.Server) *stage {
 		fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s', %s IDENTIFIED BY '%[2]s'", app, Password, limited),
 		fmt.Sprintf("GRANT ALL ON `%s%%`.* TO %s", st.prefix, app),
 	}
-	if !server.MariaDB {
-		statements = append(statements, "GRANT XA_RECOVER_ADMIN ON *.* TO "+app+", "+limited)
+	if server.MariaDB {
+		statements = append(statements, "GRANT SELECT ON mysql.proc TO "+app)
+	} else {
+		statements = append(statements, "GRANT XA_RECOVER_ADMIN ON *.* TO "+app+", "+limited, "GRANT SHOW_ROUTINE ON *.* TO "+app)
 	}
 	for _, source := range []string{"a", "b", oracle} {
 		require.NoError(tb, server.CreateDatabase(tb.Context(), st.name(source)))

@@ -58,11 +58,6 @@ func (o *broadcast) Run(ctx context.Context, call *run.Call) (run.Result, error)
 		t.touch(call)
 	}
 	return o.tables[0].atomically(ctx, call, func() (run.Result, error) {
-		for _, t := range o.tables {
-			if err := t.checkCascades(ctx, call, t.changes); err != nil {
-				return run.Result{}, err
-			}
-		}
 		freeze := o.hazards.Clock != "" || slices.ContainsFunc(o.tables, o.storesTime)
 		results, err := o.sender(call, freeze).inOrder(ctx, o.targets(call))
 		if err != nil {

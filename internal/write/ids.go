@@ -115,6 +115,9 @@ func (b *batch) generateIDs(ctx context.Context) (err error) {
 	var next, last, given uint64 // the ids from next to last are reserved
 	limit, at := highestID(t.id), -1
 	if b.generates {
+		if refusal := b.call.Permit.Effects().NewID; refusal != nil {
+			return refusal
+		}
 		if t.Def.NonTransactional && t.idIndex().Parts == nil {
 			return fault.Refuse("generate "+t.Name+"."+t.id.Name+", since its engine counts within each group of an index", "give the id")
 		}

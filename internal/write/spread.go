@@ -40,9 +40,6 @@ func (c *change) verb() string {
 func (o *spread) Run(ctx context.Context, call *run.Call) (result run.Result, err error) {
 	tables := o.written.tables
 	for _, t := range tables {
-		if err := t.checkCascades(ctx, call, t.changes); err != nil {
-			return run.Result{}, err
-		}
 		t.touch(call)
 	}
 	if o.written.unlisted {
