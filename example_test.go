@@ -46,7 +46,7 @@ func ExampleNewConnector() {
 	if err != nil {
 		log.Panic(err)
 	}
-	config.Paging = shardmysql.PagingExact
+	config.Paging = shardmysql.PagingRecent
 	connector, err := shardmysql.NewConnector(config)
 	if err != nil {
 		log.Panic(err)

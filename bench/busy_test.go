@@ -14,21 +14,24 @@ import (
 )
 
 // BenchmarkBusyTable walks on from the middle of a table that is written 100
-// times a second, and reports how often a bookmark served as it was.
+// times a second, and reports how often a bookmark served.
 func BenchmarkBusyTable(b *testing.B) {
-	for _, writer := range []string{"none", "another-process", "this-process"} {
-		b.Run("writer="+writer, func(b *testing.B) {
+	for _, c := range []struct{ paging, writer string }{
+		{"exact", "none"}, {"exact", "another-process"}, {"exact", "this-process"},
+		{"recent", "none"}, {"recent", "another-process"}, {"recent", "this-process"},
+	} {
+		b.Run("paging="+c.paging+"/writer="+c.writer, func(b *testing.B) {
 			const size = 100
-			f, con := openOrders(b, "")
+			f, con := openOrders(b, "paging="+c.paging)
 			ctx, stop := context.WithCancel(b.Context())
 			var writing sync.WaitGroup
 			defer writing.Wait()
 			defer stop()
 			db := con.db
-			if writer == "another-process" {
+			if c.writer == "another-process" {
 				db = f.Open(b, testkit.Access{}).DB
 			}
-			if writer != "none" {
+			if c.writer != "none" {
 				writing.Go(func() { keepWriting(ctx, b, db) })
 			}
 

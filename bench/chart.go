@@ -26,6 +26,8 @@ var chartLines = []chartLine{
 	{unsharded, "one unsharded MySQL", "#57606a"},
 	{ours, "shardmysql, cold jump", "#0969da"},
 	{nextPageLane, "shardmysql, next page", "#1a7f37"},
+	{recent, "paging=recent, cold jump", "#80ccff"},
+	{recentNextPageLane, "paging=recent, next page", "#6fdd8b"},
 }
 
 // depthChart draws time, on a logarithmic scale, against offset as SVG. It

@@ -11,13 +11,14 @@ import (
 )
 
 const (
-	ours      = "shardmysql"
-	plain     = "plain" // this driver with paging=plain, as other sharding tools page
+	ours      = "shardmysql" // with default options
+	recent    = "recent"     // this driver with paging=recent
+	plain     = "plain"      // this driver with paging=plain, as other sharding tools page
 	unsharded = "mysql"
 	proxy     = "proxy"
 )
 
-var contenderNames = []string{ours, plain, unsharded, proxy}
+var contenderNames = []string{ours, recent, plain, unsharded, proxy}
 
 // contender is one way to reach the orders. Each workload gets its own, so
 // that none inherits bookmarks.
@@ -49,10 +50,14 @@ func (s *suite) contendersFor(data dataset, w workload) ([]contender, error) {
 	plainAccess.Options += "&paging=plain"
 	access.Topology = data.spec.Topology(w.marks...)
 	ourDSN, ourErr := f.DSN(access)
+	recentAccess := access
+	recentAccess.Options += "&paging=recent"
+	recentDSN, recentErr := f.DSN(recentAccess)
 	plainDSN, plainErr := f.DSN(plainAccess)
 
 	all := []contender{
 		{name: ours, driver: "shardmysql", dsn: ourDSN, user: f.User},
+		{name: recent, driver: "shardmysql", dsn: recentDSN, user: f.User},
 		{name: plain, driver: "shardmysql", dsn: plainDSN, user: f.User},
 		{name: unsharded, driver: "mysql", dsn: f.OracleDSN(access), user: f.OracleUser},
 	}
@@ -65,8 +70,9 @@ func (s *suite) contendersFor(data dataset, w workload) ([]contender, error) {
 	}
 	return slices.DeleteFunc(all, func(c contender) bool {
 		// Writes go to tables that the proxy does not know and that plain shares with ours.
-		return !slices.Contains(s.contenders, c.name) || w.writes && (c.name == plain || c.name == proxy)
-	}), errors.Join(ourErr, plainErr)
+		return !slices.Contains(s.contenders, c.name) || w.writes && (c.name == plain || c.name == proxy) ||
+			c.name == recent && !w.pages
+	}), errors.Join(ourErr, recentErr, plainErr)
 }
 
 // reopen replaces the pool with one that has its connections and knows the

@@ -1,6 +1,7 @@
-// Bench runs each workload on this driver, on paging=plain, on one unsharded
-// MySQL and on any proxy given, in turns, and checks that all give the same
-// rows. It makes its own server and data: run "make bench".
+// Bench runs each workload on this driver with default options, with
+// paging=recent and with paging=plain, on one unsharded MySQL and on any proxy
+// given, in turns, and checks that all give the same rows. It makes
+// its own server and data: run "make bench".
 package main
 
 import (

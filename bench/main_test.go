@@ -37,7 +37,7 @@ func TestEveryWorkloadAgrees(t *testing.T) {
 	require.NoError(t, run(t.Context(), testserver.Shared(t), c, &report, io.Discard))
 
 	for _, w := range c.chosenWorkloads(false) {
-		assert.Regexp(t, `(?s)## even.*\| `+w.name+` +\| time over .*## skewed.*\| `+w.name+` +\| time over `, report.String())
+		assert.Regexp(t, `(?s)## even.*\| `+w.name+` +\| shardmysql +\| time over .*## skewed.*\| `+w.name+` +\| shardmysql +\| time over `, report.String())
 	}
 	for _, layout := range c.layouts {
 		data, err := os.ReadFile(chart + "-" + layout + ".svg")
@@ -46,7 +46,7 @@ func TestEveryWorkloadAgrees(t *testing.T) {
 			Lines []struct{} `xml:"polyline"`
 		}
 		require.NoError(t, xml.Unmarshal(data, &svg))
-		assert.Len(t, svg.Lines, 4)
+		assert.Len(t, svg.Lines, 6)
 	}
 }
 

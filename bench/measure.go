@@ -68,8 +68,10 @@ func (s *suite) runWorkload(ctx context.Context, data dataset, w workload) (o ou
 	for _, con := range contenders {
 		o.lanes = append(o.lanes, &lane{name: con.name, con: con, op: w.operation})
 	}
-	if l := o.lane(ours); l != nil && w.extraName != "" {
-		o.lanes = append(o.lanes, &lane{name: w.extraName, con: l.con, op: w.extra})
+	for _, name := range []string{ours, recent} {
+		if l := o.lane(name); l != nil && w.extraNames[name] != "" {
+			o.lanes = append(o.lanes, &lane{name: w.extraNames[name], con: l.con, op: w.extra})
+		}
 	}
 	for _, l := range o.lanes {
 		defer func() { err = errors.Join(err, l.con.close()) }()

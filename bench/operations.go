@@ -99,7 +99,7 @@ func (c config) coldJump(order string, offset int) operation {
 func (c config) markedPage(order string) operation {
 	read := c.page(order, c.randomOffset)
 	return operation{run: read, setUp: func(ctx context.Context, con *contender) error {
-		if con.name != ours {
+		if con.name != ours && con.name != recent {
 			return nil
 		}
 		// Marks serve a query that has no nearer bookmark, so each try goes elsewhere.

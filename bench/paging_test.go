@@ -23,7 +23,7 @@ func openOrders(b *testing.B, options string) (*testkit.Fixture, *contender) {
 func BenchmarkPage(b *testing.B) {
 	const size = 100
 	for _, order := range []struct{ name, sql string }{{"id", byID}, {"time", byTime}} {
-		for _, paging := range []string{"recent", "plain"} {
+		for _, paging := range []string{"exact", "recent", "plain"} {
 			for _, page := range []int{2, 300} {
 				b.Run(fmt.Sprintf("order=%s/paging=%s/page=%d", order.name, paging, page), func(b *testing.B) {
 					f, con := openOrders(b, "paging="+paging)

@@ -22,7 +22,7 @@ var (
 		{"workload", -14}, {"contender", -14}, {"runs", 5}, {"median", 9}, {"spread", 6}, {"/ mysql", 7},
 		{"rows sent", 11}, {"rows read", 11}, {"statements", 10}, {"rounds", 6}, {"allocations", 11}, {"heap MB", 7}, {"technique", -14},
 	}
-	targetTable = table{{"workload", -14}, {"figure", -27}, {"measured", 8}, {"target", 6}, {"", -6}}
+	targetTable = table{{"workload", -14}, {"contender", -10}, {"figure", -27}, {"measured", 8}, {"target", 6}, {"", -6}}
 )
 
 func (t table) printHeader(out io.Writer) {
@@ -76,24 +76,20 @@ func printOutcome(out io.Writer, o outcome) {
 func printTargets(out io.Writer, outcomes []outcome) {
 	targetTable.printHeader(out)
 	for _, o := range outcomes {
-		our := o.lane(ours)
-		if our == nil {
-			continue
-		}
-		printTarget := func(figure string, measured, limit float64) {
+		printTarget := func(l *lane, figure string, measured, limit float64) {
 			verdict := "met"
 			if measured > limit {
 				verdict = "MISSED"
 			}
-			targetTable.printRow(out, o.name, figure, significant(measured), fmt.Sprint(limit), verdict)
+			targetTable.printRow(out, o.name, l.name, figure, significant(measured), fmt.Sprint(limit), verdict)
 		}
 		for _, t := range o.targets {
-			if base := o.lane(t.against); base != nil {
-				printTarget("time over "+t.against, our.over(base), t.limit)
+			if l, base := o.lane(t.of), o.lane(t.against); l != nil && base != nil {
+				printTarget(l, "time over "+t.against, l.over(base), t.limit)
 			}
 		}
-		if o.heapLimit > 0 {
-			printTarget("peak heap, MB", megabytes(our.peakHeap), megabytes(o.heapLimit))
+		if our := o.lane(ours); our != nil && o.heapLimit > 0 {
+			printTarget(our, "peak heap, MB", megabytes(our.peakHeap), megabytes(o.heapLimit))
 		}
 	}
 }

@@ -12,8 +12,9 @@ const (
 	byTime = "created_at DESC, id DESC"
 
 	// Names of the extra lanes.
-	firstPageLane = "our first page"
-	nextPageLane  = "our next page"
+	firstPageLane      = "our first page"
+	nextPageLane       = "our next page"
+	recentNextPageLane = "recent, next"
 )
 
 // operation is what is timed. Run number n does the same on every contender.
@@ -29,13 +30,16 @@ type workload struct {
 	name string
 	operation
 	// extra is another operation, timed in turn on this driver alone.
-	extraName string
-	extra     operation
+	// extraNames names its lane for each contender that runs it.
+	extraNames map[string]string
+	extra      operation
 
 	targets []target
 	// heapLimit, if not 0, is a target for the peak heap, in bytes.
 	heapLimit uint64
 
+	// pages says that it reads pages, and so runs under paging=recent too.
+	pages bool
 	// marks lists the orders for which rank marks are declared.
 	marks []string
 	// writes runs it on empty tables of its own, which are compared at the end.
@@ -47,10 +51,10 @@ type workload struct {
 	offset  int
 }
 
-// target limits the ratio of our time to another lane's.
+// target limits the ratio of one lane's time to another's.
 type target struct {
-	against string
-	limit   float64
+	of, against string
+	limit       float64
 }
 
 func (c config) allWorkloads(skewed bool) []workload {
@@ -60,34 +64,40 @@ func (c config) allWorkloads(skewed bool) []workload {
 		}
 		return ifEven
 	}
-	paging := func(against string, limit float64) []target { return []target{{against, limit}, {plain, 1.1}} }
+	paging := func(of, against string, limit float64) []target {
+		return []target{{ours, plain, 1.1}, {of, against, limit}}
+	}
+	firstPage := map[string]string{ours: firstPageLane}
 	deep := c.pageStart(c.rows * 9 / 10)
 
 	all := []workload{
-		{name: "point", operation: c.pointSelect(), targets: []target{{unsharded, 1}}},
-		{name: "point-prepared", operation: c.preparedPointSelect(), targets: []target{{unsharded, 1.15}}},
+		{name: "point", operation: c.pointSelect(), targets: []target{{ours, unsharded, 1}}},
+		{name: "point-prepared", operation: c.preparedPointSelect(), targets: []target{{ours, unsharded, 1.15}}},
 	}
 	for _, o := range []struct {
 		suffix, order string
 		jumpLimit     float64
 	}{{"-id", byID, pick(0.5, 1)}, {"-time", byTime, pick(0.2, 0.7)}} {
 		all = append(all,
-			workload{name: "first" + o.suffix, operation: c.firstPage(o.order), targets: paging(unsharded, 3)},
-			workload{name: "next" + o.suffix, operation: c.nextPage(o.order, deep), targets: paging(unsharded, 0.02)},
-			workload{name: "jump" + o.suffix, operation: c.coldJump(o.order, deep), targets: paging(unsharded, o.jumpLimit)},
+			workload{name: "first" + o.suffix, operation: c.firstPage(o.order), pages: true, targets: paging(ours, unsharded, 3)},
+			workload{name: "next" + o.suffix, operation: c.nextPage(o.order, deep), pages: true, targets: paging(recent, unsharded, 0.02)},
+			workload{
+				name: "jump" + o.suffix, operation: c.coldJump(o.order, deep), pages: true,
+				targets: append(paging(ours, unsharded, o.jumpLimit), target{recent, unsharded, o.jumpLimit}),
+			},
 			workload{
 				name: "marks" + o.suffix, operation: inUse(c.markedPage(o.order)), marks: []string{o.order},
-				extraName: firstPageLane, extra: inUse(c.firstPage(o.order)), targets: paging(firstPageLane, 3),
+				pages: true, extraNames: firstPage, extra: inUse(c.firstPage(o.order)), targets: paging(recent, firstPageLane, 3),
 			},
 			workload{
 				name: "last" + o.suffix, operation: c.lastPage(o.order),
-				extraName: firstPageLane, extra: inUse(c.firstPage(o.order)), targets: paging(firstPageLane, 3),
+				pages: true, extraNames: firstPage, extra: inUse(c.firstPage(o.order)), targets: paging(recent, firstPageLane, 3),
 			})
 	}
 	all = append(all,
-		workload{name: "export", operation: export(), targets: []target{{unsharded, 1.2}}, heapLimit: 20 << 20},
-		workload{name: "insert", operation: c.insert(), writes: true, targets: []target{{unsharded, 1.3}}},
-		workload{name: "pagers", operation: c.concurrentPagers(), concurrent: true, targets: []target{{plain, 0.1}}})
+		workload{name: "export", operation: export(), targets: []target{{ours, unsharded, 1.2}}, heapLimit: 20 << 20},
+		workload{name: "insert", operation: c.insert(), writes: true, targets: []target{{ours, unsharded, 1.3}}},
+		workload{name: "pagers", operation: c.concurrentPagers(), concurrent: true, pages: true, targets: []target{{ours, plain, 0.1}}})
 
 	var offsets []int
 	for _, thousandths := range []int{0, 1, 10, 100, 300, 500, 700, 900} {
@@ -96,7 +106,8 @@ func (c config) allWorkloads(skewed bool) []workload {
 	for _, offset := range slices.Compact(offsets) {
 		all = append(all, workload{
 			name: fmt.Sprint("depth-", offset), operation: c.coldJump(byID, offset), charted: true, offset: offset,
-			extraName: nextPageLane, extra: c.nextPage(byID, offset), targets: []target{{plain, 1.1}},
+			pages: true, extraNames: map[string]string{ours: nextPageLane, recent: recentNextPageLane},
+			extra: c.nextPage(byID, offset), targets: []target{{ours, plain, 1.1}},
 		})
 	}
 	return all

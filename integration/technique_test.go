@@ -56,7 +56,7 @@ func randomSpec(random *rand.Rand, seed, rows int, marks string) testkit.Spec {
 func (h *history) page(t *testing.T, query string, offset, size int) {
 	t.Helper()
 	ctx := t.Context()
-	if h.IntN(6) == 0 {
+	if h.IntN(3) == 0 {
 		ctx = shardmysql.WithPaging(ctx, shardmysql.PagingExact)
 	}
 	ctx, cost := shardmysql.WithCost(ctx)

@@ -88,7 +88,7 @@ func TestEveryTypeSortsAndBounds(t *testing.T) {
 			pair.Query(t, fmt.Sprintf("SELECT * FROM things ORDER BY c%d DESC, id LIMIT 30", i))
 			pair.Query(t, fmt.Sprintf("SELECT * FROM things ORDER BY c%d DESC, id LIMIT 30, 30", i))
 		}
-		walkEachColumn(t, fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h", Params: strings.TrimPrefix(params, "interpolateParams=true&")}), types)
+		walkEachColumn(t, fixture.Open(t, testkit.Access{Params: strings.TrimPrefix(params, "interpolateParams=true&")}), types)
 	}
 }
 
@@ -116,7 +116,7 @@ func TestEveryCollationSortsAndBounds(t *testing.T) {
 		}
 	}
 	require.Greater(t, len(types), 12)
-	walkEachColumn(t, testkit.New(t, things(fill(100, false, types))).Open(t, testkit.Access{Options: "paging=recent&staleness=1h"}), types)
+	walkEachColumn(t, testkit.New(t, things(fill(100, false, types))).Open(t, testkit.Access{}), types)
 }
 
 func TestTextThatEndsInNul(t *testing.T) {

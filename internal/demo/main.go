@@ -1,5 +1,5 @@
 // Demo starts a server, loads orders into eight shards, and pages through them
-// with the driver beside paging=plain. Run it with "make demo".
+// with the driver beside paging=recent and paging=plain. Run it with "make demo".
 package main
 
 import (

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -27,10 +28,10 @@ type price struct {
 }
 
 // read runs a request on the shards, and fails unless it gives the oracle's result.
-func (t *tour) read(ctx context.Context, r request, want testkit.Result) (price, error) {
+func read(ctx context.Context, db *sql.DB, r request, want testkit.Result) (price, error) {
 	ctx, cost := shardmysql.WithCost(ctx)
 	start := time.Now()
-	got := testkit.Query(ctx, t.db, r.query, r.args...)
+	got := testkit.Query(ctx, db, r.query, r.args...)
 	elapsed := time.Since(start)
 	if got.Err != nil {
 		return price{}, got.Err
@@ -41,24 +42,22 @@ func (t *tour) read(ctx context.Context, r request, want testkit.Result) (price,
 	return price{*cost, elapsed}, nil
 }
 
-// compare reads pages with the driver and with paging=plain, and prints their prices.
+// compare reads pages in each mode of paging, and prints their prices.
 func (t *tour) compare(ctx context.Context, requests ...request) error {
-	const format = "%-20s | %10s %9s | %10s %9s  %s\n"
+	const format = "%-20s | %10s %9s  %-13s | %10s %9s | %10s %9s\n"
 	milliseconds := func(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
-	fmt.Fprintf(t.out, "%-20s | %-20s | %s\n", "", "paging=plain", "shardmysql")
-	fmt.Fprintf(t.out, format, "", "rows moved", "time", "rows moved", "time", "technique")
+	fmt.Fprintf(t.out, "%-20s | %-35s | %-20s | %s\n", "", "shardmysql, default options", "paging=recent", "paging=plain")
+	fmt.Fprintf(t.out, format, "", "rows moved", "time", "technique", "rows moved", "time", "rows moved", "time")
 	for _, r := range requests {
 		want := testkit.Query(ctx, t.oracle, r.query, r.args...)
-		ours, err := t.read(ctx, r, want)
-		if err != nil {
+		exact, exactErr := read(ctx, t.db, r, want)
+		recent, recentErr := read(ctx, t.recent, r, want)
+		plain, plainErr := read(plainly(ctx), t.db, r, want)
+		if err := cmp.Or(exactErr, recentErr, plainErr); err != nil {
 			return err
 		}
-		plain, err := t.read(plainly(ctx), r, want)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(t.out, format, r.label, testkit.Thousands(plain.RowsMoved), milliseconds(plain.elapsed),
-			testkit.Thousands(ours.RowsMoved), milliseconds(ours.elapsed), ours.Technique)
+		fmt.Fprintf(t.out, format, r.label, testkit.Thousands(exact.RowsMoved), milliseconds(exact.elapsed), exact.Technique,
+			testkit.Thousands(recent.RowsMoved), milliseconds(recent.elapsed), testkit.Thousands(plain.RowsMoved), milliseconds(plain.elapsed))
 	}
 	return nil
 }

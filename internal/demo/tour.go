@@ -27,8 +27,9 @@ const (
 type tour struct {
 	out  io.Writer
 	rows int
-	// db is the shards, through the driver; oracle is one unsharded copy.
-	db, oracle *sql.DB
+	// db is the shards with default options, and recent with paging=recent.
+	// oracle is one unsharded copy.
+	db, recent, oracle *sql.DB
 }
 
 func run(ctx context.Context, server *testserver.Server, rows int, out io.Writer) (err error) {
@@ -40,18 +41,22 @@ func run(ctx context.Context, server *testserver.Server, rows int, out io.Writer
 	}
 	defer func() { err = errors.Join(err, fixture.Close()) }()
 	t := &tour{out: out, rows: rows}
-	// The slow plain pages in between must not age the bookmarks.
-	if t.db, err = fixture.Connect(testkit.Access{Options: "staleness=1m"}); err != nil {
+	if t.db, err = fixture.Connect(testkit.Access{}); err != nil {
 		return err
 	}
 	defer t.db.Close()
+	// The slow plain pages in between must not age its bookmarks.
+	if t.recent, err = fixture.Connect(testkit.Access{Options: "paging=recent&staleness=1m"}); err != nil {
+		return err
+	}
+	defer t.recent.Close()
 	if t.oracle, err = sql.Open("mysql", fixture.OracleDSN(testkit.Access{})); err != nil {
 		return err
 	}
 	defer t.oracle.Close()
 
 	t.heading("The topology: shards.yaml, after its sources a to h")
-	fmt.Fprintf(out, "%s\ndb, err := sql.Open(\"shardmysql\", \"file:shards.yaml?staleness=1m\")\n", fixture.Topology())
+	fmt.Fprintf(out, "%s\ndb, err := sql.Open(\"shardmysql\", \"file:shards.yaml\")\n", fixture.Topology())
 	for _, chapter := range []func(context.Context) error{t.walk, t.incident, t.anyPage} {
 		if err := chapter(ctx); err != nil {
 			return err
@@ -73,10 +78,14 @@ func (t *tour) walk(ctx context.Context) error {
 	if err := t.showRows(ctx, pageByID("page 1", 1)); err != nil {
 		return err
 	}
+	if err := t.recent.QueryRowContext(ctx, "SELECT id FROM orders LIMIT 1").Scan(new(int)); err != nil { // connects, as db has
+		return err
+	}
 	if err := t.compare(ctx, pageByID("page 1", 1), pageByID("page 2", 2), pageByID("page 3", 3)); err != nil {
 		return err
 	}
-	fmt.Fprintln(t.out, "\nFor page 4 the shards get a key bound and a constant limit:")
+	fmt.Fprintln(t.out, "\nFor page 4 the shards get a key bound and a constant limit. By default each also counts its rows before the bound,\n"+
+		"so the page is exact whoever has written. With paging=recent it does not, and trusts the last count for a while.")
 	return t.explain(ctx, pageByID("page 4", 4))
 }
 
@@ -111,8 +120,10 @@ func (t *tour) anyPage(ctx context.Context) error {
 		return err
 	}
 	var total int
-	if err := t.db.QueryRowContext(ctx, "SELECT COUNT(*) FROM orders").Scan(&total); err != nil {
-		return err
+	for _, db := range []*sql.DB{t.db, t.recent} {
+		if err := db.QueryRowContext(ctx, "SELECT COUNT(*) FROM orders").Scan(&total); err != nil {
+			return err
+		}
 	}
 	fmt.Fprintf(t.out, "\nSELECT COUNT(*) FROM orders gives %s, and tells the driver where the end is:\n\n", testkit.Thousands(total))
 	return t.compare(ctx, pageByID("the last page", (total+pageSize-1)/pageSize))

@@ -17,6 +17,6 @@ func TestTour(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, run(t.Context(), testserver.Shared(t), leastRows, &out))
 	assert.Regexp(t, `FROM .?orders_\d.* > \?`, out.String(), "a shard's SQL, with its key bound")
-	assert.Regexp(t, `page 3 +\| +\d,\d{3} .*\| +\d{3} .*keyset`, out.String())
-	assert.Regexp(t, `page 100 +\| +\d\d,\d{3} .*\| +([12],)?\d{3} `, out.String())
+	assert.Regexp(t, `page 3 +\| +\d{3} .*keyset +\| +\d{3} .*\| +\d,\d{3} `, out.String())
+	assert.Regexp(t, `page 100 +\| +([12],)?\d{3} .*\| +\d\d,\d{3} `, out.String())
 }

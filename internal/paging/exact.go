@@ -20,8 +20,12 @@ import (
 // cut now lies, and the search goes on from there with twice the leeway. So it
 // outruns any writer, at the latest by reaching the start, which needs no count.
 
-// firstLeeway is how far a position may have moved, either way, at no cost.
-const firstLeeway = 64
+// fullLeeway is the leeway of a deep page.
+const fullLeeway = 64
+
+// leeway returns how far the page may have moved, either way, before it takes
+// a second count. That costs little near the start, and so is risked more.
+func (w Window) leeway() uint64 { return min(max(w.Offset/128, 8), fullLeeway) }
 
 // widened returns the search for the page and leeway rows on each side.
 func (s *search) widened(leeway uint64) *search {
@@ -37,10 +41,10 @@ func (s *search) exactPage(ctx context.Context) (run.Rows, error) {
 		s.Call.Cost.Technique = run.Plain
 		return s.fetch(ctx, s.origin())
 	}
-	wide := s.widened(firstLeeway)
+	wide := s.widened(s.leeway())
 	defer wide.land()
 	from, technique, err := wide.locate(ctx)
-	for leeway := uint64(firstLeeway); ; {
+	for leeway := s.leeway(); ; {
 		var rows run.Rows
 		s.Call.Cost.Technique = technique
 		if _, direct := s.read(from); err == nil && !direct {
@@ -58,7 +62,7 @@ func (s *search) exactPage(ctx context.Context) (run.Rows, error) {
 		default:
 			return rows, err
 		}
-		leeway, technique = run.Sum(leeway, leeway), run.SecondQuery
+		leeway, technique = max(run.Sum(leeway, leeway), fullLeeway), run.SecondQuery
 		wide = s.widened(leeway)
 		from, err = wide.relocate(ctx, from)
 	}
@@ -112,7 +116,7 @@ func (s *search) leaveHints(page *fetch.Page, backward bool, counted time.Time) 
 		rows, first = slices.Concat(page.Rows, page.Skipped), s.Offset
 	}
 	end := s.Offset + uint64(len(page.Rows))
-	for _, position := range []uint64{end - min(end, firstLeeway), s.Offset + firstLeeway} {
+	for _, position := range []uint64{end - min(end, s.leeway()), s.Offset + s.leeway()} {
 		position = min(max(position, first), first+uint64(len(rows)))
 		i := min(position-first, uint64(len(rows))-1)
 		if cut, ok := s.CutAt(rows[i], first+i < position); ok {

@@ -29,7 +29,7 @@ func (p *Pager) Explain(ctx context.Context, scan *fetch.Scan, w Window) ([]run.
 	}
 	exact := s.locates() && !s.trusts && s.Countable()
 	if exact {
-		locator = s.widened(firstLeeway)
+		locator = s.widened(s.leeway())
 		a = locator.approach(ctx)
 	}
 	var steps []run.Step
@@ -45,7 +45,7 @@ func (p *Pager) Explain(ctx context.Context, scan *fetch.Scan, w Window) ([]run.
 		steps = append(append(steps, locator.locateSteps(a)...), run.LocalStep("locate", a.technique, work))
 		r = fetch.Read{From: fetch.Start, Skip: w.Offset - locator.Offset, Take: w.Size}
 	} else if exact && !a.from.atStart() {
-		r = s.countedRead(a.from, firstLeeway)
+		r = s.countedRead(a.from, s.leeway())
 	}
 	return append(steps, fetchSteps(scan, r, a.technique)...), nil
 }

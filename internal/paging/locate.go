@@ -42,9 +42,6 @@ type approach struct {
 // finding the page's table, or than waiting for Redis or for another search.
 const far = 20_000
 
-// shallow is the offset up to which no hint is worth its count.
-const shallow = 2 * firstLeeway
-
 // byBookmark names the technique of a page beside one that was served. Under
 // paging=recent, a count makes it a second query.
 func (s *search) byBookmark() run.Technique {
@@ -64,20 +61,22 @@ func (s *search) approach(ctx context.Context) approach {
 			a.from, a.technique = b, technique
 		}
 	}
-	if s.trusts || s.Offset > shallow {
-		if b, ok := s.nearest(s.trusts); ok {
-			consider(b, s.byBookmark())
-		}
-		if b, ok := s.marks.nearest(s); ok {
-			consider(b, run.RankMarks)
-		}
-		if s.distance(a.from.Position) > 0 {
-			a.tally = s.knownTally(ctx, s.distance(a.from.Position) > far)
-		}
-		// A total says nothing of a page that starts at or past it.
-		if total, ok := a.tally.total(s.Scan); ok && s.Offset < total && (s.end() <= total || !s.trusts || a.tally.hasHighest()) {
-			consider(Bookmark{Cut: fetch.End, Position: total, Counted: a.tally.counted}, run.Reverse)
-		}
+	if b, ok := s.nearest(s.trusts); ok {
+		consider(b, s.byBookmark())
+	}
+	// Marks and totals are likely to be older, and so worse hints, than a page beside this one.
+	if !s.trusts && s.distance(a.from.Position) <= s.leeway() {
+		return a
+	}
+	if b, ok := s.marks.nearest(s); ok {
+		consider(b, run.RankMarks)
+	}
+	if s.distance(a.from.Position) > 0 {
+		a.tally = s.knownTally(ctx, s.distance(a.from.Position) > far)
+	}
+	// A total says nothing of a page that starts at or past it.
+	if total, ok := a.tally.total(s.Scan); ok && s.Offset < total && (s.end() <= total || !s.trusts || a.tally.hasHighest()) {
+		consider(Bookmark{Cut: fetch.End, Position: total, Counted: a.tally.counted}, run.Reverse)
 	}
 	distance := s.distance(a.from.Position)
 	if a.near = distance <= s.cheap(false); a.near {
