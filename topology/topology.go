@@ -49,7 +49,7 @@ type Table struct {
 
 	// Broadcast keeps a copy of the table on every source.
 	Broadcast bool
-	// Marks are the orders in which any page should be instant.
+	// Marks are the orders in which a jump to any page should need no search.
 	Marks []Mark
 }
 
