@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/shardmysql/shardmysql/internal/rule"
 )
@@ -56,8 +54,8 @@ type expander struct {
 
 func (e *expander) table(name string, t Table) (Table, error) {
 	path := "tables." + name
-	if !isIdentifier(name) {
-		return t, mistakeAt(path, "is not a table's name: write it without a database, quotes or patterns")
+	if slip := slipIn(name); slip != "" {
+		return t, mistakeAt(path, "is not a table's name, since it %s: write it without a database, quotes or patterns", slip)
 	}
 	if err := checkKeys(path, t); err != nil {
 		return t, err
@@ -91,10 +89,10 @@ func checkKeys(path string, t Table) error {
 		return nil
 	case t.Key == "":
 		return mistakeAt(path+".key", "is missing: name the column that chooses the shard, or set broadcast: true")
-	case !isIdentifier(t.Key):
-		return mistakeAt(path+".key", "must be the name of one column, without quotes")
-	case twoLevels && !isIdentifier(t.SourceKey):
-		return mistakeAt(path+".source.key", "must be the name of the one column that chooses the source")
+	case slipIn(t.Key) != "":
+		return mistakeAt(path+".key", "must be the name of one column, without quotes, but %s", slipIn(t.Key))
+	case twoLevels && slipIn(t.SourceKey) != "":
+		return mistakeAt(path+".source.key", "must be the name of the one column that chooses the source, but %s", slipIn(t.SourceKey))
 	}
 	for i, mark := range t.Marks {
 		switch at := fmt.Sprintf("%s.marks[%d]", path, i); {
@@ -107,13 +105,6 @@ func checkKeys(path string, t Table) error {
 		}
 	}
 	return nil
-}
-
-// isIdentifier accepts the names that MySQL does, but for those that are more
-// likely a slip: quoted, qualified, or several.
-func isIdentifier(name string) bool {
-	return name != "" && utf8.ValidString(name) && utf8.RuneCountInString(name) <= 64 && name == strings.TrimSpace(name) &&
-		!strings.ContainsAny(name, "`.,{}") && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
 func (e *expander) shards(path, name string, t Table) ([]Shard, error) {
@@ -133,6 +124,9 @@ func (e *expander) shards(path, name string, t Table) ([]Shard, error) {
 	var shards []Shard
 	for i, pattern := range t.Shards {
 		at := fmt.Sprintf("%s.shards[%d]", path, i)
+		if foreign := foreignPattern.FindString(pattern); foreign != "" {
+			return nil, mistakeAt(at, "holds %s, as in another tool's pattern: write a run of numbers as {0..3}", foreign)
+		}
 		some, err := expandShard(pattern, name, deal, periods)
 		if err != nil {
 			return nil, mistakeAt(at, "%v", err)
@@ -142,8 +136,9 @@ func (e *expander) shards(path, name string, t Table) ([]Shard, error) {
 			switch {
 			case !known:
 				return nil, mistakeAt(at, "no source is named %q: write source.table, as in %s.%s_{0..3}", shard.Source, e.sources[0].Name, name)
-			case !isIdentifier(shard.Table):
-				return nil, mistakeAt(at, "%q is not a table's name: write source.table, one to an item", shard.Table)
+			case slipIn(shard.Table) != "":
+				return nil, mistakeAt(at, "%q is not a table's name, since it %s: write source.table, one to an item, and a run of numbers as {0..3}",
+					shard.Table, slipIn(shard.Table))
 			}
 			shards = append(shards, Shard{Source: source.Name, Table: shard.Table})
 		}
