@@ -104,7 +104,7 @@ func oldConstraint(at site, name string) string {
 		return slices.IndexFunc(in.Constraints, func(c schema.Constraint) bool { return strings.EqualFold(c.Name, name) })
 	}
 	shown := slices.IndexFunc(at.face.Constraints, func(c schema.Constraint) bool {
-		return strings.EqualFold(c.Name, name) || strings.EqualFold(at.names.InMessage(at.face.Source, c.Name), name)
+		return strings.EqualFold(c.Name, name) || strings.EqualFold(at.names.LogicalConstraint(at.face.Source, c.Name), name)
 	})
 	if shown >= 0 {
 		alike := ""

@@ -2,14 +2,9 @@ package run
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/go-sql-driver/mysql"
 )
-
-// constraintErrors name a foreign key or a check, whose name differs between
-// shards. They quote no value of the caller's.
-var constraintErrors = []uint16{1451, 1452, 3819, 4025}
 
 // troubleErrors tell of one server's condition and not of the statement, so
 // the reader must learn which server it was.
@@ -30,18 +25,10 @@ func (e *Env) logicalError(t *Target, err error) error {
 	if !ok || t.Physical == "" {
 		return err
 	}
-	renamed := *server
-	switch {
-	case slices.Contains(constraintErrors, server.Number):
-		renamed.Message = e.Catalog.Names().InMessage(t.Source, server.Message)
-	case slices.Contains(troubleErrors, server.Number):
-		renamed.Message += " (on shard " + e.ShardName(t) + ")"
-	default:
-		renamed.Message = strings.NewReplacer(
-			"'"+t.Physical+".", "'"+t.Logical+".",
-			"."+t.Physical+"'", "."+t.Logical+"'",
-			"`"+t.Physical+"`", "`"+t.Logical+"`",
-		).Replace(server.Message)
+	if !slices.Contains(troubleErrors, server.Number) {
+		return e.Catalog.Names().InError(t.Source, err)
 	}
-	return &renamed
+	located := *server
+	located.Message += " (on shard " + e.ShardName(t) + ")"
+	return &located
 }

@@ -73,7 +73,7 @@ func (n *Names) parseCreation(source int, text string) *Creation {
 		line = strings.TrimSuffix(line, ",")
 		if m := indexLine.FindStringSubmatch(line); m != nil {
 			c.Indexes = append(c.Indexes, unquoteName(m[2]))
-			unordered = append(unordered, m[1]+n.InMessage(source, m[2])+m[3])
+			unordered = append(unordered, m[1]+Quote(n.LogicalConstraint(source, unquoteName(m[2])))+m[3])
 		} else if m := constraintLine.FindStringSubmatch(line); m != nil {
 			body := n.logicalReference(source, m[2])
 			c.Constraints = append(c.Constraints, Constraint{Name: unquoteName(m[1]), Body: body})

@@ -3,12 +3,9 @@ package schema
 import (
 	"fmt"
 	"hash/crc32"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-sql-driver/mysql"
 
 	"github.com/shardmysql/shardmysql/internal/layout"
 )
@@ -98,34 +95,3 @@ func (n *Names) Constraint(shard layout.Shard, name string) string {
 	}
 	return name + suffix
 }
-
-var word = regexp.MustCompile(`[\pL\pN_$]+`)
-
-// InError returns err, with logical names if it is a server's own error.
-func (n *Names) InError(source int, err error) error {
-	server, ok := err.(*mysql.MySQLError) //nolint:errorlint // the backend never wraps one, and callers need it bare
-	if !ok {
-		return err
-	}
-	renamed := *server
-	renamed.Message = n.InMessage(source, server.Message)
-	return &renamed
-}
-
-// InMessage puts logical names for physical ones in a server's message.
-func (n *Names) InMessage(source int, message string) string {
-	database := n.layout.Sources[source].Config.DBName
-	for _, form := range []string{"'%s.", ",%s.", "`%s`.", "'%s'."} {
-		message = strings.ReplaceAll(message, fmt.Sprintf(form, database), fmt.Sprintf(form, n.layout.Sources[0].Config.DBName))
-	}
-	return word.ReplaceAllStringFunc(message, func(name string) string {
-		for _, mark := range GeneratedMarks {
-			if i := strings.LastIndex(name, mark); i > 0 {
-				return n.Logical(source, name[:i]) + name[i:]
-			}
-		}
-		return shardSuffix.ReplaceAllString(n.Logical(source, name), "")
-	})
-}
-
-var shardSuffix = regexp.MustCompile(`\$\d+$`)
