@@ -77,10 +77,7 @@ func (c *conn) exec(ctx context.Context, s statement) (driver.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if outcome.Server != nil {
-		return outcome.Server, nil
-	}
-	return result{affected: outcome.Affected, insertID: outcome.InsertID}, nil
+	return outcome.Counts(), nil
 }
 
 func (c *conn) run(ctx context.Context, s statement, e *execution, discard bool) (run.Result, error) {

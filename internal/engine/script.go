@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"database/sql/driver"
 	"io"
 	"strconv"
 	"strings"
@@ -67,18 +68,20 @@ func definesProgram(s *sqltext.Statement, span sqltext.Span) bool {
 }
 
 // runScript runs the parts in turn, and stops at the first error. It returns
-// the result of the last, or, to a caller that wants rows, those of the first
-// part that has any.
+// the counts of all, or, to a caller that wants rows, those of the first part
+// that has any.
 func (c *Conn) runScript(ctx context.Context, parts []*Plan, request Request) (run.Result, error) {
-	var result run.Result
+	var counts run.Counts
 	for i, part := range parts {
 		own := request
 		own.Args, request.Args = request.Args[:part.Params], request.Args[part.Params:]
-		var err error
-		if result, err = c.Run(ctx, part, own); err != nil {
+		result, err := c.Run(ctx, part, own)
+		if err != nil {
 			return run.Result{}, err
 		}
 		if result.Rows == nil {
+			counts.Affected = append(counts.Affected, result.Counts().AllRowsAffected()...)
+			counts.InsertIDs = append(counts.InsertIDs, result.Counts().AllLastInsertIds()...)
 			continue
 		}
 		if len(result.Rows.Names()) > 0 {
@@ -90,9 +93,11 @@ func (c *Conn) runScript(ctx context.Context, parts []*Plan, request Request) (r
 		if err := result.Rows.Close(); err != nil {
 			return run.Result{}, err
 		}
-		result.Rows = nil
 	}
-	return result, nil
+	if len(counts.Affected) == 0 {
+		return run.Result{}, nil
+	}
+	return run.Result{Server: counts}, nil
 }
 
 // scriptRows runs the rest of a script when its reader moves on or closes it.
@@ -102,13 +107,26 @@ type scriptRows struct {
 	rest func() (run.Result, error)
 }
 
-func (r *scriptRows) HasNextResultSet() bool { return r.more }
+// Next ends the script at an error, as a server does.
+func (r *scriptRows) Next(dest []driver.Value) error {
+	err := r.Rows.Next(dest)
+	r.more = r.more && (err == nil || run.IsEOF(err))
+	return err
+}
+
+func (r *scriptRows) HasNextResultSet() bool { return r.more || run.HasNextResultSet(r.Rows) }
 
 func (r *scriptRows) NextResultSet() error {
+	err := run.NextResultSet(r.Rows)
+	if err == nil {
+		return nil
+	}
 	more := r.more
 	r.more = false
-	if err := r.Rows.Close(); err != nil {
+	if closed := r.Rows.Close(); !run.IsEOF(err) {
 		return err
+	} else if closed != nil {
+		return closed
 	}
 	if !more {
 		return io.EOF
