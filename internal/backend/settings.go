@@ -23,6 +23,8 @@ type Settings struct {
 	MaxAllowedPacket                                 int
 	// IDIncrement and IDOffset are auto_increment_increment and auto_increment_offset.
 	IDIncrement, IDOffset uint64
+	// FoldsNames says that the names of tables and databases match in any letter case.
+	FoldsNames bool
 	// Key is equal when statements mean the same.
 	Key string
 
@@ -31,20 +33,48 @@ type Settings struct {
 	meaning [len(meaningVariables)]string
 }
 
-// meaningVariables must be the same on all sources.
+// meaningVariables must be the same on all sources: with another value, a
+// statement that succeeds gives or stores something else.
 var meaningVariables = [...]string{
 	"time_zone", "sql_mode", "collation_connection", "character_set_client", "character_set_results",
-	"div_precision_increment", "default_week_format", "lc_time_names",
+	"div_precision_increment", "default_week_format", "lc_time_names", "max_sort_length", "group_concat_max_len", "sql_select_limit",
+	"block_encryption_mode", "transaction_isolation", "foreign_key_checks", "unique_checks", "check_constraint_checks",
+	"explicit_defaults_for_timestamp", "sql_auto_is_null", "default_collation_for_utf8mb4", "default_regex_flags", "old_mode",
+	"max_recursive_iterations", "innodb_ft_min_token_size", "innodb_ft_max_token_size", "innodb_ft_enable_stopword",
 }
 
-var settingsColumns = asBytes(
-	"@@version", "@@sql_mode", "@@time_zone", "@@system_time_zone",
-	"@@character_set_client", "@@character_set_connection", "@@character_set_results", "@@collation_connection",
-	"@@max_sort_length", "@@div_precision_increment", "@@group_concat_max_len", "@@sql_select_limit",
-	"@@max_allowed_packet", "@@autocommit + 0", "@@default_week_format", "@@lc_time_names",
-	"TIMESTAMPDIFF(MINUTE, 20250101, FROM_UNIXTIME(1735689600))", "TIMESTAMPDIFF(MINUTE, 20250701, FROM_UNIXTIME(1751328000))",
-	"@@auto_increment_increment", "@@auto_increment_offset",
+// flavoured reads the variables that not every server has. MariaDB passes over
+// the comments of MySQL 8, and MySQL over MariaDB's.
+var flavoured = map[string]string{
+	"block_encryption_mode":         "/*!80000 , @@block_encryption_mode */ /*M!110200 , @@block_encryption_mode */",
+	"transaction_isolation":         "/*!80000 , @@transaction_isolation */ /*M! , @@tx_isolation */",
+	"default_collation_for_utf8mb4": "/*!80000 , @@default_collation_for_utf8mb4 */",
+	"check_constraint_checks":       "/*M! , @@check_constraint_checks */",
+	"default_regex_flags":           "/*M! , @@default_regex_flags */",
+	"old_mode":                      "/*M! , @@old_mode */",
+	"max_recursive_iterations":      "/*M! , @@max_recursive_iterations */",
+}
+
+const (
+	januaryOffset = "TIMESTAMPDIFF(MINUTE, 20250101, FROM_UNIXTIME(1735689600))"
+	julyOffset    = "TIMESTAMPDIFF(MINUTE, 20250701, FROM_UNIXTIME(1751328000))"
 )
+
+// settingsNames are the variables and expressions of settingsColumns.
+var settingsNames = append(meaningVariables[:], "version", "system_time_zone", "character_set_connection", "max_allowed_packet",
+	"autocommit + 0", "auto_increment_increment", "auto_increment_offset", "lower_case_table_names", januaryOffset, julyOffset)
+
+var settingsColumns = func() string {
+	columns := slices.Clone(settingsNames)
+	for i, name := range columns {
+		if read, ok := flavoured[name]; ok {
+			columns[i] = "CONCAT(X'' " + read + ")"
+		} else if !strings.Contains(name, "(") {
+			columns[i] = "@@" + name
+		}
+	}
+	return asBytes(columns...)
+}()
 
 // asBytes returns a select list that character_set_results cannot garble.
 func asBytes(expressions ...string) string {
@@ -52,25 +82,29 @@ func asBytes(expressions ...string) string {
 }
 
 func parseSettings(row []string) *Settings {
+	value := func(name string) string { return row[slices.Index(settingsNames, name)] }
 	s := &Settings{
-		MariaDB: strings.Contains(row[0], "MariaDB"),
-		Version: row[0], SQLMode: row[1], TimeZone: row[2],
-		ClientCharset: row[4], ConnectionCharset: row[5], ResultsCharset: row[6], Collation: row[7],
-		MaxSortLength: count(row[8]), DivPrecision: count(row[9]),
-		GroupConcatMaxLen: number(row[10]), SelectLimit: number(row[11]),
-		MaxAllowedPacket: count(row[12]), autocommit: row[13] == "1",
-		IDIncrement: number(row[18]), IDOffset: number(row[19]),
+		MariaDB: strings.Contains(value("version"), "MariaDB"),
+		Version: value("version"), SQLMode: value("sql_mode"), TimeZone: value("time_zone"),
+		ClientCharset: value("character_set_client"), ConnectionCharset: value("character_set_connection"),
+		ResultsCharset: value("character_set_results"), Collation: value("collation_connection"),
+		MaxSortLength: count(value("max_sort_length")), DivPrecision: count(value("div_precision_increment")),
+		GroupConcatMaxLen: number(value("group_concat_max_len")), SelectLimit: number(value("sql_select_limit")),
+		MaxAllowedPacket: count(value("max_allowed_packet")), autocommit: value("autocommit + 0") == "1",
+		IDIncrement: number(value("auto_increment_increment")), IDOffset: number(value("auto_increment_offset")),
+		FoldsNames: value("lower_case_table_names") != "0",
 	}
 	zone := s.TimeZone
 	if zone == "SYSTEM" {
-		s.SystemTimeZone = systemZone(row[3], count(row[16]), count(row[17]))
+		s.SystemTimeZone = systemZone(value("system_time_zone"), count(value(januaryOffset)), count(value(julyOffset)))
 		zone = s.SystemTimeZone
 	}
 	if zone == "+00:00" || zone == "Etc/UTC" {
 		zone = "UTC"
 	}
-	s.meaning = [...]string{zone, s.SQLMode, s.Collation, s.ClientCharset, s.ResultsCharset, row[9], row[14], row[15]}
-	s.Key = strings.Join(append(s.meaning[:], row[8], row[10], row[11]), ";")
+	copy(s.meaning[:], row)
+	s.meaning[slices.Index(settingsNames, "time_zone")] = zone
+	s.Key = strings.Join(s.meaning[:], ";")
 	return s
 }
 

@@ -56,6 +56,7 @@ func TestSourcesThatDisagree(t *testing.T) {
 	for variable, value := range map[string]string{
 		"time_zone": "'+05:45'", "sql_mode": "'NO_ZERO_DATE'", "collation_connection": "'utf8mb4_bin'",
 		"div_precision_increment": "6", "default_week_format": "3", "lc_time_names": "'de_DE'",
+		"sql_select_limit": "3", "group_concat_max_len": "77", "max_sort_length": "77",
 	} {
 		r := newRig(t, 2)
 		r.param(1, variable, value)

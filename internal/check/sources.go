@@ -5,7 +5,6 @@ import (
 	"errors"
 	"regexp"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
@@ -38,7 +37,7 @@ func (c *checker) sources(ctx context.Context) []Source {
 		sources = append(sources, Source{Name: c.cluster.Name(source)})
 		if settings != nil {
 			sources[source].Version = settings.Version
-			c.compareSettings(source, first)
+			c.compareReleases(source, first)
 			c.writable(ctx, source)
 		}
 	}
@@ -60,22 +59,11 @@ func causeOf(err error) Name {
 
 var release = regexp.MustCompile(`^\d+\.\d+`)
 
-// compareSettings covers what the driver does not refuse at connect.
-func (c *checker) compareSettings(source, reference int) {
-	describe := func(s *backend.Settings) [][2]string {
-		return [][2]string{
-			{"the server's release", release.FindString(s.Version)},
-			{"max_sort_length", strconv.Itoa(s.MaxSortLength)},
-			{"group_concat_max_len", strconv.FormatUint(s.GroupConcatMaxLen, 10)},
-			{"sql_select_limit", strconv.FormatUint(s.SelectLimit, 10)},
-		}
-	}
-	want := describe(c.settings[reference])
-	for i, got := range describe(c.settings[source]) {
-		if got != want[i] {
-			c.found(Warning, Settings, c.cluster.Name(source), "%s is %s, but %s on %s, so a result can depend on the shard: make them equal",
-				got[0], got[1], want[i][1], c.cluster.Name(reference))
-		}
+// compareReleases covers the one difference that the driver does not refuse at connect.
+func (c *checker) compareReleases(source, reference int) {
+	if got, want := release.FindString(c.settings[source].Version), release.FindString(c.settings[reference].Version); got != want {
+		c.found(Warning, Settings, c.cluster.Name(source), "the server's release is %s, but %s on %s, so a result can depend on the shard: make them equal",
+			got, want, c.cluster.Name(reference))
 	}
 }
 
