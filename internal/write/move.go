@@ -9,8 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/ledger"
+	"github.com/shardmysql/shardmysql/internal/prelock"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
@@ -24,6 +26,8 @@ type move struct {
 	table *table
 	// columns are those that an INSERT must give.
 	columns []*schema.Column
+	// origins are the shards that rows were proved free to leave.
+	origins []int
 	// lifted holds, for each new shard, the deleted rows as SQL.
 	lifted map[int][]sqltext.Expr
 	// claims holds their loose unique values.
@@ -42,39 +46,23 @@ func (t *table) newMove(call *run.Call) *move {
 	return m
 }
 
-func (t *table) refuseMove(cause string) error {
-	return fault.Refuse("move a row of "+t.Name+" to the shard of its new key, since "+cause,
-		"insert the row with its new key and delete the old one, in a transaction")
-}
-
-// checkMovable refuses to move rows where a DELETE and an INSERT would do more,
-// or less, than the UPDATE that they stand for.
-func (t *table) checkMovable(ctx context.Context, call *run.Call, shard int, ignores bool) error {
-	switch {
-	case t.Def.Triggers:
-		return t.refuseMove("the table has triggers")
-	case ignores:
-		return t.refuseMove("the statement has IGNORE")
-	}
-	names, err := children(ctx, call, t.Shards[shard], "TRUE")
-	if err != nil || len(names) == 0 {
-		return err
-	}
-	return t.refuseMove("a foreign key of " + names[0] + " refers to the table")
-}
-
 // withoutForeignKeys lets an update give rows a parent that lies on their new
 // shard, where their INSERT checks it. All the rows must move.
 func (t *table) withoutForeignKeys(target run.Target) run.Target {
 	if len(t.Def.ForeignKeys) == 0 {
 		return target
 	}
+	return t.withSettings(target, "foreign_key_checks = OFF")
+}
+
+// withSettings makes assignments to system variables hold for one statement.
+func (t *table) withSettings(target run.Target, assignments ...string) run.Target {
 	if t.settings.MariaDB {
-		target.SQL = "SET STATEMENT foreign_key_checks = 0 FOR " + target.SQL
+		target.SQL = "SET STATEMENT " + strings.Join(assignments, ", ") + " FOR " + target.SQL
 		return target
 	}
 	verb := sqltext.Scan(target.SQL, sqltext.Names{}).Tokens[0].End
-	target.SQL = target.SQL[:verb] + " /*+ SET_VAR(foreign_key_checks = OFF) */" + target.SQL[verb:]
+	target.SQL = target.SQL[:verb] + " /*+ SET_VAR(" + strings.Join(assignments, ") SET_VAR(") + ") */" + target.SQL[verb:]
 	return target
 }
 
@@ -85,10 +73,16 @@ func (t *table) keyList() string { return columnList(t.keyColumns()) }
 // land. There must be count of them, all locked.
 func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, count int) error {
 	t := m.table
+	if !slices.Contains(m.origins, shard) {
+		if err := m.checkOrigin(ctx, shard, condition); err != nil {
+			return err
+		}
+		m.origins = append(m.origins, shard)
+	}
 	rows, err := read(ctx, m.call, t.target(m.call, shard,
 		condition.Wrap("SELECT "+readings(m.columns)+", "+t.keyList()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
 	if err != nil {
-		return err
+		return m.explainFailure(shard, err)
 	}
 	for _, values := range rows {
 		home, err := t.Router.Home(values[len(m.columns):], t.settings.TimeZone)
@@ -116,11 +110,15 @@ func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, coun
 		m.delta[shard]--
 		m.delta[home]++
 	}
-	deleted, err := sender{call: m.call}.one(ctx, t.target(m.call, shard, condition.Wrap("DELETE FROM "+t.physical(shard)+" WHERE ", "")))
+	removal := t.target(m.call, shard, condition.Wrap("DELETE FROM "+t.physical(shard)+" WHERE ", ""))
+	if t.settings.MariaDB { // where only this finds the children that restrict it
+		removal = t.withSettings(removal, "foreign_key_checks = ON")
+	}
+	deleted, err := sender{call: m.call}.one(ctx, removal)
 	if err == nil && (len(rows) != count || deleted.Affected != int64(count)) {
 		return t.refuseMove("it cannot be found again after the update")
 	}
-	return err
+	return m.explainFailure(shard, err)
 }
 
 // hasZeroID reports whether an INSERT would take a lifted row's id as asking for a new one.
@@ -169,6 +167,9 @@ func (m *move) land(ctx context.Context, attempt int) error {
 	t.sortBySource(shards)
 	var targets []run.Target
 	for _, shard := range shards {
+		if err := onShard(ctx, m.call, t.Shards[shard], func(conn *backend.Conn) error { return m.checkTriggers(ctx, conn, shard, prelock.Insert) }); err != nil {
+			return err
+		}
 		for rows := m.lifted[shard]; len(rows) > 0; {
 			count, size := 0, 0
 			for ; count < len(rows) && size < t.settings.MaxAllowedPacket/4; count++ {
@@ -184,5 +185,5 @@ func (m *move) land(ctx context.Context, attempt int) error {
 	if err == nil {
 		err = m.claims.enforce(ctx, m.call, t)
 	}
-	return giveWay(err)
+	return giveWay(m.explainFailure(shards[0], err))
 }

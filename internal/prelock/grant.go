@@ -1,0 +1,30 @@
+package prelock
+
+import (
+	"context"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/schema"
+)
+
+// Granted reports whether the account itself, roles aside, has a privilege on a
+// table. With no table it must be on the whole database, and with no database global.
+func Granted(ctx context.Context, conn *backend.Conn, privilege, database, table string) (bool, error) {
+	from := func(view string) string {
+		return "SELECT 1 FROM information_schema." + view + " WHERE PRIVILEGE_TYPE = '" + privilege +
+			"' AND CAST(REPLACE(GRANTEE, '''', '') AS BINARY) = CAST(CURRENT_USER() AS BINARY)"
+	}
+	sql := from("USER_PRIVILEGES")
+	if !conn.MariaDB() {
+		sql += " AND NOT @@partial_revokes"
+	}
+	name := "CAST(" + schema.Literal(database) + " AS BINARY)"
+	if database != "" {
+		sql += " UNION ALL " + from("SCHEMA_PRIVILEGES") + " AND " + name + " LIKE CAST(TABLE_SCHEMA AS BINARY) ESCAPE X'5C'"
+	}
+	if table != "" {
+		sql += " UNION ALL " + from("TABLE_PRIVILEGES") + " AND TABLE_SCHEMA = " + name + " AND TABLE_NAME = CAST(" + schema.Literal(table) + " AS BINARY)"
+	}
+	rows, err := conn.QueryText(ctx, sql+" LIMIT 1")
+	return len(rows) > 0, unlessTurnedDown(conn, err)
+}
