@@ -73,8 +73,8 @@ func WithCursor(ctx context.Context, token string) (context.Context, *Cursor) {
 }
 
 // Next returns the token of the following page, or "" when no row follows. It
-// is valid once the page's rows are closed. A token is safe in a URL; it is
-// opaque but not secret, for it holds the sort key of one row.
+// is valid once the page's rows are closed. A token is safe in a URL, and
+// sealed: its holder cannot read the sort key in it.
 func (c *Cursor) Next() string { return c.state.Next }
 
 // Previous is Next for the page before. It is "" on the first page.

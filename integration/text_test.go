@@ -2,7 +2,6 @@ package integration
 
 import (
 	"encoding/base64"
-	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql"
+	"github.com/shardmysql/shardmysql/internal/seal"
 	"github.com/shardmysql/shardmysql/internal/testkit"
 )
 
@@ -133,26 +133,28 @@ func TestAnExecutableCommentCannotHideATable(t *testing.T) {
 	p.Query(t, "SELECT 'bins', 1 /*! + LENGTH('x') */ AS n")
 }
 
-// A token's checksum is no secret, so a user can put any key into one.
+// The checksum of a token of version 1 is no secret, so a user can put any key into one.
 func TestAnEditedTokenIsOnlyAKey(t *testing.T) {
 	t.Parallel()
 	f := testkit.Shared(t, depotSpec)
 	for _, params := range []string{"interpolateParams=false", "interpolateParams=true"} {
 		p := f.Open(t, testkit.Access{Params: params})
 		const query = "SELECT id FROM parcels WHERE weight < 9 ORDER BY label, id LIMIT 3"
-		ctx, cursor := shardmysql.WithCursor(t.Context(), "")
+		ctx, cursor := shardmysql.WithCursor(seal.WithSecret(t.Context(), seal.NewSecret()), "")
 		first := testkit.Query(ctx, p.DB, query)
 		require.NoError(t, first.Err)
 		var label string
 		require.NoError(t, p.Oracle.QueryRow("SELECT label FROM parcels WHERE id = ?", first.Rows[2][0]).Scan(&label))
 		record, err := base64.RawURLEncoding.DecodeString(cursor.Next())
 		require.NoError(t, err)
+		record, err = new(seal.Keyring).Open(ctx, nil, record[1:len(record)-crc32.Size])
+		require.NoError(t, err)
 		require.Contains(t, string(record), label)
 
 		for _, value := range sqlLike {
 			key := fmt.Sprintf("%-*s", len(label), "8"+strings.Map(asciiOnly, value))
 			edited := []byte(strings.Replace(string(record[:len(record)-crc32.Size]), label, key, 1))
-			ctx, _ := shardmysql.WithCursor(t.Context(), base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(edited, crc32.ChecksumIEEE(edited))))
+			ctx, _ := shardmysql.WithCursor(t.Context(), tokenOf(edited))
 			got := testkit.Query(ctx, p.DB, query)
 			require.NoError(t, got.Err)
 			want := testkit.Query(t.Context(), p.Oracle, "SELECT id FROM parcels WHERE weight < 9 AND label > ? ORDER BY label, id LIMIT 3", key)

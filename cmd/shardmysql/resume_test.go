@@ -123,7 +123,7 @@ func TestExportRefusesToResumeAnythingElse(t *testing.T) {
 	failsWith("has changed", u.data, data[:20])
 	failsWith("has changed", u.data, strings.Replace(data, "note 1", "note 7", 1))
 	failsWith("damaged", u.state, state[:30])
-	failsWith("version 2", u.state, strings.Replace(state, `"version":1`, `"version":2`, 1))
+	failsWith("version 3", u.state, strings.Replace(state, `"version":2`, `"version":3`, 1))
 
 	succeed(t, "query", dsn, "ALTER TABLE orders ADD extra INT")
 	fails("columns have changed", u.args...)

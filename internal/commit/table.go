@@ -10,7 +10,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/backend"
 )
 
-// TableName is the decision table, which a source gets when it first decides a commit.
+// TableName is the decision table, which a source gets when it first decides a
+// commit. Package seal keeps its keys there too.
 const TableName = "shardmysql_commits"
 
 // A decision row's detail is a JSON list of participants. An identity row's is
@@ -109,18 +110,24 @@ func storeIdentity(ctx context.Context, conn *backend.Conn, ident *identity) err
 		}
 		return err
 	}
-	insert := insertInto + "VALUES ('" + ident.id + "', 1, 'identity', CAST(DATABASE() AS BINARY))"
+	err := InsertRow(ctx, conn, "('"+ident.id+"', 1, 'identity', CAST(DATABASE() AS BINARY))")
+	if err != nil && backend.ErrorNumber(err) != errDuplicateKey {
+		return err
+	}
+	ident.stored.Store(true)
+	return nil
+}
+
+// InsertRow stores the values of id, version, kind and detail. It makes the table if need be.
+func InsertRow(ctx context.Context, conn *backend.Conn, values string) error {
+	insert := insertInto + "VALUES " + values
 	err := conn.Do(ctx, insert)
 	if backend.ErrorNumber(err) == errNoSuchTable {
 		if err = conn.Do(ctx, createTable); err == nil {
 			err = conn.Do(ctx, insert)
 		}
 	}
-	if err != nil && backend.ErrorNumber(err) != errDuplicateKey {
-		return err
-	}
-	ident.stored.Store(true)
-	return nil
+	return err
 }
 
 // checkTablePrivileges runs statements that change nothing.

@@ -17,6 +17,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
+
+	"github.com/shardmysql/shardmysql/internal/seal"
 )
 
 // An export to a file works in a directory beside it, so that a file under the
@@ -29,7 +31,7 @@ const (
 	stateName = "state.json"
 	lockName  = "lock"
 
-	stateVersion = 1
+	stateVersion = 2
 
 	adviceRestart = "pass --restart to begin again"
 )
@@ -51,6 +53,9 @@ type state struct {
 	// Bytes is the length of the rows written so far, and CRC their checksum.
 	Bytes int64  `json:"bytes"`
 	CRC   uint32 `json:"crc32"`
+	// Secret seals the export's tokens, so that it needs no key of the sources'
+	// and outlives any. Version 1 has none, and a token that is not sealed.
+	Secret []byte `json:"secret"`
 	position
 }
 
@@ -128,7 +133,7 @@ func (j *Job) toDirectory(ctx context.Context, file File, dir string) (Summary, 
 
 	resumed := s.Rows
 	w := &walk{Job: j, position: s.position, out: bufio.NewWriterSize(io.MultiWriter(data, s), 64<<10)}
-	err = w.run(ctx, func(p position) error {
+	err = w.run(seal.WithSecret(ctx, s.Secret), func(p position) error {
 		if err := data.Sync(); err != nil {
 			return err
 		}
@@ -160,7 +165,7 @@ func (j *Job) hash(origin string) string {
 func loadState(path, job string) (*state, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return &state{Version: stateVersion, Job: job}, nil
+		return &state{Version: stateVersion, Job: job, Secret: seal.NewSecret()}, nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -168,10 +173,13 @@ func loadState(path, job string) (*state, error) {
 	switch err := json.Unmarshal(text, &s); {
 	case s.Version > stateVersion:
 		return nil, fmt.Errorf("%s has version %d, and this program reads %d: use a newer one, or %s", path, s.Version, stateVersion, adviceRestart)
-	case err != nil || s.Version < 1 || s.Token == "" || s.Columns == nil:
+	case err != nil || s.Version < 1 || s.Token == "" || s.Columns == nil || s.Version > 1 && len(s.Secret) == 0:
 		return nil, fmt.Errorf("%s is damaged: %s", path, adviceRestart)
 	case s.Job != job:
 		return nil, fmt.Errorf("%s belongs to an export with another query, format or sources: repeat that command, or %s", filepath.Dir(path), adviceRestart)
+	}
+	if s.Version == 1 {
+		s.Version, s.Secret = stateVersion, seal.NewSecret()
 	}
 	return &s, nil
 }

@@ -3,6 +3,7 @@ package export
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,6 +11,17 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/cell"
 )
+
+func TestCheckpointOfVersion2Resumes(t *testing.T) {
+	path := filepath.Join(t.TempDir(), stateName)
+	const sample = `{"version":2,"job":"j","bytes":7,"crc32":305276120,"secret":"a2tra2tra2tra2tra2tra2tra2tra2tra2tra2tra2s=",` +
+		`"columns":[{"name":"id","type":"BIGINT"}],"rows":2,"token":"AgAA"}`
+	require.NoError(t, os.WriteFile(path, []byte(sample), 0o600))
+	s, err := loadState(path, "j")
+	require.NoError(t, err)
+	assert.Equal(t, strings.Repeat("k", 32), string(s.Secret))
+	assert.Equal(t, "AgAA", s.Token)
+}
 
 // An export that one release began, the next must finish.
 func TestCheckpointOfVersion1Resumes(t *testing.T) {

@@ -83,15 +83,20 @@ type recordReader struct {
 	err  error
 }
 
-func openRecord(record []byte) *recordReader {
+// intact reports whether a record has a version, and the right checksum.
+func intact(record []byte) bool {
 	body := len(record) - crc32.Size
+	return body > 0 && binary.BigEndian.Uint32(record[body:]) == crc32.ChecksumIEEE(record[:body]) && record[0] != 0
+}
+
+func openRecord(record []byte) *recordReader {
 	switch {
-	case body < 1 || binary.BigEndian.Uint32(record[body:]) != crc32.ChecksumIEEE(record[:body]) || record[0] == 0:
+	case !intact(record):
 		return &recordReader{err: errDamaged}
 	case record[0] > recordVersion:
 		return &recordReader{err: errNewer}
 	}
-	return &recordReader{rest: record[1:body]}
+	return &recordReader{rest: record[1 : len(record)-crc32.Size]}
 }
 
 func (r *recordReader) fail() {

@@ -2,52 +2,21 @@ package paging
 
 import (
 	"context"
-	"encoding/base64"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/fetch"
 	"github.com/shardmysql/shardmysql/internal/run"
 )
 
-// token is a place in a walk. It holds a key and no position, so that writes
-// cannot shift it.
-type token struct {
-	// query is the start of the query's identity.
-	query    string
-	backward bool
-	from     fetch.Cut
-}
-
 func queryOf(scan *fetch.Scan) string {
 	identity := scan.Identity()
 	return string(identity[:8])
 }
 
-func (t token) String() string {
-	w := newRecord()
-	w.text(t.query)
-	w.flag(t.backward)
-	w.cut(t.from)
-	return base64.RawURLEncoding.EncodeToString(w.seal())
-}
-
-func parseToken(text string) (token, error) {
-	record, err := base64.RawURLEncoding.Strict().DecodeString(text)
-	if err != nil {
-		return token{}, &fault.CursorError{Reason: errDamaged.Error()}
-	}
-	r := openRecord(record)
-	t := token{query: r.text(), backward: r.flag(), from: r.cut()}
-	if err := r.end(); err != nil {
-		return token{}, &fault.CursorError{Reason: err.Error()}
-	}
-	return t, nil
-}
-
 // cursorRead returns the read for a token. It takes one row more than the
 // page, to learn whether another page follows.
-func cursorRead(scan *fetch.Scan, w Window, text string) (fetch.Read, error) {
-	t, err := parseToken(text)
+func (p *Pager) cursorRead(ctx context.Context, scan *fetch.Scan, w Window, text string) (fetch.Read, error) {
+	t, err := p.openToken(ctx, scan, text)
 	switch {
 	case err != nil:
 		return fetch.Read{}, err
@@ -87,26 +56,26 @@ func (p *Pager) cursorPage(ctx context.Context, scan *fetch.Scan, w Window, curs
 	}
 	query := queryOf(scan)
 	// beside returns the token that leads on from the page in one direction.
-	beside := func(backward bool, edge int) (string, bool) {
+	beside := func(backward bool, edge int) (string, error) {
 		t := token{query: query, backward: backward, from: r.From}
 		switch {
 		case backward == r.Backward && !more, backward && cursor.Token == "" && w.Offset == 0:
-			return "", true
+			return "", nil
 		case len(page.Rows) == 0 && cursor.Token == "" && !more:
-			return "", true
+			return "", nil
 		case len(page.Rows) > 0:
 			var ok bool
 			if t.from, ok = scan.CutAt(page.Rows[edge], !backward); !ok {
-				return "", false
+				return "", refuseCursor()
 			}
 		}
-		return t.String(), true
+		return p.sealToken(ctx, scan, t)
 	}
-	var nextOK, previousOK bool
-	cursor.Next, nextOK = beside(false, len(page.Rows)-1)
-	cursor.Previous, previousOK = beside(true, 0)
-	if !nextOK || !previousOK {
-		return nil, refuseCursor()
+	if cursor.Next, err = beside(false, len(page.Rows)-1); err != nil {
+		return nil, err
+	}
+	if cursor.Previous, err = beside(true, 0); err != nil {
+		return nil, err
 	}
 	return page, nil
 }
@@ -116,7 +85,7 @@ func (p *Pager) cursorPage(ctx context.Context, scan *fetch.Scan, w Window, curs
 func (p *Pager) readAtCursor(ctx context.Context, scan *fetch.Scan, w Window, text string) (page *fetch.Page, r fetch.Read, err error) {
 	if text != "" {
 		scan.Call.Cost.Technique = run.ByCursor
-		if r, err = cursorRead(scan, w, text); err == nil {
+		if r, err = p.cursorRead(ctx, scan, w, text); err == nil {
 			page, err = scan.Page(ctx, r)
 		}
 		return page, r, err

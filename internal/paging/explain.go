@@ -15,7 +15,7 @@ func (p *Pager) Explain(ctx context.Context, scan *fetch.Scan, w Window) ([]run.
 		if !scan.Bounded {
 			return nil, refuseCursor()
 		}
-		r, err := cursorRead(scan, w, cursor.Token)
+		r, err := p.cursorRead(ctx, scan, w, cursor.Token)
 		if err != nil {
 			return nil, err
 		}

@@ -2,7 +2,6 @@ package paging
 
 import (
 	"database/sql/driver"
-	"encoding/base64"
 	"hash/crc32"
 	"math"
 	"slices"
@@ -16,10 +15,8 @@ import (
 // FuzzRecord seals its input, as anyone can, or it would never get past the checksum.
 func FuzzRecord(f *testing.F) {
 	cut := fetch.Cut{Key: []driver.Value{nil, int64(-7), uint64(math.MaxUint64), 0.5, "zoë"}, Shard: 3}
-	tokenRecord, err := base64.RawURLEncoding.DecodeString(token{query: "12345678", from: cut}.String())
-	require.NoError(f, err)
 	for _, record := range [][]byte{
-		tokenRecord,
+		token{query: "12345678", from: cut}.record(),
 		encodeMarks("key", &rankMarks{stride: 128, total: 200, cuts: []fetch.Cut{cut, {}}}),
 		encodeTally("key", &tally{shards: []ShardCount{{0, 5000, "1388", true}, {Shard: 2, Rows: 7}}}),
 	} {
@@ -27,11 +24,11 @@ func FuzzRecord(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte, offset uint64) {
 		record := recordWriter(slices.Clone(body)).seal()
-		_, _ = parseToken(string(body))
-		if parsed, err := parseToken(base64.RawURLEncoding.EncodeToString(record)); err == nil {
-			again, err := parseToken(parsed.String())
+		_, _ = decodeToken(body)
+		if parsed, err := decodeToken(record); err == nil {
+			again, err := decodeToken(parsed.record())
 			require.NoError(t, err)
-			require.Equal(t, parsed.String(), again.String())
+			require.Equal(t, parsed.record(), again.record())
 		}
 		if marks := decodeMarks("key", record); marks != nil {
 			require.NotNil(t, decodeMarks("key", encodeMarks("key", marks)))

@@ -18,6 +18,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/merge"
 	"github.com/shardmysql/shardmysql/internal/options"
 	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/seal"
 )
 
 // The bounds of the caches, in bytes.
@@ -33,6 +34,7 @@ type Pager struct {
 	tallies   *cache.Cache[fetch.Signature, *tally]
 	flights   flights
 	marks     *markers
+	keys      seal.Keyring
 	// shared is nil when marks stay in this process.
 	shared *sharing
 }
