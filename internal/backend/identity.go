@@ -74,7 +74,7 @@ func (c *Cluster) compare(ctx context.Context, conn *Conn) (uint64, error) {
 	if err := c.askForLock(ctx, conn, lookalikes); err != nil {
 		return 0, err
 	}
-	instance, neighbours := c.instances.Add(1), []*source{src}
+	instance, neighbours := c.instances.Add(1), []*source(nil)
 	for _, other := range lookalikes {
 		if other.same {
 			instance, neighbours = other.instance, append(neighbours, other.sources...)

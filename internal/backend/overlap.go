@@ -24,8 +24,8 @@ func spelling(name string, foldsCase bool) string {
 	return name
 }
 
-// refuseOverlap refuses two sources on one server, or one source given twice,
-// if two of their shards are one physical table.
+// refuseOverlap refuses two sources on one server if two of
+// their shards are one physical table.
 func refuseOverlap(a, b *source, foldsCase bool) error {
 	if spelling(a.config.DBName, foldsCase) != spelling(b.config.DBName, foldsCase) {
 		return nil
@@ -34,11 +34,11 @@ func refuseOverlap(a, b *source, foldsCase bool) error {
 		a, b = b, a
 	}
 	onA := map[string]string{}
-	for _, table := range slices.Sorted(maps.Keys(a.shards)) {
+	for table := range a.shards {
 		onA[spelling(table, foldsCase)] = table
 	}
 	for _, table := range slices.Sorted(maps.Keys(b.shards)) {
-		if twin, ok := onA[spelling(table, foldsCase)]; ok && (a != b || twin != table) {
+		if twin, ok := onA[spelling(table, foldsCase)]; ok {
 			return fault.Refuse(
 				fmt.Sprintf("use %s.%s (of %s) and %s.%s (of %s), which are one physical table", a.name, twin, a.shards[twin], b.name, table, b.shards[table]),
 				"correct the sources' DSNs or the shards, so that each shard is a table of its own")

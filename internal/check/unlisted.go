@@ -60,6 +60,7 @@ func (c *checker) neighbours(ctx context.Context) []neighbour {
 			c.found(Error, causeOf(err), c.cluster.Name(source), "%v", err)
 		}
 	}
+	c.aliases(ctx)
 	listed := map[physical]bool{}
 	for _, t := range c.Layout.Tables() {
 		for _, shard := range t.Shards {
@@ -69,6 +70,17 @@ func (c *checker) neighbours(ctx context.Context) []neighbour {
 	return slices.DeleteFunc(all, func(n neighbour) bool {
 		return listed[physical{servers[n.source], n.database, strings.ToLower(n.table)}]
 	})
+}
+
+// aliases reports the sources that are the first one's database under another address.
+func (c *checker) aliases(ctx context.Context) {
+	first := c.Layout.Sources[0]
+	for number, source := range c.Layout.Sources {
+		if c.settings[0] != nil && c.settings[number] != nil && source.Config.Addr != first.Config.Addr && c.cluster.SameDatabase(ctx, 0, number) {
+			c.found(Warning, Settings, source.Name, "it is the database of %s under another address, so each of its shards and the unsharded table of that name "+
+				"are one physical table: correct its DSN, or give both one address", first.Name)
+		}
+	}
 }
 
 func (c *checker) database(source int) string { return c.Layout.Sources[source].Config.DBName }

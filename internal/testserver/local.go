@@ -10,11 +10,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // newLocal prepares a server that runs from a binary on this machine.
 func newLocal(ctx context.Context, binary, port string, flags []string) (runner, error) {
-	template, err := dataTemplate(ctx, binary)
+	// MySQL fixes this setting when it initialises a data directory.
+	fixed := slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return !strings.HasPrefix(flag, "--lower-case-table-names") })
+	template, err := dataTemplate(ctx, binary, fixed)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +49,7 @@ func baseFlags(data string) []string {
 
 // dataTemplate returns a cached, newly initialised data directory for a
 // binary. Copying one is many times faster than initialising one.
-func dataTemplate(ctx context.Context, binary string) (string, error) {
+func dataTemplate(ctx context.Context, binary string, flags []string) (string, error) {
 	version, err := output(ctx, binary, "--version")
 	if err != nil {
 		return "", err
@@ -56,7 +59,7 @@ func dataTemplate(ctx context.Context, binary string) (string, error) {
 		return "", err
 	}
 	cache = filepath.Join(cache, "shardmysql")
-	template := filepath.Join(cache, fmt.Sprintf("data-%.8x", sha256.Sum256(version)))
+	template := filepath.Join(cache, fmt.Sprintf("data-%.8x", sha256.Sum256(append(version, strings.Join(flags, " ")...))))
 	if exists(template) {
 		return template, nil
 	}
@@ -71,7 +74,7 @@ func dataTemplate(ctx context.Context, binary string) (string, error) {
 	if bytes.Contains(version, []byte("MariaDB")) {
 		err = initMariaDB(ctx, binary, data)
 	} else {
-		err = initMySQL(ctx, binary, data)
+		err = initMySQL(ctx, binary, data, flags)
 	}
 	if err != nil {
 		return "", err
@@ -83,7 +86,7 @@ func dataTemplate(ctx context.Context, binary string) (string, error) {
 	return template, nil
 }
 
-func initMySQL(ctx context.Context, binary, data string) error {
+func initMySQL(ctx context.Context, binary, data string, extra []string) error {
 	script := data + ".sql"
 	// Without name resolution, root@localhost cannot connect over TCP.
 	const root = "CREATE USER root@'%';\nGRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;\n"
@@ -92,7 +95,7 @@ func initMySQL(ctx context.Context, binary, data string) error {
 	}
 	defer os.Remove(script)
 	flags := append(baseFlags(data), "--initialize-insecure", "--innodb-redo-log-capacity=8M", "--init-file="+script)
-	if _, err := output(ctx, binary, flags...); err != nil {
+	if _, err := output(ctx, binary, append(flags, extra...)...); err != nil {
 		return err
 	}
 	return os.Remove(filepath.Join(data, "auto.cnf")) // each copy makes its own server_uuid
