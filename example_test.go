@@ -117,5 +117,5 @@ func ExampleRefusedError() {
 	if refused, ok := errors.AsType[*shardmysql.RefusedError](err); ok {
 		fmt.Println(refused.WayOut)
 	}
-	// Output: join on the shard keys (a.id = b.id), or make one table broadcast
+	// Output: read the smaller one from a derived table, (SELECT ... FROM ... WHERE ...), which the driver materializes in memory; or make it broadcast
 }

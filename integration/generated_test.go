@@ -38,12 +38,16 @@ func TestGeneratedQueries(t *testing.T) {
 			pairs = append(pairs, layout.Shared(t).Open(t, testkit.Access{Params: params}))
 		}
 	}
+	mariaDB := testkit.Layouts[0].Shared(t).Server.MariaDB
 	var ran, wrong, refused, invalid, replanned int
 	refusals, examples := map[string]int{}, map[string]string{}
 	for number := 0; ran < count && wrong < 40; number++ {
 		q := querygen.Generate(uint64(seed), number)
 		if only != "" && q.Shape != only {
 			require.True(t, ran > 0 || number < 10_000, "no query has the shape %q", only)
+			continue
+		}
+		if q.MySQLOnly && mariaDB {
 			continue
 		}
 		ran++

@@ -1,7 +1,9 @@
 package integration
 
 import (
+	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -10,12 +12,32 @@ import (
 	"github.com/shardmysql/shardmysql/internal/testkit"
 )
 
-// TestTableOfSQL runs each example in docs/sql.md.
+var (
+	quotedQuery = regexp.MustCompile("`(SELECT [^`]+)`")
+	sortedQuery = regexp.MustCompile(`ORDER BY [^)]*(\(\w+\)[^)]*)?$`)
+)
+
+// printed returns rows as text, since a way out may give a value another type.
+func printed(rows [][]any) (lines []string) {
+	for _, row := range rows {
+		line := ""
+		for _, value := range row {
+			if raw, ok := value.([]byte); ok {
+				value = string(raw)
+			}
+			line += fmt.Sprint(value) + "|"
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// TestTableOfSQL runs each example in docs/sql.md, and each way out that is SQL.
 func TestTableOfSQL(t *testing.T) {
 	text, err := os.ReadFile("../docs/sql.md")
 	require.NoError(t, err)
 	pair := withNotes(t).Open(t, testkit.Access{})
-	examples := 0
+	examples, waysOut := 0, 0
 	for line := range strings.Lines(string(text)) {
 		cells := strings.Split(line, "|")
 		if len(cells) != 6 || !strings.HasPrefix(cells[2], " `") {
@@ -31,7 +53,18 @@ func TestTableOfSQL(t *testing.T) {
 			require.Equal(t, "refused", verdict)
 			require.NotEmpty(t, strings.TrimSpace(cells[4]), "the table gives no way out")
 			require.NotEmpty(t, pair.Refuses(t, query).WayOut)
+			if wayOut := quotedQuery.FindStringSubmatch(cells[4]); wayOut != nil {
+				waysOut++
+				got, want := testkit.Query(t.Context(), pair.DB, wayOut[1]), testkit.Query(t.Context(), pair.Oracle, query)
+				require.NoError(t, got.Err)
+				require.NotEmpty(t, want.Rows)
+				if !sortedQuery.MatchString(query) {
+					got, want = got.Sorted(), want.Sorted()
+				}
+				require.Equal(t, printed(want.Rows), printed(got.Rows), "the way out has another meaning")
+			}
 		})
 	}
 	require.Greater(t, examples, 30)
+	require.Greater(t, waysOut, 10)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/inline"
+	"github.com/shardmysql/shardmysql/internal/scope"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
@@ -42,12 +43,12 @@ func (r *regrouping) accumulator(ctx context.Context, t *term, to int) (starter,
 		m := move{r.selects(t.sql), to}
 		return func(*budget) accumulator { return &bitwise{move: m, name: f.name} }, nil
 	case strings.HasPrefix(f.name, "BIT_"):
-		return nil, fault.Refuse("use "+f.name+" on binary strings across shards", "CAST the value AS UNSIGNED")
+		return nil, fault.Refuse("use "+f.name+" on binary strings across shards", scope.Materialize("the rows"))
 	case strings.HasPrefix(f.name, "STD"), strings.HasPrefix(f.name, "VAR"):
 		return nil, fault.Refuse("use "+f.name+" across shards, since its digits depend on the order of the rows",
-			"compute it from SUM(x), SUM(x * x) and COUNT(x), or group by the shard key")
+			"compute it from SUM(x), SUM(x * x) and COUNT(x); or "+scope.Materialize("the rows"))
 	default:
-		return nil, fault.Refuse("use "+f.name+" across shards", "group by the shard key, use GROUP_CONCAT, or collect the rows in the program")
+		return nil, fault.Refuse("use "+f.name+" across shards", "collect the rows in the program, or "+scope.Materialize("them"))
 	}
 }
 
@@ -60,7 +61,7 @@ func (r *regrouping) partialRanker(ctx context.Context, terms []ordering) (ranke
 		if err != nil {
 			return by, err
 		} else if o.random {
-			return by, fault.Refuse("aggregate in a random order across shards", "sort by a hash such as MD5(id)")
+			return by, fault.Refuse("aggregate in a random order across shards", scope.Materialize("the rows"))
 		}
 		if !slices.Contains(r.grouped, o.term) {
 			r.grouped = append(r.grouped, o.term)

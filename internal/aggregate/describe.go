@@ -166,7 +166,7 @@ func (s *statement) key(ctx context.Context, t *term, desc bool) (order.Key, err
 func (s *statement) sortKey(ctx context.Context, o ordering) (order.Key, error) {
 	if o.function != nil && o.numbered() {
 		return order.Key{}, fault.Refuse("sort by "+readable(o.sql)+" across shards, since it is chosen as text but sorted by number",
-			"CAST the column AS CHAR, or add 0 to it")
+			"sort by FIELD(MAX(CAST(column AS CHAR)), each member in order), or likewise with MIN")
 	}
 	return s.key(ctx, o.term, o.desc)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/inline"
 	"github.com/shardmysql/shardmysql/internal/order"
+	"github.com/shardmysql/shardmysql/internal/scope"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
@@ -39,7 +40,7 @@ type regrouping struct {
 
 func (s *statement) regroup(ctx context.Context) (*plan, error) {
 	if t := slices.IndexFunc(slices.Concat(s.outputs, s.keys, []*term{s.having}), func(t *term) bool { return t != nil && t.random }); t >= 0 {
-		return nil, fault.Refuse("group across shards when a result column, a key or HAVING is random", "draw the value outside a derived table that groups")
+		return nil, fault.Refuse("group across shards when a result column, a key or HAVING is random", "draw a result column outside a derived table that groups; for a key, "+scope.Materialize("the rows"))
 	}
 	r := &regrouping{statement: s, selected: map[string]int{}, folded: map[string]int{}, operands: map[*term]sqltext.Expr{}}
 	inOrder := r.orderKeys()

@@ -13,8 +13,6 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
-const oneShard = "filter on one value of the shard key"
-
 // statement is a SELECT as terms, while its plan is built.
 type statement struct {
 	*Operator
@@ -52,7 +50,7 @@ func (s *statement) analyze() (err error) {
 	q := s.q
 	switch {
 	case q.Node.GroupBy != nil && q.Node.GroupBy.WithRollup:
-		return fault.Refuse("use WITH ROLLUP across shards", "run one query for each level of totals, or "+oneShard)
+		return fault.Refuse("use WITH ROLLUP across shards", "unite one query for each level of totals with UNION ALL, or "+scope.Materialize("the rows"))
 	case slices.ContainsFunc(q.Executable, func(comment string) bool {
 		return !strings.EqualFold(strings.TrimSpace(sqltext.CommentBody(comment)), "SQL_NO_CACHE")
 	}):

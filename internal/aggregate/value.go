@@ -103,6 +103,9 @@ func (r *regrouping) leftover(ctx context.Context, t *term) (e sqltext.Expr, err
 	for _, p := range t.parts {
 		if o := p.operand; err == nil && o != nil && r.scope.Settings.MariaDB && o.typ.MayBeMarked(o.sql.SQL) {
 			err = inline.CheckNesting(readable(o.sql), e.SQL)
+		} else if err == nil && o != nil && !r.scope.Settings.MariaDB && o.typ.Tagged() {
+			named := t.spell(func(p part) sqltext.Expr { return plain(sqltext.Quote(readable(p.operand.sql))) })
+			err = inline.CheckDocuments(sqltext.Scan(named.SQL, sqltext.Names{}), readable(o.sql), sqltext.Span{})
 		}
 	}
 	return e.Wrap("(", ")"), err
@@ -121,14 +124,14 @@ func (r *regrouping) checkPart(p part) error {
 	case t == nil:
 	case t.numbered() && !inline.UsedAsText(p.use.parent, p.use.child, p.use.args):
 		return fault.Refuse("use the ENUM or SET "+readable(t.sql)+" beside an aggregate across shards, where it may be read as a number",
-			"CAST it AS CHAR, or add 0 to the column under an alias")
+			"CAST it AS CHAR where its text is meant; where its number is, group in a derived table that selects column + 0")
 	case t.typ.Name == "time" && t.function != nil && t.function.extreme() && !r.scope.Settings.MariaDB && comparesWithConstant(p.use.parent):
-		return fault.Refuse("compare the TIME "+readable(t.sql)+" with a constant across shards, since MySQL compares the two as text", "compare its TIME_TO_SEC with a number")
+		return fault.Refuse("compare the TIME "+readable(t.sql)+" with a constant across shards, since MySQL compares the two as text", "to compare them as times, compare their TIME_TO_SEC; as text, CAST it AS CHAR")
 	case t.typ.Class() == inline.Bit, t.typ.Padded:
 		switch p.use.parent.(type) {
 		case *sqlparser.ComparisonExpr, *sqlparser.BinaryExpr, *sqlparser.AndExpr, *sqlparser.OrExpr, *sqlparser.NotExpr, *sqlparser.IsExpr:
 		default:
-			return fault.Refuse("use the BIT or ZEROFILL value "+readable(t.sql)+" beside an aggregate across shards, where it may be read as text", "add 0 to it, or CAST the column AS CHAR")
+			return fault.Refuse("use the BIT or ZEROFILL value "+readable(t.sql)+" beside an aggregate across shards, where it may be read as text", "add 0 to it where its number is meant, or CAST the column AS CHAR where its text is")
 		}
 	}
 	return nil

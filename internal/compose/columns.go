@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -61,10 +62,50 @@ func (st statement) checkPadding(b *scope.Block, table *inline.Table) error {
 			return other.Use.United && other.Use.Item == b.Use.Item && other.Parent == b.Parent && other.Node != nil &&
 				declared(other, i) != "null" && declared(other, i) != declared(b, i)
 		}) {
-			return fault.Refuse("unite the BINARY value "+c.Name+" with one of another type across shards", "CAST both AS BINARY, with no length")
+			return fault.Refuse("unite the BINARY value "+c.Name+" with one of another type across shards", "CAST both AS BINARY, with no length, and pad them with RPAD where that is meant")
 		}
 	}
 	return nil
+}
+
+// checkDocuments refuses a value of table, the rows of b, that a JSON document
+// would show otherwise: MySQL tags bytes with their type, and MariaDB has true
+// and false for a condition that it has not stored.
+func (st statement) checkDocuments(b *scope.Block, table *inline.Table) error {
+	var outputs []scope.Output
+	var at sqltext.Span
+	if b.Node != nil {
+		outputs, at = b.Outputs(b.Node), st.BlockSpan(b.Node)
+	}
+	for i, c := range table.Columns {
+		lost := c.Tagged()
+		if st.scope.Settings.MariaDB {
+			lost = i < len(outputs) && isCondition(outputs[i].Expr) && (b.Use.Kind == scope.AsValue || merges(b))
+		}
+		if !lost {
+			continue
+		}
+		if item := b.Use.Item; item != nil && i < len(item.Columns()) {
+			c.Name = cmp.Or(item.Columns()[i], c.Name)
+		}
+		if err := inline.CheckDocuments(st.Statement, c.Name, at); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isCondition(e sqlparser.Expr) bool {
+	switch e := e.(type) {
+	case *sqlparser.Min:
+		return isCondition(e.Arg)
+	case *sqlparser.Max:
+		return isCondition(e.Arg)
+	case sqlparser.BoolVal, *sqlparser.ComparisonExpr, *sqlparser.BetweenExpr, *sqlparser.IsExpr, *sqlparser.ExistsExpr,
+		*sqlparser.AndExpr, *sqlparser.OrExpr, *sqlparser.XorExpr, *sqlparser.NotExpr:
+		return true
+	}
+	return false
 }
 
 // selectList returns the columns that stand for those of a part, over its table.

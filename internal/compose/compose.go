@@ -35,13 +35,19 @@ func Plan(text *sqltext.Statement, s *scope.Scope) run.Operator {
 func planSteps(st statement) run.Operator {
 	s := st.scope
 	switch {
+	case s.Final:
+		return nil
 	case s.Top != nil && st.Select() == nil:
 		return planParentheses(st)
 	case s.NotLocal == nil && s.Unlisted == "":
 		return nil
 	case s.NotLocal == nil:
 		return composed{st, unlisted{st}}
-	case s.Top == nil:
+	}
+	if operator := planInnerParentheses(st); operator != nil {
+		return operator
+	}
+	if s.Top == nil {
 		return planUnion(st)
 	}
 	if parts := s.Parts(); len(parts) > 0 {
@@ -119,8 +125,9 @@ func (c composed) Run(ctx context.Context, call *run.Call) (run.Result, error) {
 
 // separationErrors are what a server says of a part that has lost its
 // surroundings: a column or table is unknown (1054, 1109), a name comes twice
-// (1060), or collations no longer yield to each other (1267, 1270, 1271).
-var separationErrors = []uint16{1054, 1109, 1060, 1267, 1270, 1271}
+// (1060), collations no longer yield to each other (1267, 1270, 1271), or MATCH
+// finds no index (1191, 1210, 1214).
+var separationErrors = []uint16{1054, 1109, 1060, 1267, 1270, 1271, 1191, 1210, 1214}
 
 // ownMistake makes a refusal of an error that the original, which a server has
 // accepted, would not have given.
@@ -130,7 +137,7 @@ func ownMistake(err error) error {
 		return err
 	}
 	return fault.Refuse("run a part of this query by itself across shards ("+server.Message+")",
-		"correlate subqueries on the shard key only, and give each column a name and a collation of its own")
+		"qualify each column with its table, and give each selected expression an alias and a collation; or run the inner query first")
 }
 
 // then is the last step of a plan: a statement that is planned once the rows

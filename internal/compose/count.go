@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
+	"slices"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
@@ -50,11 +51,17 @@ func (c count) query(call *run.Call) (query sqltext.Expr, counts bool, err error
 	with, err := c.with(call, block)
 	tail := c.Tail(block)
 	// An aggregate in ORDER BY alone makes one group of all rows.
-	if aggregate, _ := sqltext.Aggregates(c.inner.Node.OrderBy); tail.Empty() || aggregate && c.inner.Node.GroupBy == nil {
+	if aggregate, _ := sqltext.Aggregates(c.inner.Node.OrderBy); tail.Empty() || aggregate && c.inner.Node.GroupBy == nil || c.renamed() {
 		return sqltext.Join(" ", with, c.Render(block, call.Logical())), false, err
 	}
 	query = c.Render(span(block.From, tail.From), call.Logical()).Wrap("SELECT COUNT(*) FROM (", ") AS _counted")
 	return sqltext.Join(" ", with, query), true, err
+}
+
+// renamed reports whether a list of names stands for those of the query's
+// columns, which may then come twice.
+func (c count) renamed() bool {
+	return !slices.EqualFunc(c.inner.Outputs(c.inner.Node), c.inner.Use.Item.Columns(), func(o scope.Output, name string) bool { return o.Name == name })
 }
 
 func (c count) Run(ctx context.Context, call *run.Call) (run.Result, error) {

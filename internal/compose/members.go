@@ -1,6 +1,8 @@
 package compose
 
 import (
+	"context"
+	"database/sql/driver"
 	"slices"
 	"strings"
 
@@ -24,7 +26,7 @@ func (st statement) sortable(call *run.Call, table *inline.Table, uses []*scope.
 	for _, b := range uses {
 		for i, c := range table.Columns {
 			// A UNION makes text of members itself, unless it adds only NULLs to them.
-			if b.Use.United && c.Numbered() && st.unitesNull(i) {
+			if c.Numbered() && (b.Use.United && st.unitesNull(i) || !b.Use.United && b.Node != nil && st.sortedOutside(st.BlockSpan(b.Node))) {
 				return sqltext.Expr{}, nil, refuseMembers(c)
 			}
 			if !c.SortsApart() || b.Use.United && c.Numbered() {
@@ -48,6 +50,25 @@ func (st statement) sortable(call *run.Call, table *inline.Table, uses []*scope.
 		return table.Ranked(), edits, nil
 	}
 	return table.Expr(), nil, nil
+}
+
+// checkInstants refuses a TIMESTAMP that table shows as a local time of two
+// instants, if a UNION or an ORDER BY after parentheses would tell those apart.
+func (st statement) checkInstants(ctx context.Context, call *run.Call, b *scope.Block, table *inline.Table) error {
+	for i, c := range table.Columns {
+		if !c.SortsApart() || c.Numbered() || !b.Use.United && !st.sortedOutside(st.BlockSpan(b.Node)) {
+			continue
+		}
+		lost := table.Ranked().Wrap("SELECT 1 FROM ", " AS _part WHERE UNIX_TIMESTAMP("+sqltext.Quote(c.Name)+") <> "+inline.RankName(i)+" LIMIT 1")
+		err := each(ctx, call, lost, func([]driver.Value) error {
+			return fault.Refuse("unite or sort the TIMESTAMP "+c.Name+" of an inner query across shards, since daylight saving repeats its hour",
+				"use a time_zone without daylight saving, such as '+00:00'")
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // onlyShown reports whether b is a subquery that is a whole column of the
@@ -74,7 +95,7 @@ func (st statement) unitesNull(i int) bool {
 
 func refuseMembers(c inline.Column) error {
 	return fault.Refuse("use the "+strings.ToUpper(c.Type.Name)+" value "+c.Name+" of an inner query in this way across shards",
-		"select it there as text (CONCAT) or as a number")
+		"select it there with CONCAT where its text is meant, and with + 0 where its number or its order is")
 }
 
 // memberUses checks how block b uses column i of item, whose rows are table.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
@@ -98,18 +97,12 @@ func (h *held) read(ctx context.Context, query sqltext.Expr) (*inline.Table, err
 		return nil, &fault.MemoryError{Work: "holding the results of the query's parts", Limit: h.call.Options.MemoryLimit}
 	}
 	h.marked = cmp.Or(h.marked, table.Marked())
-	var names []string
-	for i := range table.Columns {
-		c := &table.Columns[i]
+	for _, c := range table.Columns {
 		if c.Class() == inline.Bit {
 			return nil, fault.Refuse("carry the BIT value "+c.Name+" from one part of a query to another across shards", "select "+c.Name+" + 0")
 		}
-		// No query can refer to such a name, and no table can have it.
-		if c.Name == "" || len(c.Name) > 64 || strings.HasSuffix(c.Name, " ") || slices.Contains(names, strings.ToLower(c.Name)) {
-			c.Name = "Name_exp_" + strconv.Itoa(i+1)
-		}
-		names = append(names, strings.ToLower(c.Name))
 	}
+	table.MendNames()
 	return table, nil
 }
 
@@ -156,6 +149,15 @@ func (s substitution) edits(ctx context.Context, h *held) ([]edit, error) {
 		if err := s.checkPadding(p.uses[0], table); err != nil {
 			return nil, err
 		}
+		if err := s.checkInstants(ctx, h.call, p.uses[0], table); err != nil {
+			return nil, err
+		}
+		if err := s.checkDocuments(p.uses[0], table); err != nil {
+			return nil, err
+		}
+		if err := s.keepWidths(p.uses[0], table); err != nil {
+			return nil, err
+		}
 		rows, ordering, err := s.sortable(h.call, table, p.uses)
 		if err != nil {
 			return nil, err
@@ -179,7 +181,7 @@ func checkSigns(use scope.Use, table *inline.Table) error {
 	if c := use.Comparison; c == nil || c.Modifier == sqlparser.Missing || c.Operator == sqlparser.EqualOp || c.Operator == sqlparser.NotEqualOp || !table.BeyondInt64() {
 		return nil
 	}
-	return fault.Refuse("compare with ANY or ALL of integers beyond 2^63 across shards", "compare with their MIN or MAX")
+	return fault.Refuse("compare with ANY or ALL of integers beyond 2^63 across shards", "CAST them AS DECIMAL(20) in the subquery")
 }
 
 func (s substitution) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {

@@ -106,7 +106,7 @@ func (st statement) checkDigits(p part, table *inline.Table) error {
 	for i, c := range table.Columns {
 		if st.hidesDigits(c) && st.columnDivides(b, i) {
 			return fault.Refuse("hand on the quotient "+c.Name+" from an inner query across shards, since it has more digits than it shows",
-				"ROUND it there, or divide outside")
+				"select the dividend and the divisor there and divide outside, or ROUND it there if the digits shown are enough")
 		}
 	}
 	return nil

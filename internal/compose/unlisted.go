@@ -33,7 +33,7 @@ func (u unlisted) visits(ctx context.Context, call *run.Call) ([]visit, error) {
 			clauses := u.Clauses(u.BlockSpan(b.Node))
 			tables := u.tables(clauses.From)
 			if len(tables) != len(b.Items) || !clauses.Lock.Empty() {
-				return nil, fault.Refuse("lock or join "+item.Name+" in this way across shards, since only the first source has it", "list it as a broadcast table")
+				return nil, fault.Refuse("lock or join "+item.Name+" in this way across shards, since only the first source has it", "make it a broadcast table")
 			}
 			if slices.ContainsFunc(visits, func(v visit) bool { return v.span == tables[i] }) {
 				continue
@@ -68,7 +68,11 @@ func (u unlisted) rewrite(ctx context.Context, call *run.Call, header run.Header
 		if err != nil {
 			return sqltext.Expr{}, err
 		}
-		rows, ordering, err := u.sortable(call, table, []*scope.Block{{Parent: v.block, Use: scope.Use{Kind: scope.AsTable, Item: v.item}}})
+		use := &scope.Block{Parent: v.block, Use: scope.Use{Kind: scope.AsTable, Item: v.item}}
+		if err := u.checkDocuments(use, table); err != nil {
+			return sqltext.Expr{}, err
+		}
+		rows, ordering, err := u.sortable(call, table, []*scope.Block{use})
 		if err != nil {
 			return sqltext.Expr{}, err
 		}

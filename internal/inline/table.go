@@ -54,6 +54,19 @@ func New(call *run.Call, s *session.Settings, columns []Column) *Table {
 		noZeroDates: !s.MariaDB && strings.Contains(s.SQLMode, "NO_ZERO")}
 }
 
+// MendNames renames each column whose name no table can have. No query can
+// refer to such a column.
+func (t *Table) MendNames() {
+	taken := map[string]bool{}
+	for i := range t.Columns {
+		c := &t.Columns[i]
+		if c.Name == "" || utf8.RuneCountInString(c.Name) > 64 || strings.HasSuffix(c.Name, " ") || taken[strings.ToLower(c.Name)] {
+			c.Name = "_unnamed" + strconv.Itoa(i+1)
+		}
+		taken[strings.ToLower(c.Name)] = true
+	}
+}
+
 // Len returns the number of rows.
 func (t *Table) Len() int { return t.rows }
 

@@ -38,6 +38,8 @@ type Type struct {
 	// of a float that is printed with fixed decimals; of other floats it is large.
 	Precision, Scale   int64
 	Charset, Collation string
+	// Width, if not 0, is the length that a Table declares for a string.
+	Width int
 	// Padded says that it is a ZEROFILL column. In a Table its text has no padding.
 	Padded bool
 	// zoned says that it is a TIMESTAMP in a zone whose local times may repeat.
@@ -191,18 +193,25 @@ func (t Type) declare(column string, longest int) (declaration, value string) {
 	}
 	if t.Class() == Text {
 		// Made by COLLATE, it would not be as coercible as a column is.
-		return stringType(longest) + " CHARACTER SET " + t.Charset + " COLLATE " + t.Collation, column
+		return t.stringType(longest, 1) + " CHARACTER SET " + t.Charset + " COLLATE " + t.Collation, column
 	}
-	declaration, value = stringType(2*longest)+" CHARACTER SET ascii", "UNHEX("+column+")"
+	declaration, value = t.stringType(longest, 2)+" CHARACTER SET ascii", "UNHEX("+column+")"
 	if t.Class() == JSON {
 		value = "CAST(CONVERT(" + value + " USING utf8mb4) AS JSON)"
 	}
 	return declaration, value
 }
 
-// stringType has few sizes, so that few statements are prepared.
-func stringType(length int) string {
-	switch {
+// maxVarchar is the most characters of four bytes that a VARCHAR holds.
+const maxVarchar = 16383
+
+// stringType returns a type for strings that take factor characters for each of
+// theirs. Without a Width it has few sizes, so that few statements are prepared.
+func (t Type) stringType(longest, factor int) string {
+	switch length := factor * longest; {
+	case t.Width > maxVarchar/factor:
+	case t.Width > 0:
+		return fmt.Sprintf("VARCHAR(%d)", factor*t.Width)
 	case length <= 64:
 		return "VARCHAR(64)"
 	case length <= 512:

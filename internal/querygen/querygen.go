@@ -1,7 +1,7 @@
 // Package querygen makes seeded, random queries over the tables of
 // testkit.Layouts, for comparing the driver with one MySQL.
 //
-// SQL fixes the answer of every query, row order included. Two rules see to
+// Every query has one answer on a server, row order included. Two rules see to
 // that: each ORDER BY is total, and values that are equal without being the
 // same, such as 'bob' and 'Bob', are never the ones that a group shows.
 package querygen
@@ -19,6 +19,8 @@ type Query struct {
 	Shape string
 	SQL   string
 	Args  []any
+	// MySQLOnly says that MariaDB leaves its answer open.
+	MySQLOnly bool
 }
 
 // shape is a kind of statement, and how often it is made.
@@ -45,15 +47,19 @@ var shapes = []shape{
 	{"intersection", 1, (*generator).intersection},
 	{"parentheses", 1, (*generator).parenthesized},
 	{"window", 2, (*generator).window},
+	{"wrapped", 5, (*generator).wrapped},
+	{"unaliased", 4, (*generator).unaliased},
+	{"recursion", 3, (*generator).recursion},
 }
 
 // generator holds the state of one query.
 type generator struct {
 	*rand.Rand
 	// binds says that values may be arguments.
-	binds   bool
-	values  []any
-	aliases int
+	binds     bool
+	values    []any
+	aliases   int
+	mysqlOnly bool
 }
 
 // Generate returns the query with a seed and a number. It does not depend on
@@ -78,6 +84,7 @@ func Generate(seed uint64, number int) Query {
 		index, _ := strconv.Atoi(piece) // written by value
 		q.SQL, q.Args = q.SQL+"?", append(q.Args, g.values[index])
 	}
+	q.MySQLOnly = g.mysqlOnly
 	return q
 }
 

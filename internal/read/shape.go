@@ -18,6 +18,9 @@ func (p *Planner) shape(text *sqltext.Statement, s *scope.Scope) *shape {
 	if err := unsafeAcrossShards(text, s.Settings.MariaDB); err != nil {
 		return &shape{refusal: err}
 	}
+	if named := compose.NameColumns(text, s); named != nil {
+		return &shape{rewritten: named}
+	}
 	shape := p.localShape(text.Select(), s)
 	shape.rewritten = compose.Plan(text, s)
 	return shape
@@ -35,7 +38,7 @@ func (p *Planner) localShape(q *sqltext.Select, s *scope.Scope) *shape {
 	aggregates, window := sqltext.Aggregates(q.Node)
 	switch {
 	case window && !s.Top.GroupsWithinShards(q.Node):
-		return &shape{refusal: fault.Refuse("run this window function across shards", "partition it, and any groups, by the shard key; or filter on one value of the shard key")}
+		return &shape{refusal: fault.Refuse("run this window function across shards, since a partition or a group may span several", scope.Materialize("its rows"))}
 	case window && (aggregates || q.Node.GroupBy != nil || q.Node.Distinct):
 		return &shape{refusal: fault.Refuse("run a window function beside GROUP BY or DISTINCT across shards", "put the query in a derived table, and its ORDER BY and LIMIT outside")}
 	case aggregates || q.Node.GroupBy != nil || q.Node.Distinct || !s.Top.GroupsWithinShards(q.Node):
@@ -49,32 +52,19 @@ func (p *Planner) localShape(q *sqltext.Select, s *scope.Scope) *shape {
 func unsafeAcrossShards(text *sqltext.Statement, mariaDB bool) error {
 	if name := sqltext.UnknownFunction(text.AST); name != "" {
 		return fault.Refuse("call "+name+"() across shards, since it is not a built-in function that the driver knows",
-			"filter on one value of the shard key, or compute it in the program")
+			"compute it in the program, or run one query for each value of the shard key")
 	}
 	for i := range text.Tokens {
 		switch {
 		case text.Is(i, "INTO"), text.Is(i, "SQL_CALC_FOUND_ROWS"):
 			return fault.Refuse("use "+strings.ToUpper(text.Name(i))+" across shards", "read the rows, or count them with COUNT(*)")
 		case text.Is(i, "RAND") && text.Is(i+1, "(") && !text.Is(i+2, ")"):
-			return fault.Refuse("use RAND() with a seed across shards, since each shard would repeat the sequence", "sort by a hash such as MD5(CONCAT(id, seed))")
+			return fault.Refuse("use RAND() with a seed across shards, since each shard would repeat the sequence", "for a shuffle that can be repeated, sort by a hash such as MD5(CONCAT(id, seed))")
 		case mariaDB && text.Is(i, "INTERSECT", "EXCEPT") && text.Is(i+1, "ALL"):
-			return fault.Refuse("use "+strings.ToUpper(text.Name(i))+" ALL across shards on MariaDB, which can loop over it for ever", "leave out ALL, or compare counts of groups")
-		case text.Is(i, "MATCH") && text.Is(i+1, "(") && !booleanFilter(text, i):
-			return fault.Refuse("use the relevance of MATCH across shards, since each shard ranks by its own rows", "use IN BOOLEAN MODE as a condition in WHERE")
+			return fault.Refuse("use "+strings.ToUpper(text.Name(i))+" ALL across shards on MariaDB, which can loop over it for ever", "count each side's duplicates with GROUP BY, and compare the counts")
 		}
 	}
 	return nil
-}
-
-// booleanFilter reports whether the MATCH at token i only accepts or rejects rows.
-func booleanFilter(text *sqltext.Statement, i int) bool {
-	against := text.Next(i + 1)
-	if !text.Is(against+1, "(") {
-		return false
-	}
-	end := text.Next(against + 1)
-	return text.Is(end-3, "BOOLEAN") && text.Is(i-1, "WHERE", "AND", "OR", "NOT") &&
-		(end == len(text.Tokens) || text.Is(end, "AND", "OR", "GROUP", "ORDER", "LIMIT", "FOR"))
 }
 
 func hasLimit(text *sqltext.Statement) bool {

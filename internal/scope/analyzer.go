@@ -23,6 +23,9 @@ type analyzer struct {
 	current *Block
 	// dropsClauses says that the tree lacks a LIMIT of the text.
 	dropsClauses bool
+	searches     []search
+	// read holds the tables and WITH queries that the analysis has met.
+	read map[sqlparser.SQLNode]bool
 }
 
 type deferred struct {
@@ -53,10 +56,35 @@ func (a *analyzer) trouble(b *Block, construct, wayOut string) {
 	}
 }
 
-func (a *analyzer) finish() {
-	if a.scope.incomplete = a.blocks > maxBlocks; a.scope.incomplete {
-		a.notLocal("analyse a statement of so many query blocks", "split it")
+// refuse notes that the statement runs in one place or not at all.
+func (a *analyzer) refuse(construct, wayOut string) {
+	a.notLocal(construct, wayOut)
+	if !a.scope.Final {
+		a.scope.NotLocal, a.scope.Final = fault.Refuse(construct, wayOut), true
 	}
+}
+
+// giveUp notes that the statement may read shards that the analysis does not know of.
+func (a *analyzer) giveUp(construct, wayOut string) {
+	a.refuse(construct, wayOut)
+	a.scope.incomplete = true
+}
+
+func (a *analyzer) finish() {
+	if a.blocks > maxBlocks {
+		a.giveUp("analyse a statement of so many query blocks", "split it")
+	}
+	sqltext.Walk(a.text.AST, func(node sqlparser.SQLNode) bool {
+		switch node := node.(type) {
+		case *sqlparser.CommonTableExpr:
+			return a.read[node]
+		case *sqlparser.AliasedTableExpr:
+			if name, ok := node.Expr.(sqlparser.TableName); ok && !a.read[node] && a.text.Listed(name) != "" {
+				a.giveUp("read "+name.Name.String()+" in this part of a statement", "select the value first, and pass it as an argument")
+			}
+		}
+		return true
+	})
 	if a.dropsClauses {
 		a.notLocal("merge a query in nested parentheses across shards", "write the inner query as a derived table")
 	}
@@ -65,17 +93,16 @@ func (a *analyzer) finish() {
 // withQuery is a WITH query in a chain of those that are visible.
 type withQuery struct {
 	*sqlparser.CommonTableExpr
-	recursive bool
-	// opaque marks a recursive query as its own text sees it, when user reads it.
-	opaque  bool
-	user    *Block
-	earlier *withQuery
+	clause *sqlparser.With
+	// recursion marks a recursive query as its own text sees it.
+	recursion *recursion
+	earlier   *withQuery
 }
 
 func withQueries(with *sqlparser.With, visible *withQuery) *withQuery {
 	if with != nil {
 		for _, cte := range with.CTEs {
-			visible = &withQuery{CommonTableExpr: cte, recursive: with.Recursive, earlier: visible}
+			visible = &withQuery{CommonTableExpr: cte, clause: with, earlier: visible}
 		}
 	}
 	return visible
@@ -204,6 +231,9 @@ func (a *analyzer) subqueries(b *Block, nodes ...sqlparser.SQLNode) {
 			}
 			_, use.Partner = b.Column(node.Left)
 			a.subquery(b, inner, use)
+		case *sqlparser.MatchExpr:
+			a.noteSearch(b, node)
+			return true
 		case *sqlparser.ExistsExpr:
 			a.subquery(b, node.Subquery, Use{Kind: AsTest})
 		case *sqlparser.Subquery:
@@ -237,10 +267,16 @@ func (a *analyzer) subquery(b *Block, node *sqlparser.Subquery, use Use) {
 		a.checkDraws(inner)
 		inner.Correlated = inner.Correlated || intersects // so that it is not run by itself
 		if lead := inner.Lead(); !inner.tied && lead != nil && !tieMember(b, member, inner, sel) {
-			a.apart(inner, "run this subquery on "+lead.Name+" across shards",
-				"correlate it on the shard key ("+lead.rule.Keys[0]+"), or join to a derived table that is grouped by the correlated columns")
+			a.apart(inner, "run this subquery on "+lead.Name+" across shards, since it is not correlated on the shard key",
+				Materialize(lead.Name))
 		}
 	}
+}
+
+// Materialize returns the way out of a refusal that the rows of one table, or of
+// a FROM clause, would not meet if they were all in one place.
+func Materialize(rows string) string {
+	return "read " + rows + " from a derived table with LIMIT 18446744073709551615, which the driver materializes in memory"
 }
 
 // tieMember reports whether member IN (sel) compares two shard keys that are

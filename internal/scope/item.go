@@ -18,12 +18,15 @@ func (a *analyzer) item(b *Block, node *sqlparser.AliasedTableExpr) *Item {
 		if source.Lateral {
 			outer = &Block{Items: b.Items, outer: b.outer, Coalesces: true}
 		}
-		a.derive(it, source.Select, node.Columns, outer, b.with)
+		a.derive(it, source.Select, node.Columns, outer, b.with, nil)
 	case sqlparser.TableName:
 		if it.Name == "" {
 			it.Name = source.Name.String()
 		}
+		a.read[node] = true
 		a.named(it, source, b)
+	default:
+		a.refuse("use this kind of table across shards", "select its rows first")
 	}
 	return it
 }
@@ -49,16 +52,20 @@ func (a *analyzer) named(it *Item, name sqlparser.TableName, b *Block) {
 		switch {
 		case with.ID.String() != name.Name.String():
 			continue
-		case with.opaque:
-			for inner := b; inner != nil && inner != with.user; inner = inner.Parent {
-				inner.Correlated = true // it reads rows that only the recursion has
-			}
-		case with.recursive:
-			a.derive(it, with.Subquery, with.Columns, nil, &withQuery{CommonTableExpr: with.CommonTableExpr, opaque: true, user: b, earlier: with.earlier})
+		case with.recursion != nil:
+			a.self(it, b, with)
+		case with.clause.Recursive:
+			own := *with
+			own.recursion = &recursion{user: b, first: len(a.scope.Blocks)}
+			a.derive(it, with.Subquery, with.Columns, nil, &own, own.recursion)
 		default:
-			a.derive(it, with.Subquery, with.Columns, nil, with.earlier)
+			a.derive(it, with.Subquery, with.Columns, nil, with.earlier, nil)
 		}
+		a.read[with.CommonTableExpr] = true
 		return
+	}
+	if name.Qualifier.IsEmpty() && b.with.mayMean(name.Name.String()) {
+		a.giveUp("tell whether "+name.Name.String()+" is a table or a WITH query", "define each WITH query before its first use, and write its name in one letter case")
 	}
 	if name.Qualifier.IsEmpty() && name.Name.String() == "dual" {
 		it.columns = []string{}
@@ -67,47 +74,66 @@ func (a *analyzer) named(it *Item, name sqlparser.TableName, b *Block) {
 	it.Unlisted, a.scope.Unlisted = true, name.Name.String()
 }
 
-// derive makes it stand for a derived table or a WITH query.
-func (a *analyzer) derive(it *Item, query sqlparser.TableStatement, renamed sqlparser.Columns, outer *Block, with *withQuery) {
+// derive makes it stand for a derived table or a WITH query. R is nil unless
+// that may be recursive.
+func (a *analyzer) derive(it *Item, query sqlparser.TableStatement, renamed sqlparser.Columns, outer *Block, with *withQuery, r *recursion) {
 	blocks := a.query(query, outer, with)
-	first, err := sqlparser.GetFirstSelect(query)
-	if err != nil || first == nil {
-		return
-	}
-	outputs := blocks[0].Outputs(first)
-	for i, output := range outputs {
-		if i < len(renamed) {
-			output.Name = renamed[i].String()
-		}
-		it.columns = append(it.columns, output.Name)
-	}
+	it.columns = columnNames(blocks[0], renamed)
 	for _, b := range blocks {
 		b.Use.Kind, b.Use.Item = AsTable, it
 		a.checkDraws(b)
 	}
-	if union, ok := query.(*sqlparser.Union); ok && onlyAppends(union) && a.branchesDistribute(blocks) {
-		for _, b := range blocks {
-			it.rule, it.branches = b.Lead().rule, append(it.branches, b.Lead())
-		}
-		return
-	}
+	distributes := a.branchesDistribute(blocks) && onlyAppends(query) && r.holds(blocks) && !a.lendsOrder(it, query, blocks[0])
 	for _, b := range blocks {
-		lead := b.Lead()
-		switch {
+		switch lead := b.Lead(); {
 		case lead == nil, b.tied:
-		case len(blocks) > 1 || !a.distributes(b) || a.lendsOrder(b):
-			a.apart(b, "read the derived table "+it.Name+" across shards, since it groups, limits or unites the rows of several",
-				"group or correlate it by the shard key ("+lead.rule.Keys[0]+"), or run it as a query of its own")
+		case !distributes:
+			a.apart(b, "read the derived table "+it.Name+" across shards, since it groups, limits, sorts or unites the rows of several",
+				"run it as a query of its own, or, if it reads columns of an outer query, "+Materialize(lead.Name))
+		case len(blocks) > 1:
+			it.rule, it.branches = lead.rule, append(it.branches, lead)
 		default:
-			it.rule, it.keys = lead.rule, map[string]int{}
-			for i, output := range outputs {
-				if k, ok := b.keyOf(output.Expr); ok && !k.item.Optional && k.item.root() == lead.root() && (k.item == lead || len(lead.rule.Keys) == 1) {
-					it.keys[strings.ToLower(it.columns[i])] = k.index
-				}
-			}
+			it.rule, it.keys = lead.rule, it.keysAt(b.keyPositions())
 			it.follows, lead.follows = append(it.follows, lead), append(lead.follows, it)
 		}
 	}
+	a.checkRecursion(r, blocks, distributes)
+}
+
+// columnNames returns those of a derived table whose first block is b, or nil
+// when they are not known. An expression with no alias has an empty name.
+func columnNames(b *Block, renamed sqlparser.Columns) (names []string) {
+	if b.Node == nil {
+		return nil
+	}
+	for i, output := range b.Outputs(b.Node) {
+		if i < len(renamed) {
+			output.Name = renamed[i].String()
+		}
+		names = append(names, output.Name)
+	}
+	return names
+}
+
+// keyPositions gives the shard key, by its index, that a column of the result of
+// b holds. The block must have a Lead.
+func (b *Block) keyPositions() map[int]int {
+	lead, positions := b.Lead(), map[int]int{}
+	for i, output := range b.Outputs(b.Node) {
+		if k, ok := b.keyOf(output.Expr); ok && !k.item.Optional && k.item.root() == lead.root() && (k.item == lead || len(lead.rule.Keys) == 1) {
+			positions[i] = k.index
+		}
+	}
+	return positions
+}
+
+// keysAt returns keyPositions by the names of the item's columns.
+func (it *Item) keysAt(positions map[int]int) map[string]int {
+	keys := map[string]int{}
+	for position, index := range positions {
+		keys[strings.ToLower(it.columns[position])] = index
+	}
+	return keys
 }
 
 func (a *analyzer) distributes(b *Block) bool {
@@ -127,17 +153,6 @@ func (a *analyzer) branchesDistribute(blocks []*Block) bool {
 func onlyAppends(query sqlparser.TableStatement) bool {
 	union, ok := query.(*sqlparser.Union)
 	return !ok || !union.Distinct && union.Limit == nil && onlyAppends(union.Left) && onlyAppends(union.Right)
-}
-
-// lendsOrder reports whether the ORDER BY of b, a derived table, orders the
-// block that reads it. MariaDB ignores it.
-func (a *analyzer) lendsOrder(b *Block) bool {
-	user := b.Parent.Node
-	if a.scope.Settings.MariaDB || len(b.Node.OrderBy) == 0 || user == nil || len(user.From) != 1 {
-		return false
-	}
-	_, alone := user.From[0].(*sqlparser.AliasedTableExpr)
-	return alone && KeepsRows(user) && len(user.OrderBy) == 0
 }
 
 // KeepsRows reports whether sel gives one row, made from it alone, for each
@@ -163,7 +178,7 @@ func (b *Block) Outputs(sel *sqlparser.Select) []Output {
 	for i, column := range sel.GetColumns() {
 		switch column := column.(type) {
 		case *sqlparser.AliasedExpr:
-			name := column.As.String()
+			name := strings.TrimLeft(column.As.String(), " ") // as a server does
 			if plain, ok := column.Expr.(*sqlparser.ColName); ok && name == "" {
 				name = plain.Name.String()
 			}

@@ -60,7 +60,7 @@ func (a *analyzer) from(b *Block, node sqlparser.TableExpr) (items []*Item, cond
 		a.later = append(a.later, deferred{b, node})
 		items = []*Item{{Name: node.Alias.String(), block: b}}
 	default:
-		a.notLocal("use this kind of table across shards", "join plain tables")
+		a.refuse("use this kind of table across shards", "select its rows first")
 		items = []*Item{{}}
 	}
 	b.Items = append(b.Items, items...)
@@ -187,16 +187,16 @@ func outsideSubqueries(node, _ sqlparser.SQLNode) bool {
 
 func (a *analyzer) refuseJoin(others []*Item, it *Item) {
 	i := slices.IndexFunc(others, func(other *Item) bool { return other.Sharded() && other != it })
-	switch {
-	case i < 0:
-		a.notLocal("keep the rows that match no row of "+it.Name+" in an outer join across shards",
-			"make "+it.Name+" the side that is kept, or use an inner join")
-	case !others[i].rule.Colocated(it.rule.Table):
-		a.notLocal("join "+others[i].Name+" to "+it.Name+" across shards, since they are not co-located",
-			"give them the same rule and sources, or make one table broadcast")
-	default:
-		x, y := others[i], it
-		a.notLocal("join "+x.Name+" to "+y.Name+" across shards on these columns",
-			"join on the shard keys ("+x.Name+"."+x.rule.Keys[0]+" = "+y.Name+"."+y.rule.Keys[0]+"), or make one table broadcast")
+	const derived = " from a derived table, (SELECT ... FROM ... WHERE ...), which the driver materializes in memory; or make it broadcast"
+	if i < 0 {
+		a.notLocal("keep the rows that match no row of "+it.Name+" in this outer join across shards",
+			"read "+it.Name+derived)
+		return
 	}
+	why := "the join does not equate their shard keys"
+	if !others[i].rule.Colocated(it.rule.Table) {
+		why = "they are not co-located"
+	}
+	a.notLocal("join "+others[i].Name+" to "+it.Name+" across shards, since "+why,
+		"read the smaller one"+derived)
 }

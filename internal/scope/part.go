@@ -29,6 +29,8 @@ type Use struct {
 	Kind UseKind
 	// United says that the block is one branch of a UNION that is used so.
 	United bool
+	// Recursive says that this UNION reads itself.
+	Recursive bool
 	// Item is the derived table that the block makes, if any.
 	Item *Item
 	// Comparison, if not nil, has the subquery as its right side. Partner is its

@@ -40,6 +40,8 @@ type Scope struct {
 	// a refusal that says why not. Top's own grouping, order and limit are not
 	// judged.
 	NotLocal error
+	// Final says that running parts of the statement first does not lift NotLocal.
+	Final bool
 	// Settings are those that the analysis holds under.
 	Settings *session.Settings
 
@@ -57,13 +59,13 @@ type Table struct {
 	Router *route.Router
 }
 
-// Analyze analyses a statement that has Refs.
+// Analyze analyses a statement that has Refs. It refuses what no route makes right.
 func Analyze(ctx context.Context, call *run.Call, s *sqltext.Statement) (*Scope, error) {
 	settings, _, err := call.Settings(ctx)
 	if err != nil {
 		return nil, err
 	}
-	a := &analyzer{text: s, scope: &Scope{Settings: settings}, dropsClauses: s.DropsClauses()}
+	a := &analyzer{text: s, scope: &Scope{Settings: settings}, dropsClauses: s.DropsClauses(), read: map[sqlparser.SQLNode]bool{}}
 	for _, ref := range s.Refs {
 		if a.scope.table(ref.Table) != nil {
 			continue
@@ -90,9 +92,14 @@ func Analyze(ctx context.Context, call *run.Call, s *sqltext.Statement) (*Scope,
 		for _, b := range blocks {
 			b.Use.Kind, b.apart = AsTable, b.Lead() != nil
 		}
-		a.notLocal("run this UNION across shards", "run its parts one by one")
+		a.notLocal("run this UNION across shards", "run its branches one by one, and unite their rows in the program")
+	default:
+		a.giveUp("run this kind of statement on "+s.Refs[0].Table, "write it as a SELECT, an UPDATE or a DELETE")
 	}
 	a.finish()
+	if err := a.checkSearches(); err != nil {
+		return nil, err
+	}
 	return a.scope, nil
 }
 

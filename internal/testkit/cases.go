@@ -93,6 +93,18 @@ func Writes(tb testing.TB) []Case {
 	return readCases(tb, "cases/writes.jsonl")
 }
 
+// WideReads returns the cases of cases/reads-wide.jsonl.
+func WideReads(tb testing.TB) []Case {
+	tb.Helper()
+	return readCases(tb, "cases/reads-wide.jsonl")
+}
+
+// WideWrites returns the cases of cases/writes-wide.jsonl, which run in order.
+func WideWrites(tb testing.TB) []Case {
+	tb.Helper()
+	return readCases(tb, "cases/writes-wide.jsonl")
+}
+
 func readCases(tb testing.TB, path string) []Case {
 	tb.Helper()
 	data, err := caseFiles.ReadFile(path)
