@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"context"
 	"database/sql/driver"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/inline"
+	"github.com/shardmysql/shardmysql/internal/run"
 )
 
 // concat is GROUP_CONCAT. Each partial is one value, with how often it occurs.
@@ -21,6 +25,9 @@ type concat struct {
 	charset  string
 	// maxLength is group_concat_max_len.
 	maxLength int
+
+	// feed hears of a result that is cut.
+	feed *run.Feed
 
 	memory  *budget
 	pieces  []piece
@@ -35,7 +42,10 @@ type piece struct {
 	times       int64
 }
 
-const concatWork = "GROUP_CONCAT"
+const (
+	concatWork   = "GROUP_CONCAT"
+	errCutConcat = 1260
+)
 
 func (r *regrouping) concat(ctx context.Context, t *term, to int) (starter, error) {
 	f := t.function
@@ -128,12 +138,13 @@ func (c *concat) cut() {
 	c.size = c.kept
 }
 
-func (c *concat) finish(folded []driver.Value) (err error) {
+func (c *concat) finish(folded []driver.Value) error {
 	if folded[c.to] = nil; len(c.pieces) == 0 {
 		return nil
 	}
 	c.cut()
 	text := []byte{}
+	var ends []int
 	for i, p := range c.pieces {
 		for n := int64(0); n < p.times && len(text) <= c.enough(); n++ {
 			if i > 0 || n > 0 {
@@ -142,9 +153,16 @@ func (c *concat) finish(folded []driver.Value) (err error) {
 			if text = append(text, p.value...); int64(len(text)) > c.memory.limit {
 				return c.memory.take(int64(len(text)), concatWork)
 			}
+			if c.feed != nil {
+				ends = append(ends, len(text))
+			}
 		}
 	}
-	folded[c.to], err = c.truncate(text)
+	kept, err := c.truncate(text)
+	if folded[c.to] = kept; c.feed != nil && len(kept) < len(text) {
+		whole, _ := slices.BinarySearch(ends, len(kept)+1)
+		c.feed.Warn(&mysql.MySQLError{Number: errCutConcat, SQLState: [5]byte([]byte("HY000")), Message: fmt.Sprintf("Row %d was cut by GROUP_CONCAT()", whole+1)})
+	}
 	c.memory.used -= c.size
 	c.pieces, c.size, c.kept = nil, 0, 0
 	c.seen.clear()

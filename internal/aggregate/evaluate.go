@@ -118,7 +118,7 @@ func (v *evaluate) batch(ctx context.Context, e *execution, table *inline.Table,
 		rows.ended = true
 		return nil
 	}
-	results, err := e.call.Query(ctx, v.target(e, table), false)
+	results, err := e.call.Evaluate(ctx, v.target(e, table), false)
 	if backend.ErrorNumber(err) == errUnknownColumn {
 		return refuseOperands(err)
 	} else if err != nil {

@@ -45,7 +45,11 @@ func (f *fold) open(ctx context.Context, e *execution, in run.Rows) (run.Rows, e
 		sent: make([]driver.Value, e.width), partial: make([]driver.Value, e.width),
 	}
 	for _, start := range f.accumulators {
-		rows.running = append(rows.running, start(&e.memory))
+		running := start(&e.memory)
+		if c, ok := running.(*concat); ok {
+			c.feed = e.call.Feed
+		}
+		rows.running = append(rows.running, running)
 	}
 	if !f.whole {
 		return rows, nil
@@ -65,7 +69,7 @@ func (f *fold) open(ctx context.Context, e *execution, in run.Rows) (run.Rows, e
 }
 
 func (f *fold) sampleNoRows(ctx context.Context, e *execution, folded []driver.Value) error {
-	rows, err := e.call.Query(ctx, e.address(f.ofNoRows, e.call, e.places[0]), false)
+	rows, err := e.call.Evaluate(ctx, e.address(f.ofNoRows, e.call, e.places[0]), false)
 	if err != nil {
 		return err
 	}

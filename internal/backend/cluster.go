@@ -84,7 +84,7 @@ func NewCluster(sources []layout.Source, o options.Options) (*Cluster, error) {
 	c := &Cluster{options: o, timing: defaultTiming, servers: map[uint64]*server{}}
 	c.queue.held = map[int64]int{}
 	for i, s := range sources {
-		connector, err := mysql.NewConnector(s.Config)
+		connector, err := newConnector(s.Config)
 		if err != nil {
 			return nil, fmt.Errorf("shardmysql: source %s: %w", s.Name, err)
 		}

@@ -75,15 +75,22 @@ func (c *Cluster) takeSlot(ctx context.Context, src *source, s slots) error {
 	return &fault.WaitTimeoutError{Source: src.name, Budget: "maxConns", Waited: c.options.WaitTimeout}
 }
 
+// unguarded keeps a DSN's or a server's guards from rejecting the driver's own work.
+var unguarded = (*State)(nil).With([]Assignment{{"@@session.sql_safe_updates", "0"}, {"@@session.sql_big_selects", "1"}})
+
 // withConn runs work on a pooled connection, for which the caller has a slot.
 func (c *Cluster) withConn(ctx context.Context, src *source, work func(*Conn) error) error {
+	var state *State
+	if src.settings.Load().Guarded {
+		state = unguarded
+	}
 	c.mu.Lock()
-	conn := c.take(src, nil)
+	conn := c.take(src, state)
 	c.mu.Unlock()
 	defer c.park(conn)
 
-	if !conn.check(nil) {
-		if err := conn.ready(ctx, nil); err != nil {
+	if !conn.check(state) {
+		if err := conn.ready(ctx, state); err != nil {
 			return err
 		}
 	}

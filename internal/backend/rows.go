@@ -1,10 +1,12 @@
 package backend
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"errors"
 	"io"
 	"reflect"
+	"time"
 )
 
 // Column describes a column of a result, as go-sql-driver does.
@@ -32,10 +34,15 @@ type Rows struct {
 	inner   wireRows
 	columns []Column
 	err     error // why the statement ended, if it failed
+	// zone is that of the times that the rows give, or nil if they give text.
+	zone *time.Location
 }
 
 func (c *Conn) openRows(inner driver.Rows) *Rows {
 	c.rows = &Rows{conn: c, inner: inner.(wireRows)}
+	if config := c.source.config; config.ParseTime {
+		c.rows.zone = cmp.Or(config.Loc, time.UTC)
+	}
 	c.rows.describeEarly()
 	return c.rows
 }
@@ -73,6 +80,9 @@ func (r *Rows) Next(dest []driver.Value) error {
 	err := r.inner.Next(dest)
 	if r.conn.watch.cancelled.Load() {
 		return r.cancel()
+	}
+	if err == nil {
+		err = r.parseTimes(dest)
 	}
 	if err == nil || errors.Is(err, io.EOF) && r.inner.HasNextResultSet() {
 		return err

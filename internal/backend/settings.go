@@ -25,6 +25,10 @@ type Settings struct {
 	IDIncrement, IDOffset uint64
 	// FoldsNames says that the names of tables and databases match in any letter case.
 	FoldsNames bool
+	// Guarded says that sql_safe_updates or max_join_size can reject a statement.
+	Guarded bool
+	// Isolation is the session's level, such as "REPEATABLE-READ".
+	Isolation string
 	// Key is equal when statements mean the same.
 	Key string
 
@@ -62,7 +66,8 @@ const (
 
 // settingsNames are the variables and expressions of settingsColumns.
 var settingsNames = append(meaningVariables[:], "version", "system_time_zone", "character_set_connection", "max_allowed_packet",
-	"autocommit + 0", "auto_increment_increment", "auto_increment_offset", "lower_case_table_names", januaryOffset, julyOffset)
+	"autocommit + 0", "auto_increment_increment", "auto_increment_offset", "lower_case_table_names",
+	"sql_safe_updates + 0", "sql_big_selects + 0", januaryOffset, julyOffset)
 
 var settingsColumns = func() string {
 	columns := slices.Clone(settingsNames)
@@ -93,6 +98,7 @@ func parseSettings(row []string) *Settings {
 		MaxAllowedPacket: count(value("max_allowed_packet")), autocommit: value("autocommit + 0") == "1",
 		IDIncrement: number(value("auto_increment_increment")), IDOffset: number(value("auto_increment_offset")),
 		FoldsNames: value("lower_case_table_names") != "0",
+		Guarded:    value("sql_safe_updates + 0") == "1" || value("sql_big_selects + 0") == "0", Isolation: value("transaction_isolation"),
 	}
 	zone := s.TimeZone
 	if zone == "SYSTEM" {

@@ -35,3 +35,16 @@ func CheckNesting(marked, sql string) error {
 	}
 	return nil
 }
+
+// HoldsDecimal returns the condition that MySQL's JSON has a DECIMAL anywhere in
+// it. Its text would give back a double, which compares equal.
+func HoldsDecimal(document sqltext.Expr) sqltext.Expr {
+	return document.Wrap("EXISTS (SELECT 1 FROM JSON_TABLE(JSON_EXTRACT(JSON_ARRAY(",
+		"), '$**.*', '$**[*]'), '$[*]' COLUMNS (_part JSON PATH '$')) AS _parts WHERE JSON_TYPE(_part) = 'DECIMAL')")
+}
+
+// changesSize stands in for HoldsDecimal on an aggregate, which JSON_TABLE does
+// not take: a DECIMAL is not stored as the number that its text gives.
+func changesSize(document sqltext.Expr) sqltext.Expr {
+	return sqltext.Join(" <> ", document.Wrap("JSON_STORAGE_SIZE(", ")"), document.Wrap("JSON_STORAGE_SIZE(CAST(CONVERT(", " USING utf8mb4) AS JSON))"))
+}

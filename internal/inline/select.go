@@ -169,7 +169,15 @@ func (s *selection) wire() (sqltext.Expr, error) {
 	s.picks = make([]int, len(t.Columns))
 	for i, c := range t.Columns {
 		if s.picks[i] = i; !c.Direct(s.settings) {
-			s.picks[i] = add(i, c.Wire(exprs[i]))
+			wired := c.Wire(exprs[i])
+			if c.Class() == JSON && s.call.Feed != nil { // a read shows no difference, but a write stores one
+				lossy := HoldsDecimal(exprs[i])
+				if aggregated[i] {
+					lossy = changesSize(exprs[i])
+				}
+				wired = sqltext.Join(", X'', ", lossy, wired).Wrap("IF(", ")")
+			}
+			s.picks[i] = add(i, wired)
 		}
 		if c.SortsApart() {
 			s.picks = append(s.picks, add(i, c.rankWire(exprs[i])))

@@ -45,6 +45,11 @@ type Call struct {
 	Discard bool
 	// Nested says that the statement is a part of the caller's, not all of it.
 	Nested bool
+	// Feed, if not nil, says that the rows go into a write.
+	Feed *Feed
+	// Vetted exempts the statements from sql_safe_updates and max_join_size, since
+	// they are the driver's own, or stand for one that a server has accepted.
+	Vetted bool
 	Paging options.Paging
 	// Cursor, if not nil, is the caller's position in a walk.
 	Cursor *Cursor

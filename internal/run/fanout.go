@@ -56,7 +56,7 @@ func (c *Call) lanes(ctx context.Context, fan Fan) (*session.Lease, []lane, erro
 // eachLane runs work for all lanes, and returns the first error. That error
 // calls stop, except in a transaction, whose connections must survive it.
 func (c *Call) eachLane(fan Fan, lanes []lane, stop func(), work func(lane) error) error {
-	if fan.Locking || len(lanes) == 1 {
+	if fan.Locking || c.Feed != nil || len(lanes) == 1 {
 		for _, l := range lanes {
 			if err := work(l); err != nil {
 				return err

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"io"
 	"strconv"
@@ -22,6 +23,8 @@ type serverRows struct {
 	// a caller who would have had the text one.
 	asText  bool
 	columns []backend.Column
+	// ended, if not nil, is called once, when the connection is free again.
+	ended func() error
 }
 
 func (r *serverRows) Next(dest []driver.Value) error {
@@ -29,7 +32,10 @@ func (r *serverRows) Next(dest []driver.Value) error {
 		return io.EOF
 	}
 	err := r.Rows.Next(dest)
-	if err != nil {
+	if IsEOF(err) {
+		return cmp.Or(r.end(), err)
+	} else if err != nil {
+		r.ended = nil
 		return r.env.logicalError(&r.target, err)
 	}
 	r.moved++
@@ -37,6 +43,14 @@ func (r *serverRows) Next(dest []driver.Value) error {
 		r.roundAsText(dest)
 	}
 	return nil
+}
+
+func (r *serverRows) end() error {
+	ended := r.ended
+	if r.ended = nil; ended == nil {
+		return nil
+	}
+	return ended()
 }
 
 // roundAsText rounds floats as the text protocol prints them, which is the one
@@ -73,6 +87,9 @@ func (r *serverRows) Close() error {
 	r.closed = true
 	r.cost.RowsMoved.Add(r.moved)
 	err := r.Rows.Close()
+	if err == nil {
+		err = r.end()
+	}
 	if r.lease != nil {
 		r.lease.Release()
 	}

@@ -19,6 +19,7 @@ type Streams struct {
 // rows unread. A connection carries one result at a time: where targets share
 // one, all but the last are spooled first.
 func (c *Call) Stream(ctx context.Context, fan Fan) (*Streams, error) {
+	fan.Locking = fan.Locking || c.Feed != nil
 	lease, lanes, err := c.lanes(ctx, fan)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,9 @@ type Target struct {
 	// Physical and Logical name the statement's main table, if it is listed.
 	Physical, Logical string
 	backend.Statement
+	// RowNumber, if not nil, turns the row number in a write's error into that of
+	// the caller's statement, or into 0 if that is not known.
+	RowNumber func(int) int
 }
 
 // Statement returns e in the protocol that the caller would have used.
@@ -28,6 +31,16 @@ func (e *Env) ShardName(t *Target) string { return e.Layout.Sources[t.Source].Na
 // Query sends one target, in one round. The rows hold a connection until they
 // are closed. Write says that the statement may change rows.
 func (c *Call) Query(ctx context.Context, target Target, write bool) (Rows, error) {
+	if c.Feed.strict() {
+		quiet := *c
+		quiet.Feed, c = &Feed{}, &quiet
+	}
+	return c.Evaluate(ctx, target, write)
+}
+
+// Evaluate is Query for a target that evaluates the caller's expressions, and
+// does not just describe them. Its warnings reach the call's Feed.
+func (c *Call) Evaluate(ctx context.Context, target Target, write bool) (Rows, error) {
 	lease, err := c.Session.Lease(ctx, session.Request{Sources: []int{target.Source}, Write: write})
 	if err != nil {
 		return nil, err
@@ -60,7 +73,11 @@ func (c *Call) ExecOn(ctx context.Context, conn *backend.Conn, target Target) (R
 		return Result{}, err
 	}
 	c.Cost.Statements.Add(1)
-	server, err := conn.Exec(ctx, target.Statement)
+	statement, err := c.outgoing(ctx, conn, &target)
+	if err != nil {
+		return Result{}, err
+	}
+	server, err := conn.Exec(ctx, statement)
 	if err != nil {
 		return Result{}, c.logicalError(&target, err)
 	}
@@ -84,12 +101,18 @@ func (c *Call) query(ctx context.Context, conn *backend.Conn, target *Target) (*
 		return nil, err
 	}
 	c.Cost.Statements.Add(1)
-	rows, err := conn.Query(ctx, target.Statement)
+	statement, err := c.outgoing(ctx, conn, target)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := conn.Query(ctx, statement)
 	if err != nil {
 		return nil, c.logicalError(target, err)
 	}
 	asText := !c.Binary && len(target.Args) > 0 && !c.Layout.Sources[target.Source].Config.InterpolateParams
-	return &serverRows{Rows: rows, env: c.Env, target: *target, cost: c.Cost, asText: asText}, nil
+	counted := &serverRows{Rows: rows, env: c.Env, target: *target, cost: c.Cost, asText: asText}
+	c.feed(ctx, conn, counted)
+	return counted, nil
 }
 
 // IsEOF reports whether err is the end of rows, and not a link that was cut.
@@ -102,6 +125,6 @@ func (c *Call) Send(ctx context.Context, target Target, write bool) (Result, err
 	if c.Discard && write {
 		return c.Exec(ctx, target)
 	}
-	rows, err := c.Query(ctx, target, write)
+	rows, err := c.Evaluate(ctx, target, write)
 	return Result{Rows: rows}, err
 }

@@ -243,7 +243,9 @@ func (b *batch) targets(shard int, rows []*row) []run.Target {
 			sql.WriteByte(')')
 		}
 		sql.WriteString(tail.SQL)
-		targets, rows = append(targets, b.table.target(b.call, shard, sqltext.Expr{SQL: sql.String(), Args: append(args, tail.Args...)})), rows[count:]
+		target := b.table.target(b.call, shard, sqltext.Expr{SQL: sql.String(), Args: append(args, tail.Args...)})
+		target.RowNumber = b.numbering(rows[:count])
+		targets, rows = append(targets, target), rows[count:]
 	}
 	return targets
 }

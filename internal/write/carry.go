@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -26,12 +25,6 @@ func argument(column backend.Column, value driver.Value) driver.Value {
 	switch v := value.(type) {
 	case float32:
 		return float64(v)
-	case time.Time: // as an argument it would lose its trailing zeros, and all that timeTruncate cuts
-		if column.Type == "DATE" && !v.IsZero() {
-			return v.Format(time.DateOnly)
-		} else if !v.IsZero() {
-			return v.Format(strings.TrimSuffix(time.DateTime+"."+strings.Repeat("0", int(min(column.Scale, 6))), "."))
-		}
 	case []byte:
 		if column.Type == "BIT" {
 			var n uint64
@@ -89,7 +82,7 @@ func (b *batch) checkSelected(ctx context.Context, source sqltext.Expr, from []s
 func checkConversion(from selected, to *schema.Column) error {
 	form := formOf(to)
 	number := form == numberForm || form == floatForm
-	if from.quotient && !number {
+	if from.quotient && !number || !from.storesAlike(to) {
 		return refuseQuotient()
 	}
 	var differs bool
@@ -149,7 +142,7 @@ func checkDocuments(ctx context.Context, call *run.Call, source sqltext.Expr, wi
 	for i := range names {
 		names[i] = "c" + strconv.Itoa(i)
 	}
-	_, found, err := query(ctx, call, source.Wrap("WITH _selected ("+strings.Join(names, ", ")+") AS (",
+	found, err := query(ctx, call, source.Wrap("WITH _selected ("+strings.Join(names, ", ")+") AS (",
 		") SELECT 1 FROM _selected WHERE "+strings.Join(conditions, " OR ")+" LIMIT 1"))
 	if err == nil && len(found) > 0 {
 		return fault.Refuse("carry JSON across shards that its text would not give back, as with a DECIMAL or a date in it", "CAST it AS CHAR, to store what its text says")

@@ -198,7 +198,7 @@ func (c *change) choose(ctx context.Context, call *run.Call) (run.Operator, erro
 }
 
 func (c *change) sender(call *run.Call, freeze bool) sender {
-	return sender{call: call, freeze: freeze, setsID: c.hazards.setsID, returns: !c.Returning().Empty()}
+	return sender{call: call, freeze: freeze, setsID: c.hazards.setsID, returns: !c.Returning().Empty(), asWritten: true}
 }
 
 func (c *change) chooseAsWritten(call *run.Call, s *scope.Scope, w *written) (run.Operator, error) {

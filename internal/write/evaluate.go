@@ -2,6 +2,7 @@ package write
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,6 +95,9 @@ func evaluation(cells []pending) sqltext.Expr {
 	return sqltext.Join(", ", list...).Wrap("SELECT ", " LIMIT 1")
 }
 
+// neverWarns matches the commonest computed values, for which a round is spared.
+var neverWarns = regexp.MustCompile(`(?i)^(UUID_TO_BIN\()?(NOW|CURRENT_TIMESTAMP|UTC_TIMESTAMP|CURDATE|CURRENT_DATE|UUID|UUID_SHORT|RAND)(\(\d?\))?\)?$`)
+
 // evaluate replaces the cells by their values.
 func (b *batch) evaluate(ctx context.Context, cells []pending) error {
 	b.evaluated = true
@@ -102,7 +106,9 @@ func (b *batch) evaluate(ctx context.Context, cells []pending) error {
 		if b.hasSubquery && b.inTransaction {
 			e = latest(b.call, e, b.table.settings)
 		}
-		columns, rows, err := queryDigits(ctx, b.call, e, b.table.settings.DivPrecision)
+		f := b.feeder()
+		f.strict = f.strict && slices.ContainsFunc(chunk, func(c pending) bool { return !neverWarns.MatchString(c.sql.SQL) })
+		columns, rows, err := f.values(ctx, e)
 		if err != nil {
 			return err
 		}

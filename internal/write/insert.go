@@ -121,7 +121,7 @@ func (b *batch) run(ctx context.Context) (run.Result, error) {
 	if len(cells) == 0 {
 		return b.write(ctx)
 	}
-	return b.table.atomically(ctx, b.call, func() (run.Result, error) {
+	return b.atomically(ctx, func() (run.Result, error) {
 		if b.readsClock() {
 			if err := holdClock(ctx, b.call, 0); err != nil {
 				return run.Result{}, err

@@ -55,7 +55,7 @@ func (o *insertSelect) Run(ctx context.Context, call *run.Call) (run.Result, err
 		return run.Result{}, err
 	}
 	source := b.selection()
-	return b.table.atomically(ctx, call, func() (run.Result, error) {
+	return b.atomically(ctx, func() (run.Result, error) {
 		if b.Traits(b.source).Clock != "" {
 			if err := holdClock(ctx, call); err != nil {
 				return run.Result{}, err
@@ -65,7 +65,7 @@ func (o *insertSelect) Run(ctx context.Context, call *run.Call) (run.Result, err
 		if query, ok := b.node.Rows.(sqlparser.TableStatement); ok && query.GetLimit() == nil && b.table.settings.SelectLimit != run.NoLimit {
 			return run.Result{}, fault.Refuse("run INSERT ... SELECT across shards under sql_select_limit", "give the SELECT a LIMIT")
 		}
-		columns, rows, err := queryDigits(ctx, call, source, b.table.settings.DivPrecision)
+		columns, rows, err := b.feeder().values(ctx, source)
 		if err != nil {
 			return run.Result{}, err
 		}

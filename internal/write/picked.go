@@ -189,7 +189,12 @@ func (o *picked) pick(ctx context.Context, call *run.Call) (map[int][]pickedRow,
 	for i, place := range o.places {
 		positions[place.Shard] = i
 	}
-	_, found, err := query(ctx, call, o.selection(call.Logical()))
+	e := o.selection(call.Logical())
+	result, err := call.Run(ctx, e)
+	if err != nil {
+		return nil, err
+	}
+	found, err := collect(call, result.Rows)
 	for j := 0; err == nil && j < len(found); j++ {
 		var shard int
 		if shard, err = o.home(found[j]); err == nil {
@@ -236,7 +241,19 @@ func (o *picked) write(ctx context.Context, call *run.Call, m *move, attempt int
 			return total, err
 		}
 	}
-	rows, err := o.pick(ctx, call)
+	if err := o.vet(ctx, call, o.places); err != nil {
+		return total, err
+	}
+	var rows map[int][]pickedRow
+	f := o.feeder(vetted(call), t.settings)
+	w, err := f.watch(func(call *run.Call) (err error) {
+		call.Binary = true
+		rows, err = o.pick(ctx, call)
+		return err
+	})
+	if err == nil && w.warning != nil {
+		err = o.verdict(ctx, f, w.warning)
+	}
 	if err != nil {
 		return total, err
 	}
@@ -253,12 +270,11 @@ func (o *picked) write(ctx context.Context, call *run.Call, m *move, attempt int
 			return total, err
 		}
 		for chunk := range slices.Chunk(rows[i], o.chunkLength(len(rows[i]))) {
-			conditions := []sqltext.Expr{among(o.primary, project(chunk, func(r pickedRow) sqltext.Expr { return r.before }))}
-			// Its warnings are errors in a write, which they were not in the SELECT.
-			if where := o.clauses.Where; !where.Empty() && o.Traits(where).Random == "" && !strings.Contains(strings.ToUpper(o.Text(where)), "SELECT") {
-				conditions = append(conditions, o.Render(where, in).Wrap("(", ")"))
+			keys := among(o.primary, project(chunk, func(r pickedRow) sqltext.Expr { return r.before }))
+			target := place.Target(call, o.render(in, keys))
+			if len(rows) > 1 || len(rows[i]) > 1 {
+				target.RowNumber = unnumbered
 			}
-			target := place.Target(call, o.render(in, conditions...))
 			if leaves {
 				target = t.withoutForeignKeys(target)
 			}

@@ -14,7 +14,6 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/session"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
 // Server error numbers.
@@ -24,6 +23,10 @@ const (
 	errSyntax           = 1064
 	errTargetInSubquery = 1093
 	errUnknownTable     = 1109
+	errTooBigSelect     = 1104
+	errUnsafeUpdate     = 1175
+	errDeadlock         = 1213
+	errTruncated        = 1292
 	errValueCount       = 1136
 	errLockTimeout      = 1205
 	errNotSupported     = 1235
@@ -44,9 +47,14 @@ type sender struct {
 	setsID bool
 	// returns says that they have a RETURNING clause.
 	returns bool
+	// asWritten says that they are the caller's UPDATE or DELETE, which sql_safe_updates may reject.
+	asWritten bool
 }
 
 func (s sender) exec(ctx context.Context, conn *backend.Conn, target run.Target) (result run.Result, err error) {
+	if !s.asWritten {
+		s.call = vetted(s.call)
+	}
 	if s.setsID {
 		if err := s.call.LendID(ctx, conn); err != nil {
 			return run.Result{}, err
@@ -58,7 +66,7 @@ func (s sender) exec(ctx context.Context, conn *backend.Conn, target run.Target)
 		result, err = s.call.ExecOn(ctx, conn, target)
 	}
 	if err != nil {
-		return run.Result{}, s.call.Catalog.Names().InError(target.Source, err)
+		return run.Result{}, s.call.Catalog.Names().InError(target.Source, renumbered(err, target.RowNumber))
 	}
 	if s.setsID { // the write may have committed, so a caller who has given up must still hear of it
 		err = s.call.ReclaimID(context.WithoutCancel(ctx), conn)
@@ -142,9 +150,12 @@ func (s sender) together(ctx context.Context, targets []run.Target, patience tim
 }
 
 // read runs a query of the driver's own in the session's transaction, and
-// returns its rows.
+// returns its rows, with their times as text.
 func read(ctx context.Context, call *run.Call, target run.Target) ([][]driver.Value, error) {
-	rows, err := call.Query(ctx, target, false)
+	if call = vetted(call); call.Feed == nil {
+		call.Feed = &run.Feed{}
+	}
+	rows, err := call.Evaluate(ctx, target, false)
 	if err != nil {
 		return nil, err
 	}
@@ -162,21 +173,6 @@ func collect(call *run.Call, rows run.Rows) (kept [][]driver.Value, err error) {
 		return nil
 	})
 	return kept, err
-}
-
-// query runs a SELECT on logical tables, in the protocol that keeps floats exact.
-func query(ctx context.Context, call *run.Call, e sqltext.Expr) ([]backend.Column, [][]driver.Value, error) {
-	part := call.Part(e.Args)
-	part.Binary = true
-	technique := call.Cost.Technique
-	defer func() { call.Cost.Technique = technique }()
-	result, err := part.Run(ctx, e)
-	if err != nil {
-		return nil, nil, err
-	}
-	columns := result.Rows.Columns()
-	rows, err := collect(call, result.Rows)
-	return columns, rows, err
 }
 
 // holdClock makes NOW() stand still until the enclosing Atomically ends, in

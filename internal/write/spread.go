@@ -21,6 +21,9 @@ func (o *spread) targets(call *run.Call) []run.Target {
 	targets := make([]run.Target, len(o.places))
 	for i, place := range o.places {
 		targets[i] = place.Target(call, o.Whole(place.Binding(call)))
+		if len(o.places) > 1 {
+			targets[i].RowNumber = unnumbered
+		}
 	}
 	return targets
 }

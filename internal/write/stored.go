@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/inline"
 	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
@@ -68,10 +69,10 @@ func reading(column *schema.Column) string {
 }
 
 // losesAsText returns the condition that MySQL's JSON holds what its text does
-// not give back, such as a date, or the zeros of a decimal.
+// not give back, such as a date, or a decimal.
 func losesAsText(document string) string {
 	again := "CAST(CONVERT(" + document + " USING utf8mb4) AS JSON)"
-	return fmt.Sprintf("(%s <> %s OR CAST(%[1]s AS BINARY) <> CAST(%[2]s AS BINARY))", again, document)
+	return fmt.Sprintf("(%s <> %s OR %s)", again, document, inline.HoldsDecimal(sqltext.Expr{SQL: document}).SQL)
 }
 
 // readingAround returns the SQL around an expression that reads it as a value of the column.

@@ -91,13 +91,18 @@ func (o *resolving) Explain(ctx context.Context, call *run.Call) (steps []run.St
 
 func (o *resolving) Run(ctx context.Context, call *run.Call) (result run.Result, err error) {
 	callersTransaction := call.Session.InTransaction()
-	err = call.Session.Atomically(ctx, func() error {
+	work := func() error {
+		call, err := o.vet(ctx, call)
+		if err != nil {
+			return err
+		}
 		if o.hazards.Clock != "" {
 			if err := holdClock(ctx, call); err != nil {
 				return err
 			}
 		}
-		e, err := o.resolved(ctx, call, callersTransaction)
+		var failures deferred
+		e, err := o.resolved(ctx, o.feeder(vetted(call), o.written.settings), callersTransaction, &failures)
 		if err != nil {
 			return err
 		}
@@ -108,8 +113,9 @@ func (o *resolving) Run(ctx context.Context, call *run.Call) (result run.Result,
 		part := call.Part(e.Args)
 		part.Discard = o.Returning().Empty()
 		result, err = operator.Run(ctx, part)
-		return err
-	})
+		return failures.behind(err)
+	}
+	err = call.Session.LockingReads(o.written.settings.Isolation, func() error { return call.Session.Atomically(ctx, work) })
 	if err != nil {
 		return run.Result{}, err
 	}
@@ -118,31 +124,25 @@ func (o *resolving) Run(ctx context.Context, call *run.Call) (result run.Result,
 }
 
 // resolved returns the statement with rows in place of what its shards cannot read.
-func (o *resolving) resolved(ctx context.Context, call *run.Call, locking bool) (sqltext.Expr, error) {
+func (o *resolving) resolved(ctx context.Context, f feeder, locking bool, failures *deferred) (sqltext.Expr, error) {
 	var sql sqltext.Builder
+	call := f.call
 	in, from := call.Logical(), 0
 	replace := func(span sqltext.Span, rows sqltext.Expr) {
 		sql.Add(o.Render(sqltext.Span{From: from, To: span.From}, in)).Add(rows.Wrap(" ", " "))
 		from = span.To
 	}
 	for _, open := range o.queries {
-		rows, err := o.resolve(ctx, call, open, locking)
+		rows, err := o.resolve(ctx, f, open, locking)
 		if backend.ErrorNumber(err) == errUnknownColumn {
 			continue // it is correlated
 		} else if err != nil {
 			return sqltext.Expr{}, err
 		}
-		replace(sqltext.Span{From: open, To: o.Next(open)}, rows)
+		replace(sqltext.Span{From: open, To: o.Next(open)}, failures.add(rows))
 	}
 	for i, none := 0, from == 0; none && i < len(o.held); i++ {
-		e, err := o.heldRows(ctx, call, o.held[i])
-		if err != nil {
-			return sqltext.Expr{}, err
-		}
-		if locking {
-			e = latest(call, e, o.written.settings)
-		}
-		table, err := o.hold(ctx, call, e, o.held[i].span)
+		table, err := o.holdTable(ctx, f, o.held[i], locking)
 		if err != nil {
 			return sqltext.Expr{}, err
 		}
@@ -154,55 +154,82 @@ func (o *resolving) resolved(ctx context.Context, call *run.Call, locking bool) 
 	return sql.Add(o.Render(sqltext.Span{From: from, To: len(o.Tokens)}, in)).Expr().Wrap(o.Lead(), ""), nil
 }
 
-// hold returns the rows of a query, unless a table of them would mean something else in place of span.
-func (o *resolving) hold(ctx context.Context, call *run.Call, e sqltext.Expr, span sqltext.Span) (*inline.Table, error) {
-	table, err := inline.Select(ctx, call, e)
+// holdTable returns the rows of a held table. If its conditions give a warning, it
+// leaves them to the write, which evaluates them on the rows that it joins.
+func (o *resolving) holdTable(ctx context.Context, f feeder, t heldTable, locking bool) (*inline.Table, error) {
+	e, err := o.heldRows(ctx, f.call, t)
 	if err != nil {
 		return nil, err
 	}
+	if locking {
+		e = latest(f.call, e, f.settings)
+	}
+	f.strict = f.strict && len(t.conditions) > 0
+	table, w, err := o.hold(ctx, f, e, t.span)
+	if err != nil || w.warning == nil {
+		return table, err
+	}
+	t.conditions = nil
+	return o.holdTable(ctx, f, t, locking)
+}
+
+// hold returns the rows of a query, unless a table of them would mean something else in place of span.
+func (o *resolving) hold(ctx context.Context, f feeder, e sqltext.Expr, span sqltext.Span) (table *inline.Table, w warned, err error) {
+	w, err = f.watch(func(call *run.Call) (err error) {
+		table, err = inline.Select(ctx, call, e)
+		return err
+	})
+	if err == nil {
+		err = o.checkHeld(ctx, f.call, table, span)
+	}
+	return table, w, err
+}
+
+func (o *resolving) checkHeld(ctx context.Context, call *run.Call, table *inline.Table, span sqltext.Span) error {
 	if err := inline.CheckNesting(table.Marked(), o.Text(sqltext.Span{To: span.From})+" "+o.Text(sqltext.Span{From: span.To, To: len(o.Tokens)})); err != nil {
-		return nil, err
+		return err
 	}
 	if at := slices.IndexFunc(table.Columns, func(c inline.Column) bool { return c.Numbered() || c.Class() == inline.Bit }); at >= 0 {
-		return nil, fault.Refuse("use the ENUM, SET or BIT "+table.Columns[at].Name+" of another table in a write across shards", "CAST it in a subquery")
+		return fault.Refuse("use the ENUM, SET or BIT "+table.Columns[at].Name+" of another table in a write across shards", "CAST it in a subquery")
 	}
 	for i, c := range table.Columns {
 		if !c.SortsApart() {
 			continue
 		}
 		// The table shows a TIMESTAMP as a local time, and its rank is the instant.
-		_, lost, err := query(ctx, call, table.Ranked().Wrap("SELECT 1 FROM ", " AS _held WHERE UNIX_TIMESTAMP("+sqltext.Quote(c.Name)+") <> "+inline.RankName(i)+" LIMIT 1"))
+		lost, err := query(ctx, call, table.Ranked().Wrap("SELECT 1 FROM ", " AS _held WHERE UNIX_TIMESTAMP("+sqltext.Quote(c.Name)+") <> "+inline.RankName(i)+" LIMIT 1"))
 		if err != nil {
-			return nil, err
+			return err
 		} else if len(lost) > 0 {
-			return nil, refuseRepeatedHour()
+			return refuseRepeatedHour()
 		}
 	}
-	return table, nil
+	return nil
 }
 
 // resolve returns what stands for a subquery, with its parentheses.
-func (o *resolving) resolve(ctx context.Context, call *run.Call, open int, locking bool) (sqltext.Expr, error) {
+func (o *resolving) resolve(ctx context.Context, f feeder, open int, locking bool) (standIn, error) {
+	call := f.call
 	e := o.Render(o.Inside(open), call.Logical())
 	text := sqltext.Scan(e.SQL, call.Names)
 	if err := text.Parse(); err != nil || text.Traits(text.All()).Random != "" {
-		return sqltext.Expr{}, o.refusal
+		return standIn{}, o.refusal
 	}
 	header, err := inline.Header(ctx, call, e)
 	if err != nil {
-		return sqltext.Expr{}, err
+		return standIn{}, err
 	}
 	derived := o.tables.From <= open && open < o.tables.To && o.Is(open-1, "JOIN", ",", "FROM", "UPDATE", "USING")
 	if err := checkTarget(text, text.AST, o.written.settings, o.written.has); err != nil && !derived {
-		return sqltext.Expr{}, err
+		return standIn{}, err
 	}
 	_, united := text.AST.(*sqlparser.Union)
 	if united && !derived && text.Intersects(text.All()) {
-		return sqltext.Expr{}, o.refusal // as in a SELECT: one server's answer depends on its plan
+		return standIn{}, o.refusal // as in a SELECT: one server's answer depends on its plan
 	}
 	exists := o.Is(open-1, "EXISTS")
 	if o.Is(open-1, "IN", "ALL", "ANY", "SOME") && text.Find(text.All(), "LIMIT") < len(text.Tokens) {
-		return sqltext.Expr{}, serverError(errNotSupported, "42000", "This version of MySQL doesn't yet support 'LIMIT & IN/ALL/ANY/SOME subquery'")
+		return standIn{}, serverError(errNotSupported, "42000", "This version of MySQL doesn't yet support 'LIMIT & IN/ALL/ANY/SOME subquery'")
 	}
 	if statement, ok := text.AST.(sqlparser.TableStatement); ok && statement.GetLimit() == nil {
 		switch sel, ok := statement.(*sqlparser.Select); {
@@ -216,44 +243,61 @@ func (o *resolving) resolve(ctx context.Context, call *run.Call, open int, locki
 	if locking {
 		e = latest(call, e, o.written.settings)
 	}
+	judged := func(rows sqltext.Expr, count int, w warned) (standIn, error) {
+		err := f.verdict(ctx, e, count, w)
+		if number := backend.ErrorNumber(err); fault.IsRefusal(err) || number != 0 && number != errDeadlock && number != errLockTimeout {
+			return standIn{rows, err}, nil
+		}
+		return standIn{rows: rows}, err
+	}
 	// Plain numbers can be routed by, and let a shard use its index.
 	if integers := len(header) == 1 && strings.HasSuffix(header[0].Type, "INT"); exists || integers && o.Is(open-1, "IN", "=") {
-		_, rows, err := query(ctx, call, e)
-		switch {
+		found, err := f.query(ctx, e)
+		switch rows := found.rows; {
 		case err != nil:
-			return sqltext.Expr{}, err
+			return standIn{}, err
+		case len(rows) == 0 && found.warning == nil:
+			return standIn{rows: sqltext.Expr{SQL: "(SELECT 0 FROM DUAL WHERE FALSE)"}}, nil
 		case len(rows) == 0:
-			return sqltext.Expr{SQL: "(SELECT 0 FROM DUAL WHERE FALSE)"}, nil
+			return judged(sqltext.Expr{SQL: noRows}, 0, found.warned)
 		case exists:
-			return sqltext.Expr{SQL: "(SELECT 0)"}, nil
-		case o.Is(open-1, "IN") || len(rows) == 1 && !o.Is(o.Next(open), "-"):
-			return integerList(rows), nil
+			return judged(sqltext.Expr{SQL: "(SELECT 0)"}, 1, found.warned)
+		case found.warning == nil && (o.Is(open-1, "IN") || len(rows) == 1 && !o.Is(o.Next(open), "-")):
+			return standIn{rows: integerList(rows)}, nil
 		}
 	}
 	scalar := len(header) == 1 && !derived && !o.Is(open-1, "IN", "ALL", "ANY", "SOME")
 	if precision := o.written.settings.DivPrecision; scalar && mayBeQuotient(header[0], precision) && divides(text, text.All()) {
-		columns, rows, err := queryDigits(ctx, call, e, precision)
-		if err != nil {
-			return sqltext.Expr{}, err
-		} else if columns[0].quotient && len(rows) == 1 {
-			return restoreQuotient(columns[0], rows[0][0], precision)
+		columns, found, err := f.queryDigits(ctx, e)
+		switch {
+		case err != nil:
+			return standIn{}, err
+		case len(columns[0].unsure) > 0:
+			return standIn{}, refuseQuotient()
+		case columns[0].quotient && len(found.rows) == 1:
+			rows, err := restoreQuotient(columns[0], found.rows[0][0], precision)
+			if err != nil {
+				return standIn{}, err
+			}
+			return judged(rows, 1, found.warned)
 		}
 	}
+	whole := e
 	if united {
-		e = e.Wrap("SELECT * FROM (", ") AS _united"+noLimit)
+		whole = e.Wrap("SELECT * FROM (", ") AS _united"+noLimit)
 	}
-	table, err := o.hold(ctx, call, e, o.Inside(open))
+	table, w, err := o.hold(ctx, f, whole, o.Inside(open))
 	if err != nil {
-		return sqltext.Expr{}, err
+		return standIn{}, err
 	}
-	if !o.Is(open-1, "IN", "ALL", "ANY", "SOME") {
-		return table.Expr(), nil
-	}
-	// Such a subquery may have no LIMIT, and the table has one.
-	for i := range table.Columns {
+	for i := 0; !derived && i < len(table.Columns); i++ {
 		table.Columns[i].Name = fmt.Sprint("c", i)
 	}
-	return table.Expr().Wrap("(SELECT * FROM ", " AS resolved)"), nil
+	if !o.Is(open-1, "IN", "ALL", "ANY", "SOME") {
+		return judged(table.Expr(), table.Len(), w)
+	}
+	// Such a subquery may have no LIMIT, and the table has one.
+	return judged(table.Expr().Wrap("(SELECT * FROM ", " AS resolved)"), table.Len(), w)
 }
 
 func integerList(rows [][]driver.Value) sqltext.Expr {
