@@ -126,6 +126,7 @@ func TestCountedPagesKeepColumnsAndMeaning(t *testing.T) {
 			"/* lead */ SELECT /*+ MAX_EXECUTION_TIME(60000) */ HIGH_PRIORITY SQL_NO_CACHE id FROM orders WHERE user_id > @least OR id < 9 -- why\n ORDER BY id",
 			"WITH u AS (SELECT id FROM users) SELECT id, status FROM orders WHERE user_id IN (SELECT id FROM u) ORDER BY status, id",
 			"SELECT o.id, i.id, u.name FROM orders o JOIN items i ON i.order_id = o.id LEFT JOIN users u ON u.id = o.user_id ORDER BY o.id, i.id",
+			"SELECT id FROM items WHERE id = 5",
 		} {
 			// The later ones are too long for memory, and are streamed.
 			for _, limit := range []string{"1700, 20", "1720, 20", "1700, 0", "2990, 600", "1500, 600", "2400, 18446744073709551615", "9000, 5"} {

@@ -42,7 +42,7 @@ func TestMarksThatCannotBeBuiltAreReported(t *testing.T) {
 	_, err := fixture.Connect(testkit.Access{Topology: withMarks(fixture, "{order: n, where: 'n > NOW()'}")})
 	require.ErrorContains(t, err, "tables.t.marks[0]: order and where must be constant")
 
-	pair := fixture.Open(t, testkit.Access{Topology: withMarks(fixture, "{order: nope}")})
+	pair := fixture.Open(t, testkit.Access{Options: "paging=recent", Topology: withMarks(fixture, "{order: nope}")})
 	pair.QueryOnce(t, numbersPage, 3)
 	require.Eventually(t, func() bool {
 		return strings.Contains(explained(t, pair.DB, numbersPage, 3)[0], "the marks for ORDER BY nope are not built: Error 1054")

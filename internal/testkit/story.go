@@ -8,6 +8,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -215,7 +216,10 @@ func (st *stage) run(conn *sql.Conn, source, statement string) []Result {
 var countsRows = regexp.MustCompile(`^(INSERT|REPLACE|UPDATE|DELETE) `)
 
 func (st *stage) same(statement string, got []Result) {
-	want := st.run(st.want, oracle, statement)
+	st.equal(statement, got, st.run(st.want, oracle, statement))
+}
+
+func (st *stage) equal(statement string, got, want []Result) {
 	for i := range min(len(got), len(want)) {
 		require.Empty(st.tb, Diff(got[i], want[i]), statement)
 	}
@@ -225,12 +229,22 @@ func (st *stage) same(statement string, got []Result) {
 // safe returns the driver's own error, or nil if it gave the oracle's answer.
 func (st *stage) safe(statement string) error {
 	before := st.contents()
+	// Two answers that depend on the time are comparable only if they are asked for together.
+	var want []Result
+	var asking sync.WaitGroup
+	if strings.HasPrefix(statement, "SELECT ") && strings.Contains(statement, "NOW(") {
+		asking.Go(func() { want = st.run(st.want, oracle, statement) })
+	}
 	got := st.run(st.got, "a", statement)
+	asking.Wait()
 	if err := got[0].Err; isA[*fault.RefusedError](err) || isA[*fault.DriftError](err) || isA[*fault.GrantError](err) || isA[*fault.SettingsError](err) {
 		require.Equal(st.tb, before, st.contents(), "%s changed something, and gave %v", statement, err)
 		return err
 	}
-	st.same(statement, got)
+	if want == nil {
+		want = st.run(st.want, oracle, statement)
+	}
+	st.equal(statement, got, want)
 	return nil
 }
 
