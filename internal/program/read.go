@@ -44,6 +44,8 @@ type object struct {
 	foreignKeys map[name][]*foreignKey // by parent
 	// folded says that the server ignores the letter case of those tables' names, which are in lower case.
 	folded bool
+
+	unseen
 }
 
 func (o *object) spell(n name) name {
@@ -98,6 +100,8 @@ func (s server) read(ctx context.Context, k key) (*object, error) {
 		return s.triggers(ctx, k.database)
 	case foreignKeysKind:
 		return s.foreignKeys(ctx)
+	case insertKind, updateKind, deleteKind, childrenKind, columnsKind:
+		return s.unseen(ctx, k)
 	case serverKind:
 		return &object{signature: strconv.FormatUint(s.conn.Instance(), 16)}, nil
 	}
@@ -189,10 +193,14 @@ func (s server) unseenRoutine(ctx context.Context, k key) (*object, error) {
 }
 
 func (s server) triggers(ctx context.Context, database string) (*object, error) {
+	grants, err := s.grants(ctx, database)
+	if err != nil {
+		return nil, err
+	}
 	rows, err := s.conn.QueryText(ctx, `SELECT EVENT_OBJECT_TABLE, TRIGGER_NAME, EVENT_MANIPULATION, ACTION_TIMING, @@lower_case_table_names,
 CONCAT_WS(' ', 'at', UNIX_TIMESTAMP(CREATED), CRC32(ACTION_STATEMENT)) FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = `+
 		schema.Literal(database)+" ORDER BY ACTION_TIMING DESC, ACTION_ORDER"+schema.EveryRow)
-	o := &object{triggers: map[string][]trigger{}}
+	o := &object{triggers: map[string][]trigger{}, unseen: grants}
 	for _, row := range rows {
 		o.folded = row[4] != "0"
 		table := o.spell(name{object: row[0]}).object

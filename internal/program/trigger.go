@@ -48,6 +48,12 @@ func (w *walk) triggers(source int, table name, event action) (list []fired, kno
 // writeUnsharded follows a write to a table that is not listed.
 func (w *walk) writeUnsharded(a access, at place) error {
 	list, _, err := w.triggers(at.source, a.name, a.action)
+	if err == nil {
+		err = w.checkUnseenTriggers(at.source, a.name, a.action, "")
+	}
+	if err == nil && !at.stored {
+		err = w.checkUnseenChildren(at.source, a.name, a.change)
+	}
 	if err != nil {
 		return err
 	}
@@ -65,6 +71,9 @@ func (w *walk) writeUnsharded(a access, at place) error {
 
 // fireOnShards follows the triggers of a listed table, and returns the change as they leave it.
 func (w *walk) fireOnShards(t *layout.Table, c change) (change, error) {
+	if err := w.checkUnseen(t, c); err != nil {
+		return c, err
+	}
 	lists, model := make([][]fired, len(t.Shards)), -1
 	var known []int
 	for number, shard := range t.Shards {

@@ -153,6 +153,10 @@ func (t *Table) seal() {
 	if i := slices.IndexFunc(t.Indexes, func(x Index) bool { return x.Name == "PRIMARY" }); i > 0 {
 		t.Indexes = slices.Concat(t.Indexes[i:i+1], t.Indexes[:i], t.Indexes[i+1:])
 	}
+	// A key is of no use if column grants hide a part of it.
+	if slices.ContainsFunc(t.Primary, func(name string) bool { return t.Column(name) == nil }) {
+		t.Primary = nil
+	}
 	t.Cascaded = slices.ContainsFunc(t.ForeignKeys, ForeignKey.cascades)
 	t.Fingerprint = ""
 	sum := sha256.Sum256(t.encode())

@@ -74,15 +74,18 @@ func survey(ctx context.Context, s *session.Session, t *layout.Table, def *schem
 
 // highestUsed prefers the shard's own counter, which also covers rows that are
 // deleted or not yet committed. The server leaves it out while it is 1, and
-// under some sql_modes.
+// under some sql_modes, and denies it to an account that has only column grants.
 func highestUsed(ctx context.Context, conn *backend.Conn, table, column string) (uint64, error) {
 	rows, err := conn.QueryText(ctx, "SHOW CREATE TABLE "+schema.Quote(table))
-	if err != nil {
+	const errTableDenied = 1142
+	if err != nil && backend.ErrorNumber(err) != errTableDenied {
 		return 0, err
 	}
-	if match := counterOption.FindStringSubmatch(rows[0][1]); match != nil {
-		next, err := strconv.ParseUint(match[1], 10, 64)
-		return next - 1, err
+	for _, row := range rows {
+		if match := counterOption.FindStringSubmatch(row[1]); match != nil {
+			next, err := strconv.ParseUint(match[1], 10, 64)
+			return next - 1, err
+		}
 	}
 	rows, err = conn.QueryText(ctx, "SELECT CAST(GREATEST(IFNULL(MAX("+schema.Quote(column)+"), 0), 0) AS UNSIGNED) FROM "+schema.Quote(table)+" LIMIT 1")
 	if err != nil {

@@ -26,7 +26,7 @@ func (c *change) chooseForCopies(s *scope.Scope, w *written) (run.Operator, erro
 	limits := 0
 	if c.limit != nil {
 		if limits = 1; len(t.Def.Primary) == 0 {
-			return nil, fault.Refuse("use LIMIT in a write to the broadcast table "+t.Name+", since each copy could pick other rows", "give the table a primary key")
+			return nil, fault.Refuse("use LIMIT in a write to the broadcast table "+t.Name+", since each copy could pick other rows", "give the table a primary key that the account may read")
 		}
 	}
 	return &broadcast{c, w.tables}, c.hazards.onCopies(t.Name, limits)

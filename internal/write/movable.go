@@ -143,7 +143,7 @@ func (m *move) checkColumns(ctx context.Context, conn *backend.Conn, shard int) 
 	case creation == nil || creation.View:
 		return nil, t.refuseMove("its shard is a view, which may leave out columns")
 	}
-	for _, name := range creation.Columns() {
+	for name := range creation.Columns() {
 		if t.Def.Column(name) == nil {
 			m.call.Catalog.Forget(t.Name)
 			return nil, t.refuseMoveUnless("its column "+name+" is hidden from the account, or was added a moment ago",
@@ -177,7 +177,11 @@ func (m *move) checkTriggers(ctx context.Context, conn *backend.Conn, shard int,
 		return list(conn)
 	}
 	return m.call.Session.Cluster().ReserveForCatalog(ctx, at.Source, func(conn *backend.Conn) error {
-		if sees, err := prelock.Granted(ctx, conn, "TRIGGER", m.call.Layout.Sources[at.Source].Config.DBName, at.Table); err != nil {
+		database := m.call.Layout.Sources[at.Source].Config.DBName
+		if err := prelock.RenewGrants(ctx, conn, database); err != nil {
+			return err
+		}
+		if sees, err := prelock.Granted(ctx, conn, "TRIGGER", database, at.Table); err != nil {
 			return err
 		} else if !sees {
 			return t.refuseMoveUnless("the table may have triggers that the account cannot see", t.grant(m.call, shard, "SELECT, INSERT, TRIGGER"))
