@@ -134,7 +134,7 @@ func (s *scanner) keyword(i int, outermost bool) bool {
 		s.query(i, outermost)
 	case s.Is(i, "INSERT", "REPLACE") && !s.Is(i+1, "(") && !s.Is(i-1, "OR"):
 		s.insert(i)
-	case s.Is(i, "UPDATE") && !s.Is(i-1, "FOR", "KEY", "ON"):
+	case s.Is(i, "UPDATE") && !s.Is(i-1, "KEY", "ON") && (!s.Is(i-1, "FOR") || s.Is(s.until(i, "SET"), "SET")): // or SET STATEMENT ... FOR
 		s.update(i)
 	case s.Is(i, "DELETE") && !s.Is(i-1, "ON"):
 		s.delete(i)
@@ -144,7 +144,7 @@ func (s *scanner) keyword(i int, outermost bool) bool {
 		s.add(s.tableAt(i+1), change{action: reads})
 	case s.Is(i, "WITH"):
 		s.with(i)
-	case s.Is(i, "CREATE", "ALTER", "DROP", "RENAME"), s.Is(i, "TRUNCATE") && s.Name(i+1) != "" && s.startsStatement(i),
+	case s.Is(i, "CREATE", "ALTER", "DROP", "RENAME"), s.truncatesAt(i),
 		s.Is(i, "ANALYZE", "OPTIMIZE", "REPAIR") && s.Is(i+1, "TABLE", "LOCAL", "NO_WRITE_TO_BINLOG"):
 		s.definition(i)
 	case s.Is(i, "CALL"):
@@ -156,9 +156,16 @@ func (s *scanner) keyword(i int, outermost bool) bool {
 	return true
 }
 
-// startsStatement tells a word that is not reserved from a name.
-func (s *scanner) startsStatement(i int) bool {
-	return i == 0 || !s.Is(i-1, "SELECT", ",", "(", "=", "DECLARE", "FROM", "JOIN", "INTO", "UPDATE", "WHERE", "AND", "OR", "BY", "IN", "OUT", "INOUT")
+// truncatesAt tells the statement from a function or a column, since the word is not reserved.
+func (s *scanner) truncatesAt(i int) bool {
+	if !s.Is(i, "TRUNCATE") || s.Name(i+1) == "" {
+		return false
+	}
+	end := s.skip(i+1, "TABLE") + 1
+	if s.Is(end, ".") {
+		end += 2
+	}
+	return end >= len(s.Tokens) || s.Is(end, ";", "WAIT", "NOWAIT")
 }
 
 func (s *scanner) function(i int) {

@@ -60,6 +60,12 @@ func (w *walk) cascade(p parent, c change) error {
 	if c.action != deletes && (c.action != updates || c.columns != nil && len(c.columns) == 0) {
 		return nil
 	}
+	if p.table != nil && c.action == updates {
+		def, err := w.tables.Table(w.ctx, w.session, p.table)
+		if err != nil || !slices.ContainsFunc(slices.Concat(def.Indexes, def.PartlyUnique), c.alters) { // a key refers to an index
+			return err
+		}
+	}
 	for source := range w.layout.Sources {
 		w.request(w.memory, key{source: source, kind: foreignKeysKind})
 	}
@@ -93,6 +99,10 @@ func (w *walk) cascade(p parent, c change) error {
 		}
 	}
 	return nil
+}
+
+func (c change) alters(index schema.Index) bool {
+	return slices.ContainsFunc(index.Parts, func(part schema.IndexPart) bool { return c.assigns(part.Column) })
 }
 
 func addLink(links []*link, l *link) []*link {

@@ -25,6 +25,9 @@ const (
 	// background, and one older than trustAge is not used.
 	recheckAge = 700 * time.Millisecond
 	trustAge   = time.Second
+	// MariaDB opens every table of a database to list its foreign keys. Where that
+	// is slow, a reading ages more slowly, so as to take a tenth of the time at most.
+	slowReading, maxStretch = trustAge / 10, 30
 	// grace is how long a statement waits for a source that it may not need.
 	grace       = time.Second
 	readTimeout = 30 * time.Second
@@ -73,6 +76,8 @@ type reading struct {
 	// These are set before done is closed.
 	object *object
 	err    error
+	// stretch divides its age.
+	stretch time.Duration
 }
 
 // NewCatalog returns an empty catalog. It does no I/O.
@@ -107,7 +112,7 @@ func (c *Catalog) request(m *memory, k key) *reading {
 	}
 	age := trustAge
 	if e.last != nil {
-		if age = time.Since(e.last.began); e.last.object.lasting {
+		if age = time.Since(e.last.began) / e.last.stretch; e.last.object.lasting {
 			age = 0
 		}
 	}
@@ -131,7 +136,11 @@ func (c *Catalog) renew(k key, e *entry, r *reading) {
 	ctx, cancel := context.WithTimeout(c.lifetime, readTimeout)
 	defer cancel()
 	r.err = c.cluster.ReserveForCatalog(ctx, k.source, func(conn *backend.Conn) (err error) {
+		began := time.Now()
 		r.object, err = server{c, conn, k.source}.read(ctx, k)
+		if r.stretch = 1; k.kind == foreignKeysKind {
+			r.stretch = min(1+time.Since(began)/slowReading, maxStretch)
+		}
 		return err
 	})
 	c.silent[k.source].Store(r.err != nil && backend.ErrorNumber(r.err) == 0)

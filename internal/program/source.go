@@ -73,7 +73,8 @@ func kindAt(s *sqltext.Statement) int {
 // event, or a block. It also returns the token at which the header ends.
 func readProgram(text *sqltext.Statement, mode string) (b *body, start int) {
 	s := newScanner(text)
-	switch kind := kindAt(text); {
+	kind := kindAt(text)
+	switch {
 	case !s.Is(0, "CREATE", "ALTER"):
 	case s.Is(kind, "VIEW"):
 		start = s.until(kind, "AS") + 1
@@ -94,6 +95,9 @@ func readProgram(text *sqltext.Statement, mode string) (b *body, start int) {
 	}
 	s.scan(start)
 	s.traits(start, mode)
+	for i := 0; i < len(s.accesses) && !s.Is(kind, "TRIGGER"); i++ {
+		s.accesses[i].ties = nil // NEW and OLD are aliases here
+	}
 	if strings.Contains(mode, "ORACLE") {
 		s.opaque = "the syntax of sql_mode ORACLE"
 	}

@@ -37,7 +37,9 @@ func Scan(text *sqltext.Statement) *Statement {
 	}
 	switch {
 	case ddl && text.Is(kind, "VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT"):
-		s.whole, s.deferred = "define this "+strings.ToLower(text.Name(kind)), !text.Is(kind, "EVENT")
+		last := len(text.Tokens) - 1
+		alone := text.Find(text.All(), ";") > last || text.Is(last, "END") || text.Is(last-1, "END") // else statements follow it
+		s.whole, s.deferred = "define this "+strings.ToLower(text.Name(kind)), alone && !text.Is(kind, "EVENT")
 	case text.Is(0, "BEGIN") && text.Is(1, "NOT"), text.Is(0, "IF", "CASE", "LOOP", "WHILE", "REPEAT", "FOR"):
 		s.whole = "run this block"
 	case ddl && (!text.Is(kind, "TABLE") || text.Is(0, "ALTER")), text.Is(0, "DROP", "RENAME", "TRUNCATE", "GRANT", "REVOKE", "LOCK", "FLUSH", "CHECK", "CHECKSUM"),
