@@ -1,6 +1,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,7 +66,25 @@ func onShard(ctx context.Context, call *run.Call, shard layout.Shard, work func(
 	}
 	defer lease.Release()
 	call.Cost.Rounds.Add(1)
-	return work(lease.Conn(shard.Source))
+	conn := lease.Conn(shard.Source)
+	if settings, err := call.Session.Settings(ctx, shard.Source); err != nil {
+		return err
+	} else if !settings.Guarded {
+		return work(conn)
+	}
+	// The work is the driver's own, which sql_safe_updates and max_join_size must let pass.
+	guards, err := conn.QueryText(ctx, "SELECT @@sql_safe_updates + 0, @@sql_big_selects + 0 LIMIT 1")
+	if err != nil {
+		return err
+	}
+	if err = conn.Do(ctx, "SET sql_safe_updates = 0, sql_big_selects = 1"); err == nil {
+		err = work(conn)
+	}
+	if restoring := conn.Do(ctx, "SET sql_safe_updates = "+guards[0][0]+", sql_big_selects = "+guards[0][1]); restoring != nil {
+		conn.Discard()
+		return cmp.Or(err, restoring)
+	}
+	return err
 }
 
 func (t *table) checkVisibleChildren(ctx context.Context, call *run.Call, conn *backend.Conn, shard int, among string) error {

@@ -104,7 +104,7 @@ func outside(ctx context.Context, call *run.Call, targets []run.Target, patience
 }
 
 func eachRow(ctx context.Context, call *run.Call, conn *backend.Conn, target run.Target, use func([]driver.Value) error) error {
-	rows, err := call.QueryOn(ctx, conn, target)
+	rows, err := vetted(call).QueryOn(ctx, conn, target)
 	if err != nil {
 		return err
 	}
