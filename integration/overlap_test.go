@@ -29,8 +29,9 @@ func TestOneTableUnderTwoAddressesIsRefused(t *testing.T) {
 	sources := fmt.Sprintf("source:a=%s@tcp(%s)/%s source:b=%[1]s@tcp(%[4]s)/%[3]s commit=single ", c.account("", "SELECT ON %s.*"), c.server.Addr, database, link.Addr)
 
 	for tables, statement := range map[string]string{
-		"members=mod(id)":   "SELECT COUNT(*) FROM members",
-		"members=broadcast": "SELECT COUNT(*) FROM members",
+		"members=mod(id)":              "SELECT COUNT(*) FROM members",
+		"x=mod(id) x.shards=b.members": "SELECT COUNT(*) FROM members",
+		"members=broadcast":            "SELECT COUNT(*) FROM members",
 		"x=mod(id) x.shards=a.members y=mod(id) y.shards=b.members": "SELECT COUNT(*) FROM x",
 	} {
 		db := openDSN(t, sources+tables)

@@ -26,6 +26,7 @@ type Engine struct {
 	env      *run.Env
 	cluster  *backend.Cluster
 	programs *program.Catalog
+	aliases  aliases
 	reads    *read.Planner
 	plans    *cache.Cache[string, *Plan]
 }
@@ -36,7 +37,7 @@ func New(l *layout.Layout, o options.Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{cluster: cluster, plans: cache.New[string, *Plan](planCacheBytes)}
+	e := &Engine{cluster: cluster, aliases: aliasesOf(l), plans: cache.New[string, *Plan](planCacheBytes)}
 	e.env = &run.Env{
 		Options:  o,
 		Layout:   l,

@@ -24,6 +24,9 @@ func (e *Engine) programsOf(s *sqltext.Statement) *program.Statement {
 // permit refuses a statement whose views, routines, triggers or cascades would
 // not act as on one server, and else readies the connection for them.
 func (c *Conn) permit(ctx context.Context, plan *Plan, call *run.Call) (err error) {
+	if err := checkAliases(ctx, call, c.engine.aliases.in(plan.text)); err != nil {
+		return err
+	}
 	_, asWritten := plan.operator.(*unlisted)
 	if len(c.unshared) > 0 && plan.text.Mentioned() != "" {
 		if err := c.shareSettings(ctx, call); err != nil {
