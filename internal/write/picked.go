@@ -35,7 +35,7 @@ func newPicked(c *change, t *target, places []scope.Place) (run.Operator, error)
 	o := &picked{change: c, table: t, places: places, primary: t.primary()}
 	if len(o.primary) == 0 || c.hasWith {
 		return nil, fault.Refuse("pick rows of "+t.Name+" across shards, for a LIMIT or a change of a key, without a primary key or after WITH",
-			"give the table a primary key, and write WITH queries as subqueries")
+			"give the table a primary key that the account may read, and write WITH queries as subqueries")
 	}
 	for _, u := range t.changedLoose() {
 		columns, err := t.columnsOf(u)
