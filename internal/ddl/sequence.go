@@ -9,7 +9,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/run"
 )
 
-const errNoSuchTable = 1146
+// errNoSuchSequence is MariaDB's error number.
+const errNoSuchSequence = 4091
 
 // restartSequence makes a table's ids follow its shards' counters, which DDL has just reset or set.
 func restartSequence(ctx context.Context, call *run.Call, t *layout.Table) error {
@@ -25,8 +26,11 @@ func (d *definition) checkSequences(ctx context.Context, j *job, sites []site) e
 			if !at.mariaDB || at.Source == 0 {
 				continue
 			}
-			_, err := j.exec(ctx, at.Source, "DO LASTVAL("+name+")")
-			if backend.ErrorNumber(err) == errNoSuchTable {
+			err := j.on(ctx, at.Source, func(conn *backend.Conn) error {
+				_, err := conn.QueryText(ctx, "SELECT LASTVAL("+name+")")
+				return err
+			})
+			if backend.ErrorNumber(err) == errNoSuchSequence {
 				source := j.Layout.Sources[at.Source].Name
 				return fault.Refuse("give "+d.subject.table.Name+" a default from the sequence "+name+", since source "+source+" lacks it",
 					"create the sequence there too, with the mysql driver; all values will still come from the first source")

@@ -25,6 +25,9 @@ type Conn struct {
 	// wroteListed and calledProgram say what the open transaction has done. It
 	// may not do both, since a program can commit on its own source alone.
 	wroteListed, calledProgram bool
+	// advanced says that the first source's connection, which the session still
+	// holds, may have taken a value of a sequence.
+	advanced bool
 	// ranSet and ranOther say what ran since the connection left the pool.
 	ranSet, ranOther bool
 	// prepared has what each PREPARE on the pinned connection can set off.
@@ -103,8 +106,14 @@ func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *run.Call) error
 	if !c.session.InTransaction() || n.begins {
 		c.wroteListed, c.calledProgram = false, false
 	}
+	if !c.session.Pinned() && (!c.session.InTransaction() || n.begins) {
+		c.advanced = false
+	}
 	_, asWritten := plan.operator.(*unlisted)
 	switch {
+	case n.lastValue && !c.advanced:
+		return fault.Refuse("answer LASTVAL, since the sequence's value was taken on another connection",
+			"take it and ask for it in one transaction, or keep the value that NEXTVAL gave")
 	case n.writesListed && c.calledProgram:
 		return fault.Refuse("write to a listed table in a transaction that has called a program, which may have committed on one source alone",
 			"commit first")
@@ -119,6 +128,7 @@ func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *run.Call) error
 			"pass its value as an argument")
 	}
 	c.wroteListed, c.calledProgram = c.wroteListed || n.writesListed, c.calledProgram || n.mayCommit
+	c.advanced = c.advanced || n.advances
 	if n.commits {
 		if err := commit(ctx, call); err != nil {
 			return err
@@ -153,6 +163,7 @@ func (r *writingRows) Close() error {
 // Begin starts a transaction. No source hears of it until it is touched.
 func (c *Conn) Begin(ctx context.Context, options driver.TxOptions) error {
 	c.wroteListed, c.calledProgram = false, false
+	c.advanced = c.advanced && c.session.Pinned()
 	return begin(ctx, c.call(Request{}), options)
 }
 

@@ -22,6 +22,10 @@ type needs struct {
 	writesListed bool
 	// previous names a construct that reports on the statement before this one.
 	previous string
+	// advances says that it may take a value of one of MariaDB's sequences.
+	advances bool
+	// lastValue says that it asks for a value that an earlier statement took.
+	lastValue bool
 	// variable names a user variable in it.
 	variable string
 }
@@ -46,6 +50,13 @@ func needsOf(s *sqltext.Statement) needs {
 	if n.commits {
 		return n // the words below would be in the body of a view or a program
 	}
+	taken := map[string]bool{}
+	for _, use := range s.Sequences(s.All()) {
+		name := s.Text(use.Sequence)
+		taken[name] = taken[name] || use.Function == "NEXTVAL"
+		n.advances, n.lastValue = n.advances || taken[name], n.lastValue || use.Function == "LASTVAL" && !taken[name]
+	}
+	n.advances = n.advances || n.mayCommit || s.Is(0, "INSERT", "REPLACE", "UPDATE")
 	for i, token := range s.Tokens {
 		switch {
 		case token.Kind == sqltext.Variable:

@@ -94,7 +94,9 @@ func (e *Engine) operator(s *sqltext.Statement) (run.Operator, error) {
 		return e.planUnlisted(s), nil
 	}
 	var syntax *sqltext.SyntaxError
-	if err := s.Parse(); errors.As(err, &syntax) {
+	if err := s.Parse(); errors.As(err, &syntax) && len(s.Sequences(s.All())) > 0 {
+		return nil, fault.Refuse("use a sequence in a statement on the listed table "+table, "select it by itself, and pass the value as an argument")
+	} else if errors.As(err, &syntax) {
 		return nil, fault.Refuse(fmt.Sprintf("read this statement, which names the listed table %s (%v)", table, err),
 			"correct it, or write it in MySQL 8's syntax")
 	} else if err != nil {

@@ -33,6 +33,11 @@ func (c *Cached[T]) Get(ctx context.Context, call *run.Call, s *sqltext.Statemen
 	if err != nil {
 		return nil, none, err
 	}
+	for _, t := range scope.Tables {
+		if err := t.CheckDefaults(s.AST); err != nil {
+			return nil, none, err
+		}
+	}
 	value, err := derive(scope)
 	if err != nil {
 		return nil, none, err

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"vitess.io/vitess/go/vt/sqlparser"
+
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
@@ -103,6 +105,20 @@ func (b *batch) readIDs() error {
 	return nil
 }
 
+// reads reports whether the cell names a column of its own row.
+func (c cell) reads(column *schema.Column) (reads bool) {
+	if c.node == nil || c.isConstant() {
+		return false
+	}
+	sqltext.Walk(c.node, func(node sqlparser.SQLNode) bool {
+		name, ok := node.(*sqlparser.ColName)
+		reads = reads || ok && name.Name.EqualString(column.Name)
+		_, subquery := node.(*sqlparser.Subquery)
+		return !subquery
+	})
+	return reads
+}
+
 // generateIDs fills in the new ids, and keeps later ones above those given. As
 // InnoDB does, it reserves one for each row, and starts afresh after a given id
 // that lies beyond them.
@@ -131,6 +147,9 @@ func (b *batch) generateIDs(ctx context.Context) (err error) {
 		if !r.generated {
 			given = max(given, r.id)
 			continue
+		}
+		if slices.ContainsFunc(r.cells[at:], func(c cell) bool { return c.reads(t.id) }) {
+			return fault.Refuse("compute a value from "+t.Name+"."+t.id.Name+" in a row that gets a new id", "write 0 in its place, which is what one server reads there")
 		}
 		if next = max(next, step.After(given)); next > last {
 			count := uint64(len(b.rows))

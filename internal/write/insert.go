@@ -46,7 +46,10 @@ func (o *insert) Explain(ctx context.Context, call *run.Call) ([]run.Step, error
 	if err != nil {
 		return nil, err
 	}
-	cells, err := b.pendingCells()
+	cells, err := b.sequenceCells()
+	if err == nil && cells == nil {
+		cells, err = b.pendingCells()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +117,13 @@ func (b *batch) serversVerdict(ctx context.Context, refusal error) error {
 
 // run computes what the rows lack, and writes them.
 func (b *batch) run(ctx context.Context) (run.Result, error) {
-	cells, err := b.pendingCells()
+	cells, err := b.sequenceCells()
+	if err == nil && cells != nil {
+		err = b.evaluate(ctx, cells)
+	}
+	if err == nil {
+		cells, err = b.pendingCells()
+	}
 	if err != nil {
 		return run.Result{}, err
 	}

@@ -7,11 +7,49 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/schema"
+	"github.com/shardmysql/shardmysql/internal/scope"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
-// sequenceDefault returns a default that uses MariaDB's sequences, as SQL for
-// the first source. A shard's definition names a sequence in its own database.
+// sequenceCells returns the defaults that come from MariaDB's sequences, which
+// the first source computes for all shards. They are in the order in which a
+// server would, since two columns can share a sequence.
+func (b *batch) sequenceCells() (cells []pending, err error) {
+	t := b.table
+	if !t.settings.MariaDB || !t.BeyondFirstSource() {
+		return nil, nil
+	}
+	var defaults []pending
+	for i := range t.Def.Columns {
+		if column := &t.Def.Columns[i]; scope.UsesSequence(column) {
+			defaults = append(defaults, pending{column: column})
+		}
+	}
+	if defaults == nil {
+		return nil, nil
+	}
+	if err := t.CheckDefaults(b.node); err != nil {
+		return nil, err
+	}
+	for i := range b.rows {
+		for n := range defaults {
+			d := &defaults[n]
+			if d.row = &b.rows[i]; !b.cell(d.row, d.column).isDefault() {
+				continue
+			}
+			if d.sql.SQL == "" {
+				if d.sql.SQL, err = b.sequenceDefault(d.column); err != nil {
+					return nil, err
+				}
+			}
+			cells = append(cells, *d)
+		}
+	}
+	return cells, nil
+}
+
+// sequenceDefault returns a default as SQL for the first source. A shard's
+// definition names the sequence in its own database.
 func (b *batch) sequenceDefault(column *schema.Column) (string, error) {
 	s := sqltext.Scan(*column.Default, sqltext.Names{})
 	var sql, rest strings.Builder
@@ -34,17 +72,4 @@ func (b *batch) sequenceDefault(column *schema.Column) (string, error) {
 		return "", fault.Refuse("compute the default of "+b.table.Name+"."+column.Name+" from the first source's sequence", "give the column a value")
 	}
 	return sql.String() + s.SQL[at:], nil
-}
-
-// inRowOrder sorts cells as a server computes them, since two columns can share a sequence.
-func (b *batch) inRowOrder(cells []pending) []pending {
-	if len(cells) == 0 || cells[0].column == cells[len(cells)-1].column {
-		return cells
-	}
-	position := make(map[*row]int, len(b.rows))
-	for i := range b.rows {
-		position[&b.rows[i]] = i
-	}
-	slices.SortStableFunc(cells, func(a, b pending) int { return position[a.row] - position[b.row] })
-	return cells
 }
