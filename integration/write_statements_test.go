@@ -236,7 +236,7 @@ func TestExplainShardsOfWritesChangesNothing(t *testing.T) {
 		"INSERT INTO owners (id) VALUES (9)":                            "insert:owners_1",
 		"INSERT INTO owners (id) VALUES (9), (10)":                      "insert:owners_2 insert:owners_1",
 		"INSERT INTO owners (name) VALUES ('x')":                        "ids: insert:",
-		"INSERT INTO pets (id, owner_id) VALUES (9, 1)":                 "insert:pets_1 check:pets_0 check:pets_2 check:pets_3",
+		"INSERT INTO pets (id, owner_id) VALUES (9, 1)":                 "insert:pets_1 check:pets_0 check:pets_3",
 		"INSERT INTO kinds (id) SELECT id FROM pets WHERE owner_id = 1": "send:pets_1 insert:",
 		"DELETE FROM owners WHERE id IN (1, 2)":                         "delete:owners_2 delete:owners_1",
 		"UPDATE kinds SET n = 1":                                        "update:kinds update:kinds",
