@@ -35,7 +35,7 @@ type resolving struct {
 func (c *change) resolveFirst(s *scope.Scope, w *written, refusal error) (run.Operator, error) {
 	o := &resolving{change: c, written: w, held: c.heldTables(s, w), refusal: refusal}
 	for i := 0; i < len(c.Tokens) && !c.hasWith; i++ {
-		if !c.Is(i, "(") || !c.Is(i+1, "SELECT", "WITH") {
+		if !c.opensQuery(i) {
 			continue
 		}
 		// An earlier round's rows name no table.
@@ -186,6 +186,10 @@ func (o *resolving) hold(ctx context.Context, f feeder, e sqltext.Expr, span sql
 }
 
 func (o *resolving) checkHeld(ctx context.Context, call *run.Call, table *inline.Table, span sqltext.Span) error {
+	table.MendNames()
+	if err := o.checkDocuments(table, span); err != nil {
+		return err
+	}
 	if err := inline.CheckNesting(table.Marked(), o.Text(sqltext.Span{To: span.From})+" "+o.Text(sqltext.Span{From: span.To, To: len(o.Tokens)})); err != nil {
 		return err
 	}
@@ -283,8 +287,8 @@ func (o *resolving) resolve(ctx context.Context, f feeder, open int, locking boo
 		}
 	}
 	whole := e
-	if united {
-		whole = e.Wrap("SELECT * FROM (", ") AS _united"+noLimit)
+	if text.Select() == nil {
+		whole = asBlock(e, len(header), derived)
 	}
 	table, w, err := o.hold(ctx, f, whole, o.Inside(open))
 	if err != nil {
