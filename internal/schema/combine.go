@@ -3,6 +3,7 @@ package schema
 import (
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -52,6 +53,15 @@ func combine(l *layout.Layout, t *layout.Table, readings map[int]*reading) (*Tab
 			return nil, &fault.DriftError{Table: t.Name, Shard: ShardName(l, v.shard), Difference: diff}
 		}
 		common.narrow(v.def)
+		for i, c := range v.def.Columns {
+			if got, want := c.shownDefault(), usual.def.Columns[i].shownDefault(); got != want {
+				if common.UnequalDefaults == nil {
+					common.UnequalDefaults = map[string]*fault.DriftError{}
+				}
+				common.UnequalDefaults[usual.def.Columns[i].Name] = &fault.DriftError{Table: t.Name, Shard: ShardName(l, v.shard),
+					Difference: fmt.Sprintf("column %s has the default %s, but %s on %s", c.Name, got, want, ShardName(l, usual.shard))}
+			}
+		}
 	}
 	for _, v := range variants {
 		for _, index := range v.def.Indexes {
@@ -130,6 +140,8 @@ func difference(def, usual *Table, there string) string {
 			{"is", choose(got.Nullable, "NULL", "NOT NULL"), choose(want.Nullable, "NULL", "NOT NULL")},
 			{"is", choose(got.Invisible, "invisible", "visible"), choose(want.Invisible, "invisible", "visible")},
 			{"is", choose(got.Generated, "generated", "not generated"), choose(want.Generated, "generated", "not generated")},
+			{"is generated as", withoutIntroducers(got.Expression), withoutIntroducers(want.Expression)},
+			{"has", choose(got.OnUpdate, "ON UPDATE", "no ON UPDATE"), choose(want.OnUpdate, "ON UPDATE", "no ON UPDATE")},
 			{"has", choose(got.AutoIncrement, "AUTO_INCREMENT", "no AUTO_INCREMENT"), choose(want.AutoIncrement, "AUTO_INCREMENT", "no AUTO_INCREMENT")},
 		} {
 			if trait[1] != trait[2] {
@@ -141,6 +153,24 @@ func difference(def, usual *Table, there string) string {
 		return fmt.Sprintf("the primary key is (%s), but (%s) on %s", strings.Join(def.Primary, ", "), strings.Join(usual.Primary, ", "), there)
 	}
 	return ""
+}
+
+// introducer matches the character set that MySQL prints before a string, which
+// is that of whichever connection defined the table.
+var introducer = regexp.MustCompile(`\b_[a-z0-9]+(\\?')`)
+
+func withoutIntroducers(expression string) string {
+	return introducer.ReplaceAllString(expression, "$1")
+}
+
+func (c *Column) shownDefault() string {
+	switch {
+	case c.Default == nil:
+		return "NULL"
+	case c.DefaultIsExpression:
+		return withoutIntroducers(*c.Default)
+	}
+	return "'" + *c.Default + "'"
 }
 
 func choose(condition bool, yes, no string) string {

@@ -2,7 +2,11 @@
 // columns, indexes and foreign keys, checked to be the same on every shard.
 package schema
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
 
 // Table is the definition that all shards of a table share. It is never
 // modified once a Catalog has returned it.
@@ -16,6 +20,9 @@ type Table struct {
 	// PartlyUnique are unique indexes that only some shards have. No read may
 	// rely on them, but a write can collide with them.
 	PartlyUnique []Index
+	// UnequalDefaults holds, by a column's name, the error for a write that would
+	// use its default, if that differs between shards.
+	UnequalDefaults map[string]*fault.DriftError
 	// ForeignKeys are those that the table declares, on any shard.
 	ForeignKeys []ForeignKey
 	// Collation is the default for new columns.

@@ -76,6 +76,9 @@ func newBatch(text *insertText, call *run.Call, t *table) (*batch, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := t.checkDefaults(text.Statement, func(c *schema.Column) bool { return !slices.Contains(columns, c) }); err != nil {
+		return nil, err
+	}
 	b := &batch{insertText: text, call: call, table: t, columns: columns, rows: make([]row, len(text.rows)), args: slices.Clip(call.Args)}
 	b.inTransaction = call.Session.InTransaction()
 	for i, cells := range text.rows {

@@ -130,6 +130,9 @@ func (c *change) findWritten(s *scope.Scope) (*written, error) {
 		}
 	}
 	for _, t := range w.tables {
+		if err := t.checkDefaults(c.Statement, func(*schema.Column) bool { return false }); err != nil {
+			return nil, err
+		}
 		for i := 0; c.assignments != nil && i < len(t.Def.Columns); i++ {
 			if column := &t.Def.Columns[i]; t.assigned[column] == nil && (column.OnUpdate || column.Generated && t.feeds(column)) {
 				t.assigned[column] = nil

@@ -66,7 +66,7 @@ func (s sender) exec(ctx context.Context, conn *backend.Conn, target run.Target)
 		result, err = s.call.ExecOn(ctx, conn, target)
 	}
 	if err != nil {
-		return run.Result{}, s.call.Catalog.Names().InError(target.Source, renumbered(err, target.RowNumber))
+		return run.Result{}, renumbered(err, target.RowNumber)
 	}
 	if s.setsID { // the write may have committed, so a caller who has given up must still hear of it
 		err = s.call.ReclaimID(context.WithoutCancel(ctx), conn)

@@ -110,6 +110,22 @@ func (t *table) refuseIndex(u uniqueIndex, cause string) error {
 		"give its columns plain values, add the shard key ("+strings.Join(t.Keys, ", ")+") to it, or make it a plain index")
 }
 
+// checkDefaults fails a statement that may store a default on which the shards
+// disagree. Omitted reports whether it leaves a column to its default.
+func (t *table) checkDefaults(s *sqltext.Statement, omitted func(*schema.Column) bool) error {
+	for name, drift := range t.Def.UnequalDefaults {
+		if omitted(t.Def.Column(name)) {
+			return drift
+		}
+		for i := range s.Tokens {
+			if s.Is(i, "DEFAULT") {
+				return drift
+			}
+		}
+	}
+	return nil
+}
+
 func (t *table) isKey(column *schema.Column) bool { return containsName(t.Keys, column.Name) }
 
 // copied reports whether the table has several copies to keep equal.
