@@ -98,7 +98,7 @@ func (p *planner) tableAt(at int) tableName {
 		database, name, end = name, p.Name(at+2), at+3
 	}
 	span := sqltext.Span{From: min(at, end), To: end}
-	if t := p.env.Layout.Table(name); t != nil && strings.EqualFold(database, p.env.Names.Database) {
+	if t := p.env.Layout.Table(p.Resolve(database, name)); t != nil {
 		return tableName{span, t, true}
 	}
 	return tableName{span, p.env.Layout.Unlisted(name), false}

@@ -75,6 +75,9 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (run.Result
 		return c.runScript(ctx, plan.parts, request)
 	}
 	call := c.call(request)
+	if err := checkLetterCase(ctx, call, plan); err != nil {
+		return run.Result{}, err
+	}
 	if err := c.permit(ctx, plan, call); err != nil {
 		return run.Result{}, err
 	}

@@ -4,8 +4,6 @@
 package introspect
 
 import (
-	"strings"
-
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/run"
@@ -50,8 +48,5 @@ func listedAt(env *run.Env, s *sqltext.Statement, at int) (*layout.Table, sqltex
 	if s.Is(0, "SHOW") && s.Is(span.To, "FROM", "IN") {
 		span.To, database = span.To+2, s.Name(span.To+1)
 	}
-	if !strings.EqualFold(database, env.Names.Database) {
-		return nil, span
-	}
-	return env.Layout.Table(name), span
+	return env.Layout.Table(s.Resolve(database, name)), span
 }

@@ -44,6 +44,9 @@ type Statement struct {
 	// Refs holds the references to listed tables in a SELECT, INSERT, UPDATE or
 	// DELETE, in the order of the text. It is set by Parse.
 	Refs []TableRef
+	// OtherCase holds the names that planning took for listed tables although they
+	// differ from the topology's in letter case, quoted and with their database.
+	OtherCase []string
 
 	names Names
 	edits []edit

@@ -1,6 +1,7 @@
 package sqltext
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -30,7 +31,7 @@ func (s *Statement) findTables() error {
 		if s.Is(at+1, ".") {
 			database, at = s.Name(at), at+2
 		}
-		if table := s.listed(database, s.Name(at)); table != "" {
+		if table := s.Resolve(database, s.Name(at)); table != "" {
 			s.Refs = append(s.Refs, TableRef{Token: at, Table: table})
 		}
 	}
@@ -49,6 +50,18 @@ func (s *Statement) listed(database, name string) string {
 		return ""
 	}
 	return s.names.Listed(name)
+}
+
+// Resolve returns the topology's spelling of a table that the statement uses,
+// or "" if it has none. It adds to OtherCase, so it is for planning only.
+func (s *Statement) Resolve(database, name string) string {
+	table := s.listed(database, name)
+	database = cmp.Or(database, s.names.Database)
+	written := Quote(database) + "." + Quote(name)
+	if table != "" && (name != table || database != s.names.Database) && !slices.Contains(s.OtherCase, written) {
+		s.OtherCase = append(s.OtherCase, written)
+	}
+	return table
 }
 
 // Listed returns the topology's spelling of the table, or "" if it has none.

@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/sqltext"
+)
+
+const (
+	errNoDatabase = 1049
+	errNoTable    = 1146
+)
+
+// checkLetterCase refuses a statement that spells a listed table in another
+// letter case, unless that name can mean no other table. On a server where
+// case matters, DDL always can: it may mean to make one, or to drop one if it exists.
+func checkLetterCase(ctx context.Context, call *run.Call, plan *Plan) error {
+	if len(plan.text.OtherCase) == 0 {
+		return nil
+	}
+	settings, err := call.Session.Settings(ctx, 0)
+	if err != nil || settings.FoldsNames {
+		return err
+	}
+	for _, name := range plan.text.OtherCase {
+		if !plan.needs.commits {
+			if taken, err := mayExist(ctx, call, name); err != nil {
+				return err
+			} else if !taken {
+				continue
+			}
+		}
+		return fault.Refuse("tell whether "+name+" means a table of the topology or another, since they differ only in letter case, which matters to this server",
+			"spell the name as the topology does; or, if it is another table, rename that with the mysql driver")
+	}
+	return nil
+}
+
+// mayExist reports whether the first source has, or could hide from the
+// account, a table of exactly this name that is no shard of the table it is taken for.
+func mayExist(ctx context.Context, call *run.Call, name string) (bool, error) {
+	s := sqltext.Scan(name, call.Names)
+	for _, shard := range call.Layout.Table(s.Name(2)).Shards {
+		if shard.Source == 0 && shard.Table == s.Name(2) && s.Name(0) == call.Names.Database {
+			return false, nil
+		}
+	}
+	rows, err := call.Query(ctx, run.Target{Statement: backend.Statement{SQL: "SELECT 1 FROM " + name + " LIMIT 0"}}, false)
+	switch number := backend.ErrorNumber(err); {
+	case err == nil:
+		return true, run.Drain(rows)
+	case number == 0:
+		return false, err
+	default:
+		return number != errNoTable && number != errNoDatabase, nil
+	}
+}
