@@ -98,7 +98,10 @@ func (u uniqueIndex) holdsAll(columns []string) bool {
 func (t *table) columnsOf(u uniqueIndex) ([]*schema.Column, error) {
 	columns := make([]*schema.Column, len(u.Parts))
 	for i, part := range u.Parts {
-		if columns[i] = t.Def.Column(part.Column); columns[i] == nil || part.Prefix || columns[i].Generated {
+		if columns[i] = t.Def.Column(part.Column); columns[i] == nil && part.Column != "" {
+			return nil, fault.Refuse("enforce the unique index "+u.Name+" of "+t.Name+" across shards, since its column "+part.Column+" is hidden from the account",
+				"GRANT SELECT on that column of every shard, and reconnect")
+		} else if columns[i] == nil || part.Prefix || columns[i].Generated {
 			return nil, t.refuseIndex(u, "it holds a prefix, an expression or a generated column")
 		}
 	}
