@@ -173,11 +173,6 @@ func (b *batch) admit(ctx context.Context) error {
 	if err := b.checkUpdates(); err != nil {
 		return err
 	}
-	if !b.onDuplicate.Empty() {
-		if err := b.table.checkCascades(ctx, b.call, func(column string) bool { return b.effectOn(b.table.Def.Column(column)) != kept }); err != nil {
-			return err
-		}
-	}
 	b.table.touch(b.call)
 	return nil
 }
