@@ -195,3 +195,23 @@ func TestAStatementReadsOneClock(t *testing.T) {
 	const now = "SELECT NOW(6) FROM t WHERE id IN (1, 2) ORDER BY id LIMIT 1"
 	assert.NotEqual(t, testkit.Query(t.Context(), tx, now).Rows, testkit.Query(t.Context(), tx, now).Rows, "the clock runs between statements")
 }
+
+func TestAViewReadsOneClock(t *testing.T) {
+	const rows, even = 40, " FROM t WHERE (SELECT odd FROM tick) + id - n = 0"
+	fixture := testkit.New(t, numbers(rows, "rule: mod", testkit.Mod("id", 4), "a.t_0", "a.t_1", "a.t_2", "a.t_3"))
+	_, err := fixture.Source(t, 0).ExecContext(t.Context(), "CREATE VIEW tick AS SELECT MICROSECOND(NOW(6)) % 2 AS odd")
+	require.NoError(t, err)
+	db := fixture.Open(t, testkit.Access{}).DB
+	for range 6 {
+		var count int64
+		require.NoError(t, db.QueryRowContext(t.Context(), "SELECT COUNT(*)"+even).Scan(&count))
+		assert.Contains(t, []int64{0, rows}, count)
+
+		tx, err := db.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		deleted := testkit.Exec(t.Context(), tx, "DELETE"+even)
+		require.NoError(t, tx.Rollback())
+		require.NoError(t, deleted.Err)
+		assert.Contains(t, []int64{0, rows}, deleted.RowsAffected)
+	}
+}

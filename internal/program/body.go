@@ -90,6 +90,7 @@ type body struct {
 	lastID   string // reads the caller's LAST_INSERT_ID()
 	local    string // differs between sources
 	unstable string // can differ between two runs on equal rows
+	clock    string // reads the time
 }
 
 // scanner reads a body from tokens, since the parser takes no compound statement.

@@ -124,6 +124,7 @@ func (s *scanner) traits(from int, mode string) {
 		one := sqltext.Span{From: i, To: i + 1}
 		t, text := s.Traits(one), s.Text(one)
 		s.variable, s.unstable = cmp.Or(s.variable, t.UserVariable), cmp.Or(s.unstable, t.Random)
+		s.clock = cmp.Or(s.clock, t.Clock)
 		if t.UserVariable != "" && (t.Assignment != "" || s.receives(i)) {
 			s.state = cmp.Or(s.state, "the variable "+text)
 		}

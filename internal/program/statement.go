@@ -76,6 +76,8 @@ type Effects struct {
 	// Writes says that they may change rows, WritesListed those of a listed
 	// table, and Defines a definition.
 	Writes, WritesListed, Defines bool
+	// Clock says that a view among them reads the time.
+	Clock bool
 	// Pins says that they leave state on the first source's connection, and
 	// Settings names the system variables among it.
 	Pins     bool

@@ -178,6 +178,7 @@ func (w *walk) connection(b *body, at place) error {
 	case at.copied && b.unstable != "":
 		return w.refuse("use "+b.unstable+", so that the copies of "+at.table.Name+" could differ", "have the statement give the value")
 	}
+	w.Clock = w.Clock || b.clock != "" && (at.table == nil || at.stored) // a write sees to its triggers
 	w.Pins, w.Settings = w.Pins || state != "", append(w.Settings, b.settings...)
 	if b.lastID != "" {
 		w.LastID = w.refuse("read "+b.lastID+" on a connection that does not have the caller's", "pass the id as a value")

@@ -15,9 +15,9 @@ func (c clocked) Run(ctx context.Context, call *run.Call) (run.Result, error) {
 	return c.Operator.Run(ctx, call)
 }
 
-// atOneTime returns operator, with a held clock if the query reads it.
-func (q *query) atOneTime(operator run.Operator) run.Operator {
-	if !q.readsClock {
+// atOneTime returns operator, with a held clock if the query or a view in it reads that.
+func (q *query) atOneTime(call *run.Call, operator run.Operator) run.Operator {
+	if !q.readsClock && !call.Permit.Effects().Clock {
 		return operator
 	}
 	return clocked{operator}

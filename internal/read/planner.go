@@ -72,7 +72,7 @@ func (q *query) choose(ctx context.Context, call *run.Call) (run.Operator, error
 	route, err := s.Route(call)
 	byCursor := call.Cursor != nil && !call.Cursor.Taken.Load() && hasLimit(q.text)
 	if locking, err := compose.Locking(call, q.text, s, route.Places); err != nil || locking != nil && !byCursor {
-		return q.atOneTime(locking), err
+		return q.atOneTime(call, locking), err
 	}
 	_, pages := shape.across.(*scan)
 	switch {
@@ -81,7 +81,7 @@ func (q *query) choose(ctx context.Context, call *run.Call) (run.Operator, error
 	case err == nil && route.Whole && !byCursor:
 		return whole{q.text, route.Places[0]}, nil
 	case err == nil && shape.across != nil:
-		return q.atOneTime(placed{shape.across, route.Places}), nil
+		return q.atOneTime(call, placed{shape.across, route.Places}), nil
 	case shape.rewritten != nil:
 		return shape.rewritten, nil
 	case err != nil:

@@ -40,6 +40,9 @@ func Plan(s *sqltext.Statement) (run.Operator, error) {
 type chooser func(context.Context, *run.Call) (run.Operator, error)
 
 func (choose chooser) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+	if call.Permit.Effects().Clock {
+		defer call.Session.HoldClock()()
+	}
 	operator, err := choose(ctx, call)
 	if err != nil {
 		return run.Result{}, err
