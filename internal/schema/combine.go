@@ -54,7 +54,7 @@ func combine(l *layout.Layout, t *layout.Table, readings map[int]*reading) (*Tab
 		}
 		common.narrow(v.def)
 		for i, c := range v.def.Columns {
-			if got, want := c.shownDefault(), usual.def.Columns[i].shownDefault(); got != want {
+			if got, want := c.shownDefault(l, v.shard), usual.def.Columns[i].shownDefault(l, usual.shard); got != want {
 				if common.UnequalDefaults == nil {
 					common.UnequalDefaults = map[string]*fault.DriftError{}
 				}
@@ -163,12 +163,13 @@ func withoutIntroducers(expression string) string {
 	return introducer.ReplaceAllString(expression, "$1")
 }
 
-func (c *Column) shownDefault() string {
+// shownDefault leaves out the shard's own database, by which MariaDB qualifies a sequence.
+func (c *Column) shownDefault(l *layout.Layout, shard layout.Shard) string {
 	switch {
 	case c.Default == nil:
 		return "NULL"
 	case c.DefaultIsExpression:
-		return withoutIntroducers(*c.Default)
+		return strings.ReplaceAll(withoutIntroducers(*c.Default), "(`"+l.Sources[shard.Source].Config.DBName+"`.", "(")
 	}
 	return "'" + *c.Default + "'"
 }
