@@ -96,7 +96,7 @@ func (c *Call) outgoing(ctx context.Context, conn *backend.Conn, target *Target)
 	return statement, nil
 }
 
-// WithVariables returns a SELECT, UPDATE or DELETE under assignments, such as
+// WithVariables returns a query or a write under assignments, such as
 // "sql_big_selects = 1", that hold for it alone. It leaves other statements as
 // they are. A server heeds only one list of them, so it adds to any that is there.
 func WithVariables(sql string, mariaDB bool, assignments ...string) string {
@@ -112,7 +112,7 @@ func WithVariables(sql string, mariaDB bool, assignments ...string) string {
 	case s.Is(0, "SET") && s.Is(1, "STATEMENT"):
 		at := s.Tokens[2].Start
 		return sql[:at] + strings.Join(assignments, ", ") + ", " + sql[at:]
-	case !s.Is(verb, "SELECT", "UPDATE", "DELETE"):
+	case !s.Is(verb, "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE"):
 		return sql
 	case mariaDB:
 		return "SET STATEMENT " + strings.Join(assignments, ", ") + " FOR " + sql

@@ -249,7 +249,8 @@ func (m *move) replacesInPlace(ctx context.Context, shard int, locked sqltext.Ex
 	err = m.call.Session.Atomically(ctx, func() error {
 		return onShard(ctx, m.call, t.Shards[shard], func(conn *backend.Conn) error {
 			send := func(e sqltext.Expr) error {
-				_, err := conn.Exec(ctx, t.withSettings(t.target(m.call, shard, e), "foreign_key_checks = OFF", "sql_mode = 'NO_AUTO_VALUE_ON_ZERO'").Statement)
+				e.SQL = run.WithVariables(e.SQL, t.settings.MariaDB, "foreign_key_checks = OFF", "sql_mode = 'NO_AUTO_VALUE_ON_ZERO'")
+				_, err := conn.Exec(ctx, m.call.Statement(e))
 				return err
 			}
 			var updates int64

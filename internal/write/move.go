@@ -52,17 +52,7 @@ func (t *table) withoutForeignKeys(target run.Target) run.Target {
 	if len(t.Def.ForeignKeys) == 0 {
 		return target
 	}
-	return t.withSettings(target, "foreign_key_checks = OFF")
-}
-
-// withSettings makes assignments to system variables hold for one statement.
-func (t *table) withSettings(target run.Target, assignments ...string) run.Target {
-	if t.settings.MariaDB {
-		target.SQL = "SET STATEMENT " + strings.Join(assignments, ", ") + " FOR " + target.SQL
-		return target
-	}
-	verb := sqltext.Scan(target.SQL, sqltext.Names{}).Tokens[0].End
-	target.SQL = target.SQL[:verb] + " /*+ SET_VAR(" + strings.Join(assignments, ") SET_VAR(") + ") */" + target.SQL[verb:]
+	target.SQL = run.WithVariables(target.SQL, t.settings.MariaDB, "foreign_key_checks = OFF")
 	return target
 }
 
@@ -112,7 +102,7 @@ func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, coun
 	}
 	removal := t.target(m.call, shard, condition.Wrap("DELETE FROM "+t.physical(shard)+" WHERE ", ""))
 	if t.settings.MariaDB { // where only this finds the children that restrict it
-		removal = t.withSettings(removal, "foreign_key_checks = ON")
+		removal.SQL = run.WithVariables(removal.SQL, t.settings.MariaDB, "foreign_key_checks = ON")
 	}
 	deleted, err := sender{call: m.call}.one(ctx, removal)
 	if err == nil && (len(rows) != count || deleted.Affected != int64(count)) {
