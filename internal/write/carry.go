@@ -61,6 +61,10 @@ func (b *batch) checkSelected(ctx context.Context, source sqltext.Expr, from []s
 		if err := b.checkCharacters(column.Column, to[i], holds); err != nil {
 			return err
 		}
+		// As text, zero is the year 2000.
+		if column.Type == "DECIMAL" && to[i].Type == "year" && holds(func(v []byte) bool { return strings.HasPrefix(strings.TrimPrefix(string(v), "-"), "0") }) {
+			return fault.Refuse("carry a DECIMAL below 1 to the YEAR column "+to[i].Name+" across shards", "CAST it AS SIGNED")
+		}
 		if column.Type == "JSON" && to[i].Type == "json" && holds(typedJSON.Match) {
 			documents = append(documents, losesAsText("c"+strconv.Itoa(i)))
 		}

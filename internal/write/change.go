@@ -8,6 +8,7 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/layout"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
 	"github.com/shardmysql/shardmysql/internal/scope"
@@ -75,7 +76,7 @@ type target struct {
 	assigned map[*schema.Column][]int
 }
 
-func (c *change) findWritten(s *scope.Scope) (*written, error) {
+func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error) {
 	items := s.Top.Items
 	w := &written{single: len(items) == 1 && len(c.deleted) == 0, settings: s.Settings}
 	add := func(it *scope.Item) *target {
@@ -123,10 +124,8 @@ func (c *change) findWritten(s *scope.Scope) (*written, error) {
 		if column != nil && (!ok || !own.Name.Equal(assignment.Name.Name) || s.Top.Resolve(own) != it) {
 			t.assigned[column] = append(t.assigned[column], i)
 		}
-		if t.copied() {
-			if err := checkDefaultsOnCopies(t.table, assignment); err != nil {
-				return nil, err
-			}
+		if err := t.checkAssignedDefaults(l, assignment); err != nil {
+			return nil, err
 		}
 	}
 	for _, t := range w.tables {
@@ -189,7 +188,7 @@ func (c *change) choose(ctx context.Context, call *run.Call) (run.Operator, erro
 	if err := c.hazards.anywhere(c.Refs[0].Table); err != nil {
 		return nil, err
 	}
-	s, w, err := c.written.Get(ctx, call, c.Statement, c.findWritten)
+	s, w, err := c.written.Get(ctx, call, c.Statement, func(s *scope.Scope) (*written, error) { return c.findWritten(call.Layout, s) })
 	if err != nil {
 		return nil, err
 	}

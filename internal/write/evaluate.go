@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/schema"
@@ -38,7 +37,7 @@ func (b *batch) pendingCells() ([]pending, error) {
 		column := &t.Def.Columns[n]
 		decides := t.isKey(column) || column == t.id ||
 			slices.ContainsFunc(t.unique, func(u uniqueIndex) bool { return u.loose && u.holdsAll([]string{column.Name}) })
-		if !decides && !subqueries && !t.copied() {
+		if !decides && !subqueries && !t.copied() && !slices.Contains(t.local, column) {
 			continue
 		}
 		at := b.position(column)
@@ -71,20 +70,6 @@ func (b *batch) pendingCells() ([]pending, error) {
 func (b *batch) routable(c cell, column *schema.Column) bool {
 	return column != b.table.id && b.Is(c.span.From, "UNHEX", "UUID_TO_BIN") && b.Next(c.span.From+1) == c.span.To &&
 		c.span.To == c.span.From+4 && b.Tokens[c.span.From+2].Kind != sqltext.Word && b.Tokens[c.span.From+2].Kind != sqltext.Variable
-}
-
-// pendingDefault returns the SQL of a column's default, if it must be computed first.
-func (b *batch) pendingDefault(column *schema.Column, decides bool) (string, error) {
-	random := defaultTraits(column).Random
-	if !column.DefaultIsExpression || column.Default == nil || !decides && (random == "" || !b.table.copied()) {
-		return "", nil
-	}
-	// The schema's form of quoted text is not the one that a server reads.
-	s := sqltext.Scan(*column.Default, sqltext.Names{})
-	if node, err := s.ParseExpr(s.All()); err == nil && !readsRow(node) && !strings.ContainsAny(s.SQL, `'"\`) {
-		return s.SQL, nil
-	}
-	return "", fault.Refuse("compute the default of "+b.table.Name+"."+column.Name+" before the row is written", "give the column a value")
 }
 
 func evaluation(cells []pending) sqltext.Expr {

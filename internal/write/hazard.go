@@ -98,16 +98,3 @@ func refuseOnCopies(table, construct string) error {
 	return fault.Refuse("use "+construct+" in this write to the broadcast table "+table+", since each copy could get another value",
 		"compute the value first, and pass it as an argument")
 }
-
-// checkDefaultsOnCopies refuses to assign a default that each copy computes anew.
-func checkDefaultsOnCopies(t *table, assignment *sqlparser.UpdateExpr) (err error) {
-	sqltext.Walk(assignment.Expr, func(node sqlparser.SQLNode) bool {
-		if d, ok := node.(*sqlparser.Default); ok {
-			if column := t.Def.Column(cmp.Or(d.ColName, assignment.Name.Name.String())); column != nil && defaultTraits(column).Random != "" {
-				err = refuseOnCopies(t.Name, "the default of "+column.Name)
-			}
-		}
-		return err == nil
-	})
-	return err
-}

@@ -10,6 +10,7 @@ import (
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
+	"github.com/shardmysql/shardmysql/internal/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/run"
 	"github.com/shardmysql/shardmysql/internal/schema"
@@ -119,6 +120,9 @@ func (c cell) reads(column *schema.Column) (reads bool) {
 	return reads
 }
 
+// errOverflow is the server's error for a sum beyond 64 bits.
+const errOverflow = 1690
+
 // generateIDs fills in the new ids, and keeps later ones above those given. As
 // InnoDB does, it reserves one for each row, and starts afresh after a given id
 // that lies beyond them.
@@ -156,7 +160,8 @@ func (b *batch) generateIDs(ctx context.Context) (err error) {
 			if last > 0 {
 				count -= uint64(i)
 			}
-			if next, last, err = b.call.Sequences.Take(ctx, b.call.Session, t.Table.Table, t.Def, step, count, given); err != nil {
+			next, last, err = b.call.Sequences.Take(ctx, b.call.Session, t.Table.Table, t.Def, step, count, given)
+			if err != nil && backend.ErrorNumber(err) != errOverflow { // which leaves next zero
 				return err
 			}
 		}

@@ -181,6 +181,7 @@ func (b *batch) write(ctx context.Context) (run.Result, error) {
 	if err := b.readIDs(); err != nil {
 		return run.Result{}, b.serversVerdict(ctx, err)
 	}
+	b.zeroNulls()
 	rows := b.all()
 	var total tally
 	err := b.withFreeIDs(ctx, func(attempt int) (err error) {
@@ -195,8 +196,10 @@ func (b *batch) write(ctx context.Context) (run.Result, error) {
 		if err := b.lookFirst(ctx, rows); err != nil {
 			return err
 		}
-		total, err = b.writeRows(ctx, rows)
-		return err
+		if total, err = b.writeRows(ctx, rows); err != nil {
+			return b.firstFailure(ctx, rows, err)
+		}
+		return nil
 	})
 	if err != nil {
 		return run.Result{}, err

@@ -25,6 +25,8 @@ type table struct {
 	id *schema.Column
 	// unique holds the unique indexes, in the order in which a server checks them.
 	unique []uniqueIndex
+	// local holds the columns of localDefaults.
+	local []*schema.Column
 }
 
 type uniqueIndex struct {
@@ -35,7 +37,7 @@ type uniqueIndex struct {
 }
 
 func newTable(t *scope.Table, settings *session.Settings) *table {
-	w := &table{Table: t, settings: settings}
+	w := &table{Table: t, settings: settings, local: localDefaults(t)}
 	if t.Sharded() || t.Broadcast {
 		w.id = t.Def.AutoIncrement()
 	}
@@ -137,14 +139,6 @@ func (t *table) copied() bool { return t.Broadcast && len(t.Shards) > 1 }
 // readsClock reports whether a write can store the time without naming it.
 func (t *table) readsClock() bool {
 	return t.Def.Triggers || slices.ContainsFunc(t.Def.Columns, func(c schema.Column) bool { return c.OnUpdate || defaultTraits(&c).Clock != "" })
-}
-
-func defaultTraits(column *schema.Column) sqltext.Traits {
-	if !column.DefaultIsExpression || column.Default == nil {
-		return sqltext.Traits{}
-	}
-	s := sqltext.Scan(*column.Default, sqltext.Names{})
-	return s.Traits(s.All())
 }
 
 // shardsInOrder returns the numbers of all shards, in the order of their sources.

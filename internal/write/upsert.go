@@ -77,10 +77,10 @@ func (b *batch) checkUpdates() error {
 		if err := b.updateHazards.onCopies(t.Name, 0); err != nil {
 			return err
 		}
-		for _, assignment := range b.node.OnDup {
-			if err := checkDefaultsOnCopies(t, assignment); err != nil {
-				return err
-			}
+	}
+	for _, assignment := range b.node.OnDup {
+		if err := t.checkAssignedDefaults(b.call.Layout, assignment); err != nil {
+			return err
 		}
 	}
 	if t.id != nil && b.effectOn(t.id) == computed && !b.assignsOwnKey(t.id) {
