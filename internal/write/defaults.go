@@ -75,7 +75,8 @@ func (b *batch) pendingDefault(column *schema.Column, decides bool) (string, err
 	}
 	s := scanDefault(column)
 	needed := decides || t.copied() && s.Traits(s.All()).Random != "" || t.differsBySource(b.call.Layout, column)
-	if !needed && !slices.Contains(t.local, column) {
+	// Equal DSNs can still give USER() another host, so it is computed first wherever that is possible.
+	if !needed && (t.Def.NonTransactional || !slices.Contains(t.local, column)) {
 		return "", nil
 	}
 	// The schema does not show other text in the form that a server reads.
