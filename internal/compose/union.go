@@ -91,8 +91,7 @@ func (u union) derived(call *run.Call, header run.Header) sqltext.Expr {
 	for i, b := range u.scope.Branches {
 		block := u.BlockSpan(b.Node)
 		if numbered {
-			at := u.Clauses(block).Head.To
-			edits = append(edits, edit{span(at, at), plain(", " + strconv.Itoa(i+1) + " AS " + branchColumn)})
+			edits = append(edits, u.numberBranch(b, i))
 		}
 		before := block.From - 1
 		for before > start && !u.Is(before, "UNION") {

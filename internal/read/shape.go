@@ -21,6 +21,9 @@ func (p *Planner) shape(text *sqltext.Statement, s *scope.Scope) *shape {
 	if named := compose.NameColumns(text, s); named != nil {
 		return &shape{rewritten: named}
 	}
+	if sorted := compose.OrderBranches(text, s); sorted != nil {
+		return &shape{rewritten: sorted}
+	}
 	shape := p.localShape(text.Select(), s)
 	shape.rewritten = compose.Plan(text, s)
 	return shape

@@ -265,6 +265,7 @@ func (a *analyzer) subquery(b *Block, node *sqlparser.Subquery, use Use) {
 		use.United = inner.Use.United
 		inner.Use = use
 		a.checkDraws(inner)
+		a.checkPicks(inner, node.Select)
 		inner.Correlated = inner.Correlated || intersects // so that it is not run by itself
 		if lead := inner.Lead(); !inner.tied && lead != nil && !tieMember(b, member, inner, sel) {
 			a.apart(inner, "run this subquery on "+lead.Name+" across shards, since it is not correlated on the shard key",

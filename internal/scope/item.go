@@ -82,6 +82,7 @@ func (a *analyzer) derive(it *Item, query sqlparser.TableStatement, renamed sqlp
 	for _, b := range blocks {
 		b.Use.Kind, b.Use.Item = AsTable, it
 		a.checkDraws(b)
+		a.checkPicks(b, query)
 	}
 	distributes := a.branchesDistribute(blocks) && onlyAppends(query) && r.holds(blocks) && !a.lendsOrder(it, query, blocks[0])
 	for _, b := range blocks {

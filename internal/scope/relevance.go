@@ -2,6 +2,7 @@ package scope
 
 import (
 	"slices"
+	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
@@ -66,12 +67,24 @@ func isCondition(statement sqlparser.SQLNode, match *sqlparser.MatchExpr) (found
 		case *sqlparser.Where, *sqlparser.JoinCondition, *sqlparser.AndExpr, *sqlparser.OrExpr, *sqlparser.XorExpr, *sqlparser.NotExpr, *sqlparser.IsExpr:
 			found = true
 		case *sqlparser.ComparisonExpr:
-			zero, ok := parent.Right.(*sqlparser.Literal)
-			found = ok && zero.Val == "0" && parent.Operator == sqlparser.GreaterThanOp
+			found = isZero(parent.Left) || isZero(parent.Right)
+		case *sqlparser.FuncExpr:
+			found = parent.Name.EqualString("if") && parent.Exprs[0] == sqlparser.Expr(match)
 		}
 		return false
 	}, nil)
+	sqltext.Walk(statement, func(node sqlparser.SQLNode) bool {
+		if c, ok := node.(*sqlparser.CaseExpr); ok && c.Expr == nil {
+			found = found || slices.ContainsFunc(c.Whens, func(when *sqlparser.When) bool { return when.Cond == sqlparser.Expr(match) })
+		}
+		return !found
+	})
 	return found
+}
+
+func isZero(e sqlparser.Expr) bool {
+	literal, ok := e.(*sqlparser.Literal)
+	return ok && (literal.Type == sqlparser.IntVal || literal.Type == sqlparser.DecimalVal) && strings.Trim(literal.Val, "0.") == ""
 }
 
 // showsOrder reports whether the order in which b finds its rows can show in the answer.
@@ -89,6 +102,9 @@ func (a *analyzer) showsOrder(b *Block) bool {
 		if b != nil && b.Parent == nil && b.Node.Limit == nil && len(node.OrderBy) > 0 {
 			return collects(b.Node)
 		}
+	}
+	if b != nil && b.Node != nil && len(b.Items) > 0 && b.identifiedBy(nil) {
+		return false
 	}
 	if b == nil || b.Node == nil || collects(b.Node) {
 		return true

@@ -61,20 +61,9 @@ type Table struct {
 
 // Analyze analyses a statement that has Refs. It refuses what no route makes right.
 func Analyze(ctx context.Context, call *run.Call, s *sqltext.Statement) (*Scope, error) {
-	settings, _, err := call.Settings(ctx)
+	a, err := newAnalyzer(ctx, call, s)
 	if err != nil {
 		return nil, err
-	}
-	a := &analyzer{text: s, scope: &Scope{Settings: settings}, dropsClauses: s.DropsClauses(), read: map[sqlparser.SQLNode]bool{}}
-	for _, ref := range s.Refs {
-		if a.scope.table(ref.Table) != nil {
-			continue
-		}
-		t, err := Load(ctx, call, call.Layout.Table(ref.Table))
-		if err != nil {
-			return nil, err
-		}
-		a.scope.Tables = append(a.scope.Tables, t)
 	}
 	switch node := s.AST.(type) {
 	case *sqlparser.Select:
@@ -101,6 +90,25 @@ func Analyze(ctx context.Context, call *run.Call, s *sqltext.Statement) (*Scope,
 		return nil, err
 	}
 	return a.scope, nil
+}
+
+func newAnalyzer(ctx context.Context, call *run.Call, s *sqltext.Statement) (*analyzer, error) {
+	settings, _, err := call.Settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a := &analyzer{text: s, scope: &Scope{Settings: settings}, dropsClauses: s.DropsClauses(), read: map[sqlparser.SQLNode]bool{}}
+	for _, ref := range s.Refs {
+		if a.scope.table(ref.Table) != nil {
+			continue
+		}
+		t, err := Load(ctx, call, call.Layout.Table(ref.Table))
+		if err != nil {
+			return nil, err
+		}
+		a.scope.Tables = append(a.scope.Tables, t)
+	}
+	return a, nil
 }
 
 // Load returns a table with its present definition.

@@ -69,7 +69,7 @@ func (o *insert) Explain(ctx context.Context, call *run.Call) ([]run.Step, error
 			return append(steps, later), nil
 		}
 	}
-	if err := cmp.Or(b.place(), b.checkUpdates()); err != nil {
+	if err := cmp.Or(b.place(), b.checkUpdates(), b.checkPicks(ctx)); err != nil {
 		return nil, err
 	}
 	targets := b.share(rows).targets
@@ -170,7 +170,7 @@ func (t *tally) add(next tally) {
 
 // admit refuses an upsert that would break an invariant, or else announces the write.
 func (b *batch) admit(ctx context.Context) error {
-	if err := b.checkUpdates(); err != nil {
+	if err := cmp.Or(b.checkUpdates(), b.checkPicks(ctx)); err != nil {
 		return err
 	}
 	b.table.touch(b.call)
