@@ -39,6 +39,7 @@ type listing struct {
 	pair          *testkit.Pair
 	where, order  string
 	args          []any
+	options       string
 	skewed        bool
 	oracleOffsets map[int][][]any
 }
@@ -49,7 +50,7 @@ func eachListing(t *testing.T, filters []string, test func(*testing.T, *listing)
 		for _, filter := range filters {
 			answers := map[int][][]any{} // the two fixtures have one oracle
 			for _, skewed := range []bool{false, true} {
-				l := &listing{order: order, args: filterArgs(filter), skewed: skewed, oracleOffsets: answers}
+				l := &listing{order: order, args: filterArgs(filter), options: "paging=recent&staleness=1h", skewed: skewed, oracleOffsets: answers}
 				if filter != "" {
 					l.where = " WHERE " + filter
 				}
@@ -64,7 +65,7 @@ func eachListing(t *testing.T, filters []string, test func(*testing.T, *listing)
 
 func (l *listing) open(t *testing.T, marks ...string) {
 	t.Helper()
-	l.pair = l.fixture.Open(t, testkit.Access{Options: "paging=recent&staleness=1h", Topology: testkit.OrdersSpec{Skewed: l.skewed}.Topology(marks...)})
+	l.pair = l.fixture.Open(t, testkit.Access{Options: l.options, Topology: testkit.OrdersSpec{Skewed: l.skewed}.Topology(marks...)})
 	require.NoError(t, testkit.Query(t.Context(), l.pair.DB, "SELECT id FROM orders WHERE id IN (1, 2, 999999)").Err) // reads the definition
 }
 
@@ -111,6 +112,7 @@ func TestNeighbouringPagesCostLittle(t *testing.T) {
 
 func TestColdJumpsCostLittle(t *testing.T) {
 	eachListing(t, []string{"", inDates}, func(t *testing.T, l *listing) {
+		l.options = ""
 		rounds := 8
 		if l.skewed {
 			rounds = 16
@@ -119,7 +121,7 @@ func TestColdJumpsCostLittle(t *testing.T) {
 			l.open(t)
 			counters, cost := l.measure(t, offset)
 			assert.LessOrEqual(t, counters.RowsSent, int64(3000))
-			assert.LessOrEqual(t, counters.RowsRead, int64(3*offset+20_000))
+			assert.LessOrEqual(t, counters.RowsRead, int64(3*offset+offset+20_000), "the search and the count")
 			assert.LessOrEqual(t, cost.Rounds, rounds)
 			require.NoError(t, l.pair.DB.Close())
 		}

@@ -39,6 +39,7 @@ func TestErrorsQuoteValuesAsGiven(t *testing.T) {
 		sameMessage("UPDATE prices SET `net$1` = CAST(? AS SIGNED) WHERE id = 1", value)
 	}
 	sameMessage("INSERT INTO prices (id, `net$1`) VALUES (5, NULL)")
+	sameMessage("ALTER TABLE prices ADD KEY `u$1` (code), ADD KEY `u$1` (id)")
 	sameMessage("INSERT INTO prices (id, prices_1) VALUES (4, NULL)")
 }
 

@@ -194,7 +194,7 @@ func TestCheckFindsFaultsOfSources(t *testing.T) {
 	assertFinds(t, findings(t, lineFlag(source(0, ""), wrongPassword)), `error grants \w+: .*Access denied`, skipped)
 	assertFinds(t, findings(t, lineFlag(source(0, ""), source(1, "time_zone=%27%2B05%3A30%27"))), `error settings \w+: .*time_zone`, skipped)
 	assertFinds(t, findings(t, lineFlag(source(0, ""), source(1, "sql_mode=ANSI_QUOTES"))), `error settings \w+: .*ANSI_QUOTES`, skipped)
-	assertFinds(t, findings(t, lineFlag(source(0, ""), source(1, "max_sort_length=77"))), `error settings \w+: .*max_sort_length`)
+	assertFinds(t, findings(t, lineFlag(source(0, ""), source(1, "max_sort_length=77"))), `error settings \w+: .*max_sort_length`, skipped)
 }
 
 func TestCheckFindsFaultsOfAServer(t *testing.T) {

@@ -45,6 +45,7 @@ var meaningVariables = [...]string{
 	"block_encryption_mode", "transaction_isolation", "foreign_key_checks", "unique_checks", "check_constraint_checks",
 	"explicit_defaults_for_timestamp", "sql_auto_is_null", "default_collation_for_utf8mb4", "default_regex_flags", "old_mode",
 	"max_recursive_iterations", "innodb_ft_min_token_size", "innodb_ft_max_token_size", "innodb_ft_enable_stopword",
+	"ft_min_word_len", "ngram_token_size",
 }
 
 // flavoured reads the variables that not every server has. MariaDB passes over
@@ -53,6 +54,7 @@ var flavoured = map[string]string{
 	"block_encryption_mode":         "/*!80000 , @@block_encryption_mode */ /*M!110200 , @@block_encryption_mode */",
 	"transaction_isolation":         "/*!80000 , @@transaction_isolation */ /*M! , @@tx_isolation */",
 	"default_collation_for_utf8mb4": "/*!80000 , @@default_collation_for_utf8mb4 */",
+	"ngram_token_size":              "/*!80000 , @@ngram_token_size */",
 	"check_constraint_checks":       "/*M! , @@check_constraint_checks */",
 	"default_regex_flags":           "/*M! , @@default_regex_flags */",
 	"old_mode":                      "/*M! , @@old_mode */",

@@ -3,6 +3,7 @@ package schema
 import (
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -50,11 +51,23 @@ func (n *Names) inNames(source int, text string) string {
 	}
 	return nameInMessage.ReplaceAllStringFunc(text, func(match string) string {
 		parts := nameInMessage.FindStringSubmatch(match)
-		if parts[1] != "" {
+		if parts[1] != "" && n.mayHaveMade(source, parts[3]) {
 			return parts[1] + parts[2] + n.LogicalConstraint(source, parts[3])
 		}
-		return parts[2] + n.Logical(source, parts[3])
+		return parts[1] + parts[2] + n.Logical(source, parts[3])
 	})
+}
+
+// mayHaveMade reports whether Constraint can give a name on a source. One that
+// ends in the number of no later shard there is the caller's own.
+func (n *Names) mayHaveMade(source int, name string) bool {
+	suffix := shardSuffix.FindString(name)
+	for _, o := range n.owners[source] {
+		if !o.first && suffix == "$"+strconv.Itoa(o.shard) {
+			return true
+		}
+	}
+	return suffix == ""
 }
 
 // LogicalConstraint undoes Constraint, for a constraint or the index that is named after it.
