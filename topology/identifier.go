@@ -39,5 +39,8 @@ func slipIn(name string) string {
 			return fmt.Sprintf("holds %#U", r)
 		}
 	}
+	if plain := norm.NFKC.String(name); plain != name && (len(plain) == utf8.RuneCountInString(plain) || !norm.NFC.IsNormalString(name)) {
+		return "looks like " + plain + ", but has other characters"
+	}
 	return ""
 }
