@@ -36,3 +36,17 @@ func TestCheckFindsProgramsThatSeeOneShard(t *testing.T) {
 		`warning programs t: cannot insert into t, which fires the trigger rekey on source b, which assigns the shard key t.id`)
 	assert.Equal(t, exitFindings, run(t, "check", dsn, "--strict").code)
 }
+
+func TestCheckFindsAHiddenTriggerOfAnUnshardedTable(t *testing.T) {
+	t.Parallel()
+	f := testkit.New(t, testkit.Spec{Sources: 2, Setup: "DO 0", Topology: "tables: {t: {key: id, rule: mod}}"})
+	for source, database := range f.Sources {
+		execute(t, f.Source(t, source), "CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE inbox (id INT)")
+		execute(t, f.Server.Root, "REVOKE TRIGGER ON "+database+".* FROM "+f.User)
+	}
+	dsn := dsnFlag(t, f, testkit.Access{})
+	assertFinds(t, findings(t, dsn))
+
+	execute(t, f.Server.Connect(t, f.Sources[0]), "CREATE TRIGGER forward AFTER INSERT ON inbox FOR EACH ROW INSERT INTO t VALUES (NEW.id)")
+	assertFinds(t, findings(t, dsn), `warning programs a.inbox: cannot insert into inbox, which fires .*GRANT TRIGGER`)
+}

@@ -67,7 +67,7 @@ func (j *job) checkUnsharded(ctx context.Context, t *layout.Table) error {
 		return nil
 	}
 	found, err := j.holdsRows(ctx, whole)
-	if number := backend.ErrorNumber(err); number == noSuchTable || number == tableDenied {
+	if number := backend.ErrorNumber(err); number == noSuchTable || number == tableDenied || number == invalidView {
 		return nil
 	} else if !found {
 		return err
@@ -79,6 +79,7 @@ func (j *job) checkUnsharded(ctx context.Context, t *layout.Table) error {
 const (
 	tableDenied = 1142
 	noSuchTable = 1146
+	invalidView = 1356
 )
 
 // liesBeyond reports whether a shard's range or period comes before or after
@@ -125,13 +126,13 @@ func (j *job) checkPlacement(ctx context.Context, t *layout.Table, filled []site
 }
 
 // keyQueries select the keys that show whether a shard keeps within its range
-// or period. Under an ordered rule its least and its greatest do.
+// or period. Under an ordered rule its least and its greatest do. A NULL key may lie anywhere.
 func keyQueries(t *layout.Table, shard layout.Shard) (queries []string) {
 	keys := make([]string, len(t.Keys))
 	for i, key := range t.Keys {
 		keys[i] = sqltext.Quote(key)
 	}
-	from := strings.Join(keys, ", ") + " FROM " + sqltext.Quote(shard.Table)
+	from := strings.Join(keys, ", ") + " FROM " + sqltext.Quote(shard.Table) + " WHERE " + strings.Join(keys, " IS NOT NULL AND ") + " IS NOT NULL"
 	for _, level := range t.Levels {
 		if level.Rule.Ordered() {
 			ordered := "SELECT " + from + " ORDER BY " + sqltext.Quote(level.Key)

@@ -85,6 +85,7 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (run.Result
 		return run.Result{}, err
 	}
 	result, err := plan.operator.Run(ctx, call)
+	err = call.Permit.Explain(ctx, err)
 	c.forgetPrograms(plan, call)
 	_, asWritten := plan.operator.(*unlisted)
 	c.heldLast = asWritten && !result.Followed && (c.session.Pinned() || c.session.InTransaction())

@@ -46,6 +46,23 @@ func (c change) misses(def *schema.Table) bool {
 	return len(c.columns) > 0 && !slices.ContainsFunc(c.columns, func(column string) bool { return def.Column(column) != nil })
 }
 
+// withGenerated adds the generated columns that follow those which an update assigns.
+func (c change) withGenerated(def *schema.Table) change {
+	for _, column := range def.Columns { // each can name only earlier ones
+		if !column.Generated || len(c.columns) == 0 {
+			continue
+		}
+		s := sqltext.Scan(column.Expression, sqltext.Names{})
+		for i := range s.Tokens {
+			if containsName(c.columns, s.Name(i)) {
+				c.columns = append(slices.Clip(c.columns), column.Name)
+				break
+			}
+		}
+	}
+	return c
+}
+
 // access is one use of a table or view.
 type access struct {
 	name
@@ -72,6 +89,8 @@ type call struct {
 	fields []string
 }
 
+func (c call) isProcedure() bool { return c.kind == procedureKind }
+
 // body is what a piece of SQL does, whichever of its branches run.
 type body struct {
 	accesses []access
@@ -82,6 +101,8 @@ type body struct {
 	assigned, seen []string
 	// settings are the session's system variables that it sets.
 	settings []string
+	// ignores says that it has a write with IGNORE.
+	ignores bool
 
 	// The rest name the first construct of their kind, or are empty.
 	opaque   string // hides what else it does
@@ -108,6 +129,16 @@ type scanner struct {
 type shadow struct {
 	name string
 	sqltext.Span
+	temporary bool
+}
+
+// unshadow ends a temporary table at the token that drops it.
+func (s *scanner) unshadow(table string, drop int) {
+	for i, w := range s.shadows {
+		if w.temporary && w.name == table {
+			s.shadows[i].To = min(w.To, drop)
+		}
+	}
 }
 
 func newScanner(s *sqltext.Statement) *scanner { return &scanner{Statement: s, taken: map[int]bool{}} }
@@ -141,6 +172,8 @@ func (s *scanner) keyword(i int, outermost bool) bool {
 		s.delete(i)
 	case s.Is(i, "LOAD") && s.Is(i+1, "DATA", "XML"):
 		s.load(i)
+	case s.Is(i, "IGNORE") && !s.Is(i+1, "INDEX", "KEY", "NULLS"):
+		s.ignores = true
 	case s.Is(i, "TABLE"):
 		s.add(s.tableAt(i+1), change{action: reads})
 	case s.Is(i, "WITH"):

@@ -198,14 +198,27 @@ func (w *walk) checkReach(p parent, l *link) error {
 			return w.refuse(phrase+" but would not reach "+schema.ShardName(w.layout, shard), wayOut)
 		}
 	}
-	if acts(l.rule) && p.table != nil && !p.table.Broadcast && len(p.table.Shards) > 1 && !l.pairsShards(p.table) {
-		return w.refuse(phrase+" only beside the parent's shard", wayOut)
+	if !acts(l.rule) || p.table == nil || p.table.Broadcast || len(p.table.Shards) == 1 || l.pairsShards(p.table) {
+		return nil
 	}
-	return nil
+	if def, err := w.tables.Table(w.ctx, w.session, p.table); err != nil || l.sharesKeys(p.table, def) {
+		return err
+	}
+	return w.refuse(phrase+" only beside the parent's shard", wayOut)
 }
 
-// pairsShards reports whether each row of the child lies beside its parent.
-func (l *link) pairsShards(parent *layout.Table) bool {
+// sharesKeys reports whether the child repeats its parent's shard keys, and refers to
+// it by another unique key. The servers then admit a row only beside its one parent.
+func (l *link) sharesKeys(parent *layout.Table, def *schema.Table) bool {
+	return l.alignsShards(parent) && slices.EqualFunc(l.child.Keys, parent.Keys, strings.EqualFold) &&
+		!slices.ContainsFunc(parent.Keys, func(key string) bool { return containsName(l.parentColumns, key) }) &&
+		slices.ContainsFunc(def.Indexes, func(index schema.Index) bool {
+			return index.Unique && !slices.ContainsFunc(index.Parts, func(part schema.IndexPart) bool { return !containsName(l.parentColumns, part.Column) })
+		})
+}
+
+// alignsShards reports whether each shard of the child refers to the co-located one of the parent.
+func (l *link) alignsShards(parent *layout.Table) bool {
 	if !l.child.Colocated(parent) {
 		return false
 	}
@@ -213,6 +226,14 @@ func (l *link) pairsShards(parent *layout.Table) bool {
 		if shard != parent {
 			return false
 		}
+	}
+	return true
+}
+
+// pairsShards reports whether each row of the child lies beside its parent.
+func (l *link) pairsShards(parent *layout.Table) bool {
+	if !l.alignsShards(parent) {
+		return false
 	}
 	for k, key := range l.child.Keys {
 		i := slices.IndexFunc(l.columns, func(column string) bool { return strings.EqualFold(column, key) })

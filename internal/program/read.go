@@ -42,6 +42,7 @@ type object struct {
 
 	triggers    map[string][]trigger   // by table, in the order in which they fire
 	foreignKeys map[name][]*foreignKey // by parent
+	references  map[name][]*foreignKey // the same, by child
 	// folded says that the server ignores the letter case of those tables' names, which are in lower case.
 	folded bool
 
@@ -63,7 +64,7 @@ type trigger struct {
 }
 
 type foreignKey struct {
-	child                  name
+	child, parent          name
 	columns, parentColumns []string
 	onUpdate, onDelete     string
 }
@@ -73,6 +74,7 @@ const (
 	errNoSuchRoutine = 1305
 	errArgumentCount = 1318
 	errRoutineDenied = 1370
+	errNoParent      = 1452
 	errNoSuchKeyword = 1630 // errNoSuchRoutine, for a name that is also a keyword
 )
 
@@ -214,7 +216,7 @@ CONCAT_WS(' ', 'at', UNIX_TIMESTAMP(CREATED), CRC32(ACTION_STATEMENT)) FROM info
 // foreignKeys reads those of the source's database, then those of each database
 // that holds a parent. No other can pass a change on to the source's tables.
 func (s server) foreignKeys(ctx context.Context) (*object, error) {
-	o := &object{foreignKeys: map[name][]*foreignKey{}}
+	o := &object{foreignKeys: map[name][]*foreignKey{}, references: map[name][]*foreignKey{}}
 	databases := []string{s.database(s.source)}
 	for i := 0; i < len(databases); i++ {
 		database := schema.Literal(databases[i])
@@ -232,8 +234,9 @@ REFERENCED_COLUMN_NAME, @@lower_case_table_names FROM information_schema.KEY_COL
 			fk := byName[[2]string(row)]
 			if fk == nil {
 				// MariaDB hides the rules from an account that may only read the child.
-				fk = &foreignKey{child: name{databases[i], row[0]}, onUpdate: "CASCADE", onDelete: "CASCADE"}
-				parent := o.spell(name{row[3], row[4]})
+				fk = &foreignKey{child: name{databases[i], row[0]}, parent: name{row[3], row[4]}, onUpdate: "CASCADE", onDelete: "CASCADE"}
+				child, parent := o.spell(fk.child), o.spell(fk.parent)
+				o.references[child] = append(o.references[child], fk)
 				byName[[2]string(row)], o.foreignKeys[parent] = fk, append(o.foreignKeys[parent], fk)
 			}
 			fk.columns, fk.parentColumns = append(fk.columns, row[2]), append(fk.parentColumns, row[5])

@@ -229,5 +229,5 @@ func (s *scanner) dynamic(start int, text sqltext.Span, mode string) {
 	unescape := strings.NewReplacer(quote+quote, quote, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\t`, "\t", `\`+quote, quote, `\`, "")
 	inner, _ := readProgram(tokens(unescape.Replace(literal[1:len(literal)-1]), mode), mode)
 	s.accesses, s.calls, s.settings = append(s.accesses, inner.accesses...), append(s.calls, inner.calls...), append(s.settings, inner.settings...)
-	s.opaque, s.lastID = cmp.Or(s.opaque, inner.opaque), cmp.Or(s.lastID, inner.lastID)
+	s.opaque, s.lastID, s.ignores = cmp.Or(s.opaque, inner.opaque), cmp.Or(s.lastID, inner.lastID), s.ignores || inner.ignores
 }

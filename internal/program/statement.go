@@ -2,11 +2,13 @@ package program
 
 import (
 	"context"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/session"
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
@@ -53,8 +55,8 @@ func Scan(text *sqltext.Statement) *Statement {
 	}
 	scanner := newScanner(text)
 	scanner.scan(0)
-	s.body = &body{calls: scanner.calls}
-	key := []string{strconv.FormatBool(s.routed)}
+	s.body = &body{calls: scanner.calls, ignores: scanner.ignores}
+	key := []string{fmt.Sprint(s.routed, scanner.ignores)}
 	for _, a := range scanner.accesses {
 		if a.action != defines {
 			s.body.accesses = append(s.body.accesses, access{name: a.name, change: a.change})
@@ -84,8 +86,9 @@ type Effects struct {
 	Settings []string
 	// These are refusals that hold only on a condition. LastID holds unless the
 	// server's connection has the caller's LAST_INSERT_ID(), Variable if sources may
-	// disagree about user variables, and NewID if the driver generates an id.
-	LastID, Variable, NewID error
+	// disagree about user variables, NewID if the driver generates an id, and
+	// Diverted if it skips a new row or sends it to a shard that is not its own.
+	LastID, Variable, NewID, Diverted error
 }
 
 // verdict is the outcome of a walk that refused nothing.
@@ -95,6 +98,8 @@ type verdict struct {
 	at time.Time
 	// leftOut are the sources that did not answer.
 	leftOut []int
+	// plain are the names that had no definition, perhaps since nothing had them.
+	plain []key
 }
 
 // Permit lets a statement run. The zero value is that of one that sets nothing off.
@@ -138,6 +143,7 @@ func (w *walk) statement(s *Statement) error {
 		}
 		return w.run(s.body, at, change{action: reads})
 	}
+	w.needsParents = w.needsParents || s.body.ignores
 	for _, a := range s.body.accesses {
 		a.name = a.in(at.database)
 		var err error
@@ -164,6 +170,29 @@ func (p Permit) Effects() Effects {
 		return Effects{}
 	}
 	return p.verdict.Effects
+}
+
+// Explain takes the error of the statement, and adds a refusal if one server might not have given it.
+func (p Permit) Explain(ctx context.Context, err error) error {
+	if p.verdict == nil || err == nil {
+		return err
+	}
+	switch s := p.statement; {
+	case isAbsent(err), backend.ErrorNumber(err) == errNoSuchKeyword:
+		// What was missing may be created before the next try.
+		m := p.catalog.memory.Load()
+		for _, k := range p.verdict.plain {
+			m.entries.Put(k, &entry{}, entryBytes)
+		}
+		m.verdicts.Put(s.key, &verdict{}, entryBytes+len(s.key))
+	case backend.ErrorNumber(err) == errNoParent && s.whole == "" && !slices.ContainsFunc(s.body.calls, call.isProcedure): // else rows may have changed
+		w := p.catalog.newWalk(ctx, p.session, noSource)
+		w.needsParents = true
+		if refusal := w.statement(s); fault.IsRefusal(refusal) {
+			return fmt.Errorf("%w (%w)", refusal, err)
+		}
+	}
+	return err
 }
 
 // Send returns a refusal unless a source may run SQL for the statement. Only

@@ -117,6 +117,14 @@ func (c *Catalog) list(ctx context.Context) (objects []stored, err error) {
 		queries = append(queries, "SELECT 'triggers', REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE TABLE_SCHEMA = "+
 			own+" AND REFERENCED_TABLE_NAME IS NOT NULL"+schema.EveryRow)
 		err = c.cluster.ReserveForCatalog(ctx, source, func(conn *backend.Conn) error {
+			if source == 0 && !conn.MariaDB() {
+				if listed, err := (server{c, conn, source}).listsTriggers(ctx, name{database: c.database(source)}); err != nil {
+					return err
+				} else if !listed { // any table may have some
+					queries = append(queries, "SELECT 'triggers', TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = "+
+						own+" AND TABLE_TYPE = 'BASE TABLE'"+schema.EveryRow)
+				}
+			}
 			for _, query := range queries {
 				rows, err := conn.QueryText(ctx, query)
 				if err != nil {

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -20,7 +21,9 @@ func (s *scanner) tableAt(i int) reference {
 		r.name, r.end = name{r.object, s.Name(i + 2)}, i+3
 	}
 	s.taken[i], s.taken[r.end-1] = true, true
-	r.alias = s.Name(s.skip(r.end, "AS")) // or a keyword, which nothing takes for one
+	if !s.Is(r.end, "WHERE", "SET", "ON", "USING", "JOIN", "INNER", "CROSS", "LEFT", "RIGHT", "NATURAL", "STRAIGHT_JOIN", "USE", "FORCE", "IGNORE") {
+		r.alias = s.Name(s.skip(r.end, "AS")) // or another keyword, which nothing takes for one
+	}
 	return r
 }
 
@@ -99,7 +102,7 @@ func (s *scanner) conditions(r reference, tables, where int) (ties []tie) {
 		sides := s.Split(condition, "=")
 		for i := 0; len(sides) == 2 && i < 2; i++ {
 			field, other := s.field(sides[i], "NEW", "OLD"), sides[1-i]
-			column := s.field(other, r.object, r.alias)
+			column := s.field(other, cmp.Or(r.alias, r.object))
 			if bare := s.Name(other.From); other.To == other.From+1 && tables == 1 && !containsName(s.locals, bare) {
 				column = bare
 			}
@@ -260,7 +263,7 @@ func (s *scanner) with(i int) {
 			return
 		}
 		s.taken[at] = true
-		w := shadow{s.Name(at), sqltext.Span{From: s.Next(as + 1), To: end}}
+		w := shadow{s.Name(at), sqltext.Span{From: s.Next(as + 1), To: end}, false}
 		if at = w.From; s.Is(i+1, "RECURSIVE") {
 			w.From = as
 		}
@@ -292,7 +295,9 @@ func (s *scanner) definition(i int) {
 			if r := s.tableAt(at); !temporary {
 				s.add(r, change{action: defines})
 			} else if s.Is(i, "CREATE") {
-				s.shadows = append(s.shadows, shadow{r.object, sqltext.Span{From: s.until(i), To: len(s.Tokens)}})
+				s.shadows = append(s.shadows, shadow{r.object, sqltext.Span{From: s.until(i), To: len(s.Tokens)}, true})
+			} else {
+				s.unshadow(r.object, i)
 			}
 		}
 	}

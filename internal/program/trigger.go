@@ -66,6 +66,9 @@ func (w *walk) writeUnsharded(a access, at place) error {
 			return err
 		}
 	}
+	if err := w.checkParents(at.source, a.name, nil, 0, a.change); err != nil {
+		return err
+	}
 	return w.cascade(parent{source: at.source, name: a.name}, a.change)
 }
 
@@ -112,6 +115,7 @@ func (w *walk) fireOnShards(t *layout.Table, c change) (change, error) {
 // fire follows one trigger, and returns the change with the columns that it assigns.
 func (w *walk) fire(f fired, at place, c change) (change, error) {
 	var assigned []string
+	at.early = at.table != nil && f.before && f.event == inserts
 	err := w.step("fire the trigger "+f.name+w.on(at.source), at, c, func() error {
 		if f.hidden {
 			return w.hidden(at.source, triggerKind, f.table)
@@ -196,6 +200,7 @@ func (w *walk) guarded(t *layout.Table, c change) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	c = c.withGenerated(def)
 	gives := func(column string) bool { return c.action == inserts || c.assigns(column) }
 	if key := slices.IndexFunc(t.Keys, c.assigns); key >= 0 && len(t.Shards) > 1 {
 		return "the shard key " + t.Name + "." + t.Keys[key], nil
@@ -269,12 +274,13 @@ func (w *walk) beside(a access, t *layout.Table, shard int, at place) (bool, err
 	return true, nil
 }
 
-// unstableDefault returns a column whose default each server would compute otherwise.
-func unstableDefault(def *schema.Table) string {
+// computedDefault returns a column whose default depends on the source, as a
+// sequence's does, or if copies must agree, on chance.
+func computedDefault(def *schema.Table, copies bool) string {
 	for _, column := range def.Columns {
 		if column.DefaultIsExpression && column.Default != nil {
 			s := sqltext.Scan(*column.Default, sqltext.Names{})
-			if t := s.Traits(s.All()); t.Random != "" || t.Connection != "" {
+			if t := s.Traits(s.All()); copies && t.Random != "" || t.Connection != "" {
 				return column.Name
 			}
 		}

@@ -33,8 +33,11 @@ var unseenKinds = map[action]kind{inserts: insertKind, updates: updateKind, dele
 type unseen struct {
 	// seesTriggers and seesTables say that it has the grants on a whole database.
 	seesTriggers, seesTables bool
-	// found says that the table has what the kind asks about.
-	found bool
+	// writersSee says that the server lists a table's triggers to all who may write to it.
+	writersSee bool
+	// found says that the table has what the kind asks about, and untold that the
+	// server would not say, as to an account that may not make the write itself.
+	found, untold bool
 	// indexed are the columns that unseen children can refer to.
 	indexed []string
 	// creation is nil if the account may not see the table's definition.
@@ -51,12 +54,26 @@ func (s server) grants(ctx context.Context, database string) (u unseen, err erro
 	if err := prelock.RenewGrants(ctx, s.conn, s.database(s.source)); err != nil {
 		return u, err
 	}
-	if u.seesTables, err = prelock.Granted(ctx, s.conn, "SELECT", database, ""); err != nil || s.conn.MariaDB() {
-		u.seesTriggers = true
+	if u.seesTables, err = prelock.Granted(ctx, s.conn, "SELECT", database, ""); err != nil {
 		return u, err
 	}
-	u.seesTriggers, err = prelock.Granted(ctx, s.conn, "TRIGGER", database, "")
+	u.writersSee = s.conn.MariaDB()
+	u.seesTriggers, err = s.listsTriggers(ctx, name{database: database})
 	return u, err
+}
+
+// listsTriggers reports whether the account's own grants show the triggers of a table, or of a whole database.
+func (s server) listsTriggers(ctx context.Context, n name) (bool, error) {
+	privileges := []string{"TRIGGER"}
+	if s.conn.MariaDB() {
+		privileges = []string{"INSERT", "UPDATE", "DELETE", "TRIGGER"}
+	}
+	for _, privilege := range privileges {
+		if granted, err := prelock.Granted(ctx, s.conn, privilege, n.database, n.object); granted || err != nil {
+			return granted, err
+		}
+	}
+	return false, nil
 }
 
 func (s server) unseen(ctx context.Context, k key) (*object, error) {
@@ -81,7 +98,12 @@ func (s server) unseen(ctx context.Context, k key) (*object, error) {
 	if err == nil && answer == prelock.Unknown {
 		answer, err = table.OpensOthers(ctx, event)
 	}
-	o.found = answer == prelock.Yes
+	o.found = answer == prelock.Yes && !s.conn.MariaDB()
+	if err != nil || answer != prelock.Unknown {
+		return o, err
+	}
+	listed, err := s.listsTriggers(ctx, k.name)
+	o.untold = !listed
 	return o, err
 }
 
@@ -141,11 +163,14 @@ func (s server) unseenColumns(ctx context.Context, n name, o *object) (err error
 // trigger which the account cannot see. Version is that of the reading's key.
 func (w *walk) checkUnseenTriggers(source int, table name, event action, version string) error {
 	all, err := w.get(key{source: source, kind: triggersKind, name: name{database: table.database}})
-	if all == nil || all.seesTriggers || len(all.triggers[all.spell(table).object]) > 0 || unseenKinds[event] == "" {
+	if all == nil || all.seesTriggers || all.writersSee && w.depth == 0 || len(all.triggers[all.spell(table).object]) > 0 || unseenKinds[event] == "" {
 		return err
 	}
 	o, err := w.get(key{source: source, kind: unseenKinds[event], name: table, version: version})
-	if o == nil || !o.found {
+	if o != nil && o.untold && w.depth > 0 && !w.lenient { // a direct write is the server's to deny
+		return w.refuse("have triggers that the account cannot see, if any",
+			fmt.Sprintf("on source %s, GRANT TRIGGER ON %s TO %s", w.cluster.Name(source), table.quoted(), w.layout.Sources[source].Config.User))
+	} else if o == nil || !o.found {
 		return err
 	}
 	return w.step("fire a trigger"+w.on(source), place{source: source}, change{action: event}, func() error { return w.hidden(source, triggerKind, table) })
@@ -188,15 +213,27 @@ func (w *walk) whileUnseen(source int, of kind, table name) (*object, error) {
 	return w.get(key{source: source, kind: of, name: table})
 }
 
-// checkUnseenChildren refuses to change a parent whose children may be those of a
-// listed table that the account cannot see.
+// checkUnseenChildren refuses to change a parent whose hidden children may be, or
+// pass the change on to, a table with several shards.
 func (w *walk) checkUnseenChildren(source int, table name, c change) error {
 	if w.lenient || c.action != deletes && c.action != updates {
 		return nil
 	}
-	o, err := w.whileUnseen(source, childrenKind, table)
+	relay, err := w.unseenRelay(source, c)
+	if err != nil {
+		return err
+	}
+	var o *object
+	if relay != nil {
+		o, err = w.get(key{source: source, kind: childrenKind, name: table})
+	} else {
+		o, err = w.whileUnseen(source, childrenKind, table)
+	}
 	if o == nil || !o.found || c.action == updates && !slices.ContainsFunc(o.indexed, c.assigns) {
 		return err
+	} else if relay != nil {
+		return w.refuse("have a child that the account cannot see, which may be "+w.shown(source, relay.parent)+" and cascade to "+w.shown(source, relay.child),
+			w.showDefinition(source, relay.parent))
 	}
 	for _, t := range w.layout.Tables() {
 		at := slices.IndexFunc(t.Shards, func(s layout.Shard) bool { return s.Source == source })
@@ -211,6 +248,31 @@ func (w *walk) checkUnseenChildren(source int, table name, c change) error {
 		}
 	}
 	return nil
+}
+
+// unseenRelay returns a foreign key, if there is one, by which a table of another
+// database that the account cannot see could pass a change on to one of several shards.
+func (w *walk) unseenRelay(source int, c change) (*foreignKey, error) {
+	all, err := w.get(key{source: source, kind: foreignKeysKind})
+	if all == nil {
+		return nil, err
+	}
+	for _, keys := range all.foreignKeys {
+		for _, fk := range keys {
+			if fk.parent.database == w.database(source) || !acts(fk.onUpdate) && (c.action != deletes || !acts(fk.onDelete)) {
+				continue
+			}
+			if t, _ := w.listed(source, fk.child); t == nil || len(t.Shards) == 1 {
+				continue
+			}
+			if o, err := w.get(key{source: source, kind: viewKind, name: fk.parent}); err != nil {
+				return nil, err
+			} else if o != nil && o.denied {
+				return fk, nil
+			}
+		}
+	}
+	return nil, nil
 }
 
 var (

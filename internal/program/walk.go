@@ -31,6 +31,8 @@ type place struct {
 	copied bool
 	// scattered says that it runs on other connections than the caller's one to the first source.
 	scattered bool
+	// early says that it runs before a listed table's insert, and so for a duplicate too.
+	early bool
 }
 
 // walk follows one statement through the definitions that it reaches.
@@ -43,6 +45,11 @@ type walk struct {
 	needed int
 	// lenient passes over what cannot be read, and refuses only what is known to be wrong.
 	lenient bool
+	// needsParents refuses a foreign key that may miss a row's parent. It is set where
+	// IGNORE would hide that, and once a server has missed one.
+	needsParents bool
+	// depth counts the bodies around here, which may run with their definer's grants.
+	depth int
 
 	verdict
 	// path holds the steps to here, each a phrase that starts with a verb.
@@ -73,6 +80,9 @@ func (w *walk) get(k key) (*object, error) {
 		w.leftOut = append(w.leftOut, k.source)
 	case err == nil && !o.lasting && r.began.Before(w.at):
 		w.at = r.began
+	}
+	if o != nil && o.body == nil && !o.lasting && (k.kind == viewKind || k.kind == functionKind || k.kind == procedureKind) {
+		w.plain = append(w.plain, k)
 	}
 	return o, err
 }
@@ -141,6 +151,8 @@ func (w *walk) on(source int) string {
 
 // run follows a body. A write to a view gives the change that its tables get.
 func (w *walk) run(b *body, at place, through change) error {
+	w.depth, w.needsParents = w.depth+1, w.needsParents || b.ignores
+	defer func() { w.depth-- }()
 	if err := w.connection(b, at); err != nil {
 		return err
 	}
@@ -261,6 +273,10 @@ var verbs = map[action]string{reads: "read ", inserts: "insert into ", updates: 
 func (w *walk) access(a access, at place) error {
 	w.Writes, w.Defines = w.Writes || a.action != reads, w.Defines || a.action == defines
 	t, shard := w.listed(at.source, a.name)
+	if at.early && (a.action != reads || t != nil && t.Sharded()) {
+		w.Diverted = w.refuse("use "+a.object+" even for a duplicate, whose holder may lie on another shard",
+			"look for the row first, then INSERT or UPDATE it; or make that an AFTER INSERT trigger")
+	}
 	if t == nil {
 		return w.unsharded(a, at, false)
 	}
@@ -281,7 +297,7 @@ func (w *walk) access(a access, at place) error {
 	}
 	switch {
 	case t.Broadcast && at.copied && t.Shards[shard].Source == at.source:
-		if column := unstableDefault(def); column != "" {
+		if column := computedDefault(def, true); column != "" {
 			return w.refuse(phrase+", whose copies would each compute the default of "+column, moveIt)
 		}
 	case len(t.Shards) == 1 && !at.copied:
@@ -292,6 +308,9 @@ func (w *walk) access(a access, at place) error {
 			return err
 		} else if !beside {
 			return w.refuse(phrase+" on one shard alone", moveIt)
+		}
+		if column := computedDefault(def, false); column != "" && a.action == inserts {
+			return w.refuse(phrase+", whose sources would each compute the default of "+column, moveIt)
 		}
 	}
 	if what, err := w.guarded(t, a.change); err != nil {
@@ -385,6 +404,11 @@ func (w *walk) use(t *layout.Table, c change) error {
 		}
 		if c, err = w.fireOnShards(t, c); err != nil {
 			return err
+		}
+		for number, shard := range t.Shards {
+			if err := w.checkParents(shard.Source, name{w.database(shard.Source), shard.Table}, t, number, c); err != nil {
+				return err
+			}
 		}
 		return w.cascade(parent{table: t}, c)
 	})

@@ -103,7 +103,7 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 		return tally{}, err
 	}
 	var replaced int64
-	switch {
+	switch diverted := b.call.Permit.Effects().Diverted; {
 	case len(holders) == 0 && len(suspects) > 0 && len(suspects) < len(t.Shards)-1 && alone && attempt <= 3:
 		return tally{}, errGaveWay // the row has just left, and the look has locked its gap
 	case len(holders) == 0:
@@ -118,6 +118,8 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 			}
 			replaced += deleted.Affected
 		}
+	case diverted != nil && (b.ignores && b.onDuplicate.Empty() || !b.onDuplicate.Empty() && holders[0].shard != r.shard):
+		return tally{}, diverted
 	case !b.onDuplicate.Empty():
 		return b.updateHolder(ctx, r, holders[0], loose, attempt)
 	case b.ignores:
