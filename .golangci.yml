@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  timeout: 10m
+  timeout: 30m
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

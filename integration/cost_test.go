@@ -95,7 +95,7 @@ func (l *listing) measure(t *testing.T, offset int) (testserver.Counters, *shard
 	return counters, cost
 }
 
-func TestNeighbouringPagesCostLittle(t *testing.T) {
+func TestMillionRowsNeighbouringPagesCostLittle(t *testing.T) {
 	eachListing(t, []string{"", inDates, "deleted_at IS NULL"}, func(t *testing.T, l *listing) {
 		l.open(t)
 		for page := range 301 {
@@ -110,7 +110,7 @@ func TestNeighbouringPagesCostLittle(t *testing.T) {
 	})
 }
 
-func TestColdJumpsCostLittle(t *testing.T) {
+func TestMillionRowsColdJumpsCostLittle(t *testing.T) {
 	eachListing(t, []string{"", inDates}, func(t *testing.T, l *listing) {
 		l.options = ""
 		rounds := 8
@@ -128,7 +128,7 @@ func TestColdJumpsCostLittle(t *testing.T) {
 	})
 }
 
-func TestPagesWithinOneShardTakeOneRound(t *testing.T) {
+func TestMillionRowsPagesWithinOneShardTakeOneRound(t *testing.T) {
 	l := &listing{fixture: testkit.Orders(t, testkit.OrdersSpec{Skewed: true}), order: byTime, skewed: true, oracleOffsets: map[int][][]any{}}
 	l.open(t)
 	l.read(t.Context(), t, 0)
@@ -139,7 +139,7 @@ func TestPagesWithinOneShardTakeOneRound(t *testing.T) {
 	}
 }
 
-func TestJumpsAtTheSameTimeAreEachRight(t *testing.T) {
+func TestMillionRowsJumpsAtTheSameTimeAreEachRight(t *testing.T) {
 	db := testkit.Orders(t, testkit.OrdersSpec{}).Open(t, testkit.Access{}).DB
 	var group sync.WaitGroup
 	for pager := range 12 {
@@ -153,7 +153,7 @@ func TestJumpsAtTheSameTimeAreEachRight(t *testing.T) {
 	group.Wait()
 }
 
-func TestLastPageAfterACountCostsLittle(t *testing.T) {
+func TestMillionRowsLastPageAfterACountCostsLittle(t *testing.T) {
 	eachListing(t, []string{"", inDates}, func(t *testing.T, l *listing) {
 		l.open(t)
 		var total int
@@ -174,7 +174,7 @@ func awaitTechnique(t *testing.T, db testkit.Querier, technique, query string, a
 	}, 2*time.Minute, 20*time.Millisecond, "%s is not paged by %s", query, technique)
 }
 
-func TestPagesWithMarksCostLittle(t *testing.T) {
+func TestMillionRowsPagesWithMarksCostLittle(t *testing.T) {
 	eachListing(t, []string{""}, func(t *testing.T, l *listing) {
 		l.open(t, l.order)
 		began := time.Now()
