@@ -24,6 +24,8 @@ const (
 	// The date filter leaves out about the first and the last 10,000 orders. In
 	// the order of id a server reads past those, as one MySQL would.
 	inDates = "created_at >= ? AND created_at < ?"
+	// trusting lets a page use an earlier count.
+	trusting = "paging=recent&staleness=1h"
 )
 
 func filterArgs(filter string) []any {
@@ -50,7 +52,7 @@ func eachListing(t *testing.T, filters []string, test func(*testing.T, *listing)
 		for _, filter := range filters {
 			answers := map[int][][]any{} // the two fixtures have one oracle
 			for _, skewed := range []bool{false, true} {
-				l := &listing{order: order, args: filterArgs(filter), options: "paging=recent&staleness=1h", skewed: skewed, oracleOffsets: answers}
+				l := &listing{order: order, args: filterArgs(filter), options: trusting, skewed: skewed, oracleOffsets: answers}
 				if filter != "" {
 					l.where = " WHERE " + filter
 				}
@@ -129,7 +131,7 @@ func TestMillionRowsColdJumpsCostLittle(t *testing.T) {
 }
 
 func TestMillionRowsPagesWithinOneShardTakeOneRound(t *testing.T) {
-	l := &listing{fixture: testkit.Orders(t, testkit.OrdersSpec{Skewed: true}), order: byTime, skewed: true, oracleOffsets: map[int][][]any{}}
+	l := &listing{fixture: testkit.Orders(t, testkit.OrdersSpec{Skewed: true}), order: byTime, options: trusting, skewed: true, oracleOffsets: map[int][][]any{}}
 	l.open(t)
 	l.read(t.Context(), t, 0)
 	for _, offset := range []int{0, 100, 200} {
