@@ -278,11 +278,9 @@ func (w *walk) beside(a access, t *layout.Table, shard int, at place) (bool, err
 // sequence's does, or if copies must agree, on chance.
 func computedDefault(def *schema.Table, copies bool) string {
 	for _, column := range def.Columns {
-		if column.DefaultIsExpression && column.Default != nil {
-			s := sqltext.Scan(*column.Default, sqltext.Names{})
-			if t := s.Traits(s.All()); copies && t.Random != "" || t.Connection != "" {
-				return column.Name
-			}
+		s := sqltext.Scan(column.DefaultSQL(), sqltext.Names{})
+		if t := s.Traits(s.All()); copies && t.Random != "" || t.Connection != "" {
+			return column.Name
 		}
 	}
 	return ""

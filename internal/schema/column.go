@@ -67,6 +67,20 @@ func (c *Column) setDefault(text string, mariaDB bool) {
 	c.Default = &text
 }
 
+var quoteUnescaper = strings.NewReplacer(`\\`, `\`, `\'`, `'`)
+
+// DefaultSQL returns the expression of the column's default, fit for scanning,
+// or "" if it has none or a constant.
+func (c *Column) DefaultSQL() string {
+	switch {
+	case !c.DefaultIsExpression || c.Default == nil:
+		return ""
+	case strings.Contains(c.Extra, "default_generated"): // MySQL shows it escaped
+		return quoteUnescaper.Replace(*c.Default)
+	}
+	return *c.Default
+}
+
 // storedType is the column's type without a display width, which changes no
 // value unless the column is ZEROFILL.
 func (c *Column) storedType() string {

@@ -17,7 +17,7 @@ func UsesSequence(column *schema.Column) bool {
 	if column == nil || !column.DefaultIsExpression || column.Default == nil {
 		return false
 	}
-	s := sqltext.Scan(*column.Default, sqltext.Names{})
+	s := sqltext.Scan(column.DefaultSQL(), sqltext.Names{})
 	return len(s.Sequences(s.All())) > 0
 }
 

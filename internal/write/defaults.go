@@ -14,18 +14,9 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sqltext"
 )
 
-var unescaper = strings.NewReplacer(`\\`, `\`, `\'`, `'`)
-
 // scanDefault returns the tokens of a column's default, or none if it is a constant.
 func scanDefault(column *schema.Column) *sqltext.Statement {
-	sql := ""
-	if column.DefaultIsExpression && column.Default != nil {
-		sql = *column.Default
-	}
-	if strings.Contains(column.Extra, "default_generated") { // MySQL shows it escaped
-		sql = unescaper.Replace(sql)
-	}
-	return sqltext.Scan(sql, sqltext.Names{})
+	return sqltext.Scan(column.DefaultSQL(), sqltext.Names{})
 }
 
 func defaultTraits(column *schema.Column) sqltext.Traits {
