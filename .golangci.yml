@@ -63,7 +63,7 @@ linters:
       # Methods that implement an interface are documented there.
       - linters: [revive]
         text: "exported: exported method .* should have comment"
-        path: ^internal/
+        path: (^|/)internal/
 
 formatters:
   enable: [gofmt, goimports]

@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/dsn"
-	"github.com/shardmysql/shardmysql/internal/options"
+	"github.com/shardmysql/shardmysql/internal/config/dsn"
+	"github.com/shardmysql/shardmysql/internal/config/options"
 	"github.com/shardmysql/shardmysql/topology"
 )
 

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/shardmysql/shardmysql/internal/engine"
-	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/exec"
 )
 
 // conn adapts a virtual connection to database/sql.
@@ -65,7 +65,7 @@ func (c *conn) query(ctx context.Context, s statement) (driver.Rows, error) {
 		return nil, err
 	}
 	if r.rows = outcome.Rows; r.rows == nil {
-		r.rows = &run.Buffer{}
+		r.rows = &exec.Buffer{}
 	}
 	return r, nil
 }
@@ -80,13 +80,13 @@ func (c *conn) exec(ctx context.Context, s statement) (driver.Result, error) {
 	return outcome.Counts(), nil
 }
 
-func (c *conn) run(ctx context.Context, s statement, e *execution, discard bool) (run.Result, error) {
+func (c *conn) run(ctx context.Context, s statement, e *execution, discard bool) (exec.Result, error) {
 	request := engine.Request{Prepared: s.plan != nil, Discard: discard}
 	var err error
 	if s.plan == nil {
 		s.plan, err = c.connector.engine.Plan(s.query)
 		if err == nil && s.plan.Params != len(s.args) {
-			return run.Result{}, driver.ErrSkip // database/sql then prepares it, and reports the mismatch
+			return exec.Result{}, driver.ErrSkip // database/sql then prepares it, and reports the mismatch
 		}
 	}
 	ctx = e.begin(ctx, c.connector, s)
@@ -97,7 +97,7 @@ func (c *conn) run(ctx context.Context, s statement, e *execution, discard bool)
 		request.Args, err = positional(s.args)
 	}
 	if err != nil {
-		return run.Result{}, err
+		return exec.Result{}, err
 	}
 	return c.engine.Run(ctx, s.plan, request)
 }

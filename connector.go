@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"github.com/shardmysql/shardmysql/internal/engine"
-	"github.com/shardmysql/shardmysql/internal/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
 )
 
 // Connector owns the pools, plans and bookmarks behind one sql.DB. Give it to

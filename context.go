@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/exec"
 )
 
 type (
@@ -58,7 +58,7 @@ func (m *costMeter) add(c Cost) {
 }
 
 // Cursor gives the tokens of the pages beside the one that was read.
-type Cursor struct{ state run.Cursor }
+type Cursor struct{ state exec.Cursor }
 
 // WithCursor returns a context for reading one page of a walk. The page is the
 // first SELECT with a LIMIT that runs with the context, so an ORM may run a
@@ -68,7 +68,7 @@ type Cursor struct{ state run.Cursor }
 // or Previous, in any process, takes the place of the OFFSET. The rest of the
 // query must be the same, but for the page's size and its columns.
 func WithCursor(ctx context.Context, token string) (context.Context, *Cursor) {
-	cursor := &Cursor{state: run.Cursor{Token: token}}
+	cursor := &Cursor{state: exec.Cursor{Token: token}}
 	return context.WithValue(ctx, cursorKey{}, cursor), cursor
 }
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/shardmysql/shardmysql/internal/config/options"
 	"github.com/shardmysql/shardmysql/internal/engine"
-	"github.com/shardmysql/shardmysql/internal/options"
-	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/exec"
 )
 
 // execution follows one statement from its start until its rows are closed.
@@ -14,7 +14,7 @@ type execution struct {
 	// totals is nil unless the statement is running.
 	totals   *totals
 	trace    *trace
-	cost     run.Cost
+	cost     exec.Cost
 	returned int64
 	meter    *costMeter
 }

@@ -5,14 +5,14 @@ import (
 	"database/sql/driver"
 	"reflect"
 
-	"github.com/shardmysql/shardmysql/internal/backend"
-	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
 )
 
 // rows adapts an operator's rows to database/sql.
 type rows struct {
 	execution
-	rows    run.Rows
+	rows    exec.Rows
 	columns []backend.Column // of the current result set, once asked for
 	failure error
 }
@@ -31,7 +31,7 @@ func (r *rows) Next(dest []driver.Value) error {
 	err := r.rows.Next(dest)
 	if err == nil {
 		r.returned++
-	} else if !run.IsEOF(err) {
+	} else if !exec.IsEOF(err) {
 		r.failure = err
 	}
 	return err
@@ -43,11 +43,11 @@ func (r *rows) Close() error {
 	return err
 }
 
-func (r *rows) HasNextResultSet() bool { return run.HasNextResultSet(r.rows) }
+func (r *rows) HasNextResultSet() bool { return exec.HasNextResultSet(r.rows) }
 
 func (r *rows) NextResultSet() error {
 	r.columns = nil
-	return run.NextResultSet(r.rows)
+	return exec.NextResultSet(r.rows)
 }
 
 func (r *rows) column(i int) *backend.Column {

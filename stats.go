@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/exec"
 )
 
 // Stats is a snapshot of a connector. Its counts run from the connector's start,
@@ -45,9 +45,9 @@ type SourceStats struct {
 // Stats returns a snapshot. It is safe for concurrent use, and does no I/O.
 func (c *Connector) Stats() Stats {
 	s := c.totals.snapshot()
-	count := func(t run.Technique) int64 { return s.Techniques[string(t)] }
-	s.BookmarkHits = count(run.Keyset) + count(run.Reverse) + count(run.RankMarks)
-	s.BookmarkMisses = count(run.SecondQuery) + count(run.ShardMarks) + count(run.DeferredJoin)
+	count := func(t exec.Technique) int64 { return s.Techniques[string(t)] }
+	s.BookmarkHits = count(exec.Keyset) + count(exec.Reverse) + count(exec.RankMarks)
+	s.BookmarkMisses = count(exec.SecondQuery) + count(exec.ShardMarks) + count(exec.DeferredJoin)
 
 	pools := c.engine.Pools()
 	s.Waits, s.WaitTimeouts, s.Waited, s.Waiting = pools.Waits, pools.Timeouts, pools.Waited, pools.Waiting

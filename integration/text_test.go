@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql"
-	"github.com/shardmysql/shardmysql/internal/seal"
+	"github.com/shardmysql/shardmysql/internal/meta/seal"
 	"github.com/shardmysql/shardmysql/internal/testkit"
 )
 

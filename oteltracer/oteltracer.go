@@ -11,8 +11,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/shardmysql/shardmysql"
-	"github.com/shardmysql/shardmysql/internal/redact"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/redact"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 const scope = "github.com/shardmysql/shardmysql/oteltracer"

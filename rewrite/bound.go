@@ -3,7 +3,7 @@ package rewrite
 import (
 	"database/sql/driver"
 
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Key is one term of an order.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/rewrite"
 )
 

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Expr is a piece of SQL with one argument for each of its placeholders.

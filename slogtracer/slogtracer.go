@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/shardmysql/shardmysql"
-	"github.com/shardmysql/shardmysql/internal/redact"
+	"github.com/shardmysql/shardmysql/internal/sql/redact"
 )
 
 // Options change what is logged. Fields may be added.

@@ -8,7 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/shardmysql/shardmysql/internal/env"
+	"github.com/shardmysql/shardmysql/internal/config/env"
 )
 
 // A decoder walks the YAML tree itself, since the library's errors quote

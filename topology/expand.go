@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/rule"
+	"github.com/shardmysql/shardmysql/internal/meta/rule"
 )
 
 // Expand checks the topology, and returns a copy with every pattern and

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/rule"
+	"github.com/shardmysql/shardmysql/internal/meta/rule"
 )
 
 const maxPatterns = 8

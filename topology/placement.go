@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/rule"
+	"github.com/shardmysql/shardmysql/internal/meta/rule"
 )
 
 // A Shard is one physical table.

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shardmysql/shardmysql"
-	"github.com/shardmysql/shardmysql/internal/check"
-	"github.com/shardmysql/shardmysql/internal/dsn"
-	"github.com/shardmysql/shardmysql/internal/layout"
+	"github.com/shardmysql/shardmysql/cmd/shardmysql/internal/check"
+	"github.com/shardmysql/shardmysql/internal/config/dsn"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
 )
 
 func (t *tool) checkCommand() *cobra.Command {

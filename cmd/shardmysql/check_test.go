@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql/internal/check"
+	"github.com/shardmysql/shardmysql/cmd/shardmysql/internal/check"
 	"github.com/shardmysql/shardmysql/internal/testkit"
 	"github.com/shardmysql/shardmysql/internal/testlink"
 	"github.com/shardmysql/shardmysql/internal/testserver"

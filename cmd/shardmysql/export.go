@@ -10,7 +10,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"github.com/shardmysql/shardmysql/internal/export"
+	"github.com/shardmysql/shardmysql/cmd/shardmysql/internal/export"
 )
 
 // exportFlags are the flags of export.

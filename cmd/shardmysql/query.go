@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shardmysql/shardmysql"
-	"github.com/shardmysql/shardmysql/internal/cell"
+	"github.com/shardmysql/shardmysql/cmd/shardmysql/internal/format"
 )
 
 func (t *tool) queryCommand() *cobra.Command {
@@ -28,8 +28,8 @@ func (t *tool) queryCommand() *cobra.Command {
 
 // answer is a statement's outcome, in the form that --json prints.
 type answer struct {
-	Columns []cell.Column `json:"columns"`
-	Rows    [][]cell.Cell `json:"rows"`
+	Columns []format.Column `json:"columns"`
+	Rows    [][]format.Cell `json:"rows"`
 	// Write is nil for a statement that is no INSERT, UPDATE or DELETE.
 	Write *written `json:"write,omitempty"`
 	Cost  cost     `json:"cost"`
@@ -58,7 +58,7 @@ func (t *tool) query(command *cobra.Command, s statement) error {
 
 	ctx, spent := shardmysql.WithCost(command.Context())
 	began := time.Now()
-	a := &answer{Columns: []cell.Column{}, Rows: [][]cell.Cell{}}
+	a := &answer{Columns: []format.Column{}, Rows: [][]format.Cell{}}
 	if s.Is(0, "INSERT", "REPLACE", "UPDATE", "DELETE") && !s.Is(s.Find(s.All(), "RETURNING"), "RETURNING") {
 		err = a.write(ctx, db, s)
 	} else {
@@ -93,12 +93,12 @@ func (a *answer) read(ctx context.Context, db *sql.DB, s statement) error {
 		return err
 	}
 	defer rows.Close()
-	reader, err := cell.NewReader(rows)
+	reader, err := format.NewReader(rows)
 	if err != nil {
 		return err
 	}
 	a.Columns = append(a.Columns, reader.Columns...)
-	return reader.Each(func(row []cell.Cell) error {
+	return reader.Each(func(row []format.Cell) error {
 		a.Rows = append(a.Rows, slices.Clone(row))
 		return nil
 	})
@@ -132,7 +132,7 @@ func (a *answer) table() string {
 	for _, row := range a.Rows {
 		texts := make([]string, len(row))
 		for i, c := range row {
-			if texts[i] = c.Text; c.Kind == cell.Null {
+			if texts[i] = c.Text; c.Kind == format.Null {
 				texts[i] = "NULL"
 			}
 		}

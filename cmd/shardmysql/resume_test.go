@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql/internal/export"
+	"github.com/shardmysql/shardmysql/cmd/shardmysql/internal/export"
 	"github.com/shardmysql/shardmysql/internal/testkit"
 )
 

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/layout"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // aliases are the shards that would be unsharded tables too, if their source
@@ -48,7 +48,7 @@ func (a aliases) in(s *sqltext.Statement) []layout.Shard {
 	return named
 }
 
-func checkAliases(ctx context.Context, call *run.Call, named []layout.Shard) error {
+func checkAliases(ctx context.Context, call *exec.Call, named []layout.Shard) error {
 	for _, shard := range named {
 		if call.Session.Cluster().SameDatabase(ctx, 0, shard.Source) {
 			source := call.Layout.Sources[shard.Source]

@@ -4,20 +4,20 @@ import (
 	"context"
 	"database/sql/driver"
 
+	"github.com/shardmysql/shardmysql/internal/analyze/program"
+	"github.com/shardmysql/shardmysql/internal/config/options"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/ledger"
-	"github.com/shardmysql/shardmysql/internal/options"
-	"github.com/shardmysql/shardmysql/internal/program"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/session"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/meta/changes"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Conn is a virtual connection. It is used by one goroutine at a time.
 type Conn struct {
 	engine  *Engine
 	session *session.Session
-	journal *ledger.Journal
+	journal *changes.Journal
 	lastID  uint64
 	// heldLast says that the last statement ran, as written, on a connection of
 	// the first source that the session still holds.
@@ -51,14 +51,14 @@ type Request struct {
 	Discard bool
 	// Paging, unless it is empty, overrides the connector's.
 	Paging options.Paging
-	Cursor *run.Cursor
+	Cursor *exec.Cursor
 	// Cost is added to until the rows are closed. It must not be nil.
-	Cost *run.Cost
+	Cost *exec.Cost
 }
 
-func (c *Conn) call(request Request) *run.Call {
+func (c *Conn) call(request Request) *exec.Call {
 	env := c.engine.env
-	call := &run.Call{
+	call := &exec.Call{
 		Env: env, Session: c.session, Journal: c.journal, LastID: &c.lastID,
 		Args: request.Args, Discard: request.Discard, Paging: request.Paging, Cursor: request.Cursor, Cost: request.Cost,
 		Binary: request.Prepared || len(request.Args) > 0 && !env.Layout.Sources[0].Config.InterpolateParams,
@@ -70,19 +70,19 @@ func (c *Conn) call(request Request) *run.Call {
 }
 
 // Run executes a plan. The result has no rows if the request discards them.
-func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (run.Result, error) {
+func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (exec.Result, error) {
 	if plan.operator == nil {
 		return c.runScript(ctx, plan.parts, request)
 	}
 	call := c.call(request)
 	if err := checkLetterCase(ctx, call, plan); err != nil {
-		return run.Result{}, err
+		return exec.Result{}, err
 	}
 	if err := c.permit(ctx, plan, call); err != nil {
-		return run.Result{}, err
+		return exec.Result{}, err
 	}
 	if err := c.prepareFor(ctx, plan, call); err != nil {
-		return run.Result{}, err
+		return exec.Result{}, err
 	}
 	result, err := plan.operator.Run(ctx, call)
 	err = call.Permit.Explain(ctx, err)
@@ -90,7 +90,7 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (run.Result
 	_, asWritten := plan.operator.(*unlisted)
 	c.heldLast = asWritten && !result.Followed && (c.session.Pinned() || c.session.InTransaction())
 	if err == nil && result.Rows != nil && request.Discard {
-		err = run.Drain(result.Rows)
+		err = exec.Drain(result.Rows)
 		result.Rows = nil
 	}
 	switch {
@@ -104,7 +104,7 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (run.Result
 }
 
 // prepareFor meets a statement's needs, or refuses it.
-func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *run.Call) error {
+func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *exec.Call) error {
 	n := plan.needs
 	c.ranSet, c.ranOther = c.ranSet || n.sets, c.ranOther || !n.sets
 	if !c.session.InTransaction() || n.begins {
@@ -147,13 +147,13 @@ func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *run.Call) error
 // writingRows are the rows of a statement that writes, such as a CALL. It may
 // commit at any time until they end.
 type writingRows struct {
-	run.Rows
-	journal *ledger.Journal
+	exec.Rows
+	journal *changes.Journal
 }
 
-func (r *writingRows) HasNextResultSet() bool { return run.HasNextResultSet(r.Rows) }
+func (r *writingRows) HasNextResultSet() bool { return exec.HasNextResultSet(r.Rows) }
 
-func (r *writingRows) NextResultSet() error { return run.NextResultSet(r.Rows) }
+func (r *writingRows) NextResultSet() error { return exec.NextResultSet(r.Rows) }
 
 func (r *writingRows) Close() error {
 	err := r.Rows.Close()

@@ -5,28 +5,28 @@ import (
 	"database/sql/driver"
 	"strings"
 
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // control is a statement about the virtual connection itself.
 type control struct {
 	what string
-	do   func(ctx context.Context, call *run.Call) error
+	do   func(ctx context.Context, call *exec.Call) error
 }
 
-func (c *control) Run(ctx context.Context, call *run.Call) (run.Result, error) {
-	return run.Result{}, c.do(ctx, call)
+func (c *control) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	return exec.Result{}, c.do(ctx, call)
 }
 
-func (c *control) Explain(context.Context, *run.Call) ([]run.Step, error) {
-	return []run.Step{run.LocalStep("session", run.Direct, c.what)}, nil
+func (c *control) Explain(context.Context, *exec.Call) ([]exec.Step, error) {
+	return []exec.Step{exec.LocalStep("session", exec.Direct, c.what)}, nil
 }
 
 // planControl plans SET, USE and the statements of transactions. It returns
 // nil for any other.
-func (e *Engine) planControl(s *sqltext.Statement) (run.Operator, error) {
+func (e *Engine) planControl(s *sqltext.Statement) (exec.Operator, error) {
 	words := make([]string, 0, 8)
 	for i := range min(len(s.Tokens), cap(words)) {
 		if !s.Is(i, "WORK") || i != 1 || s.Is(0, "SAVEPOINT", "USE") {
@@ -42,12 +42,12 @@ func (e *Engine) planControl(s *sqltext.Statement) (run.Operator, error) {
 		}
 		return false
 	}
-	var do func(context.Context, *run.Call) error
+	var do func(context.Context, *exec.Call) error
 	switch {
 	case phrase == "BEGIN", phrase == "START TRANSACTION", phrase == "START TRANSACTION READ WRITE":
-		do = func(ctx context.Context, call *run.Call) error { return begin(ctx, call, driver.TxOptions{}) }
+		do = func(ctx context.Context, call *exec.Call) error { return begin(ctx, call, driver.TxOptions{}) }
 	case phrase == "START TRANSACTION READ ONLY":
-		do = func(ctx context.Context, call *run.Call) error {
+		do = func(ctx context.Context, call *exec.Call) error {
 			return begin(ctx, call, driver.TxOptions{ReadOnly: true})
 		}
 	case phrase == "COMMIT":
@@ -55,16 +55,16 @@ func (e *Engine) planControl(s *sqltext.Statement) (run.Operator, error) {
 	case phrase == "ROLLBACK":
 		do = rollback
 	case named("SAVEPOINT"):
-		do = func(ctx context.Context, call *run.Call) error { return call.Session.Savepoint(ctx, name) }
+		do = func(ctx context.Context, call *exec.Call) error { return call.Session.Savepoint(ctx, name) }
 	case named("RELEASE SAVEPOINT"):
-		do = func(ctx context.Context, call *run.Call) error { return call.Session.ReleaseSavepoint(ctx, name) }
+		do = func(ctx context.Context, call *exec.Call) error { return call.Session.ReleaseSavepoint(ctx, name) }
 	case named("ROLLBACK TO", "ROLLBACK TO SAVEPOINT"):
-		do = func(ctx context.Context, call *run.Call) error {
+		do = func(ctx context.Context, call *exec.Call) error {
 			call.Journal.Doubt()
 			return call.Session.RollbackTo(ctx, name)
 		}
 	case named("USE") && name == e.env.Names.Database:
-		do = func(context.Context, *run.Call) error { return nil }
+		do = func(context.Context, *exec.Call) error { return nil }
 	case s.Is(0, "USE"):
 		return nil, fault.Refuse("USE another database", "write its name before the table's, or open another sql.DB")
 	case s.Is(0, "XA"):
@@ -79,17 +79,17 @@ func (e *Engine) planControl(s *sqltext.Statement) (run.Operator, error) {
 	return &control{what: s.Text(s.All()), do: do}, nil
 }
 
-func planSet(s *sqltext.Statement) (run.Operator, error) {
+func planSet(s *sqltext.Statement) (exec.Operator, error) {
 	if table := s.Mentioned(); table != "" {
 		return nil, fault.Refuse("SET a variable from the listed table "+table, "SELECT the value, and pass it as an argument")
 	}
-	return &control{what: s.Text(s.All()), do: func(ctx context.Context, call *run.Call) error {
+	return &control{what: s.Text(s.All()), do: func(ctx context.Context, call *exec.Call) error {
 		return call.Session.Set(ctx, call.Statement(s.Whole(call.Logical())))
 	}}, nil
 }
 
 // begin starts a transaction. As in MySQL, it commits one that is open.
-func begin(ctx context.Context, call *run.Call, options driver.TxOptions) error {
+func begin(ctx context.Context, call *exec.Call, options driver.TxOptions) error {
 	if err := commit(ctx, call); err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func begin(ctx context.Context, call *run.Call, options driver.TxOptions) error 
 	return nil
 }
 
-func commit(ctx context.Context, call *run.Call) error {
+func commit(ctx context.Context, call *exec.Call) error {
 	if !call.Session.InTransaction() {
 		return nil
 	}
@@ -110,7 +110,7 @@ func commit(ctx context.Context, call *run.Call) error {
 	return err
 }
 
-func rollback(ctx context.Context, call *run.Call) error {
+func rollback(ctx context.Context, call *exec.Call) error {
 	if !call.Session.InTransaction() {
 		return nil
 	}

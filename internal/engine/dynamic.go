@@ -5,10 +5,10 @@ import (
 	"database/sql/driver"
 	"strings"
 
+	"github.com/shardmysql/shardmysql/internal/analyze/program"
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/program"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // dynamicText returns the expression that gives PREPARE or EXECUTE IMMEDIATE
@@ -26,7 +26,7 @@ func dynamicText(s *sqltext.Statement) sqltext.Span {
 // dynamicPrograms returns what a plan can set off, through any dynamic SQL that
 // it prepares or runs. It refuses such SQL if it names a listed table, since the
 // first source would run it on its own rows alone.
-func (c *Conn) dynamicPrograms(ctx context.Context, call *run.Call, plan *Plan) (*program.Statement, error) {
+func (c *Conn) dynamicPrograms(ctx context.Context, call *exec.Call, plan *Plan) (*program.Statement, error) {
 	s := plan.text
 	span := dynamicText(s)
 	if span.Empty() {
@@ -40,12 +40,12 @@ func (c *Conn) dynamicPrograms(ctx context.Context, call *run.Call, plan *Plan) 
 		return nil, err
 	}
 	query := s.Render(span, call.Logical()).Wrap("SELECT CAST(CONVERT(", " USING utf8mb4) AS BINARY) LIMIT 1")
-	rows, err := call.Query(ctx, run.Target{Statement: call.Statement(query)}, false)
+	rows, err := call.Query(ctx, exec.Target{Statement: call.Statement(query)}, false)
 	if err != nil {
 		return nil, err
 	}
 	var inner *program.Statement
-	err = run.Each(rows, func(row []driver.Value) error {
+	err = exec.Each(rows, func(row []driver.Value) error {
 		text, _ := row[0].([]byte)
 		scanned := sqltext.Scan(string(text), call.Names)
 		if table := scanned.Mentioned(); table != "" {

@@ -5,17 +5,17 @@ package engine
 import (
 	"errors"
 
-	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/analyze/program"
 	"github.com/shardmysql/shardmysql/internal/cache"
-	"github.com/shardmysql/shardmysql/internal/layout"
-	"github.com/shardmysql/shardmysql/internal/ledger"
-	"github.com/shardmysql/shardmysql/internal/options"
-	"github.com/shardmysql/shardmysql/internal/program"
+	"github.com/shardmysql/shardmysql/internal/config/options"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/changes"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/read"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/schema"
-	"github.com/shardmysql/shardmysql/internal/session"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // planCacheBytes bounds the cache of plans.
@@ -23,7 +23,7 @@ const planCacheBytes = 32 << 20
 
 // Engine is the state of one connector. It is safe for concurrent use.
 type Engine struct {
-	env      *run.Env
+	env      *exec.Env
 	cluster  *backend.Cluster
 	programs *program.Catalog
 	aliases  aliases
@@ -38,14 +38,14 @@ func New(l *layout.Layout, o options.Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{cluster: cluster, aliases: aliasesOf(l), plans: cache.New[string, *Plan](planCacheBytes)}
-	e.env = &run.Env{
+	e.env = &exec.Env{
 		Options:  o,
 		Layout:   l,
 		Names:    names(l),
 		Catalog:  schema.NewCatalog(l),
-		Ledger:   ledger.New(l),
+		Ledger:   changes.New(l),
 		Sessions: session.NewFactory(cluster, o),
-		Plan: func(sql string) (run.Operator, error) {
+		Plan: func(sql string) (exec.Operator, error) {
 			plan, err := e.Plan(sql)
 			if err != nil {
 				return nil, err

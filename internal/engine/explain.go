@@ -9,16 +9,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // explain is EXPLAIN SHARDS: it returns the steps of another operator as rows.
-type explain struct{ inner run.Operator }
+type explain struct{ inner exec.Operator }
 
-func (e *Engine) planExplain(s *sqltext.Statement) (run.Operator, error) {
+func (e *Engine) planExplain(s *sqltext.Statement) (exec.Operator, error) {
 	if s.Is(2, "EXPLAIN") && s.Is(3, "SHARDS") {
 		return nil, fault.Refuse("explain EXPLAIN SHARDS", "write it once")
 	}
@@ -32,33 +32,33 @@ func (e *Engine) planExplain(s *sqltext.Statement) (run.Operator, error) {
 	return &explain{plan.operator}, nil
 }
 
-var explainHeader = func() run.Header {
-	var header run.Header
+var explainHeader = func() exec.Header {
+	var header exec.Header
 	for _, name := range []string{"step", "technique", "source", "shard", "sql", "args"} {
 		header = append(header, backend.Column{Name: name, Type: "VARCHAR", ScanType: reflect.TypeFor[string]()})
 	}
 	return header
 }()
 
-func (e *explain) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+func (e *explain) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	steps, err := e.inner.Explain(ctx, call)
 	if err != nil {
-		return run.Result{}, err
+		return exec.Result{}, err
 	}
-	rows := &run.Buffer{Header: explainHeader}
+	rows := &exec.Buffer{Header: explainHeader}
 	for _, step := range steps {
 		source := ""
-		if step.Source != run.Local {
+		if step.Source != exec.Local {
 			source = call.Layout.Sources[step.Source].Name
 		}
 		rows.Rows = append(rows.Rows, []driver.Value{
 			[]byte(step.Name), []byte(step.Technique), []byte(source), []byte(step.Physical), []byte(step.SQL), []byte(formatArgs(step.Args)),
 		})
 	}
-	return run.Result{Rows: rows}, nil
+	return exec.Result{Rows: rows}, nil
 }
 
-func (e *explain) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {
+func (e *explain) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	return e.inner.Explain(ctx, call)
 }
 

@@ -7,12 +7,12 @@ import (
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
-	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/dml"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/session"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
-	"github.com/shardmysql/shardmysql/internal/write"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // LAST_INSERT_ID() belongs to the virtual connection: what a server's
@@ -27,7 +27,7 @@ type idUse struct {
 	// sets says that it calls LAST_INSERT_ID(expr), or a program that may.
 	sets bool
 	// generates is set for an INSERT or REPLACE.
-	generates write.GeneratesID
+	generates dml.GeneratesID
 	// followsPrevious says that no statement of the driver's may precede it.
 	followsPrevious bool
 }
@@ -63,7 +63,7 @@ type withID struct {
 }
 
 // planWithID returns nil for a statement that needs no withID.
-func planWithID(s *sqltext.Statement) (run.Operator, error) {
+func planWithID(s *sqltext.Statement) (exec.Operator, error) {
 	switch use := idUseOf(s); {
 	case use.sets && s.Is(0, "SET"):
 		return nil, fault.Refuse("call LAST_INSERT_ID(expr) in SET", "call it in a SELECT or DO of its own")
@@ -75,20 +75,20 @@ func planWithID(s *sqltext.Statement) (run.Operator, error) {
 	}
 }
 
-func (w *withID) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+func (w *withID) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	operator, err := call.Plan(spellID(call, w.text, w.reads))
 	if err != nil {
-		return run.Result{}, err
+		return exec.Result{}, err
 	}
 	return operator.Run(ctx, call)
 }
 
-func (w *withID) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {
+func (w *withID) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	return call.Explain(ctx, sqltext.Expr{SQL: spellID(call, w.text, w.reads), Args: call.Args})
 }
 
 // spellID returns the text of s with the virtual connection's id for each read.
-func spellID(call *run.Call, s *sqltext.Statement, reads []sqltext.Span) string {
+func spellID(call *exec.Call, s *sqltext.Statement, reads []sqltext.Span) string {
 	// A result column is named after its text.
 	var unnamed []sqltext.Span
 	var list sqltext.Span
@@ -127,14 +127,14 @@ func spellID(call *run.Call, s *sqltext.Statement, reads []sqltext.Span) string 
 func unlistedIDUse(s *sqltext.Statement) idUse {
 	use := idUseOf(s)
 	if s.Is(0, "INSERT", "REPLACE") {
-		use.generates = write.PredictID(s)
+		use.generates = dml.PredictID(s)
 	}
 	use.followsPrevious = len(use.reads) > 0 && needsOf(s).previous != ""
 	return use
 }
 
 // send runs an unlisted statement, and keeps the call's LastID right.
-func (use *idUse) send(ctx context.Context, call *run.Call, u *unlisted) (run.Result, error) {
+func (use *idUse) send(ctx context.Context, call *exec.Call, u *unlisted) (exec.Result, error) {
 	target := u.target(call)
 	asks, lends, generates := use.sets, len(use.reads) > 0 || call.Permit.Effects().LastID != nil, false
 	if use.generates != nil && !asks {
@@ -145,7 +145,7 @@ func (use *idUse) send(ctx context.Context, call *run.Call, u *unlisted) (run.Re
 	if use.followsPrevious && !asks {
 		target.SQL, lends = spellID(call, u.text, use.reads), false
 	}
-	var result run.Result
+	var result exec.Result
 	var err error
 	if asks || lends {
 		result, err = sendWithID(ctx, call, target, u.writes, asks)
@@ -160,12 +160,12 @@ func (use *idUse) send(ctx context.Context, call *run.Call, u *unlisted) (run.Re
 
 // sendWithID is Call.Send on a connection that has the call's LastID. Asks says
 // that the statement may change it.
-func sendWithID(ctx context.Context, call *run.Call, target run.Target, writes, asks bool) (result run.Result, err error) {
+func sendWithID(ctx context.Context, call *exec.Call, target exec.Target, writes, asks bool) (result exec.Result, err error) {
 	lease, err := call.Session.Lease(ctx, session.Request{Sources: []int{0}, Write: writes})
 	if err != nil {
-		return run.Result{}, err
+		return exec.Result{}, err
 	}
-	call.Cost.Technique = run.Direct
+	call.Cost.Technique = exec.Direct
 	call.Cost.Rounds.Add(1)
 	loan := &idLoan{ctx: context.WithoutCancel(ctx), call: call, lease: lease, conn: lease.Conn(0), asks: asks}
 	switch err = call.LendID(ctx, loan.conn); {
@@ -174,12 +174,12 @@ func sendWithID(ctx context.Context, call *run.Call, target run.Target, writes, 
 		result, err = call.ExecOn(ctx, loan.conn, target)
 	default:
 		if loan.Rows, err = call.QueryOn(ctx, loan.conn, target); err == nil {
-			return run.Result{Rows: loan, Followed: asks}, nil
+			return exec.Result{Rows: loan, Followed: asks}, nil
 		}
 	}
 	if err != nil {
 		lease.Release()
-		return run.Result{}, err
+		return exec.Result{}, err
 	}
 	result.Followed = asks
 	return result, loan.end()
@@ -187,9 +187,9 @@ func sendWithID(ctx context.Context, call *run.Call, target run.Target, writes, 
 
 // idLoan is a connection that holds a call's LastID, with its open rows if any.
 type idLoan struct {
-	run.Rows
+	exec.Rows
 	ctx   context.Context //nolint:containedctx // Close takes none.
-	call  *run.Call
+	call  *exec.Call
 	lease *session.Lease
 	conn  *backend.Conn
 	asks  bool
@@ -207,9 +207,9 @@ func (l *idLoan) end() (err error) {
 	return err
 }
 
-func (l *idLoan) HasNextResultSet() bool { return run.HasNextResultSet(l.Rows) }
+func (l *idLoan) HasNextResultSet() bool { return exec.HasNextResultSet(l.Rows) }
 
-func (l *idLoan) NextResultSet() error { return run.NextResultSet(l.Rows) }
+func (l *idLoan) NextResultSet() error { return exec.NextResultSet(l.Rows) }
 
 func (l *idLoan) Close() error {
 	if err := l.Rows.Close(); err != nil {

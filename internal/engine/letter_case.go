@@ -3,10 +3,10 @@ package engine
 import (
 	"context"
 
-	"github.com/shardmysql/shardmysql/internal/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 // checkLetterCase refuses a statement that spells a listed table in another
 // letter case, unless that name can mean no other table. On a server where
 // case matters, DDL always can: it may mean to make one, or to drop one if it exists.
-func checkLetterCase(ctx context.Context, call *run.Call, plan *Plan) error {
+func checkLetterCase(ctx context.Context, call *exec.Call, plan *Plan) error {
 	if len(plan.text.OtherCase) == 0 {
 		return nil
 	}
@@ -41,17 +41,17 @@ func checkLetterCase(ctx context.Context, call *run.Call, plan *Plan) error {
 
 // mayExist reports whether the first source has, or could hide from the
 // account, a table of exactly this name that is no shard of the table it is taken for.
-func mayExist(ctx context.Context, call *run.Call, name string) (bool, error) {
+func mayExist(ctx context.Context, call *exec.Call, name string) (bool, error) {
 	s := sqltext.Scan(name, call.Names)
 	for _, shard := range call.Layout.Table(s.Name(2)).Shards {
 		if shard.Source == 0 && shard.Table == s.Name(2) && s.Name(0) == call.Names.Database {
 			return false, nil
 		}
 	}
-	rows, err := call.Query(ctx, run.Target{Statement: backend.Statement{SQL: "SELECT 1 FROM " + name + " LIMIT 0"}}, false)
+	rows, err := call.Query(ctx, exec.Target{Statement: backend.Statement{SQL: "SELECT 1 FROM " + name + " LIMIT 0"}}, false)
 	switch number := backend.ErrorNumber(err); {
 	case err == nil:
-		return true, run.Drain(rows)
+		return true, exec.Drain(rows)
 	case number == 0:
 		return false, err
 	default:

@@ -3,7 +3,7 @@ package engine
 import (
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // needs is what a statement asks of the connection that it runs on.

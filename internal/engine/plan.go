@@ -6,13 +6,13 @@ import (
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
-	"github.com/shardmysql/shardmysql/internal/ddl"
+	"github.com/shardmysql/shardmysql/internal/analyze/program"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/ddl"
+	"github.com/shardmysql/shardmysql/internal/exec/dml"
+	"github.com/shardmysql/shardmysql/internal/exec/introspect"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/introspect"
-	"github.com/shardmysql/shardmysql/internal/program"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
-	"github.com/shardmysql/shardmysql/internal/write"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Plan is a statement that is ready to run on any connection of its engine.
@@ -21,7 +21,7 @@ type Plan struct {
 	Params int
 
 	text     *sqltext.Statement
-	operator run.Operator
+	operator exec.Operator
 	needs    needs
 	programs *program.Statement
 	// parts are the statements of a script, which has no operator.
@@ -73,7 +73,7 @@ func (e *Engine) plan(s *sqltext.Statement) (*Plan, error) {
 
 // operator sends a statement to the planner of its kind. Whatever names no
 // listed table, and concerns no other source, goes to the first as it is.
-func (e *Engine) operator(s *sqltext.Statement) (run.Operator, error) {
+func (e *Engine) operator(s *sqltext.Statement) (exec.Operator, error) {
 	if s.Is(0, "EXPLAIN") && s.Is(1, "SHARDS") && len(s.Tokens) > 2 {
 		return e.planExplain(s)
 	}
@@ -109,7 +109,7 @@ func (e *Engine) operator(s *sqltext.Statement) (run.Operator, error) {
 		}
 	case *sqlparser.Insert, *sqlparser.Update, *sqlparser.Delete:
 		if len(s.Refs) > 0 {
-			return write.Plan(s)
+			return dml.Plan(s)
 		}
 	case *sqlparser.ExplainStmt:
 		return nil, fault.Refuse("EXPLAIN a statement on the listed table "+table,

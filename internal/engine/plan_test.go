@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql/internal/dsn"
-	"github.com/shardmysql/shardmysql/internal/layout"
-	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/config/dsn"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/testserver"
 )
 
@@ -72,7 +72,7 @@ func TestPlanSizeIsNotUnderestimated(t *testing.T) {
 		bind := func(variant int) *Plan {
 			plan, err := e.Plan(fmt.Sprint(sql, " # ", variant))
 			require.NoError(t, err)
-			_, err = plan.operator.Explain(t.Context(), conn.call(Request{Args: slices.Repeat([]driver.Value{int64(1)}, plan.Params), Cost: &run.Cost{}}))
+			_, err = plan.operator.Explain(t.Context(), conn.call(Request{Args: slices.Repeat([]driver.Value{int64(1)}, plan.Params), Cost: &exec.Cost{}}))
 			require.NoError(t, err, sql)
 			return plan
 		}

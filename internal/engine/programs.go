@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/backend"
-	"github.com/shardmysql/shardmysql/internal/program"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/analyze/program"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // programsOf returns what a planned statement can set off on the servers.
@@ -23,7 +23,7 @@ func (e *Engine) programsOf(s *sqltext.Statement) *program.Statement {
 
 // permit refuses a statement whose views, routines, triggers or cascades would
 // not act as on one server, and else readies the connection for them.
-func (c *Conn) permit(ctx context.Context, plan *Plan, call *run.Call) (err error) {
+func (c *Conn) permit(ctx context.Context, plan *Plan, call *exec.Call) (err error) {
 	if err := checkAliases(ctx, call, c.engine.aliases.in(plan.text)); err != nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func (c *Conn) permit(ctx context.Context, plan *Plan, call *run.Call) (err erro
 }
 
 // shareSettings gives every source the system variables that programs have set on the first.
-func (c *Conn) shareSettings(ctx context.Context, call *run.Call) error {
+func (c *Conn) shareSettings(ctx context.Context, call *exec.Call) error {
 	if !c.session.Pinned() { // they went with the pinned connection
 		c.unshared = nil
 		return nil
@@ -85,7 +85,7 @@ func (c *Conn) shareSettings(ctx context.Context, call *run.Call) error {
 }
 
 // forgetPrograms drops the definitions that a statement may have changed.
-func (c *Conn) forgetPrograms(plan *Plan, call *run.Call) {
+func (c *Conn) forgetPrograms(plan *Plan, call *exec.Call) {
 	if plan.text.Is(0, "CREATE", "ALTER", "DROP", "RENAME", "GRANT") && plan.needs.commits || call.Permit.Effects().Defines {
 		c.engine.programs.Forget()
 	}

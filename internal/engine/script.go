@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // wrappedInComment returns the body of a statement that is one /*! comment,
@@ -70,14 +70,14 @@ func definesProgram(s *sqltext.Statement, span sqltext.Span) bool {
 // runScript runs the parts in turn, and stops at the first error. It returns
 // the counts of all, or, to a caller that wants rows, those of the first part
 // that has any.
-func (c *Conn) runScript(ctx context.Context, parts []*Plan, request Request) (run.Result, error) {
-	var counts run.Counts
+func (c *Conn) runScript(ctx context.Context, parts []*Plan, request Request) (exec.Result, error) {
+	var counts exec.Counts
 	for i, part := range parts {
 		own := request
 		own.Args, request.Args = request.Args[:part.Params], request.Args[part.Params:]
 		result, err := c.Run(ctx, part, own)
 		if err != nil {
-			return run.Result{}, err
+			return exec.Result{}, err
 		}
 		if result.Rows == nil {
 			counts.Affected = append(counts.Affected, result.Counts().AllRowsAffected()...)
@@ -85,45 +85,45 @@ func (c *Conn) runScript(ctx context.Context, parts []*Plan, request Request) (r
 			continue
 		}
 		if len(result.Rows.Names()) > 0 {
-			result.Rows = &scriptRows{Rows: result.Rows, more: i+1 < len(parts), rest: func() (run.Result, error) {
+			result.Rows = &scriptRows{Rows: result.Rows, more: i+1 < len(parts), rest: func() (exec.Result, error) {
 				return c.runScript(ctx, parts[i+1:], request)
 			}}
 			return result, nil
 		}
 		if err := result.Rows.Close(); err != nil {
-			return run.Result{}, err
+			return exec.Result{}, err
 		}
 	}
 	if len(counts.Affected) == 0 {
-		return run.Result{}, nil
+		return exec.Result{}, nil
 	}
-	return run.Result{Server: counts}, nil
+	return exec.Result{Server: counts}, nil
 }
 
 // scriptRows runs the rest of a script when its reader moves on or closes it.
 type scriptRows struct {
-	run.Rows
+	exec.Rows
 	more bool
-	rest func() (run.Result, error)
+	rest func() (exec.Result, error)
 }
 
 // Next ends the script at an error, as a server does.
 func (r *scriptRows) Next(dest []driver.Value) error {
 	err := r.Rows.Next(dest)
-	r.more = r.more && (err == nil || run.IsEOF(err))
+	r.more = r.more && (err == nil || exec.IsEOF(err))
 	return err
 }
 
-func (r *scriptRows) HasNextResultSet() bool { return r.more || run.HasNextResultSet(r.Rows) }
+func (r *scriptRows) HasNextResultSet() bool { return r.more || exec.HasNextResultSet(r.Rows) }
 
 func (r *scriptRows) NextResultSet() error {
-	err := run.NextResultSet(r.Rows)
+	err := exec.NextResultSet(r.Rows)
 	if err == nil {
 		return nil
 	}
 	more := r.more
 	r.more = false
-	if closed := r.Rows.Close(); !run.IsEOF(err) {
+	if closed := r.Rows.Close(); !exec.IsEOF(err) {
 		return err
 	} else if closed != nil {
 		return closed
@@ -145,7 +145,7 @@ func (r *scriptRows) NextResultSet() error {
 
 func (r *scriptRows) Close() error {
 	for {
-		if err := r.NextResultSet(); run.IsEOF(err) {
+		if err := r.NextResultSet(); exec.IsEOF(err) {
 			return nil
 		} else if err != nil {
 			return err

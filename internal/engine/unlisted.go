@@ -3,9 +3,9 @@ package engine
 import (
 	"context"
 
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // unlisted sends a statement to the first source, untouched.
@@ -20,7 +20,7 @@ type unlisted struct {
 	ids     idUse
 }
 
-func (e *Engine) planUnlisted(s *sqltext.Statement) run.Operator {
+func (e *Engine) planUnlisted(s *sqltext.Statement) exec.Operator {
 	reads := s.Is(0, "SELECT", "(", "SHOW", "DESC", "DESCRIBE", "EXPLAIN", "TABLE", "VALUES", "HELP") ||
 		s.Is(0, "WITH") && s.Is(s.Find(s.All(), "SELECT", "UPDATE", "DELETE"), "SELECT")
 	return &unlisted{
@@ -32,13 +32,13 @@ func (e *Engine) planUnlisted(s *sqltext.Statement) run.Operator {
 	}
 }
 
-func (u *unlisted) target(call *run.Call) run.Target {
-	return run.Target{Statement: call.Statement(sqltext.Expr{SQL: u.text.SQL, Args: call.Args})}
+func (u *unlisted) target(call *exec.Call) exec.Target {
+	return exec.Target{Statement: call.Statement(sqltext.Expr{SQL: u.text.SQL, Args: call.Args})}
 }
 
-func (u *unlisted) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+func (u *unlisted) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	if call.Cursor != nil && !call.Cursor.Taken.Load() && u.text.Is(0, "SELECT", "WITH") && u.text.Find(u.text.All(), "LIMIT") < len(u.text.Tokens) {
-		return run.Result{}, fault.Refuse("page a table that is not listed by a cursor", "list the table in the topology, with one shard if need be")
+		return exec.Result{}, fault.Refuse("page a table that is not listed by a cursor", "list the table in the topology, with one shard if need be")
 	}
 	if !u.writes && call.Permit.Effects().Writes { // through a stored function
 		writing := *u
@@ -56,6 +56,6 @@ func (u *unlisted) Run(ctx context.Context, call *run.Call) (run.Result, error) 
 	return u.ids.send(ctx, call, u)
 }
 
-func (u *unlisted) Explain(_ context.Context, call *run.Call) ([]run.Step, error) {
-	return run.Steps("send", run.Direct, u.target(call)), nil
+func (u *unlisted) Explain(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+	return exec.Steps("send", exec.Direct, u.target(call)), nil
 }

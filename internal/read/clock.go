@@ -3,20 +3,20 @@ package read
 import (
 	"context"
 
-	"github.com/shardmysql/shardmysql/internal/run"
+	"github.com/shardmysql/shardmysql/internal/exec"
 )
 
 // clocked runs an operator with one reading of the clock, for all of its shards
 // and rounds, as one server has for a statement.
-type clocked struct{ run.Operator }
+type clocked struct{ exec.Operator }
 
-func (c clocked) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+func (c clocked) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	defer call.Session.HoldClock()()
 	return c.Operator.Run(ctx, call)
 }
 
 // atOneTime returns operator, with a held clock if the query or a view in it reads that.
-func (q *query) atOneTime(call *run.Call, operator run.Operator) run.Operator {
+func (q *query) atOneTime(call *exec.Call, operator exec.Operator) exec.Operator {
 	if !q.readsClock && !call.Permit.Effects().Clock {
 		return operator
 	}

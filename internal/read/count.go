@@ -6,11 +6,11 @@ import (
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
-	"github.com/shardmysql/shardmysql/internal/fetch"
-	"github.com/shardmysql/shardmysql/internal/paging"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/scope"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/paging"
+	"github.com/shardmysql/shardmysql/internal/exec/scan"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/rewrite"
 )
 
@@ -20,11 +20,11 @@ type count struct {
 	pager  *paging.Pager
 	text   *sqltext.Select
 	scope  *scope.Scope
-	filter fetch.Filter
+	filter scan.Filter
 }
 
 func newCount(pager *paging.Pager, q *sqltext.Select, s *scope.Scope) *count {
-	return &count{pager: pager, text: q, scope: s, filter: fetch.NewFilter(q, s)}
+	return &count{pager: pager, text: q, scope: s, filter: scan.NewFilter(q, s)}
 }
 
 // countsRows reports whether q selects nothing but the number of its rows.
@@ -49,8 +49,8 @@ func countsRows(q *sqltext.Select, s *scope.Scope) bool {
 	return false
 }
 
-func (c *count) fan(call *run.Call, places []scope.Place, highest bool) (run.Fan, error) {
-	fan := run.Fan{Locking: !c.text.Lock.Empty()}
+func (c *count) fan(call *exec.Call, places []scope.Place, highest bool) (exec.Fan, error) {
+	fan := exec.Fan{Locking: !c.text.Lock.Empty()}
 	for _, place := range places {
 		edit := rewrite.Edit{Table: place.Physical}
 		if highest {
@@ -61,14 +61,14 @@ func (c *count) fan(call *run.Call, places []scope.Place, highest bool) (run.Fan
 		}
 		e, err := (*rewrite.Select)(c.text.Handle()).Rewrite(call.Args, edit)
 		if err != nil {
-			return run.Fan{}, err
+			return exec.Fan{}, err
 		}
 		fan.Targets = append(fan.Targets, place.Target(call, sqltext.Expr(e)))
 	}
 	return fan, nil
 }
 
-func (c *count) Run(ctx context.Context, call *run.Call, places []scope.Place) (run.Rows, error) {
+func (c *count) Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error) {
 	offset, limit, err := call.Limit(ctx, c.text.Node.Limit)
 	if err != nil {
 		return nil, err
@@ -81,19 +81,19 @@ func (c *count) Run(ctx context.Context, call *run.Call, places []scope.Place) (
 	if err != nil {
 		return nil, err
 	}
-	result := &run.Buffer{}
+	result := &exec.Buffer{}
 	counts := make([]paging.ShardCount, len(places))
-	err = call.Gather(ctx, fan, func(i int, rows run.Rows) error {
+	err = call.Gather(ctx, fan, func(i int, rows exec.Rows) error {
 		if i == 0 {
 			result.Header = rows.Columns()[:1]
 		}
-		return run.Each(rows, func(row []driver.Value) (err error) {
+		return exec.Each(rows, func(row []driver.Value) (err error) {
 			if len(row) > 1 {
 				raw, _ := row[1].([]byte)
 				counts[i].Highest, counts[i].HasHighest = string(raw), true
 			}
 			counts[i].Shard = places[i].Shard
-			counts[i].Rows, err = fetch.CountOf(row[0])
+			counts[i].Rows, err = scan.CountOf(row[0])
 			return err
 		})
 	})
@@ -113,7 +113,7 @@ func (c *count) Run(ctx context.Context, call *run.Call, places []scope.Place) (
 	return result, nil
 }
 
-func (c *count) Explain(_ context.Context, call *run.Call, places []scope.Place) ([]run.Step, error) {
+func (c *count) Explain(_ context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
 	fan, err := c.fan(call, places, c.pager.StartCounting(call, c.scope, &c.filter) != nil)
-	return append(run.Steps("count", run.FanOut, fan.Targets...), run.LocalStep("merge", run.FanOut, "add the counts")), err
+	return append(exec.Steps("count", exec.FanOut, fan.Targets...), exec.LocalStep("merge", exec.FanOut, "add the counts")), err
 }

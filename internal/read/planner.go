@@ -4,13 +4,13 @@ package read
 import (
 	"context"
 
-	"github.com/shardmysql/shardmysql/internal/backend"
-	"github.com/shardmysql/shardmysql/internal/compose"
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/paging"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/paging"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/scope"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/plan"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Planner plans the reads of one connector.
@@ -19,7 +19,7 @@ type Planner struct {
 }
 
 // NewPlanner returns a planner. It fails if a declared mark is not valid SQL.
-func NewPlanner(env *run.Env) (*Planner, error) {
+func NewPlanner(env *exec.Env) (*Planner, error) {
 	pager, err := paging.New(env, openScan)
 	return &Planner{pager: pager}, err
 }
@@ -28,7 +28,7 @@ func NewPlanner(env *run.Env) (*Planner, error) {
 func (p *Planner) Close() { p.pager.Close() }
 
 // Plan returns the operator for a parsed SELECT or UNION that has Refs.
-func (p *Planner) Plan(s *sqltext.Statement) (run.Operator, error) {
+func (p *Planner) Plan(s *sqltext.Statement) (exec.Operator, error) {
 	if c := s.Traits(s.All()).Connection; c != "" {
 		return nil, fault.Refuse("use "+c+" in a statement on "+s.Refs[0].Table+", since it differs between connections",
 			"select it by itself, and pass the value as an argument")
@@ -48,8 +48,8 @@ type query struct {
 
 // across is an operator for a local statement, on the places of one call.
 type across interface {
-	Run(ctx context.Context, call *run.Call, places []scope.Place) (run.Rows, error)
-	Explain(ctx context.Context, call *run.Call, places []scope.Place) ([]run.Step, error)
+	Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error)
+	Explain(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error)
 }
 
 // shape is how a statement is run when no one place has all its rows.
@@ -58,23 +58,23 @@ type shape struct {
 	across across
 	// rewritten, if not nil, answers the statement by running others. It serves
 	// where across is nil, or where the route is refused.
-	rewritten run.Operator
+	rewritten exec.Operator
 	// refusal says why there is neither.
 	refusal error
 }
 
 // choose returns the operator for this call.
-func (q *query) choose(ctx context.Context, call *run.Call) (run.Operator, error) {
+func (q *query) choose(ctx context.Context, call *exec.Call) (exec.Operator, error) {
 	s, shape, err := q.shapes.Get(ctx, call, q.text, func(s *scope.Scope) (*shape, error) { return q.planner.shape(q.text, s), nil })
 	if err != nil {
 		return nil, err
 	}
 	route, err := s.Route(call)
 	byCursor := call.Cursor != nil && !call.Cursor.Taken.Load() && hasLimit(q.text)
-	if locking, err := compose.Locking(call, q.text, s, route.Places); err != nil || locking != nil && !byCursor {
+	if locking, err := plan.Locking(call, q.text, s, route.Places); err != nil || locking != nil && !byCursor {
 		return q.atOneTime(call, locking), err
 	}
-	_, pages := shape.across.(*scan)
+	_, pages := shape.across.(*merged)
 	switch {
 	case byCursor && (err != nil || !pages):
 		return nil, fault.Refuse("page this query by a cursor", "use a SELECT that neither groups nor unites rows, on co-located tables; or page by OFFSET")
@@ -92,7 +92,7 @@ func (q *query) choose(ctx context.Context, call *run.Call) (run.Operator, error
 
 // Run tries once more if the statement failed on a column or an index that the
 // driver itself added, and that another process has just dropped.
-func (q *query) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+func (q *query) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	result, err := q.run(ctx, call)
 	if number := backend.ErrorNumber(err); (number == errUnknownColumn || number == errUnknownIndex) && q.shapes.Outdated(ctx, call) {
 		return q.run(ctx, call)
@@ -105,15 +105,15 @@ const (
 	errUnknownIndex  = 1176
 )
 
-func (q *query) run(ctx context.Context, call *run.Call) (run.Result, error) {
+func (q *query) run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	operator, err := q.choose(ctx, call)
 	if err != nil {
-		return run.Result{}, err
+		return exec.Result{}, err
 	}
 	return operator.Run(ctx, call)
 }
 
-func (q *query) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {
+func (q *query) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	operator, err := q.choose(ctx, call)
 	if err != nil {
 		return nil, err
@@ -127,12 +127,12 @@ type placed struct {
 	places []scope.Place
 }
 
-func (p placed) Run(ctx context.Context, call *run.Call) (run.Result, error) {
-	call.Cost.Technique = run.FanOut
+func (p placed) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	call.Cost.Technique = exec.FanOut
 	rows, err := p.across.Run(ctx, call, p.places)
-	return run.Result{Rows: rows}, err
+	return exec.Result{Rows: rows}, err
 }
 
-func (p placed) Explain(ctx context.Context, call *run.Call) ([]run.Step, error) {
+func (p placed) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	return p.across.Explain(ctx, call, p.places)
 }

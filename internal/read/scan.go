@@ -5,15 +5,15 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/shardmysql/shardmysql/internal/fetch"
-	"github.com/shardmysql/shardmysql/internal/paging"
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/scope"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/paging"
+	"github.com/shardmysql/shardmysql/internal/exec/scan"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// scan merges the rows of a local SELECT that neither groups nor aggregates.
-type scan struct {
+// merged merges the rows of a local SELECT that neither groups nor aggregates.
+type merged struct {
 	pager *paging.Pager
 	text  *sqltext.Select
 	scope *scope.Scope
@@ -23,11 +23,11 @@ type scan struct {
 // typedQuery is a query for certain types of arguments, on which the types of
 // its sort keys can depend.
 type typedQuery struct {
-	*fetch.Query
+	*scan.Query
 	argTypes string
 }
 
-func (s *scan) bind(ctx context.Context, call *run.Call, places []scope.Place) (*fetch.Scan, error) {
+func (s *merged) bind(ctx context.Context, call *exec.Call, places []scope.Place) (*scan.Scan, error) {
 	var types []byte
 	if !s.text.OrderBy.Empty() {
 		for _, span := range []sqltext.Span{s.text.Head, s.text.From, s.text.OrderBy} {
@@ -38,7 +38,7 @@ func (s *scan) bind(ctx context.Context, call *run.Call, places []scope.Place) (
 	}
 	last, argTypes := s.last.Load(), string(types)
 	if last == nil || last.argTypes != argTypes || s.text.Traits(s.text.OrderBy).UserVariable != "" {
-		query, err := fetch.NewQuery(ctx, call, s.text, s.scope, places[0])
+		query, err := scan.NewQuery(ctx, call, s.text, s.scope, places[0])
 		if err != nil {
 			return nil, err
 		}
@@ -48,7 +48,7 @@ func (s *scan) bind(ctx context.Context, call *run.Call, places []scope.Place) (
 	return last.Scan(call, places), nil
 }
 
-func (s *scan) window(ctx context.Context, call *run.Call) (paging.Window, error) {
+func (s *merged) window(ctx context.Context, call *exec.Call) (paging.Window, error) {
 	offset, count, err := call.Limit(ctx, s.text.Node.Limit)
 	if s.text.Node.Limit == nil && !call.Nested {
 		count = s.scope.Settings.SelectLimit
@@ -56,7 +56,7 @@ func (s *scan) window(ctx context.Context, call *run.Call) (paging.Window, error
 	return paging.Window{Offset: offset, Size: count}, err
 }
 
-func (s *scan) Run(ctx context.Context, call *run.Call, places []scope.Place) (run.Rows, error) {
+func (s *merged) Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error) {
 	bound, err := s.bind(ctx, call, places)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (s *scan) Run(ctx context.Context, call *run.Call, places []scope.Place) (r
 	return s.pager.Page(ctx, bound, window)
 }
 
-func (s *scan) Explain(ctx context.Context, call *run.Call, places []scope.Place) ([]run.Step, error) {
+func (s *merged) Explain(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
 	bound, err := s.bind(ctx, call, places)
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (s *scan) Explain(ctx context.Context, call *run.Call, places []scope.Place
 }
 
 // openScan is a paging.Opener.
-func openScan(ctx context.Context, call *run.Call, q *sqltext.Select) (*fetch.Scan, error) {
+func openScan(ctx context.Context, call *exec.Call, q *sqltext.Select) (*scan.Scan, error) {
 	s, err := scope.Analyze(ctx, call, q.Statement)
 	if err != nil {
 		return nil, err
@@ -90,5 +90,5 @@ func openScan(ctx context.Context, call *run.Call, q *sqltext.Select) (*fetch.Sc
 	if err != nil {
 		return nil, err
 	}
-	return (&scan{text: q, scope: s}).bind(ctx, call, route.Places)
+	return (&merged{text: q, scope: s}).bind(ctx, call, route.Places)
 }

@@ -5,11 +5,11 @@ import (
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
-	"github.com/shardmysql/shardmysql/internal/aggregate"
-	"github.com/shardmysql/shardmysql/internal/compose"
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec/aggregate"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/scope"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/plan"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // shape decides how a statement runs across shards. It accepts only what is
@@ -18,14 +18,14 @@ func (p *Planner) shape(text *sqltext.Statement, s *scope.Scope) *shape {
 	if err := unsafeAcrossShards(text, s.Settings.MariaDB); err != nil {
 		return &shape{refusal: err}
 	}
-	if named := compose.NameColumns(text, s); named != nil {
+	if named := plan.NameColumns(text, s); named != nil {
 		return &shape{rewritten: named}
 	}
-	if sorted := compose.OrderBranches(text, s); sorted != nil {
+	if sorted := plan.OrderBranches(text, s); sorted != nil {
 		return &shape{rewritten: sorted}
 	}
 	shape := p.localShape(text.Select(), s)
-	shape.rewritten = compose.Plan(text, s)
+	shape.rewritten = plan.Plan(text, s)
 	return shape
 }
 
@@ -47,7 +47,7 @@ func (p *Planner) localShape(q *sqltext.Select, s *scope.Scope) *shape {
 	case aggregates || q.Node.GroupBy != nil || q.Node.Distinct || !s.Top.GroupsWithinShards(q.Node):
 		return &shape{across: aggregate.New(q, s)}
 	}
-	return &shape{across: &scan{pager: p.pager, text: q, scope: s}}
+	return &shape{across: &merged{pager: p.pager, text: q, scope: s}}
 }
 
 // unsafeAcrossShards refuses what gives another answer when several servers

@@ -3,9 +3,9 @@ package read
 import (
 	"context"
 
-	"github.com/shardmysql/shardmysql/internal/run"
-	"github.com/shardmysql/shardmysql/internal/scope"
-	"github.com/shardmysql/shardmysql/internal/sqltext"
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // whole sends a statement as written, table names aside, to the one place that
@@ -15,14 +15,14 @@ type whole struct {
 	place scope.Place
 }
 
-func (w whole) target(call *run.Call) run.Target {
+func (w whole) target(call *exec.Call) exec.Target {
 	return w.place.Target(call, w.text.Whole(w.place.Binding(call)))
 }
 
-func (w whole) Run(ctx context.Context, call *run.Call) (run.Result, error) {
+func (w whole) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	return call.Send(ctx, w.target(call), false)
 }
 
-func (w whole) Explain(_ context.Context, call *run.Call) ([]run.Step, error) {
-	return run.Steps("send", run.Direct, w.target(call)), nil
+func (w whole) Explain(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+	return exec.Steps("send", exec.Direct, w.target(call)), nil
 }

@@ -1,0 +1,68 @@
+package export
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Query is a SELECT to export, with its arguments.
+type Query struct {
+	// text has no closing semicolon or comment.
+	text string
+	args []any
+	// unwalkable says why no LIMIT can be added, or is empty.
+	unwalkable string
+}
+
+// NewQuery takes a SELECT, or the name of a table for all of it, and one argument
+// for each placeholder.
+func NewQuery(text string, args []any) (*Query, error) {
+	s := sqltext.Scan(text, sqltext.Names{})
+	if len(s.Tokens) == 1 && s.Name(0) != "" {
+		s = sqltext.Scan("SELECT * FROM "+sqltext.Quote(s.Name(0)), sqltext.Names{})
+	}
+	has := func(words ...string) bool { return s.Is(s.Find(s.All(), words...), words...) }
+	reads := s.Is(0, "SELECT", "(") || s.Is(0, "WITH") && s.Is(s.Find(s.All(), "SELECT", "UPDATE", "DELETE"), "SELECT")
+	if !reads || has(";", "INTO") {
+		return nil, errors.New("export takes one SELECT, or the name of a table")
+	}
+	q := &Query{text: s.SQL[:s.Tokens[len(s.Tokens)-1].End], args: args}
+	switch {
+	case has("LIMIT", "FETCH", "ROWS"):
+		q.unwalkable = "the query has a LIMIT"
+	case s.Is(0, "("):
+		q.unwalkable = "the query is in parentheses"
+	case !s.Clauses(s.All()).Lock.Empty():
+		q.unwalkable = "the query takes locks"
+	}
+	return q, nil
+}
+
+func (q *Query) limited(rows int) string { return fmt.Sprintf("%s LIMIT %d", q.text, rows) }
+
+// Count returns the number of rows that the query selects now, for a progress
+// bar. It is -1 where only running the query would tell.
+func (q *Query) Count(ctx context.Context, db *sql.DB) int64 {
+	s := sqltext.Scan(q.text, sqltext.Names{Listed: func(string) string { return "" }})
+	if q.unwalkable != "" || s.Parse() != nil {
+		return -1
+	}
+	block := s.Select()
+	if block == nil || block.Keyword != 0 || block.From.Empty() || block.Node.Distinct || !block.GroupBy.Empty() || !block.Having.Empty() {
+		return -1
+	}
+	if aggregate, _ := sqltext.Aggregates(block.Node); aggregate {
+		return 1
+	}
+	filter := sqltext.Span{From: block.From.From, To: max(block.From.To, block.Where.To)}
+	args := q.args[s.ParamsBefore(filter.From):s.ParamsBefore(filter.To)]
+	var count int64
+	if db.QueryRowContext(ctx, "SELECT COUNT(*) FROM "+s.Text(filter), args...).Scan(&count) != nil {
+		return -1 // the export itself reports whatever is wrong
+	}
+	return count
+}

@@ -1,0 +1,183 @@
+// Package program decides whether the views, routines, triggers and foreign keys
+// that a statement sets off do what they would on one MySQL.
+//
+// A server runs them over its own tables, and the driver sees nothing of it. So
+// their definitions are read and followed through each other, from the tables
+// and functions that the statement names, and the statement is refused unless
+// every path is right where it runs.
+package program
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/cache"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+)
+
+const (
+	// As for tables: a reading older than recheckAge is renewed in the
+	// background, and one older than trustAge is not used.
+	recheckAge = 700 * time.Millisecond
+	trustAge   = time.Second
+	// MariaDB opens every table of a database to list its foreign keys. Where that
+	// is slow, a reading ages more slowly, so as to take a tenth of the time at most.
+	slowReading, maxStretch = trustAge / 10, 30
+	// grace is how long a statement waits for a source that it may not need.
+	grace       = time.Second
+	readTimeout = 30 * time.Second
+
+	cacheBytes = 16 << 20
+	entryBytes = 2 << 10
+)
+
+// Catalog caches definitions, and what follows from them. It is safe for concurrent use.
+type Catalog struct {
+	layout  *layout.Layout
+	tables  *schema.Catalog
+	cluster *backend.Cluster
+
+	memory atomic.Pointer[memory]
+	// silent marks the sources that have not answered since they last failed to.
+	silent []atomic.Bool
+
+	lifetime context.Context
+	end      context.CancelFunc
+	mu       sync.Mutex // guards entries, and orders the start of readings with Close
+	readers  sync.WaitGroup
+}
+
+type memory struct {
+	entries  *cache.Cache[key, *entry]
+	verdicts *cache.Cache[string, *verdict]
+}
+
+// key names one thing to read from one source.
+type key struct {
+	source int
+	kind   kind
+	name
+	// qualified says that a call names the database, and so no native function.
+	qualified bool
+	// version, if it is set, changes with the thing, so that a reading never ages.
+	version string
+}
+
+type entry struct{ last, running *reading }
+
+type reading struct {
+	began time.Time
+	done  chan struct{}
+	// These are set before done is closed.
+	object *object
+	err    error
+	// stretch divides its age.
+	stretch time.Duration
+}
+
+// NewCatalog returns an empty catalog. It does no I/O.
+func NewCatalog(l *layout.Layout, tables *schema.Catalog, cluster *backend.Cluster) *Catalog {
+	c := &Catalog{layout: l, tables: tables, cluster: cluster, silent: make([]atomic.Bool, len(l.Sources))}
+	c.lifetime, c.end = context.WithCancel(context.Background())
+	c.Forget()
+	return c
+}
+
+// Forget drops all that was read.
+func (c *Catalog) Forget() {
+	c.memory.Store(&memory{cache.New[key, *entry](cacheBytes), cache.New[string, *verdict](cacheBytes)})
+}
+
+// Close ends the readings that are under way, and waits for them.
+func (c *Catalog) Close() {
+	c.mu.Lock()
+	c.end()
+	c.mu.Unlock()
+	c.readers.Wait()
+}
+
+// request returns a reading that can be trusted, or else one that is under way.
+func (c *Catalog) request(m *memory, k key) *reading {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e, ok := m.entries.Get(k)
+	if !ok {
+		e = &entry{}
+		m.entries.Put(k, e, entryBytes+len(k.version))
+	}
+	age := trustAge
+	if e.last != nil {
+		if age = time.Since(e.last.began) / e.last.stretch; e.last.object.lasting {
+			age = 0
+		}
+	}
+	if age > recheckAge && e.running == nil {
+		r := &reading{began: time.Now(), done: make(chan struct{})}
+		if c.lifetime.Err() != nil {
+			r.err = backend.ErrClosed
+			close(r.done)
+			return r
+		}
+		e.running = r
+		c.readers.Go(func() { c.renew(k, e, r) })
+	}
+	if age < trustAge {
+		return e.last
+	}
+	return e.running
+}
+
+func (c *Catalog) renew(k key, e *entry, r *reading) {
+	ctx, cancel := context.WithTimeout(c.lifetime, readTimeout)
+	defer cancel()
+	r.err = c.cluster.ReserveForCatalog(ctx, k.source, func(conn *backend.Conn) (err error) {
+		began := time.Now()
+		r.object, err = server{c, conn, k.source}.read(ctx, k)
+		if r.stretch = 1; k.kind == foreignKeysKind {
+			r.stretch = min(1+time.Since(began)/slowReading, maxStretch)
+		}
+		return err
+	})
+	c.silent[k.source].Store(r.err != nil && backend.ErrorNumber(r.err) == 0)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e.running = nil; r.err == nil {
+		e.last = r
+	}
+	close(r.done)
+}
+
+// await returns what a reading found. Unless the source is needed, it returns
+// nil for one that is down or stalled.
+func (c *Catalog) await(ctx context.Context, source int, r *reading, needed bool) (*object, error) {
+	var impatient <-chan time.Time
+	select {
+	case <-r.done:
+	default:
+		if !needed {
+			if c.silent[source].Load() {
+				return nil, nil
+			}
+			impatient = time.After(grace)
+		}
+	}
+	select {
+	case <-r.done:
+	case <-impatient:
+		c.silent[source].Store(true)
+		return nil, nil
+	case <-ctx.Done():
+		return nil, fault.Unanswered(c.cluster.Name(source), ctx.Err())
+	}
+	if r.err != nil && !needed && c.silent[source].Load() {
+		return nil, nil
+	}
+	return r.object, r.err
+}
+
+func (c *Catalog) database(source int) string { return c.layout.Sources[source].Config.DBName }

@@ -1,0 +1,233 @@
+package program
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// tokens splits SQL that was written under an sql_mode, with what its executable comments hold.
+func tokens(sql, mode string) *sqltext.Statement {
+	ansi, plain := strings.Contains(mode, "ANSI_QUOTES"), strings.Contains(mode, "NO_BACKSLASH_ESCAPES")
+	var text strings.Builder
+	executable := false
+	for at := 0; at < len(sql); {
+		rest, size := sql[at:], 1
+		switch c := rest[0]; {
+		case c == '`' || c == '"' || c == '\'':
+			identifier := c == '`' || c == '"' && ansi
+			size = quotedSize(rest, !identifier && !plain)
+			switch inside := rest[1:max(1, size-1)]; {
+			case identifier:
+				text.WriteString(sqltext.Quote(strings.ReplaceAll(inside, string([]byte{c, c}), string(c))))
+			case plain:
+				text.WriteString(strings.ReplaceAll(rest[:size], `\`, `\\`))
+			default:
+				text.WriteString(rest[:size])
+			}
+		case strings.HasPrefix(rest, "/*!"), strings.HasPrefix(rest, "/*M!"):
+			size, executable = len(rest)-len(strings.TrimLeft(rest[strings.IndexByte(rest, '!')+1:], "0123456789")), true
+			text.WriteByte(' ')
+		case executable && strings.HasPrefix(rest, "*/"):
+			size, executable = 2, false
+			text.WriteByte(' ')
+		case strings.HasPrefix(rest, "/*"):
+			size = 2 + sizeThrough(rest[2:], "*/")
+			text.WriteByte(' ')
+		case c == '#', strings.HasPrefix(rest, "--") && (len(rest) == 2 || rest[2] <= ' '):
+			size = sizeThrough(rest, "\n")
+			text.WriteByte(' ')
+		default:
+			text.WriteByte(c)
+		}
+		at += size
+	}
+	return sqltext.Scan(text.String(), sqltext.Names{})
+}
+
+func sizeThrough(text, end string) int {
+	_, after, _ := strings.Cut(text, end)
+	return len(text) - len(after)
+}
+
+func quotedSize(text string, escapes bool) int {
+	for i := 1; i < len(text); i++ {
+		switch {
+		case text[i] == '\\' && escapes, text[i] == text[0] && i+1 < len(text) && text[i+1] == text[0]:
+			i++
+		case text[i] == text[0]:
+			return i + 1
+		}
+	}
+	return len(text)
+}
+
+// kindAt returns the token that says what a CREATE or ALTER defines.
+func kindAt(s *sqltext.Statement) int {
+	return s.Find(s.All(), "TABLE", "INDEX", "VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT")
+}
+
+// readProgram reads the statement that creates a view, routine, trigger or
+// event, or a block. It also returns the token at which the header ends.
+func readProgram(text *sqltext.Statement, mode string) (b *body, start int) {
+	s := newScanner(text)
+	kind := kindAt(text)
+	switch {
+	case !s.Is(0, "CREATE", "ALTER"):
+	case s.Is(kind, "VIEW"):
+		start = s.until(kind, "AS") + 1
+	case s.Is(kind, "TRIGGER"):
+		if start = s.until(kind, "EACH") + 2; s.Is(start, "FOLLOWS", "PRECEDES") {
+			start += 2
+		}
+	case s.Is(kind, "EVENT"):
+		start = s.until(kind, "DO") + 1
+	default:
+		start = s.until(kind, "(")
+		s.parameters(start)
+	}
+	for i := start; i < len(s.Tokens); i++ {
+		for at := i + 1; s.Is(i, "DECLARE") && (at == i+1 || s.Is(at-1, ",")); at += 2 {
+			s.locals = append(s.locals, s.Name(at))
+		}
+	}
+	s.scan(start)
+	s.traits(start, mode)
+	for i := 0; i < len(s.accesses) && !s.Is(kind, "TRIGGER"); i++ {
+		s.accesses[i].ties = nil // NEW and OLD are aliases here
+	}
+	if strings.Contains(mode, "ORACLE") {
+		s.opaque = "the syntax of sql_mode ORACLE"
+	}
+	return &s.body, start
+}
+
+func (s *scanner) parameters(open int) {
+	if !s.Is(open, "(") {
+		return
+	}
+	for _, parameter := range s.Split(s.Inside(open), ",") {
+		s.outputs = append(s.outputs, s.Is(parameter.From, "OUT", "INOUT"))
+		s.locals = append(s.locals, s.Name(s.skip(parameter.From, "IN", "OUT", "INOUT")))
+	}
+}
+
+// sharedVariables are the same on all of a session's connections.
+var sharedVariables = []string{"sql_mode", "time_zone", "foreign_key_checks", "unique_checks", "character_set_client", "collation_connection"}
+
+// traits finds what a body takes from its connection, and leaves there.
+func (s *scanner) traits(from int, mode string) {
+	ownsID := false // it has set LAST_INSERT_ID() itself
+	for i := from; i < len(s.Tokens); i++ {
+		one := sqltext.Span{From: i, To: i + 1}
+		t, text := s.Traits(one), s.Text(one)
+		s.variable, s.unstable = cmp.Or(s.variable, t.UserVariable), cmp.Or(s.unstable, t.Random)
+		s.clock = cmp.Or(s.clock, t.Clock)
+		if t.UserVariable != "" && (t.Assignment != "" || s.receives(i)) {
+			s.state = cmp.Or(s.state, "the variable "+text)
+		}
+		system := ""
+		if strings.HasPrefix(text, "@@") {
+			system = systemVariable(text)
+		}
+		switch field := s.field(sqltext.Span{From: i, To: i + 3}, "NEW"); {
+		case field != "" && !s.taken[i]:
+			s.seen = append(s.seen, field)
+		case s.Is(i, "SET") && !s.taken[i] && !s.Is(i-1, "CHARACTER", "CHAR", "DELETE", "UPDATE"):
+			s.set(i)
+		case s.Is(i, "PREPARE") && s.Is(i+2, "FROM"):
+			s.dynamic(from, sqltext.Span{From: i + 3, To: s.until(i)}, mode)
+		case s.Is(i, "EXECUTE") && s.Is(i+1, "IMMEDIATE"):
+			s.dynamic(from, sqltext.Span{From: i + 2, To: s.until(i, "USING")}, mode)
+		case s.Is(i, "LANGUAGE") && s.Is(i+1, "JAVASCRIPT"):
+			s.opaque = "JavaScript"
+		case s.Is(i, "LIMIT"):
+			s.unstable = cmp.Or(s.unstable, "LIMIT")
+		case s.Is(i, "INSERT", "REPLACE") && !s.Is(i+1, "("):
+			end := s.until(i)
+			ownsID = ownsID || !strings.Contains(strings.ToUpper(s.Text(sqltext.Span{From: i, To: end})), "LAST_INSERT_ID")
+		case s.Is(i, "LAST_INSERT_ID") && s.Is(i+1, "(") && !s.Is(i+2, ")"):
+			ownsID = true
+		case s.Is(i, "LAST_INSERT_ID") && s.Is(i+1, "("), system == "last_insert_id", system == "identity":
+			if !ownsID {
+				s.lastID = "LAST_INSERT_ID()"
+			}
+		case s.Is(i, "NEXT", "PREVIOUS") && s.Is(i+1, "VALUE") && s.Is(i+2, "FOR"):
+			s.local = cmp.Or(s.local, "a sequence")
+		case t.Connection == "", s.taken[i], s.Is(i, "ROW_COUNT", "FOUND_ROWS"), slices.Contains(sharedVariables, system):
+		case s.Is(i, "USER", "CURRENT_USER", "SESSION_USER", "SYSTEM_USER"):
+			s.unstable = cmp.Or(s.unstable, t.Connection)
+		case s.Is(i, "GET_LOCK"):
+			s.state = cmp.Or(s.state, "a named lock")
+		default:
+			s.local = cmp.Or(s.local, t.Connection)
+		}
+	}
+}
+
+// receives reports whether the variable at a token stands where a statement other than SET stores a value.
+func (s *scanner) receives(i int) bool {
+	for at := i - 1; at >= 0 && !s.Is(at, ";", "FROM", "SELECT", "SET", "VALUES", "VALUE", "THEN"); at-- {
+		if s.Is(at, "INTO", "CALL", "DIAGNOSTICS") {
+			return true
+		}
+	}
+	return false
+}
+
+func systemVariable(text string) string {
+	text = strings.ToLower(strings.TrimPrefix(text, "@@"))
+	return strings.TrimPrefix(strings.TrimPrefix(text, "session."), "local.")
+}
+
+// set reads the targets of a SET statement.
+func (s *scanner) set(i int) {
+	for _, item := range s.Split(sqltext.Span{From: i + 1, To: s.until(i)}, ",") {
+		at := item.From
+		if s.Is(at, "SESSION", "LOCAL") && s.Name(at+1) != "" {
+			at++
+		}
+		target := sqltext.Span{From: at, To: s.Find(item, "=", ":")}
+		switch text := s.Text(target); {
+		case s.field(target, "NEW") != "":
+			s.assigned = append(s.assigned, s.field(target, "NEW"))
+		case s.Is(at, "TRANSACTION") && at > item.From:
+			s.settings = append(s.settings, "transaction_isolation", "transaction_read_only")
+		case s.Is(at, "NAMES", "CHARSET", "CHARACTER") && target.To == item.To:
+			s.settings = append(s.settings, "character_set_client", "character_set_results", "collation_connection")
+		case target.To != at+1 || target.To == item.To, strings.HasPrefix(strings.ToLower(text), "@@global."):
+		case strings.HasPrefix(text, "@@"):
+			s.settings = append(s.settings, systemVariable(text))
+		case strings.HasPrefix(text, "@"):
+			s.state = cmp.Or(s.state, "the variable "+text)
+		case at > item.From || !containsName(s.locals, s.Name(at)):
+			s.settings = append(s.settings, strings.ToLower(s.Name(at)))
+		}
+		s.taken[at] = true
+	}
+}
+
+// dynamic adds what PREPARE or EXECUTE IMMEDIATE runs, if its text is a constant
+// or a variable that the statement before has set to one.
+func (s *scanner) dynamic(start int, text sqltext.Span, mode string) {
+	if set := text.From - 1; text.To == text.From+1 && s.Tokens[text.From].Kind != sqltext.String {
+		for set > start && !s.Is(set, ";") {
+			set--
+		}
+		if s.Is(set+1, "PREPARE", "EXECUTE") && s.Is(set-4, "SET") && strings.EqualFold(s.Text(sqltext.Span{From: set - 3, To: set - 2}), s.Text(text)) {
+			text = sqltext.Span{From: set - 1, To: set}
+		}
+	}
+	literal := s.Text(text)
+	if text.To != text.From+1 || s.Tokens[text.From].Kind != sqltext.String || len(literal) < 2 {
+		s.opaque = "SQL that it builds as it runs"
+		return
+	}
+	quote := literal[:1]
+	unescape := strings.NewReplacer(quote+quote, quote, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\t`, "\t", `\`+quote, quote, `\`, "")
+	inner, _ := readProgram(tokens(unescape.Replace(literal[1:len(literal)-1]), mode), mode)
+	s.accesses, s.calls, s.settings = append(s.accesses, inner.accesses...), append(s.calls, inner.calls...), append(s.settings, inner.settings...)
+	s.opaque, s.lastID, s.ignores = cmp.Or(s.opaque, inner.opaque), cmp.Or(s.lastID, inner.lastID), s.ignores || inner.ignores
+}

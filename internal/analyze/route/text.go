@@ -1,0 +1,112 @@
+package route
+
+import (
+	"encoding/hex"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+)
+
+var (
+	textTypes   = []string{"char", "varchar", "tinytext", "text", "mediumtext", "longtext"}
+	binaryTypes = []string{"binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob"}
+
+	// Collations under which equal strings have equal bytes, but for the spaces
+	// at their end in the second case.
+	byBytes       = regexp.MustCompile(`^(utf8mb4_0900|(utf8|utf8mb3|utf8mb4|latin1|ascii)_nopad)_bin$`)
+	byPaddedBytes = regexp.MustCompile(`^(utf8|utf8mb3|utf8mb4|latin1|ascii)_bin$`)
+	// Collations that tell printable ASCII strings apart, but for letter case and
+	// the spaces at their end. Those of a language need not: in Latin, u is v.
+	byLetters = regexp.MustCompile(`^((utf8|utf8mb3|utf8mb4)_(general|unicode|unicode_520)(_nopad)?_ci|` +
+		`utf8mb4_0900_a[is]_c[is]|utf8mb[34]_uca1400(_nopad)?_a[is]_c[is]|(ascii_general|latin1_swedish)(_nopad)?_ci)$`)
+)
+
+func isText(column *schema.Column) bool {
+	return column.Type == "uuid" || slices.Contains(textTypes, column.Type) || slices.Contains(binaryTypes, column.Type)
+}
+
+// foldsEqualKeys reports whether strings that the column calls equal are the
+// same bytes once they are stored and folded.
+func foldsEqualKeys(column *schema.Column, fold string) bool {
+	switch {
+	case !slices.Contains(textTypes, column.Type) || byBytes.MatchString(column.Collation):
+		return true
+	case byPaddedBytes.MatchString(column.Collation):
+		return fold != "" || column.Type == "char"
+	}
+	return (fold == "lower" || fold == "upper") && byLetters.MatchString(column.Collation)
+}
+
+// textOf returns a string as the column would hold it, or false if the server
+// might convert it to other bytes.
+func (r *Router) textOf(k *key, c constant) (string, bool) {
+	column := k.column
+	switch {
+	case c.kind != text && c.kind != bytes && c.kind != hexNumber:
+		return "", false
+	case column.Type == "uuid":
+		if c.maybeBinary {
+			return "", false
+		}
+		return uuidText(uuidToBin(c))
+	case k.binary:
+		return c.text, c.kind != text || r.charset != "" || isASCII(c.text)
+	case !fits(c.text, column.Charset) || !isASCII(c.text) && !fits(c.text, r.charset):
+		return "", false
+	case column.Type == "char":
+		return strings.TrimRight(c.text, " "), true
+	}
+	return c.text, true
+}
+
+func uuidText(c constant) (string, bool) {
+	if c.kind != bytes {
+		return "", false
+	}
+	digits := hex.EncodeToString([]byte(c.text))
+	return digits[:8] + "-" + digits[8:12] + "-" + digits[12:16] + "-" + digits[16:20] + "-" + digits[20:], true
+}
+
+func isASCII(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r >= utf8.RuneSelf })
+}
+
+// fits reports whether s means in a character set what it means in UTF-8.
+func fits(s, charset string) bool {
+	switch charset {
+	case "utf8mb4":
+		return utf8.ValidString(s)
+	case "utf8", "utf8mb3":
+		return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return r > 0xFFFF })
+	case "ucs2", "utf16", "utf16le", "utf32", "swe7":
+		return false
+	}
+	return isASCII(s)
+}
+
+// storedText returns what the column would hold once given c.
+func (r *Router) storedText(k *key, c constant) (string, error) {
+	column := k.column
+	if c.kind == integer && column.Type != "uuid" {
+		c = constant{kind: text, text: c.number.String()}
+	}
+	s, ok := r.textOf(k, c)
+	length := int64(len(s))
+	if column.Type == "char" || column.Type == "varchar" {
+		length = int64(utf8.RuneCountInString(s))
+	}
+	switch {
+	case !ok:
+		return "", errors.New("it is not a string that the column would store unchanged")
+	case column.Type == "uuid":
+	case length > column.Length:
+		return "", errors.New("it is longer than the column")
+	case column.Type == "binary":
+		s += strings.Repeat("\x00", int(column.Length-length))
+	}
+	return s, nil
+}

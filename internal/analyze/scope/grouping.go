@@ -1,0 +1,92 @@
+package scope
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Distributes reports whether the rows of sel, whose block is b and local, are
+// just those that the shards give for it together.
+func (b *Block) Distributes(sel *sqlparser.Select) bool {
+	return sel.Limit == nil && b.GroupsWithinShards(sel)
+}
+
+// GroupsWithinShards reports whether sel, whose block is b and local, never
+// combines rows of different shards by grouping, DISTINCT or a window.
+func (b *Block) GroupsWithinShards(sel *sqlparser.Select) bool {
+	aggregate, window := sqltext.Aggregates(sel)
+	var grouping []sqlparser.Expr
+	if sel.GroupBy != nil {
+		if sel.GroupBy.WithRollup {
+			return false
+		}
+		for _, e := range sel.GroupBy.Exprs {
+			grouping = append(grouping, b.groupedBy(sel, e))
+		}
+	}
+	if window && !b.windowsConfined(sel) || (aggregate || len(grouping) > 0) && !b.Confined(grouping) || b.aggregatedInside {
+		return false
+	}
+	if !sel.Distinct {
+		return true
+	}
+	var selected []sqlparser.Expr
+	for _, output := range b.Outputs(sel) {
+		selected = append(selected, output.Expr)
+	}
+	return b.Confined(selected)
+}
+
+// windowsConfined reports whether every window of sel has its partitions on
+// one shard each.
+func (b *Block) windowsConfined(sel *sqlparser.Select) bool {
+	named := map[string]*sqlparser.WindowSpecification{}
+	for _, clause := range sel.Windows {
+		for _, window := range clause.Windows {
+			named[window.Name.Lowered()] = window.WindowSpec
+		}
+	}
+	aliased := *b
+	aliased.shadowed = aliases(sel)
+	confined := true
+	sqltext.Walk(sel, func(node sqlparser.SQLNode) bool {
+		over, ok := node.(*sqlparser.OverClause)
+		if !ok {
+			return !nested(node)
+		}
+		window := cmp.Or(over.WindowSpec, named[over.WindowName.Lowered()])
+		for range named { // a window takes its partitions from the one that it names
+			if window != nil && window.Name.NotEmpty() {
+				window = named[window.Name.Lowered()]
+			}
+		}
+		confined = confined && window != nil && aliased.Confined(window.PartitionClause)
+		return true
+	})
+	return confined
+}
+
+// groupedBy returns what a term of GROUP BY stands for. It returns nil for a
+// name that could mean both a column and an alias.
+func (b *Block) groupedBy(sel *sqlparser.Select, term sqlparser.Expr) sqlparser.Expr {
+	outputs := b.Outputs(sel)
+	if position, ok := Position(term); ok && position <= len(outputs) {
+		return outputs[position-1].Expr
+	}
+	if column, ok := term.(*sqlparser.ColName); ok && column.Qualifier.IsEmpty() {
+		i := slices.IndexFunc(outputs, func(o Output) bool { return strings.EqualFold(o.Name, column.Name.String()) })
+		opaque := slices.ContainsFunc(b.Items, func(it *Item) bool { return it.columns == nil })
+		if i >= 0 && b.Resolve(column) == nil && !opaque {
+			return outputs[i].Expr
+		}
+		if slices.Contains(aliases(sel), column.Name.Lowered()) {
+			return nil
+		}
+	}
+	return term
+}

@@ -1,0 +1,96 @@
+package scope
+
+import (
+	"slices"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// LooseJoin is an outer join that keeps the rows of copies, and looks for their
+// partners on all shards, as in users LEFT JOIN orders. Each shard would give a
+// row of NULLs wherever it has no partner itself. So the block is local only
+// once its WHERE lets such rows through on one shard alone, which it shows by
+// holding sqltext.FirstPlace.
+type LooseJoin struct {
+	Node *sqlparser.JoinTableExpr
+	// Kept and Sought are the items of its two sides.
+	Kept, Sought []*Item
+	// Inputs are the columns of Kept that decide whether a row has a partner.
+	Inputs []*sqlparser.ColName
+	// Witness is a column that is NULL just when a row has none.
+	Witness *sqlparser.ColName
+
+	// anchor is a sharded item that every partner has a row of.
+	anchor *Item
+}
+
+// looseJoin returns the outer join as a LooseJoin, or nil if it is none or is
+// not understood. Right is not yet optional.
+func (b *Block) looseJoin(node *sqlparser.JoinTableExpr, left, right []*Item, on []sqlparser.Expr) *LooseJoin {
+	j := &LooseJoin{Node: node, Kept: left, Sought: right, anchor: (&Block{Items: right}).Lead()}
+	if j.anchor == nil || node.Condition == nil || slices.ContainsFunc(left, (*Item).Sharded) ||
+		len(on) != len(conjuncts(node.Condition.On))+len(node.Condition.Using) {
+		return nil
+	}
+	for _, condition := range on {
+		sqltext.Walk(condition, func(node sqlparser.SQLNode) bool {
+			if column, ok := node.(*sqlparser.ColName); ok {
+				if it := b.Resolve(column); slices.Contains(left, it) && (it.columns == nil || it.has(column.Name.String())) {
+					j.Inputs = append(j.Inputs, it.column(column.Name))
+				}
+			}
+			return true
+		})
+		if c, ok := condition.(*sqlparser.ComparisonExpr); ok && c.Operator == sqlparser.EqualOp && c.Modifier == sqlparser.Missing {
+			for _, side := range []sqlparser.Expr{c.Left, c.Right} {
+				if column, ok := side.(*sqlparser.ColName); ok && j.Witness == nil && slices.Contains(right, b.Resolve(column)) {
+					j.Witness = column
+				}
+			}
+		}
+	}
+	if j.Witness == nil && j.anchor.Table != nil {
+		for _, column := range j.anchor.Table.Def.Columns {
+			if j.Witness == nil && !column.Nullable {
+				j.Witness = j.anchor.column(sqlparser.NewIdentifierCI(column.Name))
+			}
+		}
+	}
+	if j.Witness == nil {
+		return nil
+	}
+	return j
+}
+
+// checkLoose notes a loose join that nothing makes local yet.
+func (a *analyzer) checkLoose(b *Block) {
+	if b.Loose == nil {
+		return
+	}
+	marked := false
+	for _, condition := range b.conditions {
+		sqltext.Walk(condition, func(node sqlparser.SQLNode) bool {
+			column, ok := node.(*sqlparser.ColName)
+			marked = marked || ok && column.Name.EqualString(sqltext.FirstPlace)
+			return !nested(node)
+		})
+	}
+	if marked && b.Parent == nil {
+		b.settled = true
+		return
+	}
+	a.refuseJoin(nil, b.Loose.anchor)
+}
+
+// Unsettled reports whether b has a loose join that keeps it from being local.
+func (b *Block) Unsettled() bool { return b.Loose != nil && !b.settled }
+
+// anchor returns an item whose shards are all that a local block needs.
+func (b *Block) anchor() *Item {
+	if lead := b.Lead(); lead != nil || b.Loose == nil {
+		return lead
+	}
+	return b.Loose.anchor
+}

@@ -1,0 +1,205 @@
+package scope
+
+import (
+	"slices"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// UseKind is what a statement takes from one of its inner blocks.
+type UseKind uint8
+
+// The kinds of use.
+const (
+	// AsTable is a derived table, a WITH query or a branch of the statement's UNION.
+	AsTable UseKind = iota + 1
+	// AsValue is a subquery that may give one row at most.
+	AsValue
+	// AsSet is a subquery after IN, ANY or ALL.
+	AsSet
+	// AsTest is a subquery after EXISTS.
+	AsTest
+)
+
+// Use says how an inner block is used.
+type Use struct {
+	Kind UseKind
+	// United says that the block is one branch of a UNION that is used so.
+	United bool
+	// Recursive says that this UNION reads itself.
+	Recursive bool
+	// Item is the derived table that the block makes, if any.
+	Item *Item
+	// Comparison, if not nil, has the subquery as its right side. Partner is its
+	// left side, if that is a column of a listed table.
+	Comparison *sqlparser.ComparisonExpr
+	Partner    *schema.Column
+}
+
+// verdict is what keeps a block from being evaluated on each shard.
+type verdict struct {
+	// apart says that its user needs its rows from all shards together.
+	apart bool
+	// faulty says that its own tables do not meet, and troubled that anything
+	// within it is faulty or apart.
+	faulty, troubled bool
+	// settled says that its WHERE makes its loose join local.
+	settled bool
+	// aggregatedInside says that a subquery holds an aggregate of its columns
+	// alone, as in (SELECT MAX(o.id)). SQL computes that in this block.
+	aggregatedInside bool
+}
+
+// Apart reports whether the user of b needs its rows from all shards together.
+func (b *Block) Apart() bool { return b.apart }
+
+// Parts returns the outermost inner blocks that keep the statement from being
+// local, and that can run by themselves. A WITH query comes once for each use.
+func (s *Scope) Parts() []*Block {
+	return s.outermost(func(b *Block) bool { return b.apart || b.faulty || b.troubled && b.Lead() == nil })
+}
+
+// UnlistedParts returns the outermost inner blocks that read a table of the
+// first source and no sharded one, and that can run by themselves.
+func (s *Scope) UnlistedParts() []*Block {
+	unlisted, sharded := map[*Block]bool{}, map[*Block]bool{}
+	for _, b := range s.Blocks {
+		for _, it := range b.Items {
+			for within := b; within != nil; within = within.Parent {
+				unlisted[within], sharded[within] = unlisted[within] || it.Unlisted, sharded[within] || it.Sharded()
+			}
+		}
+	}
+	return s.outermost(func(b *Block) bool { return unlisted[b] && !sharded[b] })
+}
+
+// DerivedParts returns the blocks of the last sharded derived table in the top
+// block that can run by itself. With its rows at hand, it can be joined on any
+// columns.
+func (s *Scope) DerivedParts() []*Block {
+	if s.Top == nil || !s.Top.faulty {
+		return nil
+	}
+	for _, it := range slices.Backward(s.Top.Items) {
+		if parts := s.outermost(func(b *Block) bool { return b.Use.Item == it && it.Sharded() }); len(parts) > 0 {
+			return parts
+		}
+	}
+	return nil
+}
+
+func (s *Scope) outermost(wanted func(*Block) bool) []*Block {
+	var found []*Block
+	covered := map[*Block]bool{}
+	for _, b := range s.Blocks {
+		if covered[b] = covered[b.Parent]; !covered[b] && !s.incomplete && b != s.Top && b.Node != nil && !b.Correlated && wanted(b) {
+			found, covered[b] = append(found, b), true
+		}
+	}
+	return found
+}
+
+// nested reports whether node holds another query block.
+func nested(node sqlparser.SQLNode) bool {
+	switch node.(type) {
+	case *sqlparser.Subquery, *sqlparser.DerivedTable, *sqlparser.With:
+		return true
+	}
+	return false
+}
+
+// aliases returns the aliases of sel that do not just repeat a column's name.
+func aliases(sel *sqlparser.Select) []string {
+	var names []string
+	for _, column := range sel.GetColumns() {
+		if item, ok := column.(*sqlparser.AliasedExpr); ok && item.As.NotEmpty() {
+			if plain, ok := item.Expr.(*sqlparser.ColName); !ok || !plain.Name.Equal(item.As) {
+				names = append(names, item.As.Lowered())
+			}
+		}
+	}
+	return names
+}
+
+// references notes which enclosing blocks b reads and aggregates. Aliased is b
+// as the clauses after WHERE see it.
+func (a *analyzer) references(b, aliased *Block) {
+	if b.outer == nil {
+		return
+	}
+	owners := func(names *Block, node sqlparser.SQLNode) (blocks []*Block) {
+		sqltext.Walk(node, func(node sqlparser.SQLNode) bool {
+			if column, ok := node.(*sqlparser.ColName); ok {
+				owner := b
+				if it := names.Resolve(column); it != nil && it.block != nil {
+					owner = it.block
+				}
+				blocks = append(blocks, owner)
+			}
+			return !nested(node)
+		})
+		return blocks
+	}
+	sel := b.Node
+	for names, clauses := range map[*Block][]sqlparser.SQLNode{
+		b:       {sel.SelectExprs, sqlparser.TableExprs(sel.From), sel.Where},
+		aliased: {sel.GroupBy, sel.Having, sel.Windows, sel.OrderBy},
+	} {
+		for _, clause := range clauses {
+			for _, owner := range owners(names, clause) {
+				for inner := b; inner != nil && inner != owner; inner = inner.Parent {
+					inner.Correlated = true
+				}
+			}
+			sqltext.Walk(clause, func(node sqlparser.SQLNode) bool {
+				if _, ok := node.(sqlparser.AggrFunc); ok {
+					if blocks := owners(names, node); len(blocks) > 0 && !slices.Contains(blocks, b) {
+						a.aggregatesOutside(blocks)
+					}
+				}
+				return !nested(node)
+			})
+		}
+	}
+}
+
+func (a *analyzer) aggregatesOutside(owners []*Block) {
+	for _, owner := range owners {
+		owner.aggregatedInside = true
+		a.trouble(owner, "aggregate an outer query's columns in a subquery across shards", "compute the aggregate in the outer query")
+	}
+}
+
+// checkDraws sets an inner block apart if it reads copies at random, since
+// each shard would draw other rows.
+func (a *analyzer) checkDraws(b *Block) {
+	if b.Node == nil || b.Correlated || b.Lead() != nil {
+		return
+	}
+	if random := a.text.Traits(a.text.BlockSpan(b.Node)).Random; random != "" {
+		a.apart(b, "use "+random+" in an inner query across shards", "run the inner query first")
+	}
+}
+
+// Equated calls visit for each pair of columns that every row of the block has
+// equal, of which the first belongs to item.
+func (b *Block) Equated(item *Item, visit func(column, other *sqlparser.ColName)) {
+	for _, condition := range b.conditions {
+		c, ok := condition.(*sqlparser.ComparisonExpr)
+		if !ok || c.Operator != sqlparser.EqualOp || c.Modifier != sqlparser.Missing {
+			continue
+		}
+		left, _ := c.Left.(*sqlparser.ColName)
+		right, _ := c.Right.(*sqlparser.ColName)
+		switch {
+		case left == nil || right == nil:
+		case b.Resolve(left) == item:
+			visit(left, right)
+		case b.Resolve(right) == item:
+			visit(right, left)
+		}
+	}
+}

@@ -1,0 +1,167 @@
+// Package backend owns the physical connections: it opens them, lends them
+// within each server's budget, runs statements on them, and stops a server's
+// work when a caller gives up.
+package backend
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/shardmysql/shardmysql/internal/config/options"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+)
+
+// ErrClosed is returned for a connection asked of a closed Cluster.
+var ErrClosed = errors.New("shardmysql: the connector is closed")
+
+// Cluster is the pools of all sources. It is safe for concurrent use.
+type Cluster struct {
+	options options.Options
+	sources []*source
+	timing  timing
+
+	// definitions counts schema changes: a statement prepared before one is not reused.
+	definitions atomic.Uint64
+
+	instances   atomic.Uint64 // the last number that identify gave out
+	comparisons sync.Map      // fingerprint -> slots
+	overlap     atomic.Pointer[overlap]
+
+	background sync.WaitGroup
+	lifetime   context.Context // ends with Close
+	end        context.CancelFunc
+
+	// mu guards the fields below and every server's and source's pool. It is
+	// one lock so that a request can take permits on several servers at once.
+	mu      sync.Mutex
+	closed  bool
+	servers map[uint64]*server // by instance
+	// generation rises when sources are found to disagree. Older connections are retired.
+	generation uint64
+	queue      queue
+	expiry     *time.Timer // closes idle connections; nil while there are none
+}
+
+// source is one database on one server.
+type source struct {
+	index     int
+	name      string
+	config    *mysql.Config
+	connector driver.Connector
+	// describeEarly says that an option changes how go-sql-driver describes
+	// columns. It forgets such options once the last row has been read.
+	describeEarly bool
+
+	shards map[string]string // as in layout.Source
+	// rivals is explained by findRivals.
+	rivals      []*source
+	rivalsTried atomic.Bool
+
+	// sighting is nil until the source has been compared with the others.
+	sighting atomic.Pointer[sighting]
+	// server is nil until the first connection tells which server this is.
+	server atomic.Pointer[server]
+	// settings are those of the latest new connection.
+	settings atomic.Pointer[Settings]
+	// discovery lets one caller at a time make the first connection.
+	discovery slots
+	chores    [choreKinds]slots
+
+	idle []*Conn // the most recently used is last
+	open int
+}
+
+// NewCluster returns the pools of the given sources. It does no I/O.
+func NewCluster(sources []layout.Source, o options.Options) (*Cluster, error) {
+	c := &Cluster{options: o, timing: defaultTiming, servers: map[uint64]*server{}}
+	c.queue.held = map[int64]int{}
+	for i, s := range sources {
+		connector, err := newConnector(s.Config)
+		if err != nil {
+			return nil, fmt.Errorf("shardmysql: source %s: %w", s.Name, err)
+		}
+		src := &source{index: i, name: s.Name, config: s.Config, shards: s.Shards, connector: connector, discovery: make(slots, 1)}
+		src.describeEarly = s.Config.ColumnsWithAlias || strings.Contains(s.Config.FormatDSN(), "tinyInt1IsBool=true")
+		for kind := range src.chores {
+			src.chores[kind] = make(slots, 1)
+		}
+		c.sources = append(c.sources, src)
+	}
+	c.findRivals()
+	c.lifetime, c.end = context.WithCancel(context.Background())
+	return c, nil
+}
+
+// Len returns the number of sources.
+func (c *Cluster) Len() int { return len(c.sources) }
+
+// Name returns a source's name.
+func (c *Cluster) Name(source int) string { return c.sources[source].name }
+
+// Config returns a source's DSN, which the caller must not modify.
+func (c *Cluster) Config(source int) *mysql.Config { return c.sources[source].config }
+
+// Settings returns the settings of a new connection to a source. It does I/O
+// only if the source was never reached.
+func (c *Cluster) Settings(ctx context.Context, source int) (*Settings, error) {
+	src := c.sources[source]
+	if err := c.discover(ctx, src); err != nil {
+		return nil, err
+	}
+	return src.settings.Load(), nil
+}
+
+// ForgetStatements makes every connection prepare its statements afresh. It is
+// for a schema change by another process; the Cluster notices its own.
+func (c *Cluster) ForgetStatements() { c.definitions.Add(1) }
+
+// Close closes the idle connections, fails the waiting requests and waits for
+// work in the background. A lent connection is closed when it comes back.
+func (c *Cluster) Close() error {
+	c.end()
+	c.mu.Lock()
+	c.closed = true
+	if c.expiry != nil {
+		c.expiry.Stop()
+	}
+	c.queue.fail(ErrClosed)
+	idle := c.takeIdle(func(*Conn) bool { return true })
+	c.mu.Unlock()
+
+	hangUp(idle)
+	c.background.Wait()
+	return nil
+}
+
+// spawn runs short work in the background, where Close can wait for it.
+func (c *Cluster) spawn(work func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		go work()
+		return
+	}
+	c.background.Go(work)
+}
+
+// slots is a counting semaphore.
+type slots chan struct{}
+
+func (s slots) take(ctx context.Context) bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (s slots) give() { <-s }

@@ -1,0 +1,155 @@
+// Package commit ends a transaction on all of its sources or on none.
+//
+// The first source that a transaction touches, the decider, runs a plain
+// transaction. Later ones run XA branches. If several sources wrote:
+//
+//  1. a decision row is inserted in the decider's transaction;
+//  2. the branches that wrote are prepared;
+//  3. the decider commits, which is the moment at which all of it commits;
+//  4. the branches commit;
+//  5. the row is deleted.
+//
+// A prepared branch therefore implies that its row was inserted. Any process can
+// settle the branch by a locking read of that row: while it is locked the
+// coordinator is alive, and after that present means commit, absent roll back.
+package commit
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/config/options"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+)
+
+const (
+	// minStepTimeout keeps a short waitTimeout from failing commits on a busy server.
+	minStepTimeout = 5 * time.Second
+	stepGrace      = time.Second
+)
+
+// Coordinator commits the transactions of one connector, and recovers those of
+// any process. It is safe for concurrent use.
+type Coordinator struct {
+	cluster *backend.Cluster
+	options options.Options
+	tables  []table // by source
+	places  []place // by source
+	// settleTimeout is how long Commit or Close works on a step that failed, before it leaves it to recovery.
+	settleTimeout time.Duration
+	// askTimeout bounds each of recovery's visits to a source.
+	askTimeout time.Duration
+	// clock orders the registration of tables and the beginning of transactions.
+	clock atomic.Uint64
+	// recoverable tells, by source, that XA RECOVER has been seen to work.
+	recoverable []atomic.Bool
+	// leftovers holds the source of each branch of its own that it has left to recovery.
+	leftovers sync.Map // xid -> int
+	// recovered holds the branches that its recovery has lately committed.
+	recovered sync.Map // xid -> time.Time
+
+	start      sync.Once
+	stop       context.CancelFunc
+	background sync.WaitGroup
+	sweepNow   chan struct{}
+}
+
+// NewCoordinator returns a Coordinator. It does no I/O.
+func NewCoordinator(c *backend.Cluster, o options.Options) *Coordinator {
+	places := make([]place, c.Len())
+	for source := range places {
+		places[source] = placeOf(c, source)
+	}
+	return &Coordinator{
+		places:        places,
+		cluster:       c,
+		options:       o,
+		tables:        make([]table, c.Len()),
+		settleTimeout: 3 * time.Second,
+		askTimeout:    2 * time.Second,
+		recoverable:   make([]atomic.Bool, c.Len()),
+		sweepNow:      make(chan struct{}, 1),
+	}
+}
+
+func (c *Coordinator) usesXA() bool {
+	return c.options.Commit != options.CommitSingle && c.cluster.Len() > 1
+}
+
+// Start begins recovery in the background, once. Further calls cost next to nothing.
+func (c *Coordinator) Start() { c.start.Do(c.startRecovery) }
+
+func (c *Coordinator) startRecovery() {
+	if !c.usesXA() {
+		return
+	}
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	for _, sources := range c.endpoints() {
+		c.background.Go(func() { c.newRecoverer(sources).run(ctx) })
+	}
+	c.background.Go(func() { c.runSweeper(ctx) })
+}
+
+// Close stops recovery and waits for it. Then it settles its own leftovers, if it can.
+func (c *Coordinator) Close() {
+	c.start.Do(func() {})
+	if c.stop != nil {
+		c.stop()
+	}
+	c.background.Wait()
+	c.settleLeftovers()
+}
+
+// StepContext returns a context for a step that should not stop halfway when
+// the caller gives up, and must not hang on a stalled link either. It outlives
+// ctx by stepGrace, and has a timeout of its own.
+func (c *Coordinator) StepContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	step, cancel := context.WithTimeout(context.WithoutCancel(ctx), max(c.options.WaitTimeout, minStepTimeout))
+	stop := context.AfterFunc(ctx, func() {
+		if sleep(step, stepGrace) {
+			cancel()
+		}
+	})
+	return step, func() {
+		stop()
+		cancel()
+	}
+}
+
+func (c *Coordinator) sources() []int {
+	all := make([]int, c.cluster.Len())
+	for source := range all {
+		all[source] = source
+	}
+	return all
+}
+
+// endpoints groups the sources that have one address and account. XA RECOVER
+// lists a whole server, so one of each group is enough to ask.
+func (c *Coordinator) endpoints() [][]int {
+	var groups [][]int
+	index := map[[3]string]int{}
+	for source := range c.cluster.Len() {
+		config := c.cluster.Config(source)
+		key := [3]string{config.Net, config.Addr, config.User}
+		if _, ok := index[key]; !ok {
+			index[key] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[index[key]] = append(groups[index[key]], source)
+	}
+	return groups
+}
+
+// sleep reports whether ctx is still alive after d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

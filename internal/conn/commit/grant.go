@@ -1,0 +1,68 @@
+package commit
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
+
+// Server error numbers.
+const (
+	errDatabaseDenied   = 1044
+	errDuplicateKey     = 1062
+	errTableDenied      = 1142
+	errColumnDenied     = 1143
+	errNoSuchTable      = 1146
+	errPrivilegeMissing = 1227
+	errUnknownXID       = 1397 // XAER_NOTA
+	errResourceManager  = 1401 // XAER_RMERR, which is how MySQL denies XA RECOVER
+	errBranchRolledBack = 1402 // XA_RBROLLBACK
+)
+
+func tableDenied(err error) bool {
+	number := backend.ErrorNumber(err)
+	return number == errTableDenied || number == errColumnDenied || number == errDatabaseDenied
+}
+
+func recoverDenied(err error) bool {
+	number := backend.ErrorNumber(err)
+	return number == errPrivilegeMissing || number == errResourceManager
+}
+
+// checkRecoverable fails if a branch prepared on the connection could not be found again.
+func (c *Coordinator) checkRecoverable(ctx context.Context, conn *backend.Conn) error {
+	known := &c.recoverable[conn.Source()]
+	if known.Load() {
+		return nil
+	}
+	_, err := listBranches(ctx, conn)
+	if recoverDenied(err) {
+		return c.grantError(ctx, conn, "XA_RECOVER_ADMIN ON *.*", err)
+	}
+	known.Store(err == nil)
+	return err
+}
+
+// explainTableError names the grant if err denies access to the decision table.
+func (c *Coordinator) explainTableError(ctx context.Context, conn *backend.Conn, err error) error {
+	if !tableDenied(err) {
+		return err
+	}
+	database := quote(c.cluster.Config(conn.Source()).DBName)
+	return c.grantError(ctx, conn, fmt.Sprintf("CREATE, SELECT, INSERT, DELETE ON %s.%s", database, TableName), err)
+}
+
+func (c *Coordinator) grantError(ctx context.Context, conn *backend.Conn, privileges string, cause error) error {
+	account := quote(c.cluster.Config(conn.Source()).User)
+	if rows, err := conn.QueryText(ctx, "SELECT CURRENT_USER() LIMIT 1"); err == nil {
+		if at := strings.LastIndexByte(rows[0][0], '@'); at >= 0 {
+			account = quote(rows[0][0][:at]) + "@" + quote(rows[0][0][at+1:])
+		}
+	}
+	return &fault.GrantError{Source: c.cluster.Name(conn.Source()), Grant: "GRANT " + privileges + " TO " + account, Err: cause}
+}
+
+func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

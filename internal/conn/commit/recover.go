@@ -1,0 +1,158 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+)
+
+const (
+	// idleInterval is the pause between looks at a server with no prepared branch.
+	idleInterval = 3 * time.Second
+	// busyInterval is the pause while some are listed. Only a branch that is
+	// listed twice running is looked into: the others are commits under way.
+	busyInterval = time.Second
+	// deniedInterval is the pause for an account that may not run XA RECOVER,
+	// and for a branch that none of this topology's tables decides.
+	deniedInterval = time.Minute
+	// ownerGrace is how long MariaDB gets to hand over a branch whose owner has left.
+	ownerGrace = time.Second
+)
+
+// orphan is a prepared branch, seen from outside its owner's connection.
+type orphan struct {
+	xid       xid
+	ownerLeft time.Time // when the owner was first found gone
+	notBefore time.Time // when to look into it again
+}
+
+// finish commits or rolls back the branch, and reports whether it is gone.
+func (o *orphan) finish(ctx context.Context, conn *backend.Conn, commit bool) (bool, error) {
+	// MariaDB can answer OK to a commit that races with the owner's disconnection, and lose it.
+	if conn.MariaDB() {
+		if o.ownerLeft.IsZero() {
+			if alive, err := conn.Alive(ctx, o.xid.owner); err != nil || alive {
+				return false, err
+			}
+			o.ownerLeft = time.Now()
+		}
+		if time.Since(o.ownerLeft) < ownerGrace {
+			return false, nil
+		}
+	}
+	statement := "XA ROLLBACK "
+	if commit {
+		statement = "XA COMMIT "
+	}
+	err := conn.Do(ctx, statement+o.xid.String())
+	switch backend.ErrorNumber(err) {
+	case errBranchRolledBack: // It had changed nothing.
+		return true, nil
+	case errUnknownXID: // Either it is finished, or somebody else holds it.
+		listed, err := listBranches(ctx, conn)
+		return err == nil && !slices.Contains(listed, o.xid), err
+	}
+	return err == nil, err
+}
+
+// recoverer finishes the orphans on one server.
+type recoverer struct {
+	*Coordinator
+	sources []int // that lead to the server; the first is used
+	seen    map[xid]*orphan
+}
+
+func (c *Coordinator) newRecoverer(sources []int) *recoverer {
+	return &recoverer{Coordinator: c, sources: sources}
+}
+
+// run is silent about errors: what fails now is tried again.
+func (r *recoverer) run(ctx context.Context) {
+	for pause := idleInterval; sleep(ctx, pause); {
+		pending, err := r.pass(ctx)
+		switch {
+		case recoverDenied(err):
+			pause = deniedInterval
+		case pending:
+			pause = busyInterval
+		default:
+			pause = idleInterval
+		}
+	}
+}
+
+// pass looks at the server once, and reports whether branches of ours may remain.
+func (r *recoverer) pass(ctx context.Context) (pending bool, err error) {
+	var listed []xid
+	earlier := r.leftoversOn(r.sources)
+	err = r.visit(ctx, r.sources[0], func(ctx context.Context, conn *backend.Conn) (err error) {
+		listed, err = listBranches(ctx, conn)
+		return err
+	})
+	if err != nil {
+		r.sources = append(r.sources[1:], r.sources[0]) // The fault may be one database's.
+		return false, err
+	}
+
+	for _, x := range earlier {
+		if !slices.Contains(listed, x) {
+			r.leftovers.Delete(x)
+		}
+	}
+
+	before := r.seen
+	r.seen = make(map[xid]*orphan, len(listed))
+	unreadable := map[string]error{} // by table, so that a stalled source costs one timeout
+	for _, x := range listed {
+		branch, again := before[x]
+		if !again {
+			r.seen[x], pending = &orphan{xid: x}, true
+			continue
+		}
+		r.seen[x] = branch
+		if time.Now().Before(branch.notBefore) {
+			continue
+		}
+		finished, err := false, unreadable[x.table]
+		if err == nil {
+			finished, err = r.recover(ctx, branch)
+		}
+		if err != nil && backend.ErrorNumber(err) == 0 && !errors.Is(err, errForeign) {
+			unreadable[x.table] = err
+		}
+		switch {
+		case finished:
+			r.requestSweep()
+		case errors.Is(err, errForeign):
+			branch.notBefore = time.Now().Add(deniedInterval)
+		default:
+			pending = true
+		}
+	}
+	return pending, nil
+}
+
+func (r *recoverer) recover(ctx context.Context, branch *orphan) (finished bool, err error) {
+	committed, err := r.verdict(ctx, branch.xid, r.sources)
+	if err != nil {
+		return false, err
+	}
+	err = r.visit(ctx, r.sources[0], func(ctx context.Context, conn *backend.Conn) (err error) {
+		finished, err = branch.finish(ctx, conn, committed)
+		return err
+	})
+	if finished && committed {
+		r.recovered.Store(branch.xid, time.Now())
+	}
+	return finished, err
+}
+
+// visit runs work on recovery's connection to a source, for a bounded time.
+func (c *Coordinator) visit(ctx context.Context, source int, work func(context.Context, *backend.Conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, c.askTimeout)
+	defer cancel()
+	return c.cluster.ReserveForRecovery(ctx, source, func(conn *backend.Conn) error { return work(ctx, conn) })
+}

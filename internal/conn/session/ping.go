@@ -1,0 +1,83 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
+
+// pingPatience is how long Ping waits for the other sources once one has answered.
+const pingPatience = time.Second
+
+// Ping checks the connections that the session holds. If it holds none, it asks
+// every source. A program must be able to start while a source is down, so one
+// that is out of reach is no error if another answers. One that turns the driver
+// away, as for a wrong password or unsafe settings, always is.
+func (s *Session) Ping(ctx context.Context) error {
+	if err := s.checkTransaction(ctx); err != nil {
+		return err
+	}
+	if held := s.held(); len(held) > 0 {
+		return backend.Each(held, func(conn *backend.Conn) error { return conn.Do(ctx, "DO 0") })
+	}
+	s.factory.coordinator.Start()
+
+	failures := s.pingSources(ctx)
+	answered := false
+	for _, err := range failures {
+		if turnedAway(err) {
+			return err
+		}
+		answered = answered || err == nil
+	}
+	if answered {
+		return nil
+	}
+	return failures[0]
+}
+
+func (s *Session) pingSources(ctx context.Context) []error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	failures := make([]error, s.cluster.Len())
+	var patience *time.Timer
+	var firstAnswer sync.Once
+	var group sync.WaitGroup
+	for source := range failures {
+		group.Go(func() {
+			failures[source] = s.cluster.ReserveForCatalog(ctx, source, func(conn *backend.Conn) error { return conn.Do(ctx, "DO 0") })
+			if failures[source] == nil {
+				firstAnswer.Do(func() { patience = time.AfterFunc(pingPatience, cancel) })
+			}
+		})
+	}
+	group.Wait()
+	if patience != nil {
+		patience.Stop()
+	}
+	return failures
+}
+
+// passingErrors are those of a server that is full, or on its way down.
+var passingErrors = []uint16{
+	1040, // too many connections
+	1053, // shutdown in progress
+	1135, // no thread can be created
+	1203, // max_user_connections
+	1226, // a limit of the account
+	1927, // MariaDB: the connection was killed
+	3032, // MySQL: offline_mode
+}
+
+// turnedAway reports whether an error will last until somebody changes a setting.
+func turnedAway(err error) bool {
+	if number := backend.ErrorNumber(err); number != 0 {
+		return !slices.Contains(passingErrors, number)
+	}
+	return errors.As(err, new(*fault.RefusedError)) || errors.As(err, new(*fault.SettingsError))
+}

@@ -1,0 +1,154 @@
+// Package aggregate answers a local SELECT that groups, aggregates or is
+// DISTINCT, across shards.
+//
+// Where each group lies on one shard, the shards do all the work and their rows
+// are merged (pushdown.go). Otherwise each shard sends partial groups in the
+// order of their keys, and the driver folds them as they stream past
+// (regroup.go). The driver only counts, adds and compares. Whatever else the
+// statement asks of a group, a server evaluates over the folded values.
+package aggregate
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/order"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Operator runs one statement under one analysis. Goroutines may share it.
+type Operator struct {
+	text  *sqltext.Select
+	scope *scope.Scope
+	last  atomic.Pointer[plan]
+}
+
+// New returns the operator for q, whose top block is local and has no window.
+func New(q *sqltext.Select, s *scope.Scope) *Operator { return &Operator{text: q, scope: s} }
+
+// plan is what the shards are sent, and the stages that their merged rows pass.
+type plan struct {
+	// fingerprint stands for the arguments that its types hold for.
+	fingerprint [sha256.Size]byte
+	header      exec.Header
+	// query is a template, up to its LIMIT.
+	query sqltext.Expr
+	// width is that of the shards' rows, which end in the helpers of order.
+	width int
+	order order.Order
+	// limited says that no shard need send more rows than the LIMIT reaches.
+	limited bool
+	stages  []stage
+}
+
+// stage is one step between the shards' rows and the caller's.
+type stage interface {
+	// open returns the stage's rows. It owns in, also if it fails.
+	open(ctx context.Context, e *execution, in exec.Rows) (exec.Rows, error)
+	explain(e *execution) exec.Step
+}
+
+// execution is one call of a plan.
+type execution struct {
+	*Operator
+	*plan
+	call          *exec.Call
+	places        []scope.Place
+	offset, count uint64
+	memory        budget
+}
+
+// Run answers a call from places.
+func (o *Operator) Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error) {
+	e, err := o.bind(ctx, call, places)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := e.merge(ctx)
+	for _, s := range e.stages {
+		if err != nil {
+			break
+		}
+		rows, err = s.open(ctx, e, rows)
+	}
+	return rows, err
+}
+
+// Explain returns what Run would do.
+func (o *Operator) Explain(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
+	e, err := o.bind(ctx, call, places)
+	if err != nil {
+		return nil, err
+	}
+	steps := exec.Steps("group", exec.FanOut, e.fan().Targets...)
+	for _, s := range e.stages {
+		steps = append(steps, s.explain(e))
+	}
+	return steps, nil
+}
+
+func (o *Operator) bind(ctx context.Context, call *exec.Call, places []scope.Place) (*execution, error) {
+	e := &execution{Operator: o, plan: o.last.Load(), call: call, places: places, memory: budget{limit: call.Options.MemoryLimit}}
+	fingerprint := o.fingerprintOf(call)
+	var err error
+	if e.plan == nil || e.fingerprint != fingerprint || o.text.Traits(o.text.All()).UserVariable != "" {
+		if e.plan, err = o.build(ctx, call, places[0]); err != nil {
+			return nil, err
+		}
+		e.fingerprint = fingerprint
+		o.last.Store(e.plan)
+	}
+	e.offset, e.count, err = call.Limit(ctx, o.text.Node.Limit)
+	if o.text.Node.Limit == nil && !call.Nested {
+		e.count = o.scope.Settings.SelectLimit
+	}
+	return e, err
+}
+
+// fingerprintOf covers the arguments that can decide a type. The scale of
+// SUM(price * ?) follows the value, where that is interpolated.
+func (o *Operator) fingerprintOf(call *exec.Call) [sha256.Size]byte {
+	q := o.text
+	text := fmt.Append(nil, call.Binary)
+	for _, span := range []sqltext.Span{q.Head, q.From, q.GroupBy, q.Having, q.OrderBy} {
+		for _, arg := range call.Args[q.ParamsBefore(span.From):q.ParamsBefore(span.To)] {
+			_, whole := arg.(int64)
+			_, fraction := arg.(float64)
+			if span == q.From && !fraction || span == q.Having && whole {
+				text = fmt.Appendf(text, "%T;", arg)
+			} else {
+				text = fmt.Appendf(text, "%T %#[1]v;", arg)
+			}
+		}
+	}
+	return sha256.Sum256(text)
+}
+
+func (o *Operator) build(ctx context.Context, call *exec.Call, at scope.Place) (*plan, error) {
+	s := newStatement(o, call, at)
+	// A server's own error comes before any refusal.
+	header, err := s.header(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.analyze(); err != nil {
+		return nil, err
+	}
+	if err := s.describe(ctx); err != nil {
+		return nil, err
+	}
+	build := s.regroup
+	if s.staysWithinShards() {
+		build = s.pushdown
+	}
+	p, err := build(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.header = header
+	return p, nil
+}

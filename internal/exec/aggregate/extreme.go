@@ -1,0 +1,70 @@
+package aggregate
+
+import (
+	"bytes"
+	"context"
+	"database/sql/driver"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
+)
+
+// extreme is MIN or MAX in one of its forms: it keeps a column of the partial
+// that ranks first. All forms of one call choose the same partial.
+type extreme struct {
+	move
+	by ranker
+
+	rank, best []byte
+	value      driver.Value
+}
+
+// extreme returns the place of e, which is a form of the MIN or MAX t.
+func (r *regrouping) extreme(ctx context.Context, t *term, e sqltext.Expr) (int, error) {
+	to, fresh := r.place(identity(e))
+	if !fresh {
+		return to, nil
+	}
+	if t.function.args[0].typ.Class() == value.Bit {
+		return 0, fault.Refuse("take "+readable(t.sql)+" of a BIT column across shards", "add 0 to the column")
+	}
+	if arg := t.function.args[0]; arg.def != nil {
+		// The protocol calls MariaDB's UUID and INET6 text, but they sort otherwise.
+		if _, err := r.key(ctx, arg, false); err != nil {
+			return 0, err
+		}
+	}
+	key, err := r.key(ctx, t, t.function.name == "MAX")
+	if err != nil {
+		return 0, err
+	}
+	ranked := t.sql
+	if r.hiddenDigits(t) {
+		ranked = r.quotientOf(t).carry(ranked)
+	}
+	var columns []int
+	for _, helper := range key.Helpers(ranked) {
+		columns = append(columns, r.selects(helper))
+	}
+	x := extreme{move: move{r.selects(e), to}}
+	x.by.add(key, columns)
+	r.fold.accumulators = append(r.fold.accumulators, func(*budget) accumulator { fresh := x; return &fresh })
+	return to, nil
+}
+
+func (x *extreme) add(partial []driver.Value) error {
+	if x.by.hasNull(partial) {
+		return nil
+	}
+	rank, err := x.by.rank(x.rank, partial)
+	if x.rank = rank.Bytes; err == nil && (len(x.best) == 0 || bytes.Compare(x.rank, x.best) < 0) {
+		x.best, x.rank, x.value = x.rank, x.best, keep(partial[x.from])
+	}
+	return err
+}
+
+func (x *extreme) finish(folded []driver.Value) error {
+	folded[x.to], x.value, x.best = x.value, nil, x.best[:0]
+	return nil
+}

@@ -1,0 +1,88 @@
+package aggregate
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// staysWithinShards reports whether each shard's result is a part of the whole,
+// in an order that its rows can show.
+func (s *statement) staysWithinShards() bool {
+	return s.confined(s.keys...) && !s.distinct && !slices.ContainsFunc(s.order, func(o ordering) bool { return o.random })
+}
+
+// pushdown plans a statement that each shard runs whole, with its LIMIT.
+func (s *statement) pushdown(ctx context.Context) (*plan, error) {
+	q := s.q
+	p := &plan{limited: true}
+	var helpers, ties []sqltext.Expr
+	for i, o := range slices.Concat(s.order, s.tieBreakers()) {
+		key, err := s.sortKey(ctx, o)
+		if i >= len(s.order) && fault.IsRefusal(err) {
+			continue // a tie stays unbroken, as it would in MySQL
+		} else if err != nil {
+			return nil, err
+		}
+		selectable := func(e sqltext.Expr) sqltext.Expr {
+			if o.column != nil && slices.Contains(s.keys, o.term) {
+				return e
+			}
+			return s.anyOf(o.term, e)
+		}
+		for _, helper := range key.Helpers(o.enclosed()) {
+			helpers = append(helpers, selectable(helper).Wrap("", " AS _k"+strconv.Itoa(len(helpers))))
+		}
+		if i >= len(s.order) {
+			ties = append(ties, selectable(o.sql))
+		}
+		p.order.Keys = append(p.order.Keys, key)
+	}
+	groupBy := s.render(q.GroupBy)
+	if q.Node.GroupBy == nil {
+		// As DISTINCT, the helpers would tell apart text that is equal.
+		groupBy = positions(len(s.outputs))
+	}
+	var b sqltext.Builder
+	b.Add(s.head()).Add(s.render(q.Columns)).Clause(", ", sqltext.Join(", ", helpers...)).Add(s.source("")).
+		Clause(" GROUP BY ", groupBy).Clause(" HAVING ", s.render(q.Having)).
+		Clause(" ORDER BY ", sqltext.Join(", ", append([]sqltext.Expr{s.render(q.OrderBy)}, ties...)...))
+	p.query, p.width = b.Expr(), len(s.outputs)+len(helpers)
+	shown := make(output, len(s.outputs))
+	for i := range shown {
+		shown[i] = i
+	}
+	p.stages = []stage{window{}, shown}
+	return p, nil
+}
+
+// tieBreakers returns the keys that make the order total, so that a walk over
+// pages meets each group once.
+func (s *statement) tieBreakers() []ordering {
+	keys := s.keys
+	if lead := s.scope.Top.Lead(); s.q.Node.GroupBy == nil && lead != nil && lead.Table != nil && len(lead.Table.Def.Primary) == 1 {
+		// In DISTINCT orders.*, the primary key speaks for the other columns.
+		primary := slices.IndexFunc(keys, func(t *term) bool { return t.def == lead.Table.Def.Column(lead.Table.Def.Primary[0]) })
+		if primary >= 0 && !slices.ContainsFunc(keys, func(t *term) bool { return t.column == nil || s.scope.Top.Resolve(t.column) != lead }) {
+			keys = keys[primary : primary+1]
+		}
+	}
+	var ties []ordering
+	for _, key := range keys {
+		if !key.constant && !key.random && !slices.ContainsFunc(s.order, func(o ordering) bool { return o.term == key }) {
+			ties = append(ties, ordering{term: key})
+		}
+	}
+	return ties
+}
+
+func positions(count int) sqltext.Expr {
+	list := make([]sqltext.Expr, count)
+	for i := range list {
+		list[i] = plain(strconv.Itoa(i + 1))
+	}
+	return sqltext.Join(", ", list...)
+}

@@ -1,0 +1,193 @@
+package aggregate
+
+import (
+	"slices"
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
+)
+
+// statement is a SELECT as terms, while its plan is built.
+type statement struct {
+	*Operator
+	q       *sqltext.Select
+	call    *exec.Call
+	at      scope.Place
+	binding sqltext.Binding
+
+	terms []*term
+	known map[string]*term
+
+	outputs []*term
+	// names holds the name of each output.
+	names []string
+	// keys are what rows are grouped by: GROUP BY, or all of a DISTINCT list.
+	keys []*term
+	// distinct says that groups with different keys may still be duplicates.
+	distinct bool
+	having   *term
+	order    []ordering
+}
+
+func newStatement(o *Operator, call *exec.Call, at scope.Place) *statement {
+	return &statement{Operator: o, q: o.text, call: call, at: at, binding: templateBinding(o.text), known: map[string]*term{}}
+}
+
+func (s *statement) render(span sqltext.Span) sqltext.Expr { return s.q.Render(span, s.binding) }
+
+// target addresses a template to the place that is asked for types.
+func (s *statement) target(template sqltext.Expr) exec.Target {
+	return s.address(template, s.call, s.at)
+}
+
+func (s *statement) analyze() (err error) {
+	q := s.q
+	switch {
+	case q.Node.GroupBy != nil && q.Node.GroupBy.WithRollup:
+		return fault.Refuse("use WITH ROLLUP across shards", "unite one query for each level of totals with UNION ALL, or "+scope.Materialize("the rows"))
+	case slices.ContainsFunc(q.Executable, func(comment string) bool {
+		return !strings.EqualFold(strings.TrimSpace(sqltext.CommentBody(comment)), "SQL_NO_CACHE")
+	}):
+		return fault.Refuse("group across shards in a statement with an executable comment", "write out what the comment holds")
+	}
+	if err := s.readOutputs(); err != nil {
+		return err
+	}
+	if err := s.readKeys(); err != nil {
+		return err
+	}
+	if q.Node.Having != nil {
+		if s.having, err = s.term(q.Having, keysFirst); err != nil {
+			return err
+		}
+	}
+	if len(s.keys) == 0 {
+		return nil // one row has no order
+	}
+	for i, node := range q.Node.OrderBy {
+		t, err := s.clauseTerm(node.Expr, q.Terms[i], aliasesFirst)
+		if err != nil {
+			return err
+		}
+		if !s.scope.Settings.MariaDB && q.Is(q.Terms[i].To-1, ")") && slices.ContainsFunc(s.outputs, t.concatenatesLike) {
+			return fault.Refuse("sort by "+readable(t.sql)+" across shards, since MySQL takes it for the GROUP_CONCAT that is selected", "select it too, and sort by its alias")
+		}
+		if !slices.ContainsFunc(s.order, func(o ordering) bool { return o.term == t }) && !t.constant {
+			s.order = append(s.order, ordering{t, node.Direction == sqlparser.DescOrder})
+		}
+	}
+	return nil
+}
+
+func (s *statement) readOutputs() error {
+	outputs := s.scope.Top.Outputs(s.q.Node)
+	if outputs == nil {
+		return fault.Refuse("group across shards when * stands for a join's or an unlisted table's columns", "name the columns")
+	}
+	for _, output := range outputs {
+		var t *term
+		item := s.q.Items[output.Item]
+		if column, ok := output.Expr.(*sqlparser.ColName); ok && s.q.Is(item.To-1, "*") {
+			t = s.column(column, plain(sqltext.Quote(column.Name.String())))
+		} else {
+			var err error
+			if t, err = s.term(item, columnsOnly); err != nil {
+				return err
+			}
+		}
+		if output.Name == "" {
+			output.Name = s.q.Text(item)
+		}
+		s.outputs, s.names = append(s.outputs, t), append(s.names, output.Name)
+	}
+	return nil
+}
+
+func (s *statement) readKeys() error {
+	q := s.q
+	var keys []*term
+	if q.Node.GroupBy != nil {
+		for i, span := range q.Split(q.GroupBy, ",") {
+			key, err := s.clauseTerm(q.Node.GroupBy.Exprs[i], span, columnsFirst)
+			if err != nil {
+				return err
+			}
+			keys = append(keys, key)
+		}
+	} else if aggregates, _ := sqltext.Aggregates(q.Node); !aggregates {
+		keys = s.outputs
+	}
+	for _, key := range keys {
+		if !slices.Contains(s.keys, key) {
+			s.keys = append(s.keys, key)
+		}
+		s.distinct = s.distinct || q.Node.Distinct && !slices.Contains(s.outputs, key)
+	}
+	return nil
+}
+
+// clauseTerm returns a term of GROUP BY or ORDER BY, which may be a position.
+func (s *statement) clauseTerm(node sqlparser.Expr, span sqltext.Span, rule lookup) (*term, error) {
+	if _, ok := node.(*sqlparser.Argument); ok {
+		return nil, fault.Refuse("group or sort by a placeholder across shards, since servers differ on whether it is a position", "write the column in the statement")
+	}
+	if position, ok := scope.Position(node); ok && position <= len(s.outputs) {
+		return s.outputs[position-1], nil
+	}
+	return s.term(span, rule)
+}
+
+// confined reports whether rows that are equal in terms lie on one shard.
+func (s *statement) confined(terms ...*term) bool {
+	var columns []sqlparser.Expr
+	for _, t := range terms {
+		if t.column != nil {
+			columns = append(columns, t.column)
+		}
+	}
+	return s.scope.Top.Confined(columns)
+}
+
+// anyOf returns e, an expression of t that has one value in a group, in a form
+// that a grouped query may select.
+func (s *statement) anyOf(t *term, e sqltext.Expr) sqltext.Expr {
+	settings := s.scope.Settings
+	if t.function != nil || settings.MariaDB && (t.aggregated || len(s.keys) == 0) {
+		return e
+	}
+	return value.AnyOf(settings, e)
+}
+
+// head returns the statement up to its select list, without DISTINCT.
+func (s *statement) head() sqltext.Expr {
+	q := s.q
+	head := s.render(sqltext.Span{To: q.Keyword + 1}).Wrap(q.Lead(), q.Gap(q.Keyword))
+	if q.Gap(q.Keyword) == "" {
+		head.SQL += " "
+	}
+	for i := q.Keyword + 1; i < q.Columns.From; i++ {
+		if !q.Is(i, "DISTINCT", "DISTINCTROW") {
+			head.SQL += q.Name(i) + " "
+		}
+	}
+	return head
+}
+
+// source returns the statement's FROM and WHERE, with one more condition if
+// that is not empty.
+func (s *statement) source(condition string) sqltext.Expr {
+	where := whereHole
+	if s.q.Where.Empty() {
+		where = sqltext.Expr{}
+	} else if condition != "" {
+		where = where.Wrap("(", ")")
+	}
+	var b sqltext.Builder
+	return b.Clause(" FROM ", s.render(s.q.From)).Clause(" WHERE ", sqltext.Join(" AND ", plain(condition), where)).Expr()
+}

@@ -1,0 +1,117 @@
+package exec
+
+import (
+	"context"
+	"database/sql/driver"
+	"sync/atomic"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/program"
+	"github.com/shardmysql/shardmysql/internal/config/options"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/meta/changes"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/meta/sequence"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Env is what the calls of one connector share.
+type Env struct {
+	Options   options.Options
+	Layout    *layout.Layout
+	Names     sqltext.Names
+	Catalog   *schema.Catalog
+	Ledger    *changes.Ledger
+	Sessions  *session.Factory
+	Sequences sequence.Sequences
+	// Plan returns the operator for a statement on logical tables, from the
+	// cache of plans where it can.
+	Plan func(sql string) (Operator, error)
+}
+
+// Call is one execution of one statement.
+type Call struct {
+	*Env
+	Session *session.Session
+	Journal *changes.Journal
+	// LastID is the virtual connection's LAST_INSERT_ID().
+	LastID *uint64
+	// Args holds exactly one argument for each placeholder.
+	Args []driver.Value
+	// Binary says that go-sql-driver would use the binary protocol, which gives
+	// some values in another form than the text protocol does.
+	Binary bool
+	// Discard says that the caller wants no rows.
+	Discard bool
+	// Nested says that the statement is a part of the caller's, not all of it.
+	Nested bool
+	// Feed, if not nil, says that the rows go into a write.
+	Feed *Feed
+	// Vetted exempts the statements from sql_safe_updates and max_join_size, since
+	// they are the driver's own, or stand for one that a server has accepted.
+	Vetted bool
+	Paging options.Paging
+	// Cursor, if not nil, is the caller's position in a walk.
+	Cursor *Cursor
+	Cost   *Cost
+	// Permit is for the views, routines and triggers that the statement sets off.
+	Permit program.Permit
+}
+
+// Cursor carries a caller's token to the page that it continues, and that
+// page's tokens back.
+type Cursor struct {
+	// Token is empty for the first page.
+	Token string
+	// Taken is set by the first statement that the cursor applies to, unless it fails.
+	Taken atomic.Bool
+	// Next and Previous are set when the page has been read.
+	Next, Previous string
+}
+
+// Cost adds up what a statement and its parts send and receive.
+type Cost struct {
+	// Technique is set by the operator that decides it.
+	Technique Technique
+	// Rounds counts the times that the statement waited for servers.
+	Rounds     atomic.Int64
+	Statements atomic.Int64
+	RowsMoved  atomic.Int64
+}
+
+// Part returns the call for a part of this one, which has its own arguments.
+func (c *Call) Part(args []driver.Value) *Call {
+	part := *c
+	part.Args, part.Discard, part.Nested, part.Cursor = args, false, true, nil
+	return &part
+}
+
+// Run plans and runs a statement on logical tables as a part of this call.
+func (c *Call) Run(ctx context.Context, statement sqltext.Expr) (Result, error) {
+	operator, err := c.Plan(statement.SQL)
+	if err != nil {
+		return Result{}, err
+	}
+	return operator.Run(ctx, c.Part(statement.Args))
+}
+
+// Explain is to Run what Operator.Explain is to Operator.Run.
+func (c *Call) Explain(ctx context.Context, statement sqltext.Expr) ([]Step, error) {
+	operator, err := c.Plan(statement.SQL)
+	if err != nil {
+		return nil, err
+	}
+	return operator.Explain(ctx, c.Part(statement.Args))
+}
+
+// Settings returns the session's settings, on which all sources agree, and a
+// source that gave them. A source that is down is passed over.
+func (c *Call) Settings(ctx context.Context) (settings *session.Settings, source int, err error) {
+	if source, err = c.Session.Cluster().AnyReached(ctx); err == nil {
+		settings, err = c.Session.Settings(ctx, source)
+	}
+	return settings, source, err
+}
+
+// Logical is the binding under which a statement's text keeps its table names.
+func (c *Call) Logical() sqltext.Binding { return sqltext.Binding{Args: c.Args} }

@@ -1,0 +1,164 @@
+package ddl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// create is CREATE TABLE. It creates the shards that are missing, if they are right to be empty.
+type create struct {
+	*definition
+	ifNotExists bool
+}
+
+func (p *planner) createTable(at int) (exec.Operator, error) {
+	subject := p.tableAt(p.skipCondition(at))
+	c := &create{definition: p.define(subject), ifNotExists: subject.From > at}
+	body := p.rest(subject.To)
+	if subject.listed && at != 2 {
+		return nil, fault.Refuse(fmt.Sprintf("run %s for the listed table %s", p.Text(sqltext.Span{To: at}), subject.table.Name),
+			"give a temporary table another name; to replace a table, drop it and create it")
+	}
+	if like := p.skip(body.From, "("); p.Is(like, "LIKE") {
+		return c.like(p.tableAt(like + 1))
+	}
+	for i := body.From; i < body.To; i++ {
+		if p.Is(i, "SELECT", "TABLE") || p.Is(i, "VALUES") && p.Is(i+1, "ROW", "(") && !p.Is(i-1, "=") {
+			return c.fromQuery(i)
+		}
+	}
+	if p.Is(body.From, "(") {
+		for _, element := range p.Split(p.Inside(body.From), ",") {
+			if err := c.element(element); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if !c.touchesListed {
+		return p.asWritten, nil
+	}
+	return c, nil
+}
+
+// fromQuery plans CREATE TABLE ... SELECT, whose query starts at token at.
+func (c *create) fromQuery(at int) (exec.Operator, error) {
+	query := sqltext.Scan(c.Text(c.rest(at)), c.env.Names)
+	if !c.subject.listed && len(c.Executable) == 0 && !c.has(sqltext.Span{To: at}, "(", "WITH") &&
+		query.Parse() == nil && len(query.Refs) == 0 && !query.Is(0, "TABLE") {
+		return c.asWritten, nil
+	}
+	return nil, fault.Refuse("run CREATE TABLE ... SELECT with the listed table "+c.Mentioned(), "create the table, then fill it with INSERT ... SELECT")
+}
+
+func (c *create) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	j, end := begin(call, c.subject)
+	defer end()
+	if !c.subject.listed {
+		_, err := j.exec(ctx, 0, c.template.render(site{names: j.names}))
+		return exec.Result{}, err
+	}
+	sites, err := j.survey(ctx, c.subject.table)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	if slices.ContainsFunc(sites, site.missing) {
+		if refusal := j.checkCompletion(ctx, c.subject.table, sites); refusal != nil {
+			// Another process may have finished the table, and written the rows.
+			if sites, err = j.survey(ctx, c.subject.table); err != nil || slices.ContainsFunc(sites, site.missing) {
+				return exec.Result{}, refusal
+			}
+		}
+	}
+	missing := slices.DeleteFunc(slices.Clone(sites), site.exists)
+	if len(missing) == 0 {
+		// The server's own answer: error 1050, a note, or a fault in the text.
+		face := sites[len(sites)-1]
+		_, err := j.exec(ctx, face.Source, c.template.render(face))
+		return exec.Result{}, err
+	}
+	if err := c.checkSequences(ctx, j, missing); err != nil {
+		return exec.Result{}, err
+	}
+	if err := c.createFirst(ctx, j, missing[0], sites); err != nil {
+		return exec.Result{}, err
+	}
+	for _, at := range missing[1:] {
+		if _, err := j.exec(ctx, at.Source, c.template.render(at)); err != nil {
+			return exec.Result{}, j.failed(at.Shard, err)
+		}
+		j.done[at.Shard] = true
+	}
+	if len(missing) < len(sites) {
+		return exec.Result{}, nil
+	}
+	return exec.Result{}, restartSequence(ctx, call, c.subject.table)
+}
+
+// createFirst creates one shard, and judges the definition as the server has
+// understood it. If it will not do, the shard is dropped again.
+func (c *create) createFirst(ctx context.Context, j *job, first site, sites []site) error {
+	if _, err := j.exec(ctx, first.Source, c.template.render(first)); err != nil {
+		return j.failed(first.Shard, err)
+	}
+	j.done[first.Shard] = true
+	def, err := j.read(ctx, first.Shard)
+	if err != nil {
+		return j.failed(first.Shard, err)
+	}
+	objection := cmp.Or(checkCreated(j.Layout, c.subject.table, def), c.checkParentIsBeside(j.Layout, def))
+	if earlier := slices.IndexFunc(sites, site.exists); earlier >= 0 && objection == nil {
+		created, err := j.showCreate(ctx, first.Shard)
+		if err != nil {
+			return j.failed(first.Shard, err)
+		}
+		if created == nil || created.Shape != sites[earlier].own.Shape {
+			objection = c.clash(j.Layout, first.Shard, sites[earlier].Shard)
+		}
+	}
+	if objection == nil {
+		for _, at := range sites {
+			if at.exists() {
+				j.done[at.Shard] = true
+			}
+		}
+		return nil
+	}
+	// With IF NOT EXISTS the shard may be another process's, which has just made
+	// it. It is dropped only if it holds nothing.
+	inUse, err := j.holdsRows(ctx, first.Shard)
+	if err == nil && !inUse {
+		err = j.on(ctx, first.Source, func(conn *backend.Conn) error { return conn.Do(ctx, "DROP TABLE "+sqltext.Quote(first.Table)) })
+	}
+	if err != nil {
+		return j.failed(first.Shard, errors.Join(objection, err))
+	}
+	return objection
+}
+
+// clash is the error for shards that exist with another definition.
+func (c *create) clash(l *layout.Layout, missing, existing layout.Shard) error {
+	t := c.subject.table
+	if !c.ifNotExists {
+		return &mysql.MySQLError{Number: 1050, SQLState: [5]byte([]byte("42S01")), Message: fmt.Sprintf("Table '%s' already exists", t.Name)}
+	}
+	return &fault.DriftError{
+		Table: t.Name, Shard: schema.ShardName(l, missing),
+		Difference: fault.MissingShard + ", but exists with another definition on " + schema.ShardName(l, existing),
+	}
+}
+
+func (c *create) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	return explain(ctx, call, c.subject.table, &c.template)
+}

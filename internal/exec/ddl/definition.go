@@ -1,0 +1,106 @@
+package ddl
+
+import (
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// definition is what a CREATE or ALTER says of one table.
+type definition struct {
+	*planner
+	template template
+	subject  tableName
+	// touchesListed says that the table is listed, or refers to one that is.
+	touchesListed bool
+
+	// uniques and primary hold the whole columns of each unique key that is added.
+	uniques [][]string
+	primary []string
+	// colocatedParent is a table that a foreign key refers to by the shard keys.
+	colocatedParent *layout.Table
+	// added and changed are the columns that an ALTER defines.
+	added, changed []column
+}
+
+// column is a column's name and the tokens that define it.
+type column struct {
+	name string
+	sqltext.Span
+}
+
+func (p *planner) define(subject tableName) *definition {
+	d := &definition{planner: p, template: template{text: p.Statement}, subject: subject, touchesListed: subject.listed}
+	d.template.addSubject(subject)
+	return d
+}
+
+// element reads a column, an index or a constraint.
+func (d *definition) element(span sqltext.Span) error {
+	at, name := span.From, -1
+	if d.Is(at, "CONSTRAINT") {
+		if at = d.skipCondition(at + 1); !d.Is(at, "PRIMARY", "UNIQUE", "FOREIGN", "CHECK") {
+			name, at = at, at+1
+		}
+	}
+	open := d.Find(sqltext.Span{From: min(at, span.To), To: span.To}, "(")
+	switch {
+	case d.Is(at, "PRIMARY"):
+		d.primary = d.wholeColumns(open)
+	case d.Is(at, "UNIQUE"):
+		d.uniques = append(d.uniques, d.wholeColumns(open))
+	case d.Is(at, "CHECK"):
+		d.template.addName(name, newCheck)
+	case d.Is(at, "FOREIGN"):
+		if index := d.skipCondition(at + 2); name < 0 && index < open {
+			d.template.addName(index, newForeignIndex)
+		}
+		d.template.addName(name, newForeignKey)
+		return d.reference(d.wholeColumns(open), span)
+	case d.Is(at, "INDEX", "KEY", "FULLTEXT", "SPATIAL"), d.Is(at, "PERIOD") && d.Is(at+1, "FOR"):
+	default:
+		c, err := d.column(span)
+		d.added = append(d.added, c)
+		return err
+	}
+	return nil
+}
+
+// column reads a name and a column's definition.
+func (d *definition) column(span sqltext.Span) (column, error) {
+	c := column{name: d.Name(span.From), Span: sqltext.Span{From: min(span.From+1, span.To), To: span.To}}
+	for i := c.From; i < c.To; i = d.Next(i) {
+		switch {
+		case d.Is(i-1, "AFTER"):
+		case d.Is(i, "UNIQUE", "SERIAL"):
+			d.uniques = append(d.uniques, []string{c.name})
+		case d.Is(i, "KEY") && !d.Is(i-1, "UNIQUE"):
+			d.primary = []string{c.name}
+		case d.Is(i, "CONSTRAINT") && d.Is(i+2, "CHECK"):
+			d.template.addName(i+1, newCheck)
+		case d.Is(i, "CONSTRAINT") && d.Is(i+2, "REFERENCES"):
+			d.template.addName(i+1, newForeignKey)
+		}
+	}
+	return c, d.reference([]string{c.name}, c.Span)
+}
+
+// wholeColumns reads the parts of a key. A prefix or an expression gives "".
+func (d *definition) wholeColumns(open int) []string {
+	if !d.Is(open, "(") {
+		return nil
+	}
+	var columns []string
+	for _, part := range d.Split(d.Inside(open), ",") {
+		if d.Is(part.From+1, "(") {
+			columns = append(columns, "")
+		} else {
+			columns = append(columns, d.Name(part.From))
+		}
+	}
+	return columns
+}
+
+// has reports whether one of words stands in span, outside parentheses.
+func (p *planner) has(span sqltext.Span, words ...string) bool {
+	return p.Find(span, words...) < span.To
+}

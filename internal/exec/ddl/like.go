@@ -1,0 +1,89 @@
+package ddl
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// like plans CREATE TABLE ... LIKE model.
+func (c *create) like(model tableName) (exec.Operator, error) {
+	apart := slices.ContainsFunc(c.subject.table.Shards, func(s layout.Shard) bool { return shardOn(model.table, s.Source) == nil })
+	switch {
+	case !c.subject.listed && !model.listed:
+		return c.asWritten, nil
+	case apart && !model.listed && model.To-model.From > 1 && !strings.EqualFold(c.Name(model.From), c.env.Names.Database):
+		return nil, fault.Refuse("create "+c.subject.table.Name+" LIKE a table of another database", "spell out its columns")
+	case apart:
+		return &createCopy{create: c, model: model.table}, nil
+	case model.listed:
+		c.template.add(model.Span, func(at site) string { return sqltext.Quote(shardOn(model.table, at.Source).Table) })
+	}
+	return c, nil
+}
+
+// createCopy is CREATE TABLE ... LIKE a model that is absent from some source
+// of the new table. It spells out the model's definition.
+type createCopy struct {
+	*create
+	model *layout.Table
+}
+
+func (c *createCopy) spelledOut(ctx context.Context, call *exec.Call) (sqltext.Expr, error) {
+	j := newJob(call)
+	face := c.model.Shards[schema.Face(c.model)]
+	creation, err := j.showCreate(ctx, face)
+	if err != nil {
+		return sqltext.Expr{}, err
+	}
+	if creation == nil {
+		return sqltext.Expr{}, schema.NoSuchTable(call.Layout, c.model.Name)
+	}
+	// The servers show a character that utf8mb3 lacks as a question mark.
+	if creation.View || strings.Contains(creation.Text, "?") {
+		return sqltext.Expr{}, fault.Refuse("copy the definition of "+c.model.Name+" to another source", "spell out the columns of "+c.subject.table.Name)
+	}
+	settings, err := call.Session.Settings(ctx, face.Source)
+	if err != nil {
+		return sqltext.Expr{}, err
+	}
+
+	// As with LIKE: no counter, no foreign keys, and on MySQL new names for checks.
+	model := sqltext.Scan(schema.WithCounter(creation.Text, 0), call.Names)
+	open := model.Find(model.All(), "(")
+	var elements []string
+	for _, element := range model.Split(model.Inside(open), ",") {
+		end := model.Tokens[element.To].Start
+		switch constraint := model.Is(element.From, "CONSTRAINT"); {
+		case constraint && model.Is(element.From+2, "FOREIGN"):
+			continue
+		case constraint && !settings.MariaDB:
+			element.From += 2
+		}
+		elements = append(elements, model.SQL[model.Tokens[element.From].Start:end])
+	}
+	options := model.SQL[model.Tokens[model.Tokens[open].Pair].Start:]
+	return sqltext.Expr{SQL: c.Text(sqltext.Span{To: c.subject.To}) + " (" + strings.Join(elements, ", ") + options}, nil
+}
+
+func (c *createCopy) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	statement, err := c.spelledOut(ctx, call)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	return call.Run(ctx, statement)
+}
+
+func (c *createCopy) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	statement, err := c.spelledOut(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return call.Explain(ctx, statement)
+}

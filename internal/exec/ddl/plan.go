@@ -1,0 +1,166 @@
+// Package ddl runs statements that define tables on every shard.
+//
+// It reads a statement's tokens, not its tree: the parser rejects much DDL that
+// the servers accept, and keeps no positions. Each shard gets the caller's own
+// text, with its names for tables and constraints spliced in.
+package ddl
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Plan returns the operator for a DDL statement that mentions a listed table's
+// name, or nil for any other statement. When the name turns out to be a column's
+// or an index's it calls send, whose operator must send s to the first source.
+func Plan(env *exec.Env, s *sqltext.Statement, send func(*sqltext.Statement) exec.Operator) (exec.Operator, error) {
+	if !s.Is(0, "CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "ANALYZE", "OPTIMIZE", "CHECK", "REPAIR") {
+		return nil, nil
+	}
+	if s.Is(0, "ALTER", "DROP") && s.Is(1, "DATABASE", "SCHEMA") {
+		return nil, checkDatabase(env, s)
+	}
+	if s.Mentioned() == "" {
+		return nil, nil
+	}
+	asWritten := send(s)
+	p := &planner{Statement: s, env: env, asWritten: asWritten}
+	kind := s.Find(s.All(), "TABLE", "TABLES", "INDEX", "VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT")
+	isTable := s.Is(kind, "TABLE", "TABLES")
+	var plan func(at int) (exec.Operator, error)
+	switch {
+	case s.Is(0, "TRUNCATE"):
+		plan, kind = p.truncate, p.skip(1, "TABLE")-1
+	case s.Is(0, "CREATE") && isTable:
+		plan = p.createTable
+	case s.Is(0, "ALTER") && isTable && kind == p.skip(1, "ONLINE"):
+		plan = p.alterTable
+	case s.Is(0, "DROP") && isTable:
+		plan = p.dropTables
+	case s.Is(0, "RENAME") && isTable:
+		plan = p.renameTables
+	case s.Is(0, "CREATE", "DROP") && s.Is(kind, "INDEX"):
+		plan = p.index
+	case s.Is(0, "ANALYZE", "OPTIMIZE", "CHECK", "REPAIR") && isTable:
+		plan = p.maintenance
+	case s.Is(0, "DROP"):
+		return asWritten, nil
+	case s.Is(0, "CREATE", "ALTER") && kind < len(s.Tokens) && !isTable:
+		return nil, fault.Refuse(fmt.Sprintf("define a %s that names the listed table %s, since it would see one shard alone",
+			strings.ToLower(s.Name(kind)), s.Mentioned()), "move its logic into the program")
+	default:
+		return nil, nil
+	}
+	operator, err := plan(kind + 1)
+	if err != nil || operator == nil {
+		return operator, err
+	}
+	return operator, p.checkComments()
+}
+
+// checkDatabase refuses to alter or drop the first source alone.
+func checkDatabase(env *exec.Env, s *sqltext.Statement) error {
+	name := 2
+	if s.Is(name, "IF") {
+		name += 2
+	}
+	current := strings.EqualFold(s.Name(name), env.Names.Database) || s.Is(name, "DEFAULT", "CHARACTER", "CHARSET", "COLLATE", "ENCRYPTION", "READ", "COMMENT")
+	if current && len(env.Layout.Sources) > 1 {
+		return fault.Refuse(strings.ToUpper(s.Name(0))+" the database "+env.Names.Database+", which stands for every source", "run it on each source, with the mysql driver")
+	}
+	return nil
+}
+
+// planner reads one statement.
+type planner struct {
+	*sqltext.Statement
+	env       *exec.Env
+	asWritten exec.Operator
+}
+
+// tableName is a table as a statement names it.
+type tableName struct {
+	sqltext.Span
+	// table is never nil: it is layout.Unlisted for a name that is not listed.
+	table  *layout.Table
+	listed bool
+}
+
+func (p *planner) tableAt(at int) tableName {
+	end := min(at+1, len(p.Tokens))
+	database, name := p.env.Names.Database, p.Name(at)
+	if p.Is(at+1, ".") && p.Name(at+2) != "" {
+		database, name, end = name, p.Name(at+2), at+3
+	}
+	span := sqltext.Span{From: min(at, end), To: end}
+	if t := p.env.Layout.Table(p.Resolve(database, name)); t != nil {
+		return tableName{span, t, true}
+	}
+	return tableName{span, p.env.Layout.Unlisted(name), false}
+}
+
+// tablesAt reads a list of names, and reports whether any is listed.
+func (p *planner) tablesAt(at int) (names []tableName, listed bool) {
+	for {
+		name := p.tableAt(at)
+		names, listed = append(names, name), listed || name.listed
+		if !p.Is(name.To, ",") {
+			return names, listed
+		}
+		at = name.To + 1
+	}
+}
+
+// skip returns the token after words, if they stand at at, and else at.
+func (p *planner) skip(at int, words ...string) int {
+	for i, word := range words {
+		if !p.Is(at+i, word) {
+			return at
+		}
+	}
+	return at + len(words)
+}
+
+// skipCondition skips IF EXISTS or IF NOT EXISTS.
+func (p *planner) skipCondition(at int) int {
+	return p.skip(p.skip(at, "IF", "EXISTS"), "IF", "NOT", "EXISTS")
+}
+
+func (p *planner) rest(at int) sqltext.Span {
+	return sqltext.Span{From: min(at, len(p.Tokens)), To: len(p.Tokens)}
+}
+
+// checkComments lets through the executable comments that SHOW CREATE TABLE
+// writes. Any other could hide a clause from the checks.
+func (p *planner) checkComments() error {
+	for _, comment := range p.Executable {
+		body := sqltext.Scan(sqltext.CommentBody(comment), p.env.Names)
+		harmless := body.Is(0, "INVISIBLE", "VISIBLE", "NOT", "ENFORCED", "SRID", "WITH", "PARTITION", "TABLESPACE", "STORAGE", "ENGINE", "COMPRESSED") &&
+			body.Find(body.All(), ",", ";", "UNIQUE", "REFERENCES", "SELECT", "TABLE", "AUTO_INCREMENT", "DEFAULT", "COLLATE") == len(body.Tokens)
+		if !harmless {
+			return fault.Refuse("run a /*! comment in DDL on "+p.Mentioned(), "write its content as plain SQL")
+		}
+	}
+	return nil
+}
+
+func (p *planner) renameTables(at int) (exec.Operator, error) {
+	for at = p.skipCondition(at); at < len(p.Tokens); {
+		name := p.tableAt(at)
+		if name.listed {
+			return nil, refuseRename(name.table)
+		}
+		at = p.Find(p.rest(name.To), "TO", ",") + 1
+	}
+	return p.asWritten, nil
+}
+
+func refuseRename(t *layout.Table) error {
+	return fault.Refuse("rename a table from or to the listed name "+t.Name,
+		"change the name in the topology, whose shards may keep theirs, or copy the rows with INSERT ... SELECT")
+}

@@ -1,0 +1,48 @@
+package ddl
+
+import (
+	"context"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+)
+
+// truncate is TRUNCATE TABLE.
+type truncate struct{ *definition }
+
+func (p *planner) truncate(at int) (exec.Operator, error) {
+	subject := p.tableAt(at)
+	if !subject.listed {
+		return p.asWritten, nil
+	}
+	return &truncate{p.define(subject)}, nil
+}
+
+func (t *truncate) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	j, end := begin(call, t.subject)
+	defer end()
+	sites, err := j.surveyWhole(ctx, t.subject.table)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	// A source that will object goes first, while nothing is lost yet.
+	for i, at := range sites {
+		if held, err := j.referenced(ctx, []layout.Shard{at.Shard}); err != nil {
+			return exec.Result{}, err
+		} else if held {
+			sites[0], sites[i] = sites[i], sites[0]
+			break
+		}
+	}
+	for _, at := range sites {
+		if _, err := j.exec(ctx, at.Source, t.template.render(at)); err != nil {
+			return exec.Result{}, j.failed(at.Shard, err)
+		}
+		j.done[at.Shard] = true
+	}
+	return exec.Result{}, restartSequence(ctx, call, t.subject.table)
+}
+
+func (t *truncate) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	return explain(ctx, call, t.subject.table, &t.template)
+}

@@ -1,0 +1,89 @@
+package dml
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/go-sql-driver/mysql"
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+)
+
+// errCheckViolated is MySQL's error for a CHECK constraint.
+const errCheckViolated = 3819
+
+// blamesRow reports whether a write failed for the values of a row.
+func blamesRow(err error) bool {
+	server, ok := errors.AsType[*mysql.MySQLError](err)
+	if !ok {
+		return false
+	}
+	class := string(server.SQLState[:2])
+	return class == "22" || class == "23" || server.Number == errCheckViolated || slices.Contains(badValueErrors, server.Number)
+}
+
+// searchedRows is the most rows among which the first bad one is searched for.
+const searchedRows = 10000
+
+// errRowsPass rolls back rows that were only tried.
+var errRowsPass = errors.New("shardmysql: the rows were only tried")
+
+// firstFailure returns, for rows whose write failed, the error of the first bad
+// one. Each shard knows only its own, so it bisects for the shortest start of the
+// rows that fails. Unlike a write row by row, that locks the sources in order.
+func (b *batch) firstFailure(ctx context.Context, rows []*row, failure error) error {
+	t := b.table
+	spread := t.hasLooseIndex() || slices.ContainsFunc(rows, func(r *row) bool { return r.shard != rows[0].shard })
+	if !spread || !blamesRow(failure) || len(rows) > searchedRows || t.Def.Triggers || t.Def.NonTransactional {
+		return failure
+	}
+	for good, bad := 0, len(rows); bad-good > 1; {
+		middle := (good + bad) / 2
+		_, err := t.atomically(ctx, b.call, func() (exec.Result, error) {
+			_, err := b.writeRows(ctx, rows[:middle])
+			return exec.Result{}, cmp.Or(err, errRowsPass)
+		})
+		switch {
+		case errors.Is(err, errRowsPass):
+			good = middle
+		case blamesRow(err):
+			bad, failure = middle, err
+		default:
+			return err
+		}
+	}
+	return failure
+}
+
+// zeroNulls stores what one server would for NULL in a NOT NULL column. Without
+// strict mode only a lone row of VALUES fails for that, and a shard's part of a
+// statement can be one.
+func (b *batch) zeroNulls() {
+	t := b.table
+	if b.strict() || b.ignores || t.Def.Triggers || len(b.rows) == 1 && b.source.Empty() {
+		return
+	}
+	for at, column := range b.columns {
+		if column.Nullable || column.AutoIncrement || column.Generated || t.isKey(column) {
+			continue
+		}
+		var zero any
+		switch column.Type {
+		case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "bit", "year", "float", "double", "date", "datetime", "time", "set":
+			zero = int64(0)
+		case "char", "varchar", "binary", "varbinary", "tinytext", "text", "mediumtext", "longtext", "tinyblob", "blob", "mediumblob", "longblob":
+			zero = ""
+		default:
+			continue
+		}
+		for i := range b.rows {
+			c := b.rows[i].cells[at]
+			if _, null := c.node.(*sqlparser.NullVal); null || c.arg > 0 && b.args[c.arg-1] == nil {
+				b.set(&b.rows[i], at, zero)
+			}
+		}
+	}
+}

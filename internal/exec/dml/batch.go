@@ -1,0 +1,293 @@
+package dml
+
+import (
+	"database/sql/driver"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// batch is the rows of one execution of an INSERT.
+type batch struct {
+	*insertText
+	call  *exec.Call
+	table *table
+	// columns are those that each row has a cell for.
+	columns []*schema.Column
+	rows    []row
+	// args holds the call's arguments, and after them the driver's own.
+	args []driver.Value
+	// edited says that the rows are no longer those of the text.
+	edited bool
+	// owned says that their cells are not the plan's, and may be changed.
+	owned bool
+	// evaluated says that some of their values were computed by an earlier statement.
+	evaluated bool
+	// generates says that some row gets a new id.
+	generates bool
+	// ids says how they are checked.
+	ids idCheck
+	// inTransaction says that the caller has one open.
+	inTransaction bool
+	// header is that of the rows that the shards return, if any.
+	header exec.Header
+}
+
+type row struct {
+	cells []cell
+	shard int
+	// id is the row's AUTO_INCREMENT value, if it is known and positive.
+	id        uint64
+	generated bool
+}
+
+func serverError(number uint16, state, format string, args ...any) error {
+	return &mysql.MySQLError{Number: number, SQLState: [5]byte([]byte(state)), Message: fmt.Sprintf(format, args...)}
+}
+
+// namedColumns returns the columns that an INSERT fills.
+func (p *insertParts) namedColumns(def *schema.Table) ([]*schema.Column, error) {
+	var columns []*schema.Column
+	for i := 0; p.columns == nil && i < len(def.Columns); i++ {
+		if !def.Columns[i].Invisible {
+			columns = append(columns, &def.Columns[i])
+		}
+	}
+	for _, name := range p.columns {
+		column := def.Column(name)
+		if column == nil {
+			return nil, serverError(errUnknownColumn, "42S22", "Unknown column '%s' in 'field list'", name)
+		}
+		columns = append(columns, column)
+	}
+	return columns, nil
+}
+
+func newBatch(text *insertText, call *exec.Call, t *table) (*batch, error) {
+	columns, err := text.namedColumns(t.Def)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.checkDefaults(text.Statement, func(c *schema.Column) bool { return !slices.Contains(columns, c) }); err != nil {
+		return nil, err
+	}
+	b := &batch{insertText: text, call: call, table: t, columns: columns, rows: make([]row, len(text.rows)), args: slices.Clip(call.Args)}
+	b.inTransaction = call.Session.InTransaction()
+	for i, cells := range text.rows {
+		if len(cells) != len(columns) {
+			return nil, valueCountError(i)
+		}
+		b.rows[i].cells = cells
+	}
+	return b, nil
+}
+
+func valueCountError(row int) error {
+	return serverError(errValueCount, "21S01", "Column count doesn't match value count at row %d", row+1)
+}
+
+// position returns the place of a column's cells, or -1.
+func (b *batch) position(column *schema.Column) int { return slices.Index(b.columns, column) }
+
+// include returns the place of a column's cells, and adds it if need be.
+func (b *batch) include(column *schema.Column) int {
+	if at := b.position(column); at >= 0 {
+		return at
+	}
+	b.columns, b.edited = append(b.columns, column), true
+	b.own()
+	return len(b.columns) - 1
+}
+
+// own gives the rows cells of their own, one for each column.
+func (b *batch) own() {
+	width := len(b.columns)
+	cells := make([]cell, width*len(b.rows))
+	for i := range b.rows {
+		own := cells[i*width : (i+1)*width]
+		copy(own, b.rows[i].cells)
+		b.rows[i].cells = own
+	}
+	b.owned = true
+}
+
+// set gives a cell a value of the driver's.
+func (b *batch) set(r *row, at int, value driver.Value) {
+	if !b.owned {
+		b.own()
+	}
+	b.args, b.edited = append(b.args, value), true
+	r.cells[at] = cell{arg: len(b.args)}
+}
+
+// cell returns a row's cell for a column. One that the statement leaves out is a default.
+func (b *batch) cell(r *row, column *schema.Column) cell {
+	if at := b.position(column); at >= 0 {
+		return r.cells[at]
+	}
+	return cell{}
+}
+
+func (c cell) isDefault() bool {
+	d, ok := c.node.(*sqlparser.Default)
+	return ok && d.ColName == "" || c.node == nil && c.arg == 0
+}
+
+// isConstant reports whether the cell is a literal or an argument.
+func (c cell) isConstant() bool { return c.arg > 0 || isConstant(c.node) }
+
+func isConstant(node sqlparser.Expr) bool {
+	switch node := node.(type) {
+	case *sqlparser.Literal, *sqlparser.NullVal, sqlparser.BoolVal, *sqlparser.Argument:
+		return true
+	case *sqlparser.UnaryExpr:
+		return node.Operator == sqlparser.UMinusOp && isConstant(node.Expr)
+	case *sqlparser.IntroducerExpr:
+		return isConstant(node.Expr)
+	}
+	return false
+}
+
+// expr returns the cell as the router takes it.
+func (c cell) expr() sqlparser.Expr {
+	if c.node == nil && c.arg > 0 {
+		return sqlparser.NewArgument("v" + strconv.Itoa(c.arg))
+	}
+	return c.node
+}
+
+// place sets the shard of each row.
+func (b *batch) place() (err error) {
+	t := b.table
+	if !t.Sharded() {
+		return nil
+	}
+	columns := t.keyColumns()
+	keys, values := make([]sqlparser.Expr, len(columns)), make([]driver.Value, 0, len(columns))
+	for n := 0; n < len(b.rows) && err == nil; n++ {
+		r := &b.rows[n]
+		values = values[:0]
+		for _, column := range columns {
+			if c := b.cell(r, column); c.arg > 0 {
+				values = append(values, b.args[c.arg-1])
+			}
+		}
+		if len(values) == len(columns) {
+			r.shard, err = t.Router.PlaceValues(values, t.settings.TimeZone)
+			continue
+		}
+		for i, column := range columns {
+			keys[i] = b.cell(r, column).expr()
+		}
+		r.shard, err = t.Router.Place(keys, b.args, t.settings.TimeZone)
+	}
+	return err
+}
+
+// render returns the SQL of a cell.
+func (b *batch) render(c cell, in sqltext.Binding) sqltext.Expr {
+	switch {
+	case c.arg == 0 && !c.span.Empty():
+		return b.Render(c.span, in)
+	case c.arg == 0:
+		return sqltext.Expr{SQL: "DEFAULT"}
+	}
+	// A statement that had no arguments would be slower for being prepared.
+	if id, ok := b.args[c.arg-1].(uint64); ok && len(b.call.Args) == 0 {
+		return sqltext.Expr{SQL: strconv.FormatUint(id, 10)}
+	}
+	return sqltext.Expr{SQL: "?", Args: b.args[c.arg-1 : c.arg]}
+}
+
+// targets returns the statements that write rows to a shard: one, unless the
+// rows are too many for a server's limits.
+func (b *batch) targets(shard int, rows []*row) []exec.Target {
+	in := b.table.binding(b.call, shard)
+	if !b.edited && len(rows) == len(b.rows) {
+		return []exec.Target{b.table.target(b.call, shard, b.Whole(in))}
+	}
+	head := b.Render(b.head, in).Wrap(b.Lead(), " ("+columnList(b.columns)+") VALUES ")
+	tail := b.tail(in)
+	// Interpolation can double an argument's size.
+	maxBytes := b.table.settings.MaxAllowedPacket / 4
+	var targets []exec.Target
+	for len(rows) > 0 {
+		var sql strings.Builder
+		room := min(len(rows)*len(b.columns), sqltext.MaxParams)
+		sql.Grow(len(head.SQL) + 5*room + len(tail.SQL))
+		sql.WriteString(head.SQL)
+		args := make([]driver.Value, 0, min(room, len(b.args))+len(tail.Args))
+		count, size := 0, 0
+		for ; count < len(rows); count++ {
+			cells := rows[count].cells
+			if count > 0 {
+				if size > maxBytes || len(args)+len(tail.Args)+b.maxParams(cells) > sqltext.MaxParams {
+					break
+				}
+				sql.WriteString(", ")
+			}
+			sql.WriteByte('(')
+			for i, c := range cells {
+				if i > 0 {
+					sql.WriteString(", ")
+				}
+				e := b.render(c, in)
+				sql.WriteString(e.SQL)
+				size, args = size+sizeOf(e), append(args, e.Args...)
+			}
+			sql.WriteByte(')')
+		}
+		sql.WriteString(tail.SQL)
+		target := b.table.target(b.call, shard, sqltext.Expr{SQL: sql.String(), Args: append(args, tail.Args...)})
+		target.RowNumber = b.numbering(rows[:count])
+		targets, rows = append(targets, target), rows[count:]
+	}
+	return targets
+}
+
+func (b *batch) maxParams(cells []cell) (count int) {
+	for _, c := range cells {
+		count += max(1, b.ParamsBefore(c.span.To)-b.ParamsBefore(c.span.From))
+	}
+	return count
+}
+
+func sizeOf(e sqltext.Expr) int {
+	size := len(e.SQL) + 2 + 16*len(e.Args)
+	for _, arg := range e.Args {
+		switch v := arg.(type) {
+		case string:
+			size += len(v)
+		case []byte:
+			size += len(v)
+		}
+	}
+	return size
+}
+
+// tail returns all that follows the rows.
+func (b *batch) tail(in sqltext.Binding) sqltext.Expr {
+	var sql sqltext.Builder
+	if alias := b.node.RowAlias; alias != nil && len(alias.Columns) > 0 {
+		sql.Text(" ", b.Text(sqltext.Span{From: b.alias.From, To: b.alias.To - 1}))
+		for i := len(b.insertText.rows[0]); i < len(b.columns); i++ {
+			sql.Text(", ", schema.OwnPrefix, strconv.Itoa(i))
+		}
+		sql.Text(")")
+	} else {
+		sql.Clause(" ", b.Render(b.alias, in))
+	}
+	sql.Clause(" ", b.Render(b.onDuplicate, in)).Clause(" ", b.Render(b.returning, in))
+	if b.returnsID() {
+		sql.Text(", ", reading(b.table.id))
+	}
+	return sql.Text(b.Gap(len(b.Tokens) - 1)).Expr()
+}

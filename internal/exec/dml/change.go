@@ -1,0 +1,262 @@
+package dml
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// change is a parsed UPDATE or DELETE. Goroutines may share it.
+type change struct {
+	*sqltext.Statement
+	clauses sqltext.Clauses
+	// tables is the table references, and values the right side of each assignment.
+	tables sqltext.Span
+	values []sqltext.Span
+	// assignments is nil for a DELETE.
+	assignments sqlparser.UpdateExprs
+	// deleted names the tables of a DELETE of the multi-table form.
+	deleted          sqlparser.TableNames
+	limit            *sqlparser.Limit
+	ignores, hasWith bool
+	hazards          hazards
+	written          scope.Cached[*written]
+}
+
+func newChange(s *sqltext.Statement) *change {
+	c := &change{Statement: s, clauses: s.Clauses(sqltext.Span{To: s.Returning().From}), hazards: hazardsOf(s, s.All(), s.AST), hasWith: s.Is(0, "WITH")}
+	switch node := s.AST.(type) {
+	case *sqlparser.Update:
+		c.assignments, c.limit, c.ignores = node.Exprs, node.Limit, bool(node.Ignore)
+		c.tables = sqltext.Span{From: s.Find(s.All(), "UPDATE") + 1, To: s.Find(c.clauses.Head, "SET")}
+		if c.ignores {
+			c.tables.From++
+		}
+		for _, assignment := range s.Split(sqltext.Span{From: c.tables.To + 1, To: c.clauses.Head.To}, ",") {
+			c.values = append(c.values, sqltext.Span{From: s.Find(assignment, "=") + 1, To: assignment.To})
+		}
+	case *sqlparser.Delete:
+		c.deleted, c.limit, c.ignores, c.tables = node.Targets, node.Limit, bool(node.Ignore), c.clauses.From
+	}
+	return c
+}
+
+// start returns the statement up to its WHERE.
+func (c *change) start() sqltext.Span {
+	return sqltext.Span{To: max(c.clauses.Head.To, c.clauses.From.To)}
+}
+
+// written is the tables that a change writes to.
+type written struct {
+	tables []*target
+	// unlisted says that one of them is not listed.
+	unlisted bool
+	// unknown says that it is not known which table some assignment is for.
+	unknown bool
+	// single says that the statement has the one-table form.
+	single   bool
+	settings *session.Settings
+}
+
+// target is a listed table that a change writes to.
+type target struct {
+	*table
+	// assigned holds, for each column that may change, its assignments by position.
+	// One that changes by itself has none.
+	assigned map[*schema.Column][]int
+}
+
+func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error) {
+	items := s.Top.Items
+	w := &written{single: len(items) == 1 && len(c.deleted) == 0, settings: s.Settings}
+	add := func(it *scope.Item) *target {
+		if it == nil || it.Table == nil {
+			w.unlisted = true
+			return nil
+		}
+		at := slices.IndexFunc(w.tables, func(t *target) bool { return t.Table == it.Table })
+		if at < 0 {
+			at, w.tables = len(w.tables), append(w.tables, &target{newTable(it.Table, s.Settings), map[*schema.Column][]int{}})
+		}
+		return w.tables[at]
+	}
+	if w.single {
+		add(items[0])
+	}
+	for _, name := range c.deleted {
+		at := slices.IndexFunc(items, func(it *scope.Item) bool { return strings.EqualFold(it.Name, name.Name.String()) })
+		if at < 0 {
+			return nil, serverError(errUnknownTable, "42S02", "Unknown table '%s' in MULTI DELETE", name.Name.String())
+		}
+		add(items[at])
+	}
+	for i, assignment := range c.assignments {
+		it := s.Top.Resolve(assignment.Name)
+		if it == nil && assignment.Name.Qualifier.IsEmpty() { // beside USING, an unlisted table might have the column too
+			if at := slices.IndexFunc(items, func(it *scope.Item) bool {
+				return it.Table != nil && it.Table.Def.Column(assignment.Name.Name.String()) != nil
+			}); at >= 0 {
+				it = items[at]
+			}
+		}
+		if w.single {
+			it = items[0]
+		} else if it == nil && s.Unlisted == "" {
+			return nil, serverError(errUnknownColumn, "42S22", "Unknown column '%s' in 'field list'", assignment.Name.Name.String())
+		}
+		w.unknown = w.unknown || it == nil
+		t := add(it)
+		if t == nil {
+			continue
+		}
+		column := t.Def.Column(assignment.Name.Name.String())
+		own, ok := assignment.Expr.(*sqlparser.ColName)
+		if column != nil && (!ok || !own.Name.Equal(assignment.Name.Name) || s.Top.Resolve(own) != it) {
+			t.assigned[column] = append(t.assigned[column], i)
+		}
+		if err := t.checkAssignedDefaults(l, assignment); err != nil {
+			return nil, err
+		}
+	}
+	for _, t := range w.tables {
+		if err := t.checkDefaults(c.Statement, func(*schema.Column) bool { return false }); err != nil {
+			return nil, err
+		}
+		for i := 0; c.assignments != nil && i < len(t.Def.Columns); i++ {
+			if column := &t.Def.Columns[i]; t.assigned[column] == nil && (column.OnUpdate || column.Generated && t.feeds(column)) {
+				t.assigned[column] = nil
+			}
+		}
+	}
+	return w, nil
+}
+
+// feeds reports whether a generated column depends on one that may change.
+func (t *target) feeds(generated *schema.Column) bool {
+	s := sqltext.Scan(generated.Expression, sqltext.Names{})
+	for i := range s.Tokens {
+		if t.changes(s.Name(i)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *target) changes(column string) bool {
+	_, ok := t.assigned[t.Def.Column(column)]
+	return ok
+}
+
+func (t *target) changesKey() bool { return slices.ContainsFunc(t.Keys, t.changes) }
+
+// changedLoose returns the loose unique indexes whose values may change.
+func (t *target) changedLoose() []uniqueIndex {
+	return slices.DeleteFunc(slices.Clone(t.unique), func(u uniqueIndex) bool {
+		return !u.loose || !slices.ContainsFunc(u.Parts, func(p schema.IndexPart) bool {
+			return p.Column == "" && len(t.assigned) > 0 || t.changes(p.Column)
+		})
+	})
+}
+
+// constantHome returns the shard of every row after an UPDATE that assigns
+// constants to all shard keys.
+func (c *change) constantHome(call *exec.Call, t *target) (shard int, known bool) {
+	keys := make([]sqlparser.Expr, len(t.Keys))
+	for i, key := range t.Keys {
+		positions := t.assigned[t.Def.Column(key)]
+		if len(positions) == 0 {
+			return 0, false
+		}
+		keys[i] = c.assignments[positions[len(positions)-1]].Expr
+	}
+	shard, err := t.Router.Place(keys, call.Args, t.settings.TimeZone)
+	return shard, err == nil
+}
+
+// choose returns the operator for one call.
+func (c *change) choose(ctx context.Context, call *exec.Call) (exec.Operator, error) {
+	if err := c.hazards.anywhere(c.Refs[0].Table); err != nil {
+		return nil, err
+	}
+	s, w, err := c.written.Get(ctx, call, c.Statement, func(s *scope.Scope) (*written, error) { return c.findWritten(call.Layout, s) })
+	if err != nil {
+		return nil, err
+	}
+	operator, err := c.chooseAsWritten(call, s, w)
+	if err != nil {
+		return c.resolveFirst(s, w, err)
+	}
+	return operator, nil
+}
+
+func (c *change) sender(call *exec.Call, freeze bool) sender {
+	return sender{call: call, freeze: freeze, setsID: c.hazards.setsID, returns: !c.Returning().Empty(), asWritten: true}
+}
+
+func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (exec.Operator, error) {
+	if slices.ContainsFunc(w.tables, func(t *target) bool { return t.copied() }) {
+		return c.chooseForCopies(s, w)
+	}
+	route, err := s.Route(call)
+	if err != nil {
+		return nil, err
+	}
+	places := slices.Clone(route.Places)
+	slices.SortStableFunc(places, func(a, b scope.Place) int { return a.Source - b.Source })
+	if len(places) > 1 {
+		if w.unlisted || slices.ContainsFunc(w.tables, func(t *target) bool { return !t.Sharded() }) {
+			return nil, fault.Refuse("write to a table that is not sharded from a join with several shards", "select the keys first, and pass them as arguments")
+		}
+		if err := c.hazards.acrossShards(); err != nil {
+			return nil, err
+		}
+	}
+	tracks := false
+	for _, t := range w.tables {
+		tracks = tracks || len(t.changedLoose()) > 0
+		if t.changesKey() {
+			home, known := c.constantHome(call, t)
+			at := t.Shards[home]
+			tracks = tracks || !known || len(places) > 1 || at.Source != places[0].Source || at.Table != places[0].Physical(t.Name)
+		}
+	}
+	switch {
+	case tracks && (!w.single || c.hasWith):
+		return nil, fault.Refuse("change a shard key, or a unique value that spans shards, in an UPDATE of several tables or after WITH", "change it by an UPDATE of that table alone")
+	case len(places) > 1 && !c.Returning().Empty() && (c.limit != nil || !c.clauses.OrderBy.Empty()):
+		return nil, fault.Refuse("use RETURNING with ORDER BY or LIMIT across shards", "select the rows FOR UPDATE, and delete them by their keys")
+	case tracks || c.limit != nil && len(places) > 1:
+		return newPicked(c, w.tables[0], places)
+	}
+	return &spread{c, w, places}, nil
+}
+
+// render returns the statement with other conditions, and with no LIMIT.
+func (c *change) render(in sqltext.Binding, conditions ...sqltext.Expr) sqltext.Expr {
+	var sql sqltext.Builder
+	return sql.Text(c.Lead()).Add(c.Render(c.start(), in)).Clause(" WHERE ", sqltext.Join(" AND ", conditions...)).
+		Clause(" ORDER BY ", c.Render(c.clauses.OrderBy, in)).Expr()
+}
+
+// raiseIDs keeps new ids above those that an UPDATE has assigned.
+func (c *change) raiseIDs(ctx context.Context, call *exec.Call, t *target) error {
+	if t.id == nil || !t.changes(t.id.Name) {
+		return nil
+	}
+	positions := t.assigned[t.id]
+	p := insertParts{Statement: c.Statement}
+	if kind, id := readID(c.Statement, p.cellAt(c.values[positions[len(positions)-1]]), call.Args, t.settings); kind == givenID && id <= highestID(t.id) {
+		return call.Sequences.Raise(ctx, call.Session, t.Table.Table, t.Def, id)
+	}
+	return call.Sequences.CatchUp(ctx, call.Session, t.Table.Table, t.Def)
+}

@@ -1,0 +1,73 @@
+package dml
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// claims returns the values that rows give to the loose unique indexes.
+func (b *batch) claims(rows []*row) (claims, error) {
+	var all claims
+	for _, u := range b.table.unique {
+		if !u.loose {
+			continue
+		}
+		c, err := b.claim(u, rows)
+		if err != nil {
+			return nil, err
+		}
+		if len(c.tuples) > 0 {
+			all = append(all, c)
+		}
+	}
+	return all, nil
+}
+
+// claim leaves out the rows with a NULL, and those with a new id, which has a check of its own.
+func (b *batch) claim(u uniqueIndex, rows []*row) (claim, error) {
+	t := b.table
+	columns, err := t.columnsOf(u)
+	if err != nil {
+		return claim{}, err
+	}
+	c := claim{index: u, columns: columns}
+	values := make([]sqltext.Expr, len(columns))
+	for _, r := range rows {
+		repeatable := !r.generated || !slices.Contains(columns, t.id)
+		for i := 0; repeatable && i < len(columns); i++ {
+			if values[i], repeatable, err = b.storedValue(b.cell(r, columns[i]), columns[i]); err != nil {
+				return claim{}, t.refuseIndex(u, err.Error())
+			}
+			if !repeatable && u.loose && b.fillsIn(columns[i]) {
+				return claim{}, t.refuseIndex(u, "a server would make up a value for "+columns[i].Name)
+			}
+		}
+		if !repeatable {
+			continue
+		}
+		e := values[0]
+		if len(values) > 1 {
+			e = sqltext.Join(", ", values...).Wrap("(", ")")
+		}
+		c.tuples, c.homes = append(c.tuples, e), append(c.homes, r.shard)
+	}
+	return c, nil
+}
+
+// fillsIn reports whether a server can store a value of its own in a column that is given none.
+func (b *batch) fillsIn(column *schema.Column) bool {
+	return !column.Nullable && (!b.strict() || column.Type == "enum")
+}
+
+// strict reports whether a value that does not fit its column fails the statement.
+func (b *batch) strict() bool {
+	return !b.ignores && strings.Contains(b.table.settings.SQLMode, "STRICT_")
+}
+
+func sameExpr(a, b sqltext.Expr) bool {
+	return a.SQL == b.SQL && (len(a.Args)+len(b.Args) == 0 || reflect.DeepEqual(a.Args, b.Args))
+}

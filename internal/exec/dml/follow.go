@@ -1,0 +1,118 @@
+package dml
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// leaves reports whether all picked rows of a shard are known to move, and may.
+func (o *picked) leaves(ctx context.Context, call *exec.Call, shard, rows int) (bool, error) {
+	t := o.table
+	if rows == 0 || !t.changesKey() {
+		return false, nil
+	}
+	home, known := o.constantHome(call, t)
+	if known && home != shard {
+		return true, t.checkMovable(ctx, call, shard, o.ignores)
+	}
+	if !known && !o.assignsNull(call) && slices.ContainsFunc(t.Def.ForeignKeys, func(fk schema.ForeignKey) bool {
+		parent := call.Layout.Table(fk.Parent)
+		return slices.ContainsFunc(fk.Columns, t.changes) && (parent == nil || !parent.Broadcast)
+	}) {
+		return false, t.refuseMove("the key is computed, and a foreign key would look for the new parent on the old shard")
+	}
+	return false, nil
+}
+
+// assignsNull reports whether a shard key is set to NULL, which has a refusal of its own.
+func (o *picked) assignsNull(call *exec.Call) bool {
+	p := insertParts{Statement: o.Statement}
+	for _, key := range o.table.Keys {
+		for _, position := range o.table.assigned[o.table.Def.Column(key)] {
+			if c := p.cellAt(o.values[position]); c.arg > 0 && call.Args[c.arg-1] == nil || o.Is(c.span.From, "NULL") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// follow reads updated rows of a shard again. It lifts those that now belong
+// elsewhere, and adds the unique values that are new to changes.
+func (o *picked) follow(ctx context.Context, m *move, shard int, rows []pickedRow, changes *uniqueChanges, movable bool) error {
+	t, call := o.table, m.call
+	condition := among(o.primary, project(rows, func(r pickedRow) sqltext.Expr { return r.after }))
+	found, err := read(ctx, call, t.target(call, shard,
+		condition.Wrap("SELECT "+readings(o.primary)+", "+o.followed()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
+	if err != nil {
+		return err
+	}
+	if len(found) != len(rows) {
+		return t.refuseMove("it cannot be found again after the update")
+	}
+	before := make(map[string]pickedRow, len(rows))
+	for _, r := range rows {
+		before[r.after.SQL] = r
+	}
+	var leaving []sqltext.Expr
+	for _, values := range found {
+		primary, err := tuple(o.primary, values)
+		if err != nil {
+			return err
+		}
+		home, err := o.home(values)
+		if err != nil {
+			return err
+		}
+		if home != shard {
+			leaving = append(leaving, primary)
+		}
+		was, now := before[primary.SQL], values[len(o.primary):]
+		if err := changes.loose.addChanged(was.followed, now, home); err != nil {
+			return err
+		}
+		for i := 0; was.followed != nil && i < len(o.spanning); i++ {
+			changes.note(i, was.followed[len(o.watched)+i], now[len(o.watched)+i], turn{shard, was.position})
+		}
+	}
+	if len(leaving) == 0 {
+		return nil
+	}
+	if !movable {
+		if err := t.checkMovable(ctx, call, shard, o.ignores); err != nil {
+			return err
+		}
+	}
+	return m.lift(ctx, shard, among(o.primary, leaving), len(leaving))
+}
+
+// addChanged claims the values of a row that an update has changed. Before may be nil.
+func (cs claims) addChanged(before, after []driver.Value, home int) error {
+	for i := range cs {
+		c, n := &cs[i], len(cs[i].columns)
+		now, err := tuple(c.columns, after)
+		if err != nil {
+			return err
+		}
+		var was sqltext.Expr
+		if before != nil {
+			if was, err = tuple(c.columns, before); err != nil {
+				return err
+			}
+			before = before[n:]
+		}
+		if now.SQL != was.SQL && !slices.ContainsFunc(after[:n], func(v driver.Value) bool { return v == nil }) {
+			c.tuples, c.homes = append(c.tuples, now), append(c.homes, home)
+		}
+		after = after[n:]
+	}
+	return nil
+}
+
+func isDuplicate(err error) bool { return backend.ErrorNumber(err) == errDuplicateKey }

@@ -1,0 +1,100 @@
+package dml
+
+import (
+	"cmp"
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// hazards is what can make a statement act otherwise on several servers than on one.
+type hazards struct {
+	sqltext.Traits
+	// unknown names a function that is not built in.
+	unknown string
+	// setsID says that it calls LAST_INSERT_ID(expr).
+	setsID bool
+	// seeded says that it calls RAND(seed).
+	seeded bool
+	// ranks says that it holds a MATCH.
+	ranks bool
+	// limits counts its LIMIT clauses.
+	limits int
+}
+
+func hazardsOf(s *sqltext.Statement, span sqltext.Span, nodes ...sqlparser.SQLNode) hazards {
+	var h hazards
+	from := span.From
+	note := func(to int) {
+		t := s.Traits(sqltext.Span{From: from, To: to})
+		h.Clock, h.Random = cmp.Or(h.Clock, t.Clock), cmp.Or(h.Random, t.Random)
+		h.Connection, h.Assignment = cmp.Or(h.Connection, t.Connection), cmp.Or(h.Assignment, t.Assignment)
+	}
+	for i := span.From; i < span.To; i++ {
+		switch {
+		case s.Tokens[i].Kind != sqltext.Word:
+		case s.Is(i, "LIMIT") && !strings.HasSuffix(noLimit, " "+s.Text(sqltext.Span{From: i + 1, To: min(i+2, span.To)})):
+			h.limits++
+		case !s.Is(i+1, "("):
+		case s.Is(i, "LAST_INSERT_ID"):
+			h.setsID = true
+			note(i)
+			from = i + 1
+		case s.Is(i, "RAND"):
+			h.seeded = h.seeded || !s.Is(i+2, ")")
+		case s.Is(i, "MATCH"):
+			h.ranks = true
+		}
+	}
+	note(span.To)
+	for _, node := range nodes {
+		h.unknown = cmp.Or(h.unknown, sqltext.UnknownFunction(node))
+	}
+	return h
+}
+
+// anywhere refuses what is not right even on one shard.
+func (h hazards) anywhere(table string) error {
+	if construct := cmp.Or(h.Connection, h.Assignment); construct != "" {
+		return fault.Refuse("use "+construct+" in a write to "+table+", since it differs between connections",
+			"select it by itself, and pass the value as an argument")
+	}
+	return nil
+}
+
+// acrossShards refuses what is not right when each shard does a part.
+func (h hazards) acrossShards() error {
+	switch {
+	case h.unknown != "":
+		return fault.Refuse("call "+h.unknown+"() in a write to several shards, since it is not a built-in function that the driver knows",
+			"compute it in the program, or write to one shard at a time")
+	case h.seeded:
+		return fault.Refuse("use RAND() with a seed across shards, since each shard would repeat the sequence", "use a hash such as CRC32(CONCAT(id, seed))")
+	case h.ranks:
+		return fault.Refuse("use MATCH in a write to several shards, since each shard ranks by its own rows", "select the rows' keys first")
+	case h.setsID:
+		return fault.Refuse("use LAST_INSERT_ID(expr) in a write to several shards", "give one value of the shard key")
+	}
+	return nil
+}
+
+// onCopies refuses what could make the copies of a broadcast table differ.
+// Limits is the number of LIMIT clauses that the caller has made total.
+func (h hazards) onCopies(table string, limits int) error {
+	construct := cmp.Or(h.Random, h.unknown)
+	if h.limits > limits {
+		construct = "a LIMIT in a subquery"
+	}
+	if construct != "" {
+		return refuseOnCopies(table, construct)
+	}
+	return nil
+}
+
+func refuseOnCopies(table, construct string) error {
+	return fault.Refuse("use "+construct+" in this write to the broadcast table "+table+", since each copy could get another value",
+		"compute the value first, and pass it as an argument")
+}

@@ -1,0 +1,336 @@
+package dml
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// A new id may be in use: its sequence can be behind, and another writer can
+// give the same id at the same time. Rows that meet such a stranger are rolled
+// back, and written again with other ids.
+//
+// A shard's own index reports a stranger, unless the statement tolerates
+// duplicates or equal ids can lie on different shards. Then the driver writes
+// first and looks afterwards, from outside the transaction:
+//
+//   - On the other shards it looks as for any unique value, by a locking read
+//     that does not wait.
+//   - On the row's own shard it reads what is committed. That hides the new row,
+//     and still shows a stranger that the write has skipped, changed or deleted.
+//
+// Both take one statement a source. If that meets a row or a lock, or the ids are
+// many, two reads of their range decide: one dirty, one of what is committed.
+
+// errIDsInDoubt asks for another attempt with other ids. The caller rolls back.
+var errIDsInDoubt = errors.New("shardmysql: a new id may be in use")
+
+// listedIDs is the most ids that are looked up one by one, on every shard.
+const listedIDs = 100
+
+// idCheck is the state of a statement's check of its new ids.
+type idCheck struct {
+	attempt int
+	// alone says that a rollback frees every lock of the session.
+	alone bool
+	// inside says that the ids are looked for in the transaction, before the write too.
+	inside bool
+}
+
+// withFreeIDs generates the rows' ids and runs write, until none is in doubt.
+func (b *batch) withFreeIDs(ctx context.Context, write func(attempt int) error) error {
+	t := b.table
+	b.ids = idCheck{alone: !b.call.Session.InTransaction(), inside: t.Def.NonTransactional}
+	return givingWay(ctx, b.call, func(attempt int) error {
+		b.ids.attempt = attempt
+		if err := b.generateIDs(ctx); err != nil {
+			return err
+		}
+		err := write(attempt)
+		collides := breaksKey(err) || backend.ErrorNumber(err) == errHasChildren
+		if errors.Is(err, errIDsInDoubt) || collides && b.holdsNewID(ctx, b.all()) {
+			b.call.Sequences.Doubt(t.Table.Table)
+			return errGaveWay
+		}
+		return err
+	})
+}
+
+// errHasChildren is the server's error for a REPLACE of a parent row.
+const errHasChildren = 1451
+
+// idIndex returns an index that starts with the id, if there is one: for choice,
+// a unique index of the id alone.
+func (t *table) idIndex() (best schema.Index) {
+	for _, index := range t.Def.Indexes {
+		if t.Def.Column(index.Parts[0].Column) != t.id {
+			continue
+		}
+		if isUniqueColumn(index) {
+			return index
+		}
+		best = index
+	}
+	return best
+}
+
+func isUniqueColumn(index schema.Index) bool { return index.Unique && len(index.Parts) == 1 }
+
+// idsTogether reports whether equal ids belong on the same shards.
+func (t *table) idsTogether() bool {
+	return !t.Sharded() || len(t.Shards) == 1 || !slices.ContainsFunc(t.keyColumns(), func(key *schema.Column) bool { return key != t.id })
+}
+
+// passesStrangers reports whether a row's own shard could hold its id, and the
+// write succeed.
+func (b *batch) passesStrangers() bool { return b.tolerant() || !isUniqueColumn(b.table.idIndex()) }
+
+// checksIDs reports whether the write must be open to a rollback until its ids are checked.
+func (b *batch) checksIDs() bool {
+	switch t := b.table; {
+	case !b.generates || t.Def.NonTransactional:
+		return false
+	case !t.idsTogether() || !isUniqueColumn(t.idIndex()):
+		return true
+	}
+	// A lone row that IGNORE skips leaves nothing to roll back.
+	return b.replaces || !b.onDuplicate.Empty() || b.ignores && (len(b.rows) > 1 || b.table.copied() || b.table.Def.Triggers || b.table.hasLooseIndex())
+}
+
+func (t *table) hasLooseIndex() bool {
+	return slices.ContainsFunc(t.unique, func(u uniqueIndex) bool { return u.loose })
+}
+
+// newIDs is the ids that were generated for some rows.
+type newIDs struct {
+	*batch
+	// generated holds those rows, whose ids rise.
+	generated []*row
+	// homes holds their shards, and shards all that could hold one of the ids.
+	homes, shards []int
+}
+
+func (b *batch) newIDs(rows []*row) newIDs {
+	t, ids := b.table, newIDs{batch: b}
+	for _, r := range rows {
+		if r.generated {
+			ids.generated, ids.homes = append(ids.generated, r), append(ids.homes, r.shard)
+		}
+	}
+	if t.Broadcast && len(ids.generated) > 0 {
+		ids.homes = t.shardsInOrder()
+	}
+	t.sortBySource(ids.homes)
+	ids.homes = slices.Compact(ids.homes)
+	if ids.shards = ids.homes; !t.idsTogether() && len(ids.generated) > 0 {
+		ids.shards = t.shardsInOrder()
+	}
+	return ids
+}
+
+// claim returns the ids as values of their index. Unless written, no shard holds them yet.
+func (ids newIDs) claim(written bool) claims {
+	t := ids.table
+	c := claim{index: uniqueIndex{Index: t.idIndex()}, columns: []*schema.Column{t.id}}
+	for _, r := range ids.generated {
+		home := -1
+		if written {
+			home = r.shard
+		}
+		c.tuples, c.homes = append(c.tuples, ids.render(ids.cell(r, t.id), ids.call.Logical())), append(c.homes, home)
+	}
+	return claims{c}
+}
+
+// lookFirst looks for the ids before the write, where no look after it can tell.
+func (b *batch) lookFirst(ctx context.Context, rows []*row) error {
+	if !b.generates || !b.ids.inside {
+		return nil
+	}
+	return b.newIDs(rows).lookInside(ctx, false)
+}
+
+func (ids newIDs) lookInside(ctx context.Context, written bool) error {
+	if written && ids.table.idsTogether() {
+		return nil
+	}
+	err := giveWay(ids.claim(written).enforceOn(ctx, ids.call, ids.table, ids.shards))
+	if isDuplicate(err) || errors.Is(err, errGaveWay) {
+		return errIDsInDoubt
+	}
+	return err
+}
+
+// holdsNewID reports whether a stranger with a new id may be why rows were not written.
+func (b *batch) holdsNewID(ctx context.Context, rows []*row) bool {
+	if !b.generates || b.ids.inside {
+		return false
+	}
+	ids := b.newIDs(rows)
+	var p probes
+	for _, shard := range ids.homes {
+		p.add(shard, ids.inRange(shard))
+	}
+	b.call.Cost.Rounds.Add(1)
+	err := outside(ctx, b.call, p.targets(b.call, b.table), b.patience(), func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
+		return eachRow(ctx, b.call, conn, target, ids.rejectAll)
+	})
+	if err == nil || errors.Is(err, errFound) {
+		return err != nil
+	}
+	// What IGNORE skipped must not pass unchecked. Any other statement has an error to give.
+	b.ids.inside = !b.ids.alone
+	return b.ignores
+}
+
+func (b *batch) patience() time.Duration {
+	patience := probePatience
+	if b.ids.alone { // DDL that waits for the write holds up everyone, and another attempt is cheap
+		patience = basePatience * time.Duration(b.ids.attempt)
+	}
+	return patience + time.Duration(len(b.rows))*rowPatience
+}
+
+// checkIDs returns errIDsInDoubt if the new ids of rows that were just written
+// are not theirs alone. Cleared says that the same round found no suspect for others.
+func (b *batch) checkIDs(ctx context.Context, rows []*row, others claims) (cleared bool, err error) {
+	if !b.checksIDs() || !slices.ContainsFunc(rows, isGenerated) {
+		return false, nil
+	}
+	t, ids := b.table, b.newIDs(rows)
+	if b.ids.inside {
+		return false, ids.lookInside(ctx, true)
+	}
+	highest, cleared, err := ids.look(ctx, others)
+	switch {
+	case errors.Is(err, errStalled) && !b.ids.alone && !b.tolerant():
+		return false, ids.lookInside(ctx, true)
+	case errors.Is(err, errStalled):
+		b.ids.inside = !b.ids.alone
+		return false, errIDsInDoubt
+	case errors.Is(err, errFound):
+		return false, errIDsInDoubt
+	case err != nil:
+		return false, err
+	}
+	// One server would have gone on above a row that was written past the driver.
+	reached, err := b.call.Sequences.Reached(ctx, b.call.Session, t.Table.Table, t.Def, highest)
+	if err == nil && !reached {
+		err = errIDsInDoubt
+	}
+	return cleared, err
+}
+
+// look returns errFound for a stranger, or else the highest id that the shards hold.
+func (ids newIDs) look(ctx context.Context, others claims) (highest uint64, cleared bool, err error) {
+	t, call := ids.table, ids.call
+	var p probes
+	for _, shard := range ids.shards {
+		p.add(shard, sqltext.Expr{SQL: "SELECT " + digitsOf("GREATEST(IFNULL(MAX("+sqltext.Quote(t.id.Name)+"), 0), 0)") + " FROM " + t.physical(shard)})
+	}
+	if len(ids.generated) <= listedIDs {
+		cleared = !slices.ContainsFunc(t.bySource(t.shardsInOrder()), func(shards []int) bool {
+			return len(others) > 0 && !others.portable(ctx, call, t, t.Shards[shards[0]].Source)
+		})
+		all := slices.Concat(p, ids.byValue())
+		if cleared {
+			all = append(all, others.probes(t, t.shardsInOrder()...)...)
+		}
+		call.Cost.Rounds.Add(1)
+		if highest, err = all.send(ctx, call, t, ids.patience()); !errors.Is(err, errFound) && backend.ErrorNumber(err) == 0 {
+			return highest, cleared, err
+		}
+	}
+	if err := ids.byRange(ctx); err != nil {
+		return 0, false, err
+	}
+	call.Cost.Rounds.Add(1)
+	highest, err = p.send(ctx, call, t, ids.patience())
+	return highest, false, err
+}
+
+func digitsOf(number string) string { return "CAST(CAST(" + number + " AS UNSIGNED) AS BINARY)" }
+
+// byValue returns probes that find every stranger. They can also meet the lock
+// of another row, or under READ UNCOMMITTED the new row itself.
+func (ids newIDs) byValue() (p probes) {
+	t, written := ids.table, ids.claim(true)
+	if !t.idsTogether() {
+		p = written.probes(t, ids.shards...)
+	}
+	for i := 0; i < len(ids.homes) && ids.passesStrangers(); i++ {
+		p.add(ids.homes[i], written[0].lookup(t, ids.homes[i], found, written[0].tuples, ""))
+	}
+	return p
+}
+
+// byRange returns errFound if there is a stranger, and only then.
+func (ids newIDs) byRange(ctx context.Context) error {
+	t, call := ids.table, ids.call
+	var p probes
+	for _, shard := range ids.shards {
+		p.add(shard, ids.inRange(shard))
+	}
+	call.Cost.Rounds.Add(2)
+	return outside(ctx, call, p.targets(call, t), ids.patience(), func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
+		seen := map[[2]uint64]bool{}
+		err := eachRowUnder(ctx, call, conn, "READ UNCOMMITTED", target, func(values []driver.Value) error {
+			shard, r := wholeNumber(values[0]), ids.rowWith(values[1])
+			if r == nil {
+				return nil
+			}
+			if seen[[2]uint64{shard, r.id}] || !t.Broadcast && int(shard) != r.shard {
+				return errFound
+			}
+			seen[[2]uint64{shard, r.id}] = true
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return eachRowUnder(ctx, call, conn, "READ COMMITTED", target, ids.rejectAll)
+	})
+}
+
+// inRange selects a shard's number with each of its ids in the range of the new ones.
+func (ids newIDs) inRange(shard int) sqltext.Expr {
+	name := sqltext.Quote(ids.table.id.Name)
+	return sqltext.Expr{SQL: fmt.Sprintf("SELECT %s, %s FROM %s WHERE %s BETWEEN %d AND %d%s", digitsOf(fmt.Sprint(shard)), digitsOf(name),
+		ids.table.physical(shard), name, ids.generated[0].id, ids.generated[len(ids.generated)-1].id, noLimit)}
+}
+
+// rejectAll returns errFound for a row of inRange that has a new id.
+func (ids newIDs) rejectAll(values []driver.Value) error {
+	if ids.rowWith(values[1]) != nil {
+		return errFound
+	}
+	return nil
+}
+
+func (ids newIDs) rowWith(id driver.Value) *row {
+	if at, ok := slices.BinarySearchFunc(ids.generated, wholeNumber(id), func(r *row, id uint64) int { return cmp.Compare(r.id, id) }); ok {
+		return ids.generated[at]
+	}
+	return nil
+}
+
+// eachRowUnder is eachRow at an isolation level.
+func eachRowUnder(ctx context.Context, call *exec.Call, conn *backend.Conn, level string, target exec.Target, use func([]driver.Value) error) error {
+	err := conn.Do(ctx, "SET TRANSACTION ISOLATION LEVEL "+level)
+	if err == nil {
+		err = eachRow(ctx, call, conn, target, use)
+	}
+	if err != nil && !errors.Is(err, errFound) {
+		conn.Discard() // the level may be left for its next statement
+	}
+	return err
+}

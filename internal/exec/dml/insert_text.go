@@ -1,0 +1,189 @@
+package dml
+
+import (
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// insertParts locates the parts of an INSERT or REPLACE by its tokens alone.
+type insertParts struct {
+	*sqltext.Statement
+	// head ends with the table's name.
+	head sqltext.Span
+	// columns is nil if the statement fills all columns without naming them.
+	columns []string
+	rows    [][]cell
+	// source is the SELECT that gives the rows, if any.
+	source sqltext.Span
+	// alias is AS new, with its columns, and onDuplicate the whole last clause.
+	alias, onDuplicate sqltext.Span
+	returning          sqltext.Span
+	ignores, replaces  bool
+}
+
+// cell is one value of a new row.
+type cell struct {
+	// span is empty for a value that the driver supplies.
+	span sqltext.Span
+	node sqlparser.Expr
+	// arg is the position, from 1, of the argument that is the whole value, if any.
+	arg int
+}
+
+// locateInsert reports false for text of another form.
+func locateInsert(s *sqltext.Statement) (*insertParts, bool) {
+	p := &insertParts{Statement: s, replaces: s.Is(0, "REPLACE"), returning: s.Returning()}
+	at, end := 1, p.returning.From
+	for ; s.Is(at, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO"); at++ {
+		p.ignores = p.ignores || s.Is(at, "IGNORE")
+	}
+	for at++; s.Is(at, "."); {
+		at += 2
+	}
+	p.head = sqltext.Span{To: at}
+	for i := at; i < end; i = s.Next(i) {
+		if s.Is(i, "ON") && s.Is(i+1, "DUPLICATE") {
+			p.onDuplicate, end = sqltext.Span{From: i, To: end}, i
+		}
+	}
+	if s.Is(at, "(") && !s.Is(at+1, "SELECT", "WITH", "(") {
+		p.columns = []string{}
+		for _, name := range s.Split(s.Inside(at), ",") {
+			p.columns = append(p.columns, s.Name(name.To-1))
+		}
+		at = s.Next(at)
+	}
+	rest := sqltext.Span{From: at + 1, To: end}
+	switch {
+	case s.Is(at, "SELECT", "WITH", "("):
+		for p.source = (sqltext.Span{From: at, To: end}); s.Is(p.source.From, "(") && s.Next(p.source.From) == p.source.To && s.Is(p.source.To-1, ")"); {
+			p.source = s.Inside(p.source.From)
+		}
+	case s.Is(at, "SET"):
+		p.rows = make([][]cell, 1)
+		for _, assignment := range s.Split(rest, ",") {
+			equals := s.Find(assignment, "=")
+			p.columns = append(p.columns, s.Name(equals-1))
+			p.rows[0] = append(p.rows[0], p.cellAt(sqltext.Span{From: equals + 1, To: assignment.To}))
+		}
+	case s.Is(at, "VALUES", "VALUE"):
+		rest.To = s.Find(rest, "AS")
+		p.alias = sqltext.Span{From: rest.To, To: end}
+		return p, p.locateRows(rest)
+	default:
+		return nil, false
+	}
+	return p, true
+}
+
+func (p *insertParts) locateRows(list sqltext.Span) bool {
+	for _, row := range p.Split(list, ",") {
+		if p.Is(row.From, "ROW") {
+			row.From++
+		}
+		if !p.Is(row.From, "(") || p.Next(row.From) != row.To {
+			return false
+		}
+		spans := p.Split(p.Inside(row.From), ",")
+		cells := make([]cell, len(spans))
+		for i, span := range spans {
+			cells[i] = p.cellAt(span)
+		}
+		p.rows = append(p.rows, cells)
+	}
+	if len(p.rows) > 0 && len(p.rows[0]) == 0 && p.columns == nil {
+		p.columns = []string{}
+	} else if len(p.rows) > 0 && len(p.rows[0]) > 0 && len(p.columns) == 0 {
+		p.columns = nil
+	}
+	return len(p.rows) > 0
+}
+
+func (p *insertParts) cellAt(span sqltext.Span) cell {
+	c := cell{span: span}
+	if span.To == span.From+1 && p.Tokens[span.From].Kind == sqltext.Param {
+		c.arg = p.ParamsBefore(span.From) + 1
+	}
+	return c
+}
+
+// tolerant reports whether a row that repeats a unique value is no error.
+func (p *insertParts) tolerant() bool { return p.ignores || p.replaces || !p.onDuplicate.Empty() }
+
+// insertText is a parsed INSERT or REPLACE. Goroutines may share it.
+type insertText struct {
+	*insertParts
+	node *sqlparser.Insert
+	// hazards leaves out the source, which runs as a query of its own.
+	hazards hazards
+	// updateHazards are those of onDuplicate alone.
+	updateHazards hazards
+	hasSubquery   bool
+	target        loadedTable
+}
+
+func newInsertText(s *sqltext.Statement, node *sqlparser.Insert) (*insertText, error) {
+	parts, ok := locateInsert(s)
+	values, _ := node.Rows.(sqlparser.Values)
+	if rows, constructed := node.Rows.(*sqlparser.ValuesStatement); constructed {
+		values = rows.Rows
+	}
+	ok = ok && len(values) == len(parts.rows) && len(node.Partitions) == 0 && (parts.returning.Empty() || parts.source.Empty())
+	for i := 0; ok && i < len(values); i++ {
+		ok = len(values[i]) == len(parts.rows[i])
+		for j := 0; ok && j < len(values[i]); j++ {
+			parts.rows[i][j].node = values[i][j]
+		}
+	}
+	if !ok {
+		return nil, fault.Refuse("run this form of INSERT with the listed table "+s.Refs[0].Table,
+			"write it as INSERT INTO table (columns) with VALUES or a SELECT")
+	}
+	text := &insertText{insertParts: parts, node: node, updateHazards: hazardsOf(s, parts.onDuplicate, node.OnDup)}
+	if text.hazards = text.updateHazards; parts.source.Empty() {
+		text.hazards, text.hasSubquery = hazardsOf(s, s.All(), node), readsTables(node)
+	}
+	return text, nil
+}
+
+// onlyBroadcast reports whether every table that node reads is a broadcast table.
+func onlyBroadcast(l *layout.Layout, node sqlparser.SQLNode, s *sqltext.Statement) bool {
+	only := true
+	sqltext.Walk(node, func(n sqlparser.SQLNode) bool {
+		if item, ok := n.(*sqlparser.AliasedTableExpr); ok {
+			if name, ok := item.Expr.(sqlparser.TableName); ok && name.Name.String() != "dual" {
+				t := l.Table(s.Listed(name))
+				only = only && t != nil && t.Broadcast
+			}
+		}
+		return only
+	})
+	return only
+}
+
+// readsTables reports whether node holds a subquery.
+func readsTables(node sqlparser.SQLNode) (found bool) {
+	sqltext.Walk(node, func(n sqlparser.SQLNode) bool {
+		_, subquery := n.(*sqlparser.Subquery)
+		found = found || subquery
+		return !found
+	})
+	return found
+}
+
+// readsRow reports whether node names a column outside its subqueries.
+func readsRow(node sqlparser.SQLNode) (found bool) {
+	sqltext.Walk(node, func(n sqlparser.SQLNode) bool {
+		switch n.(type) {
+		case *sqlparser.ColName, *sqlparser.Default:
+			found = true
+		case *sqlparser.Subquery:
+			return false
+		}
+		return !found
+	})
+	return found
+}

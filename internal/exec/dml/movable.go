@@ -1,0 +1,293 @@
+package dml
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/prelock"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// A DELETE and an INSERT stand for an UPDATE only if the shards have no trigger,
+// no table refers to the old one, and every column is copied. information_schema
+// cannot prove that: it leaves out what the account has no grant on, and within a
+// transaction MySQL shows it as of the snapshot. So each move asks the shards anew,
+// while its transaction holds the locks that keep others from changing the answers.
+
+// Server error numbers.
+const (
+	errTableDenied  = 1142
+	errColumnDenied = 1143
+	errSignal       = 1644
+)
+
+const moveByHand = "delete it and insert it with its new key in a transaction, taking care of what depends on it"
+
+func (t *table) refuseMove(cause string) error { return t.refuseMoveUnless(cause, moveByHand) }
+
+func (t *table) refuseMoveUnless(cause, wayOut string) error {
+	return fault.Refuse("move a row of "+t.Name+" to the shard of its new key, since "+cause, wayOut)
+}
+
+// grant words the way out that gives the account privileges on a shard.
+func (t *table) grant(call *exec.Call, shard int, privileges string) string {
+	source := call.Layout.Sources[t.Shards[shard].Source]
+	return fmt.Sprintf("on source %s, GRANT %s ON %s.%s TO %s", source.Name, privileges, sqltext.Quote(source.Config.DBName), t.physical(shard), source.Config.User)
+}
+
+// checkMovable refuses a move for what is known before any row has changed.
+func (t *table) checkMovable(ctx context.Context, call *exec.Call, shard int, ignores bool) error {
+	switch {
+	case t.Def.Triggers:
+		return t.refuseMove("the table has triggers")
+	case ignores:
+		return t.refuseMoveUnless("the statement has IGNORE", "leave out IGNORE, or "+moveByHand)
+	}
+	return onShard(ctx, call, t.Shards[shard], func(conn *backend.Conn) error {
+		return t.checkVisibleChildren(ctx, call, conn, shard, "CONSTRAINT_SCHEMA = DATABASE()")
+	})
+}
+
+// onShard runs work on the transaction's connection to a shard's source.
+func onShard(ctx context.Context, call *exec.Call, shard layout.Shard, work func(*backend.Conn) error) error {
+	lease, err := call.Session.Lease(ctx, session.Request{Sources: []int{shard.Source}, Write: true})
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	call.Cost.Rounds.Add(1)
+	conn := lease.Conn(shard.Source)
+	if settings, err := call.Session.Settings(ctx, shard.Source); err != nil {
+		return err
+	} else if !settings.Guarded {
+		return work(conn)
+	}
+	// The work is the driver's own, which sql_safe_updates and max_join_size must let pass.
+	guards, err := conn.QueryText(ctx, "SELECT @@sql_safe_updates + 0, @@sql_big_selects + 0 LIMIT 1")
+	if err != nil {
+		return err
+	}
+	if err = conn.Do(ctx, "SET sql_safe_updates = 0, sql_big_selects = 1"); err == nil {
+		err = work(conn)
+	}
+	if restoring := conn.Do(ctx, "SET sql_safe_updates = "+guards[0][0]+", sql_big_selects = "+guards[0][1]); restoring != nil {
+		conn.Discard()
+		return cmp.Or(err, restoring)
+	}
+	return err
+}
+
+func (t *table) checkVisibleChildren(ctx context.Context, call *exec.Call, conn *backend.Conn, shard int, among string) error {
+	rows, err := conn.QueryText(ctx, "SELECT TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE "+among+
+		" AND UNIQUE_CONSTRAINT_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME = "+schema.Literal(t.Shards[shard].Table)+" LIMIT 1")
+	if len(rows) == 0 {
+		return err
+	}
+	return t.refuseMove("a foreign key of " + call.Catalog.Names().Logical(t.Shards[shard].Source, rows[0][0]) + " refers to the table")
+}
+
+func (m *move) probe(conn *backend.Conn, shard int) prelock.Table {
+	p := prelock.Table{Conn: conn, Name: m.table.physical(shard)}
+	for _, column := range m.columns {
+		p.Columns = append(p.Columns, column.Name)
+	}
+	return p
+}
+
+// checkOrigin proves that rows can be deleted from a shard without loss. Locked
+// matches some that the transaction has locked.
+func (m *move) checkOrigin(ctx context.Context, shard int, locked sqltext.Expr) error {
+	t := m.table
+	var creation *schema.Creation
+	var childless bool
+	err := onShard(ctx, m.call, t.Shards[shard], func(conn *backend.Conn) (err error) {
+		if creation, err = m.checkColumns(ctx, conn, shard); err != nil {
+			return err
+		}
+		probe := m.probe(conn, shard)
+		involved, err := probe.TriggersOrForeignKeys(ctx)
+		if err == nil && involved != prelock.No {
+			err = m.checkTriggers(ctx, conn, shard, prelock.Update)
+		}
+		if err != nil {
+			return err
+		}
+		// On MariaDB this shows the children that a DELETE would change, and the others
+		// make it fail, unless the UPDATE before it ran without foreign key checks.
+		childless = involved == prelock.No || conn.MariaDB() && len(t.Def.ForeignKeys) == 0
+		switch opens, err := probe.OpensOthers(ctx, prelock.Delete); {
+		case err != nil, opens == prelock.No:
+			return err
+		case opens == prelock.Unknown:
+			return t.refuseMoveUnless("the server would not prepare its DELETE", t.grant(m.call, shard, "SELECT, INSERT, DELETE"))
+		}
+		return t.refuseMove("its DELETE would change or read other tables, by a trigger or a foreign key")
+	})
+	if err == nil && !childless {
+		childless, err = m.replacesInPlace(ctx, shard, locked, creation)
+	}
+	if err != nil || childless {
+		return err
+	}
+	source := m.call.Layout.Sources[t.Shards[shard].Source]
+	return m.call.Session.Cluster().ReserveForCatalog(ctx, t.Shards[shard].Source, func(conn *backend.Conn) error {
+		if err := t.checkVisibleChildren(ctx, m.call, conn, shard, "TRUE"); err != nil {
+			return err
+		}
+		if seesAll, err := prelock.Granted(ctx, conn, "REFERENCES", "", ""); seesAll || err != nil {
+			return err
+		}
+		return t.refuseMoveUnless("a foreign key or a trigger that the account cannot see may depend on it",
+			fmt.Sprintf("on source %s, GRANT REFERENCES ON *.* TO %s and reconnect, which shows all foreign keys; or %s", source.Name, source.Config.User, moveByHand))
+	})
+}
+
+// checkColumns refuses a shard with columns that the move would not copy.
+func (m *move) checkColumns(ctx context.Context, conn *backend.Conn, shard int) (*schema.Creation, error) {
+	t, at := m.table, m.table.Shards[shard]
+	creation, err := m.call.Catalog.Names().ShowCreate(ctx, conn, at.Source, at.Table)
+	switch {
+	case err != nil:
+		return nil, m.explainFailure(shard, err)
+	case creation == nil || creation.View:
+		return nil, t.refuseMove("its shard is a view, which may leave out columns")
+	}
+	for name := range creation.Columns() {
+		if t.Def.Column(name) == nil {
+			m.call.Catalog.Forget(t.Name)
+			return nil, t.refuseMoveUnless("its column "+name+" is hidden from the account, or was added a moment ago",
+				t.grant(m.call, shard, "SELECT, INSERT")+", or run the statement again")
+		}
+	}
+	return creation, nil
+}
+
+// checkTriggers refuses a shard with triggers, or at least those of prelock.Table.Triggers.
+func (m *move) checkTriggers(ctx context.Context, conn *backend.Conn, shard int, event prelock.Event) error {
+	t, at := m.table, m.table.Shards[shard]
+	switch found, err := m.probe(conn, shard).Triggers(ctx, event); {
+	case err != nil, found == prelock.No:
+		return err
+	case found == prelock.Yes:
+		return t.refuseMove("the table has triggers")
+	}
+	list := func(conn *backend.Conn) error {
+		rows, err := conn.QueryText(ctx, "SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = "+
+			schema.Literal(at.Table)+" LIMIT 1")
+		if len(rows) > 0 {
+			return t.refuseMove("the table has triggers")
+		}
+		return err
+	}
+	// This takes the lock that CREATE TRIGGER waits for.
+	if _, err := conn.QueryText(ctx, "EXPLAIN SELECT 1 FROM "+t.physical(shard)+" WHERE FALSE"); err != nil {
+		return m.explainFailure(shard, err)
+	} else if conn.MariaDB() { // which lists triggers to all who may write
+		return list(conn)
+	}
+	return m.call.Session.Cluster().ReserveForCatalog(ctx, at.Source, func(conn *backend.Conn) error {
+		database := m.call.Layout.Sources[at.Source].Config.DBName
+		if err := prelock.RenewGrants(ctx, conn, database); err != nil {
+			return err
+		}
+		if sees, err := prelock.Granted(ctx, conn, "TRIGGER", database, at.Table); err != nil {
+			return err
+		} else if !sees {
+			return t.refuseMoveUnless("the table may have triggers that the account cannot see", t.grant(m.call, shard, "SELECT, INSERT, TRIGGER"))
+		}
+		return list(conn)
+	})
+}
+
+// errUndo rolls a trial back.
+var errUndo = errors.New("shardmysql: the trial is over")
+
+// replacesInPlace proves that no foreign key refers to a shard, and that it has
+// no DELETE trigger: only then does a server turn a REPLACE into an update, if the
+// row collides on the last unique index alone. The trial makes such a row of a
+// locked one, with cascades off, and is rolled back.
+func (m *move) replacesInPlace(ctx context.Context, shard int, locked sqltext.Expr, creation *schema.Creation) (proved bool, err error) {
+	t := m.table
+	if len(t.unique) == 0 {
+		return false, nil
+	}
+	last := slices.MaxFunc(t.unique, func(a, b uniqueIndex) int {
+		return slices.Index(creation.Indexes, a.Name) - slices.Index(creation.Indexes, b.Name)
+	})
+	holds := func(u uniqueIndex, column *schema.Column) bool {
+		return slices.ContainsFunc(u.Parts, func(p schema.IndexPart) bool { return strings.EqualFold(p.Column, column.Name) })
+	}
+	var names, values, filled []string
+	for _, column := range m.columns {
+		name := sqltext.Quote(column.Name)
+		switch {
+		case holds(last, column) && column.Nullable: // NULL collides with nothing
+			filled = append(filled, name+" = IFNULL("+name+", 0)")
+			fallthrough
+		case holds(last, column), !slices.ContainsFunc(t.unique, func(u uniqueIndex) bool { return holds(u, column) }):
+			names, values = append(names, name), append(values, name)
+		case column.AutoIncrement: // the other unique columns get their defaults
+			names, values = append(names, name), append(values, "0")
+		}
+	}
+	trial := []sqltext.Expr{locked.Wrap("REPLACE INTO "+t.physical(shard)+" ("+strings.Join(names, ", ")+") SELECT "+strings.Join(values, ", ")+
+		" FROM "+t.physical(shard)+" WHERE ", " ORDER BY "+columnList(t.primaryOr(m.columns))+" LIMIT 1")}
+	if len(filled) > 0 {
+		fill := locked.Wrap("UPDATE "+t.physical(shard)+" SET "+strings.Join(filled, ", ")+" WHERE ", " ORDER BY "+columnList(t.primaryOr(m.columns))+" LIMIT 1")
+		trial = slices.Insert(trial, 0, fill)
+	}
+	err = m.call.Session.Atomically(ctx, func() error {
+		return onShard(ctx, m.call, t.Shards[shard], func(conn *backend.Conn) error {
+			send := func(e sqltext.Expr) error {
+				e.SQL = exec.WithVariables(e.SQL, t.settings.MariaDB, "foreign_key_checks = OFF", "sql_mode = 'NO_AUTO_VALUE_ON_ZERO'")
+				_, err := conn.Exec(ctx, m.call.Statement(e))
+				return err
+			}
+			var updates int64
+			var err error
+			for i := 0; i < len(trial) && err == nil; i++ { // the last count stands
+				updates, err = prelock.Count(ctx, conn, func() error { return send(trial[i]) }, "Handler_update")
+			}
+			if err != nil && (backend.ErrorNumber(err) == 0 || conn.Failure() != nil || backend.ErrorNumber(err) == errLockTimeout) {
+				return err
+			}
+			proved = err == nil && updates > 0
+			return errUndo
+		})
+	})
+	if errors.Is(err, errUndo) {
+		return proved, nil
+	}
+	return false, err
+}
+
+func (t *table) primaryOr(columns []*schema.Column) []*schema.Column {
+	if len(t.Def.Primary) == 0 {
+		return columns[:1]
+	}
+	return t.primary()
+}
+
+// explainFailure turns an error of the move's own statements on a shard, which
+// the UPDATE would not have met, into a refusal.
+func (m *move) explainFailure(shard int, err error) error {
+	switch t := m.table; backend.ErrorNumber(err) {
+	case errTableDenied, errColumnDenied:
+		return t.refuseMoveUnless("the account may not read, delete and insert whole rows", t.grant(m.call, shard, "SELECT, INSERT, DELETE"))
+	case errHasChildren:
+		return t.refuseMove("a foreign key refers to it")
+	case errSignal:
+		return t.refuseMove("the table has triggers")
+	}
+	return err
+}

@@ -1,0 +1,179 @@
+package dml
+
+import (
+	"context"
+	"database/sql/driver"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/changes"
+	"github.com/shardmysql/shardmysql/internal/meta/prelock"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// move takes rows whose shard key has changed to their new shards. The server
+// first updates a row where it lies, so that the values, the errors and the
+// count are its own. The row is then deleted there and inserted as it is.
+type move struct {
+	call  *exec.Call
+	table *table
+	// columns are those that an INSERT must give.
+	columns []*schema.Column
+	// origins are the shards that rows were proved free to leave.
+	origins []int
+	// lifted holds, for each new shard, the deleted rows as SQL.
+	lifted map[int][]sqltext.Expr
+	// claims holds their loose unique values.
+	claims claims
+	size   int64
+	delta  changes.Delta
+}
+
+func (t *table) newMove(call *exec.Call) *move {
+	m := &move{call: call, table: t, lifted: map[int][]sqltext.Expr{}, delta: changes.Delta{}}
+	for i := range t.Def.Columns {
+		if !t.Def.Columns[i].Generated {
+			m.columns = append(m.columns, &t.Def.Columns[i])
+		}
+	}
+	return m
+}
+
+// withoutForeignKeys lets an update give rows a parent that lies on their new
+// shard, where their INSERT checks it. All the rows must move.
+func (t *table) withoutForeignKeys(target exec.Target) exec.Target {
+	if len(t.Def.ForeignKeys) == 0 {
+		return target
+	}
+	target.SQL = exec.WithVariables(target.SQL, t.settings.MariaDB, "foreign_key_checks = OFF")
+	return target
+}
+
+// keyList returns the shard keys in the form that Router.Home takes.
+func (t *table) keyList() string { return columnList(t.keyColumns()) }
+
+// lift deletes the rows of a shard that match a condition, and keeps them for
+// land. There must be count of them, all locked.
+func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, count int) error {
+	t := m.table
+	if !slices.Contains(m.origins, shard) {
+		if err := m.checkOrigin(ctx, shard, condition); err != nil {
+			return err
+		}
+		m.origins = append(m.origins, shard)
+	}
+	rows, err := read(ctx, m.call, t.target(m.call, shard,
+		condition.Wrap("SELECT "+readings(m.columns)+", "+t.keyList()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
+	if err != nil {
+		return m.explainFailure(shard, err)
+	}
+	for _, values := range rows {
+		home, err := t.Router.Home(values[len(m.columns):], t.settings.TimeZone)
+		if err != nil {
+			return err
+		}
+		if m.hasZeroID(values) {
+			return fault.Refuse("move a row of "+t.Name+" whose "+t.id.Name+" is 0, since its new shard would give it another",
+				"add NO_AUTO_VALUE_ON_ZERO to sql_mode")
+		}
+		e, err := tuple(m.columns, values)
+		if err != nil {
+			return err
+		}
+		if err := m.claim(values, home); err != nil {
+			return err
+		}
+		if len(m.columns) == 1 {
+			e = e.Wrap("(", ")")
+		}
+		if m.size += int64(len(e.SQL)); m.size > m.call.Options.MemoryLimit {
+			return &fault.MemoryError{Work: "moving rows to other shards", Limit: m.call.Options.MemoryLimit}
+		}
+		m.lifted[home] = append(m.lifted[home], e)
+		m.delta[shard]--
+		m.delta[home]++
+	}
+	removal := t.target(m.call, shard, condition.Wrap("DELETE FROM "+t.physical(shard)+" WHERE ", ""))
+	if t.settings.MariaDB { // where only this finds the children that restrict it
+		removal.SQL = exec.WithVariables(removal.SQL, t.settings.MariaDB, "foreign_key_checks = ON")
+	}
+	deleted, err := sender{call: m.call}.one(ctx, removal)
+	if err == nil && (len(rows) != count || deleted.Affected != int64(count)) {
+		return t.refuseMove("it cannot be found again after the update")
+	}
+	return m.explainFailure(shard, err)
+}
+
+// hasZeroID reports whether an INSERT would take a lifted row's id as asking for a new one.
+func (m *move) hasZeroID(values []driver.Value) bool {
+	at := slices.Index(m.columns, m.table.id)
+	if at < 0 || strings.Contains(m.table.settings.SQLMode, "NO_AUTO_VALUE_ON_ZERO") {
+		return false
+	}
+	id, _ := values[at].([]byte)
+	return string(id) == "0" || values[at] == float64(0)
+}
+
+// claim notes the loose unique values of a lifted row. A writer of the same
+// value can look at the new shard too early and at the old one too late, so the
+// move must look for that writer in turn.
+func (m *move) claim(values []driver.Value, home int) error {
+	if m.claims == nil {
+		for _, u := range m.table.unique {
+			if !u.loose {
+				continue
+			}
+			columns, err := m.table.columnsOf(u)
+			if err != nil {
+				return err
+			}
+			m.claims = append(m.claims, claim{index: u, columns: columns})
+		}
+	}
+	var held []driver.Value
+	for _, c := range m.claims {
+		for _, column := range c.columns {
+			held = append(held, values[slices.Index(m.columns, column)])
+		}
+	}
+	return m.claims.addChanged(nil, held, home)
+}
+
+// land inserts the lifted rows. That goes back to earlier sources, so it gives
+// way, though later at each attempt.
+func (m *move) land(ctx context.Context, attempt int) error {
+	if len(m.lifted) == 0 {
+		return nil
+	}
+	t := m.table
+	shards := slices.Collect(maps.Keys(m.lifted))
+	t.sortBySource(shards)
+	var targets []exec.Target
+	for _, shard := range shards {
+		if err := onShard(ctx, m.call, t.Shards[shard], func(conn *backend.Conn) error { return m.checkTriggers(ctx, conn, shard, prelock.Insert) }); err != nil {
+			return err
+		}
+		for rows := m.lifted[shard]; len(rows) > 0; {
+			count, size := 0, 0
+			for ; count < len(rows) && size < t.settings.MaxAllowedPacket/4; count++ {
+				size += len(rows[count].SQL)
+			}
+			targets = append(targets, t.target(m.call, shard,
+				sqltext.Join(", ", rows[:count]...).Wrap("INSERT INTO "+t.physical(shard)+" ("+columnList(m.columns)+") VALUES ", "")))
+			rows = rows[count:]
+		}
+	}
+	patience := time.Duration(attempt) * (basePatience/2 + rand.N(basePatience) + time.Duration(m.size)*time.Microsecond)
+	_, err := sender{call: m.call}.together(ctx, targets, patience)
+	if err == nil {
+		err = m.claims.enforce(ctx, m.call, t)
+	}
+	return giveWay(m.explainFailure(shards[0], err))
+}

@@ -1,0 +1,135 @@
+package dml
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// probePatience bounds a probe, which can queue behind DDL that waits for its
+// own caller's transaction.
+const probePatience = 2 * time.Second
+
+// found is what a probe selects to report a row. Any other selects a number.
+const found = "NULL"
+
+// errFound says that a probe found a row.
+var errFound = errors.New("shardmysql: a shard holds the value")
+
+// probe is a query of one shard, which is sent outside the transaction.
+type probe struct {
+	shard int
+	query sqltext.Expr
+}
+
+type probes []probe
+
+func (p *probes) add(shard int, queries ...sqltext.Expr) {
+	for _, query := range queries {
+		*p = append(*p, probe{shard, query})
+	}
+}
+
+// targets joins the probes into one statement a source, unless they are too
+// many for a server's limits.
+func (p probes) targets(call *exec.Call, t *table) []exec.Target {
+	source := func(q probe) int { return t.Shards[q.shard].Source }
+	p = slices.SortedStableFunc(slices.Values(p), func(a, b probe) int { return source(a) - source(b) })
+	var targets []exec.Target
+	for len(p) > 0 {
+		first, size, params := p[0], 0, 0
+		var members []sqltext.Expr
+		for ; len(p) > 0 && source(p[0]) == source(first); p = p[1:] {
+			size, params = size+sizeOf(p[0].query), params+len(p[0].query.Args)
+			if members != nil && (size > t.settings.MaxAllowedPacket/4 || params > sqltext.MaxParams) {
+				break
+			}
+			members = append(members, p[0].query.Wrap("(", ")"))
+		}
+		e := first.query
+		if len(members) > 1 {
+			e = sqltext.Join(" UNION ALL ", members...).Wrap("", noLimit)
+		}
+		target := t.target(call, first.shard, e)
+		target.Prepared = target.Prepared && len(e.Args) > 0
+		targets = append(targets, target)
+	}
+	return targets
+}
+
+// send returns the highest number that a probe selects, or errFound.
+func (p probes) send(ctx context.Context, call *exec.Call, t *table, patience time.Duration) (uint64, error) {
+	var mu sync.Mutex
+	var highest uint64
+	err := outside(ctx, call, p.targets(call, t), patience, func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
+		return eachRow(ctx, call, conn, target, func(values []driver.Value) error {
+			if values[0] == nil {
+				return errFound
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			highest = max(highest, wholeNumber(values[0]))
+			return nil
+		})
+	})
+	return highest, err
+}
+
+// outside runs work for targets, which are in the order of their sources, on
+// reserved connections of all those at once. A source that outlasts patience
+// gives errStalled.
+func outside(ctx context.Context, call *exec.Call, targets []exec.Target, patience time.Duration, work func(context.Context, *backend.Conn, exec.Target) error) error {
+	return backend.Each(runsOf(targets, func(target exec.Target) int { return target.Source }), func(targets []exec.Target) error {
+		return call.Session.Reserve(ctx, targets[0].Source, func(conn *backend.Conn) error {
+			bounded, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			for _, target := range targets {
+				if err := work(bounded, conn, target); err != nil && bounded.Err() != nil && ctx.Err() == nil {
+					return errStalled
+				} else if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
+
+func eachRow(ctx context.Context, call *exec.Call, conn *backend.Conn, target exec.Target, use func([]driver.Value) error) error {
+	rows, err := vetted(call).QueryOn(ctx, conn, target)
+	if err != nil {
+		return err
+	}
+	return exec.Each(rows, use)
+}
+
+// wholeNumber reads digits that were cast to BINARY. Anything else is zero.
+func wholeNumber(value driver.Value) uint64 {
+	digits, _ := value.([]byte)
+	n, _ := strconv.ParseUint(string(digits), 10, 64)
+	return n
+}
+
+// bySource splits shards that are in the order of their sources.
+func (t *table) bySource(shards []int) [][]int {
+	return runsOf(shards, func(shard int) int { return t.Shards[shard].Source })
+}
+
+// runsOf cuts items wherever their key changes.
+func runsOf[T any](items []T, key func(T) int) (runs [][]T) {
+	for from, to := 0, 0; from < len(items); from = to {
+		for to < len(items) && key(items[to]) == key(items[from]) {
+			to++
+		}
+		runs = append(runs, items[from:to])
+	}
+	return runs
+}

@@ -1,0 +1,169 @@
+package dml
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// A server judges a write by its plan: sql_safe_updates and max_join_size by how
+// it finds rows, and MariaDB's strict mode by when it reads them. Where the driver
+// sends other statements than the caller's, it first has the caller's judged, in
+// a rehearsal that has the same plan and changes no row. Its own are then vetted.
+
+// never is false, but no optimizer knows.
+var never = sqltext.Expr{SQL: "RAND() < 0"}
+
+// vetted returns the call for statements that sql_safe_updates and max_join_size must let pass.
+func vetted(call *exec.Call) *exec.Call {
+	own := *call
+	own.Vetted = true
+	return &own
+}
+
+// rehearse sends a write that changes nothing, and so does not make its source a writer.
+func rehearse(ctx context.Context, call *exec.Call, target exec.Target) error {
+	rows, err := call.Query(ctx, target, false)
+	if err != nil {
+		return err
+	}
+	return exec.Drain(rows)
+}
+
+// guarded reports whether a source may reject the call's statement for its plan.
+func guarded(ctx context.Context, call *exec.Call, source int) (bool, error) {
+	if call.Vetted {
+		return false, nil
+	}
+	settings, err := call.Session.Settings(ctx, source)
+	return err == nil && settings.Guarded, err
+}
+
+// rehearsal returns the change in a form that evaluates nothing.
+func (c *change) rehearsal(ctx context.Context, call *exec.Call, in sqltext.Binding) (sqltext.Expr, error) {
+	where := c.Render(c.clauses.Where, in)
+	if _, count, err := call.Limit(ctx, c.limit); err != nil || count != exec.NoLimit {
+		return c.render(in, where).Wrap("", " LIMIT 0"), err
+	}
+	return c.render(in, never, enclosed(where)), nil
+}
+
+// vet returns the error of a place that rejects the change for its plan.
+func (c *change) vet(ctx context.Context, call *exec.Call, places []scope.Place) error {
+	for _, place := range places {
+		if on, err := guarded(ctx, call, place.Source); err != nil {
+			return err
+		} else if !on {
+			continue
+		}
+		e, err := c.rehearsal(ctx, call, place.Binding(call))
+		if err != nil {
+			return err
+		}
+		if err := rehearse(ctx, call, place.Target(call, e)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// vet is for a change whose tables do not lie together. A source plans it over
+// those shards that it has, and their rows can sway the plan. Where the verdicts
+// differ, the statement that takes its place is judged instead.
+func (o *resolving) vet(ctx context.Context, call *exec.Call) (*exec.Call, error) {
+	_, reached, err := call.Settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if on, err := guarded(ctx, call, reached); err != nil || !on {
+		return call, err
+	}
+	var accepted bool
+	var rejection error
+	for source := range call.Layout.Sources {
+		for _, in := range o.bindingsOn(call, source) {
+			e, err := o.rehearsal(ctx, call, in)
+			if err != nil {
+				return nil, err
+			}
+			err = rehearse(ctx, call, exec.Target{Source: source, Statement: call.Statement(e)})
+			switch backend.ErrorNumber(err) {
+			case errUnsafeUpdate, errTooBigSelect:
+				rejection = err
+			case 0:
+				if err != nil {
+					return nil, err
+				}
+				accepted = true
+			case errDeadlock, errLockTimeout:
+				return nil, err
+			} // any other error may be that of these shards' rows, or of a table that the source lacks
+		}
+	}
+	switch {
+	case accepted && rejection == nil:
+		return vetted(call), nil
+	case accepted || rejection == nil:
+		return call, nil
+	}
+	return nil, rejection
+}
+
+// bindingsOn returns bindings that between them name each shard that a source has
+// of the change's tables. There are none unless it has a shard of each.
+func (c *change) bindingsOn(call *exec.Call, source int) (bindings []sqltext.Binding) {
+	shards, most := map[string][]layout.Shard{}, 0
+	for _, ref := range c.Refs {
+		here := slices.DeleteFunc(slices.Clone(call.Layout.Table(ref.Table).Shards), func(s layout.Shard) bool { return s.Source != source })
+		if len(here) == 0 {
+			return nil
+		}
+		shards[ref.Table], most = here, max(most, len(here))
+	}
+	for n := range most {
+		bindings = append(bindings, sqltext.Binding{Args: call.Args, Physical: func(logical string) string {
+			if here := shards[logical]; len(here) > 0 {
+				return here[n%len(here)].Table
+			}
+			return logical
+		}})
+	}
+	return bindings
+}
+
+// verdict returns the error, if any, that one server makes of a warning that came
+// from picking the rows.
+func (o *picked) verdict(ctx context.Context, f feeder, warning error) error {
+	var bound sqltext.Expr
+	if o.limit != nil {
+		e := o.selection(f.call.Logical())
+		text := sqltext.Scan(e.SQL, f.call.Names)
+		if err := text.Parse(); err != nil {
+			return err
+		}
+		cut, err := f.cutoff(ctx, text.Select(), e.Args, warning)
+		if err != nil || cut.search == nil {
+			return err // the write evaluates its own assignments
+		}
+		bound, warning = cut.bound, cut.search
+		if bound.SQL == "" && !f.settings.MariaDB {
+			return warning
+		}
+	}
+	for _, place := range o.places {
+		in := place.Binding(f.call)
+		e := o.render(in, bound, enclosed(o.Render(o.clauses.Where, in)), never)
+		if o.limit != nil {
+			e = e.Wrap("", " LIMIT 1")
+		}
+		if err := rehearse(ctx, f.call, place.Target(f.call, e)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package dml
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
+)
+
+// Work that cannot take the sources in order must not wait for another writer,
+// who may be waiting for it on another source. It gives way instead: it is
+// rolled back, and tried again after a random pause.
+
+// errGaveWay says that an attempt met another writer.
+var errGaveWay = errors.New("shardmysql: another writer holds a lock")
+
+// givingWay runs attempts, numbered from 1, until one does not give way. After
+// waitTimeout it fails as a server's lock wait does.
+func givingWay(ctx context.Context, call *exec.Call, attempt func(n int) error) error {
+	began := time.Now()
+	for n := 1; ; n++ {
+		if err := attempt(n); !errors.Is(err, errGaveWay) {
+			return err
+		}
+		if time.Since(began) > call.Options.WaitTimeout {
+			return lockTimeoutError()
+		}
+		select {
+		case <-time.After(rand.N(time.Millisecond << min(n, 8))):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func lockTimeoutError() error {
+	return serverError(errLockTimeout, "HY000", "Lock wait timeout exceeded; try restarting transaction")
+}
+
+// giveWay turns the error of a statement that would not wait into errGaveWay.
+func giveWay(err error) error {
+	if number := backend.ErrorNumber(err); number == errLockNoWait || number == errLockTimeout || errors.Is(err, errStalled) {
+		return errGaveWay
+	}
+	return err
+}

@@ -1,0 +1,155 @@
+package dml
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/changes"
+)
+
+// How long a plain INSERT waits for sources that it has asked at once, before
+// it suspects a deadlock across them.
+const (
+	basePatience = 500 * time.Millisecond
+	rowPatience  = 500 * time.Microsecond
+)
+
+// shares is rows, divided among their shards.
+type shares struct {
+	all []*row
+	// rows is indexed by shard.
+	rows map[int][]*row
+	// targets is in the order of the sources, and shards has the shard of each.
+	targets []exec.Target
+	shards  []int
+	// last is the shard of the last row.
+	last int
+}
+
+func (b *batch) share(rows []*row) shares {
+	s := shares{all: rows, rows: map[int][]*row{}, last: rows[len(rows)-1].shard}
+	var shards []int
+	for _, r := range rows {
+		if s.rows[r.shard] == nil {
+			shards = append(shards, r.shard)
+		}
+		s.rows[r.shard] = append(s.rows[r.shard], r)
+	}
+	for shard := 1; b.table.Broadcast && shard < len(b.table.Shards); shard++ {
+		s.rows[shard], shards = rows, append(shards, shard)
+	}
+	b.table.sortBySource(shards)
+	for _, shard := range shards {
+		for _, target := range b.targets(shard, s.rows[shard]) {
+			s.targets, s.shards = append(s.targets, target), append(s.shards, shard)
+		}
+	}
+	return s
+}
+
+// writeRows writes placed rows, all or none.
+func (b *batch) writeRows(ctx context.Context, rows []*row) (total tally, err error) {
+	claims, err := b.claims(rows)
+	if err != nil {
+		return tally{}, err
+	}
+	s := b.share(rows)
+	readsBack := len(rows) > 1 && b.generates && b.mayLeaveIDsUnused()
+	if len(s.targets) == 1 && len(claims) == 0 && !readsBack && !b.checksIDs() {
+		b.call.Cost.Technique = exec.Direct
+		if total, err = b.send(ctx, s, false); err == nil && b.ignores && total.Affected == 0 && b.holdsNewID(ctx, rows) {
+			return tally{}, errIDsInDoubt
+		}
+		return total, err
+	}
+	if len(s.rows) > 1 && !b.table.Broadcast {
+		if err := b.hazards.acrossShards(); err != nil {
+			return tally{}, err
+		}
+	}
+	// A rollback frees the locks of new rows, but not those of rows that were found.
+	together := !b.tolerant() && !b.table.Broadcast && s.targets[0].Source != s.targets[len(s.targets)-1].Source
+	for {
+		_, err = b.table.atomically(ctx, b.call, func() (exec.Result, error) {
+			if total, err = b.send(ctx, s, together); err != nil {
+				return exec.Result{}, err
+			}
+			cleared, err := b.checkIDs(ctx, rows, claims)
+			if err == nil && !cleared && len(claims.suspects(ctx, b.call, b.table)) > 0 {
+				err = errContested
+			}
+			return exec.Result{}, err
+		})
+		switch {
+		case errors.Is(err, errStalled):
+			together = false
+		case errors.Is(err, errContested), len(claims) > 0 && b.tolerant() && breaksKey(err):
+			return b.writeContested(ctx, rows)
+		default:
+			return total, err
+		}
+	}
+}
+
+// breaksKey reports whether a unique or a foreign key failed a write. The row at
+// fault may be one that was inserted only because its holder lies elsewhere.
+func breaksKey(err error) bool {
+	return isDuplicate(err) || backend.ErrorNumber(err) == errNoParent
+}
+
+func (b *batch) sender(several bool) sender {
+	return sender{call: b.call, freeze: (several || b.evaluated) && b.readsClock(), setsID: b.hazards.setsID || b.serverGenerates(), returns: !b.returning.Empty()}
+}
+
+func (b *batch) send(ctx context.Context, s shares, together bool) (total tally, err error) {
+	var results []exec.Result
+	if sender := b.sender(len(s.targets) > 1); together {
+		results, err = sender.together(ctx, s.targets, basePatience+time.Duration(len(b.rows))*rowPatience)
+	} else {
+		results, err = sender.inOrder(ctx, s.targets)
+	}
+	if err != nil {
+		return tally{}, err
+	}
+	outcomes := make(map[int]exec.Result, len(s.rows))
+	for i, result := range results {
+		outcomes[s.shards[i]] = joined(outcomes[s.shards[i]], result)
+	}
+	shards := slices.Compact(slices.Clone(s.shards))
+	if b.table.Broadcast {
+		affected := make([]int64, len(shards))
+		for _, shard := range shards {
+			affected[shard] = outcomes[shard].Affected
+		}
+		if err := sameOnCopies(b.call, b.table, affected); err != nil {
+			return tally{}, err
+		}
+		shards = shards[:1]
+	}
+	for _, shard := range shards {
+		outcome := outcomes[shard]
+		firstID, err := b.firstInserted(ctx, shard, s.rows[shard], outcome)
+		if err != nil {
+			return tally{}, err
+		}
+		total.add(tally{outcome, firstID, changes.Delta{shard: outcome.Affected}})
+	}
+	if id := outcomes[s.last].InsertID; id != 0 {
+		total.InsertID = id
+	}
+	if len(results) == 1 {
+		total.Server = results[0].Server
+	} else if b.serverGenerates() && results[0].InsertID != 0 && *b.call.LastID == uint64(total.InsertID) {
+		total.firstID = uint64(results[0].InsertID)
+	}
+	if total.Rows != nil {
+		if b.header = total.Rows.Columns(); len(shards) > 1 {
+			total.Rows, err = s.interleave(outcomes)
+		}
+	}
+	return total, err
+}

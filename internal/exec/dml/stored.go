@@ -1,0 +1,156 @@
+package dml
+
+import (
+	"database/sql/driver"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
+)
+
+// A stored value is read as bytes, or as a double, and written back as a literal, so that no
+// character set, protocol or DSN option can change it on the way.
+
+// form is how the values of a column are read and written.
+type form int
+
+const (
+	numberForm form = iota
+	floatForm
+	timeForm
+	textForm
+	bytesForm
+)
+
+func formOf(column *schema.Column) form {
+	switch column.Type {
+	case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "bit", "year":
+		return numberForm
+	case "float", "double":
+		return floatForm
+	case "date", "datetime", "timestamp", "time":
+		return timeForm
+	case "json", "uuid", "inet4", "inet6":
+		return textForm
+	}
+	if column.Charset != "" && column.Charset != "binary" {
+		return textForm
+	}
+	return bytesForm
+}
+
+func charsetOf(column *schema.Column) string {
+	if column.Charset == "" {
+		return "utf8mb4"
+	}
+	return column.Charset
+}
+
+// inexact is read in place of a value that no literal would give back.
+const inexact = "!"
+
+// reading returns the SQL that reads a column for literal.
+func reading(column *schema.Column) string {
+	name := sqltext.Quote(column.Name)
+	switch column.Type {
+	case "timestamp": // an hour that the session's zone repeats
+		return fmt.Sprintf("CAST(IF(UNIX_TIMESTAMP(%[1]s) <> UNIX_TIMESTAMP(CONCAT(%[1]s)), '%[2]s', CONCAT(%[1]s)) AS BINARY)", name, inexact)
+	case "json": // a date or a decimal inside
+		return fmt.Sprintf("CAST(IF(%s, '%s', CONVERT(%s USING utf8mb4)) AS BINARY)", losesAsText(name), inexact, name)
+	}
+	before, after := readingAround(column)
+	return before + name + after
+}
+
+// losesAsText returns the condition that MySQL's JSON holds what its text does
+// not give back, such as a date, or a decimal.
+func losesAsText(document string) string {
+	again := "CAST(CONVERT(" + document + " USING utf8mb4) AS JSON)"
+	return fmt.Sprintf("(%s <> %s OR %s)", again, document, value.HoldsDecimal(sqltext.Expr{SQL: document}).SQL)
+}
+
+// readingAround returns the SQL around an expression that reads it as a value of the column.
+func readingAround(column *schema.Column) (before, after string) {
+	switch formOf(column) {
+	case numberForm:
+		return "CAST((", ") + 0 AS BINARY)"
+	case floatForm:
+		return "(", ") + 0e0" // a cast would drop a digit
+	case textForm:
+		return "CAST(CONVERT(", " USING " + charsetOf(column) + ") AS BINARY)"
+	default:
+		return "CAST(", " AS BINARY)"
+	}
+}
+
+func readings(columns []*schema.Column) string {
+	list := make([]string, len(columns))
+	for i, column := range columns {
+		list[i] = reading(column)
+	}
+	return strings.Join(list, ", ")
+}
+
+var (
+	numberText = regexp.MustCompile(`^-?\d+(\.\d+)?(e[-+]?\d+)?$`)
+	timeText   = regexp.MustCompile(`^[-\d :.]+$`)
+)
+
+// literal returns the SQL for a value that reading gave.
+func literal(column *schema.Column, value driver.Value) (string, error) {
+	if float, ok := value.(float64); ok {
+		return strconv.FormatFloat(float, 'e', -1, 64), nil
+	}
+	raw, ok := value.([]byte)
+	if !ok {
+		return "NULL", nil
+	}
+	switch form := formOf(column); {
+	case column.Type == "json" && string(raw) == inexact:
+	case form == textForm:
+		return "_" + charsetOf(column) + " X'" + hex.EncodeToString(raw) + "'", nil
+	case form == bytesForm:
+		return "X'" + hex.EncodeToString(raw) + "'", nil
+	case form == timeForm && timeText.Match(raw):
+		return "'" + string(raw) + "'", nil
+	case form != timeForm && numberText.Match(raw):
+		return string(raw), nil
+	}
+	return "", fault.Refuse("carry a value of the column "+column.Name+" to another shard exactly",
+		"for a TIMESTAMP, use a time_zone without daylight saving; otherwise delete the row and insert it again")
+}
+
+// tuple returns the literals of values that readings gave, in parentheses.
+func tuple(columns []*schema.Column, values []driver.Value) (sqltext.Expr, error) {
+	literals := make([]string, len(columns))
+	for i, column := range columns {
+		var err error
+		if literals[i], err = literal(column, values[i]); err != nil {
+			return sqltext.Expr{}, err
+		}
+	}
+	list := strings.Join(literals, ", ")
+	if len(columns) > 1 {
+		list = "(" + list + ")"
+	}
+	return sqltext.Expr{SQL: list}, nil
+}
+
+func columnList(columns []*schema.Column) string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = sqltext.Quote(column.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// among returns the condition that the columns hold one of the tuples.
+func among(columns []*schema.Column, tuples []sqltext.Expr) sqltext.Expr {
+	return sqltext.Join(", ", tuples...).Wrap("("+columnList(columns)+") IN (", ")")
+}

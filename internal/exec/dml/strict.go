@@ -1,0 +1,151 @@
+package dml
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// What is an error within a write in strict mode is only a warning in a SELECT.
+// So the driver asks for the warnings of each query that it runs ahead of a write.
+
+// feeder runs queries on logical tables whose rows go into a write.
+type feeder struct {
+	call     *exec.Call
+	settings *session.Settings
+	// strict says that their warnings can fail the write.
+	strict bool
+}
+
+// feeder is not strict for a UNION on MariaDB, which runs it before strict mode begins.
+func (b *batch) feeder() feeder {
+	_, united := b.node.Rows.(*sqlparser.Union)
+	return feeder{b.call, b.table.settings, b.strict() && (!united || !b.table.settings.MariaDB)}
+}
+
+// feeder is never strict for MariaDB's DELETE, which no warning fails.
+func (c *change) feeder(call *exec.Call, settings *session.Settings) feeder {
+	return feeder{call, settings, strings.Contains(settings.SQLMode, "STRICT_") && !c.ignores && (c.assignments != nil || !settings.MariaDB)}
+}
+
+// warned is what strict mode makes of a query's warnings.
+type warned struct {
+	// warning is the first, as an error, or nil.
+	warning error
+	// direct says that one server ran the whole query.
+	direct bool
+}
+
+// watch runs work, which reads to the end with the call that it is given, and
+// may be run twice.
+func (f feeder) watch(work func(*exec.Call) error) (warned, error) {
+	cost := f.call.Cost
+	defer func(technique exec.Technique) { cost.Technique = technique }(cost.Technique)
+	for _, roomy := range []bool{false, true} {
+		part := f.call.Part(f.call.Args)
+		part.Feed, cost.Technique = &exec.Feed{Strict: f.strict, Roomy: roomy}, ""
+		if err := work(part); err != nil {
+			return warned{}, err
+		}
+		if crowded, warning := part.Feed.Outcome(); warning != nil || !crowded {
+			return warned{warning, cost.Technique == exec.Direct}, nil
+		}
+	}
+	return warned{}, fault.Refuse("tell whether strict mode fails this write across shards, since a query in it gives more warnings than a server keeps",
+		"remove their cause, which SHOW WARNINGS gives after that query on a source")
+}
+
+// fed is the result of a query.
+type fed struct {
+	header []backend.Column
+	rows   [][]driver.Value
+	warned
+}
+
+// query runs a SELECT in the protocol that keeps floats exact.
+func (f feeder) query(ctx context.Context, e sqltext.Expr) (found fed, err error) {
+	found.warned, err = f.watch(func(call *exec.Call) error {
+		call.Binary = true
+		result, err := call.Run(ctx, e)
+		if err != nil {
+			return err
+		}
+		found.header = result.Rows.Columns()
+		found.rows, err = collect(call, result.Rows)
+		return err
+	})
+	return found, err
+}
+
+// query runs a SELECT of the driver's own, whose warnings do not matter.
+func query(ctx context.Context, call *exec.Call, e sqltext.Expr) ([][]driver.Value, error) {
+	found, err := feeder{call: call}.query(ctx, e)
+	return found.rows, err
+}
+
+// values is queryDigits for rows that a write needs whatever else it finds.
+func (f feeder) values(ctx context.Context, e sqltext.Expr) ([]selected, [][]driver.Value, error) {
+	columns, found, err := f.queryDigits(ctx, e)
+	if err == nil {
+		err = f.verdict(ctx, e, len(found.rows), found.warned)
+	}
+	return columns, found.rows, err
+}
+
+// verdict returns the error, if any, with which one server would fail a write
+// that evaluates the query e, which gave so many rows.
+func (f feeder) verdict(ctx context.Context, e sqltext.Expr, rows int, w warned) error {
+	if w.warning == nil || w.direct {
+		return w.warning
+	}
+	text := sqltext.Scan(e.SQL, f.call.Names)
+	if err := text.Parse(); err != nil {
+		return err
+	}
+	limits, q := hazardsOf(text, text.All()).limits, text.Select()
+	if limits == 0 {
+		return w.warning
+	}
+	if limits > 1 || q == nil || q.Node.Limit == nil {
+		return refuseBeyondLimit(w.warning)
+	}
+	_, count, err := f.call.Part(e.Args).Limit(ctx, q.Node.Limit)
+	if err != nil {
+		return err
+	}
+	if aggregate, _ := sqltext.Aggregates(q.Node.SelectExprs); q.From.Empty() || aggregate && q.GroupBy.Empty() || uint64(rows) < count && q.Node.Limit.Offset == nil {
+		return w.warning // the LIMIT spared no row
+	}
+	cut, err := f.cutoff(ctx, q, e.Args, w.warning)
+	if err != nil {
+		return err
+	}
+	return cut.verdict(ctx)
+}
+
+func refuseBeyondLimit(warning error) error {
+	return fault.Refuse(fmt.Sprintf("tell whether one server would stop at a LIMIT before the row that fails this write in strict mode (%v)", warning),
+		"keep the expression from that row's value, as with NULLIF or CASE")
+}
+
+// atomically runs work as one statement. If that reads tables, their rows cannot
+// change until it has committed.
+func (b *batch) atomically(ctx context.Context, work func() (exec.Result, error)) (result exec.Result, err error) {
+	if !b.hasSubquery && b.source.Empty() {
+		return b.table.atomically(ctx, b.call, work)
+	}
+	err = b.call.Session.LockingReads(b.table.settings.Isolation, func() (err error) {
+		result, err = b.table.atomically(ctx, b.call, work)
+		return err
+	})
+	return result, err
+}

@@ -1,0 +1,218 @@
+package dml
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/changes"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// table is a table that a statement writes to.
+type table struct {
+	*scope.Table
+	settings *session.Settings
+	// id is the column that a sequence fills, if any.
+	id *schema.Column
+	// unique holds the unique indexes, in the order in which a server checks them.
+	unique []uniqueIndex
+	// local holds the columns of localDefaults.
+	local []*schema.Column
+}
+
+type uniqueIndex struct {
+	schema.Index
+	// loose says that rows which it calls equal may belong on different shards,
+	// so that no server can enforce it.
+	loose bool
+}
+
+func newTable(t *scope.Table, settings *session.Settings) *table {
+	w := &table{Table: t, settings: settings, local: localDefaults(t)}
+	if t.Sharded() || t.Broadcast {
+		w.id = t.Def.AutoIncrement()
+	}
+	for _, index := range slices.Concat(t.Def.Indexes, t.Def.PartlyUnique) {
+		if !index.Unique {
+			continue
+		}
+		u := uniqueIndex{Index: index}
+		implied := index.Name != "PRIMARY" && len(t.Def.Primary) > 0 && u.holdsAll(t.Def.Primary)
+		u.loose = t.Sharded() && len(t.Shards) > 1 && !implied && (!u.holdsAll(t.Keys) || !t.Router.EqualKeysTogether())
+		w.unique = append(w.unique, u)
+	}
+	return w
+}
+
+// loadedTable keeps a plan's table for as long as its definition and the
+// session's settings stay the same.
+type loadedTable struct {
+	mu   sync.Mutex
+	last *table
+}
+
+func (l *loadedTable) get(ctx context.Context, call *exec.Call, t *layout.Table) (*table, error) {
+	def, err := call.Catalog.Table(ctx, call.Session, t)
+	if err != nil {
+		return nil, err
+	}
+	settings, _, err := call.Settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	last := l.last
+	l.mu.Unlock()
+	if last != nil && last.Def == def && last.settings.Key == settings.Key {
+		return last, nil
+	}
+	loaded, err := scope.Load(ctx, call, t)
+	if err != nil {
+		return nil, err
+	}
+	last = newTable(loaded, settings)
+	l.mu.Lock()
+	l.last = last
+	l.mu.Unlock()
+	return last, nil
+}
+
+func (u uniqueIndex) holdsAll(columns []string) bool {
+	for _, column := range columns {
+		if !slices.ContainsFunc(u.Parts, func(p schema.IndexPart) bool { return !p.Prefix && strings.EqualFold(p.Column, column) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// columnsOf returns the columns of an index whose values can be looked up on
+// other shards, or a refusal.
+func (t *table) columnsOf(u uniqueIndex) ([]*schema.Column, error) {
+	columns := make([]*schema.Column, len(u.Parts))
+	for i, part := range u.Parts {
+		if columns[i] = t.Def.Column(part.Column); columns[i] == nil && part.Column != "" {
+			return nil, fault.Refuse("enforce the unique index "+u.Name+" of "+t.Name+" across shards, since its column "+part.Column+" is hidden from the account",
+				"GRANT SELECT on that column of every shard, and reconnect")
+		} else if columns[i] == nil || part.Prefix || columns[i].Generated {
+			return nil, t.refuseIndex(u, "it holds a prefix, an expression or a generated column")
+		}
+	}
+	return columns, nil
+}
+
+func (t *table) refuseIndex(u uniqueIndex, cause string) error {
+	return fault.Refuse("enforce the unique index "+u.Name+" of "+t.Name+" across shards, since "+cause,
+		"give its columns plain values, add the shard key ("+strings.Join(t.Keys, ", ")+") to it, or make it a plain index")
+}
+
+// checkDefaults fails a statement that may store a default on which the shards
+// disagree. Omitted reports whether it leaves a column to its default.
+func (t *table) checkDefaults(s *sqltext.Statement, omitted func(*schema.Column) bool) error {
+	for name, drift := range t.Def.UnequalDefaults {
+		if omitted(t.Def.Column(name)) {
+			return drift
+		}
+		for i := range s.Tokens {
+			if s.Is(i, "DEFAULT") {
+				return drift
+			}
+		}
+	}
+	return nil
+}
+
+func (t *table) isKey(column *schema.Column) bool { return containsName(t.Keys, column.Name) }
+
+// copied reports whether the table has several copies to keep equal.
+func (t *table) copied() bool { return t.Broadcast && len(t.Shards) > 1 }
+
+// readsClock reports whether a write can store the time without naming it.
+func (t *table) readsClock() bool {
+	return t.Def.Triggers || slices.ContainsFunc(t.Def.Columns, func(c schema.Column) bool { return c.OnUpdate || defaultTraits(&c).Clock != "" })
+}
+
+// shardsInOrder returns the numbers of all shards, in the order of their sources.
+func (t *table) shardsInOrder() []int {
+	shards := make([]int, len(t.Shards))
+	for i := range shards {
+		shards[i] = i
+	}
+	t.sortBySource(shards)
+	return shards
+}
+
+// sortBySource puts shards in the order in which all statements lock them.
+func (t *table) sortBySource(shards []int) {
+	slices.SortFunc(shards, func(a, b int) int { return cmp.Or(t.Shards[a].Source-t.Shards[b].Source, a-b) })
+}
+
+// binding renders a statement in which the only sharded table is t.
+func (t *table) binding(call *exec.Call, shard int) sqltext.Binding {
+	return sqltext.Binding{Args: call.Args, Physical: func(logical string) string {
+		if logical == t.Name {
+			return t.Shards[shard].Table
+		}
+		return logical
+	}}
+}
+
+func (t *table) target(call *exec.Call, shard int, e sqltext.Expr) exec.Target {
+	at := t.Shards[shard]
+	return exec.Target{Source: at.Source, Physical: at.Table, Logical: t.Name, Statement: call.Statement(e)}
+}
+
+// physical returns the quoted name of a shard.
+func (t *table) physical(shard int) string { return sqltext.Quote(t.Shards[shard].Table) }
+
+// touch tells the journal of a write that is about to run.
+func (t *table) touch(call *exec.Call) {
+	if t.Def.Triggers || t.Def.View {
+		call.Journal.TouchAll()
+	}
+	call.Journal.Touch(t.Table.Table)
+}
+
+// count answers touch with the exact change in the shards' row counts.
+func (t *table) count(call *exec.Call, delta changes.Delta) {
+	if t.Sharded() && !t.Def.Cascaded {
+		call.Journal.Count(t.Table.Table, delta)
+	}
+}
+
+// atomically runs work, which takes several statements, as one.
+func (t *table) atomically(ctx context.Context, call *exec.Call, work func() (exec.Result, error)) (result exec.Result, err error) {
+	if t.Def.NonTransactional {
+		return exec.Result{}, fault.Refuse("write to "+t.Name+" in several steps, since its engine cannot roll back",
+			"convert it to InnoDB, or write to one shard at a time")
+	}
+	call.Cost.Technique = exec.FanOut
+	err = call.Session.Atomically(ctx, func() (err error) {
+		result, err = work()
+		return err
+	})
+	if err != nil {
+		return exec.Result{}, err
+	}
+	return result, nil
+}
+
+func (t *table) primary() []*schema.Column    { return t.columnsNamed(t.Def.Primary) }
+func (t *table) keyColumns() []*schema.Column { return t.columnsNamed(t.Keys) }
+
+func (t *table) columnsNamed(names []string) []*schema.Column {
+	columns := make([]*schema.Column, len(names))
+	for i, name := range names {
+		columns[i] = t.Def.Column(name)
+	}
+	return columns
+}

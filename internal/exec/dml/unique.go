@@ -1,0 +1,161 @@
+package dml
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+	"sync"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// A loose unique index is enforced by writing first, and then looking for the
+// values on the other shards. Of two writers, at least one thus finds the
+// other's row, committed or not.
+//
+// The look is a locking read that does not wait, outside the transaction. Its
+// gap locks end with it; kept until the commit, they would make unrelated
+// inserts deadlock across sources. A shard that shows a row or a lock is a
+// suspect, and only suspects are read again inside the transaction.
+
+// listLength is the most tuples in one IN list of the driver's.
+const listLength = 2000
+
+// claim is values of one unique index that rows hold, or will.
+type claim struct {
+	index   uniqueIndex
+	columns []*schema.Column
+	tuples  []sqltext.Expr
+	// homes holds the shard of each tuple's row.
+	homes []int
+}
+
+type claims []claim
+
+// lookup returns the query for a row of a shard that holds one of the tuples.
+func (c *claim) lookup(t *table, shard int, what string, tuples []sqltext.Expr, lock string) sqltext.Expr {
+	from := t.physical(shard)
+	// A scan would meet the locks of other rows.
+	if c.index.Name != "" && c.index.Visible && slices.ContainsFunc(t.Def.Indexes, func(i schema.Index) bool { return i.Name == c.index.Name }) {
+		from += " FORCE INDEX (" + sqltext.Quote(c.index.Name) + ")"
+	}
+	return among(c.columns, tuples).Wrap("SELECT "+what+" FROM "+from+" WHERE ", " LIMIT 1"+lock)
+}
+
+// entry returns the SQL for a row's values, as an error shows them.
+func (c *claim) entry() string { return "CONCAT_WS('-', " + columnList(c.columns) + ")" }
+
+// strangers returns the queries for rows of a shard that hold the values of rows
+// elsewhere. They lock, and do not wait.
+func (c *claim) strangers(t *table, shard int, what string) []sqltext.Expr {
+	var foreign []sqltext.Expr
+	for i, home := range c.homes {
+		if home != shard {
+			foreign = append(foreign, c.tuples[i])
+		}
+	}
+	var queries []sqltext.Expr
+	for chunk := range slices.Chunk(foreign, listLength) {
+		queries = append(queries, c.lookup(t, shard, what, chunk, t.shareLock()+" NOWAIT"))
+	}
+	return queries
+}
+
+func (t *table) shareLock() string {
+	if t.settings.MariaDB {
+		return " LOCK IN SHARE MODE"
+	}
+	return " FOR SHARE"
+}
+
+func (cs claims) probes(t *table, shards ...int) probes {
+	var all probes
+	for _, shard := range shards {
+		for i := range cs {
+			all.add(shard, cs[i].strangers(t, shard, found)...)
+		}
+	}
+	return all
+}
+
+// suspects returns, in the order of their sources, the shards that may hold the
+// values of a row on another. A shard that cannot be probed is among them.
+func (cs claims) suspects(ctx context.Context, call *exec.Call, t *table) []int {
+	if len(cs) == 0 {
+		return nil
+	}
+	call.Cost.Rounds.Add(1)
+	cleared := make([]bool, len(t.Shards))
+	var group sync.WaitGroup
+	for _, shards := range t.bySource(t.shardsInOrder()) {
+		group.Go(func() {
+			all := cs.clear(ctx, call, t, shards...)
+			for _, shard := range shards {
+				cleared[shard] = all || len(shards) > 1 && cs.clear(ctx, call, t, shard)
+			}
+		})
+	}
+	group.Wait()
+	return slices.DeleteFunc(t.shardsInOrder(), func(shard int) bool { return cleared[shard] })
+}
+
+// clear reports whether shards of one source show neither a row nor a lock.
+func (cs claims) clear(ctx context.Context, call *exec.Call, t *table, shards ...int) bool {
+	p := cs.probes(t, shards...)
+	if len(p) == 0 {
+		return true
+	}
+	if !cs.portable(ctx, call, t, t.Shards[shards[0]].Source) {
+		return false
+	}
+	_, err := p.send(ctx, call, t, probePatience)
+	return err == nil
+}
+
+// portable reports whether the values mean the same on a source's reserved
+// connections, which have none of the session's settings.
+func (cs claims) portable(ctx context.Context, call *exec.Call, t *table, source int) bool {
+	plain, err := call.Session.Cluster().Settings(ctx, source)
+	return err == nil && (plain.Key == t.settings.Key || cs.numeric())
+}
+
+// numeric reports whether the values mean the same under all settings.
+func (cs claims) numeric() bool {
+	return !slices.ContainsFunc(cs, func(c claim) bool {
+		return slices.ContainsFunc(c.columns, func(column *schema.Column) bool { return formOf(column) != numberForm })
+	})
+}
+
+// enforce returns MySQL's error if another shard holds a claimed value. It is
+// called after the write, and does not wait for locks.
+func (cs claims) enforce(ctx context.Context, call *exec.Call, t *table) error {
+	return cs.enforceOn(ctx, call, t, cs.suspects(ctx, call, t))
+}
+
+// enforceOn reads shards inside the transaction.
+func (cs claims) enforceOn(ctx context.Context, call *exec.Call, t *table, shards []int) error {
+	for _, shard := range shards {
+		for i := range cs {
+			for _, e := range cs[i].strangers(t, shard, cs[i].entry()) {
+				rows, err := read(ctx, call, t.target(call, shard, e))
+				if err != nil {
+					return err
+				}
+				if len(rows) > 0 {
+					return t.duplicateError(cs[i].index, rows[0][0])
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (t *table) duplicateError(index uniqueIndex, entry driver.Value) error {
+	key := index.Name
+	if !t.settings.MariaDB {
+		key = t.Name + "." + key
+	}
+	return serverError(errDuplicateKey, "23000", "Duplicate entry '%s' for key '%s'", entry, key)
+}

@@ -1,0 +1,15 @@
+package dml
+
+import (
+	"context"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+)
+
+// checkPicks refuses an upsert whose rows could get other values from one subquery on their sources' copies.
+func (b *batch) checkPicks(ctx context.Context) error {
+	if !b.table.Sharded() || len(b.rows) == 1 && b.source.Empty() || b.onDuplicate.Empty() || !readsTables(b.node.OnDup) {
+		return nil
+	}
+	return scope.CheckUpsert(ctx, b.call, b.Statement, b.node)
+}

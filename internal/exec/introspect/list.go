@@ -1,0 +1,90 @@
+package introspect
+
+import (
+	"context"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// list is SHOW TABLES or SHOW TABLE STATUS. It is answered as the query of
+// information_schema.TABLES that it stands for.
+type list struct {
+	text *sqltext.Statement
+	// filter is the token of LIKE or WHERE, or the end.
+	filter int
+}
+
+const statusColumns = "TABLE_NAME AS `Name`, ENGINE AS `Engine`, VERSION AS `Version`, ROW_FORMAT AS `Row_format`, TABLE_ROWS AS `Rows`, " +
+	"AVG_ROW_LENGTH AS `Avg_row_length`, DATA_LENGTH AS `Data_length`, MAX_DATA_LENGTH AS `Max_data_length`, INDEX_LENGTH AS `Index_length`, " +
+	"DATA_FREE AS `Data_free`, AUTO_INCREMENT AS `Auto_increment`, CREATE_TIME AS `Create_time`, UPDATE_TIME AS `Update_time`, " +
+	"CHECK_TIME AS `Check_time`, TABLE_COLLATION AS `Collation`, CHECKSUM AS `Checksum`, CREATE_OPTIONS AS `Create_options`, TABLE_COMMENT AS `Comment`"
+
+func planList(env *exec.Env, s *sqltext.Statement, at int, asWritten func(*sqltext.Statement) exec.Operator) exec.Operator {
+	if s.Is(at, "FROM", "IN") {
+		if !strings.EqualFold(s.Name(at+1), env.Names.Database) {
+			return asWritten(s)
+		}
+		at += 2
+	}
+	if at < len(s.Tokens) && !s.Is(at, "WHERE") && (!s.Is(at, "LIKE") || at+2 != len(s.Tokens)) {
+		return asWritten(s) // for the server's syntax error
+	}
+	return &list{text: s, filter: at}
+}
+
+func (l *list) query(ctx context.Context, call *exec.Call) (sqltext.Expr, error) {
+	settings, err := call.Session.Settings(ctx, 0)
+	if err != nil {
+		return sqltext.Expr{}, err
+	}
+	s := l.text
+	operand := s.Render(sqltext.Span{From: l.filter + 1, To: len(s.Tokens)}, call.Logical())
+
+	columns := statusColumns
+	if s.Is(1, "TABLE") {
+		if settings.MariaDB {
+			columns += ", MAX_INDEX_LENGTH AS `Max_index_length`, TEMPORARY AS `Temporary`"
+		}
+	} else {
+		first := "Tables_in_" + call.Names.Database
+		if s.Is(l.filter, "LIKE") && len(operand.SQL) >= 2 {
+			first += " (" + operand.SQL[1:len(operand.SQL)-1] + ")"
+		}
+		first = sqltext.Quote(first)
+		if columns = "TABLE_NAME AS " + first; s.Is(1, "FULL") || s.Is(2, "FULL") {
+			columns += ", TABLE_TYPE AS `Table_type`"
+		}
+	}
+	// In SHOW, MariaDB tells names apart by case, unlike in information_schema.
+	exact := ""
+	if settings.MariaDB {
+		exact = " COLLATE utf8mb3_bin"
+	}
+	var b sqltext.Builder
+	b.Text("SELECT ", columns, " FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE()")
+	switch {
+	case s.Is(l.filter, "LIKE"):
+		b.Text(" AND TABLE_NAME", exact, " LIKE ").Add(operand)
+	case s.Is(l.filter, "WHERE"):
+		b.Text(" HAVING ").Add(operand)
+	}
+	return b.Text(" ORDER BY TABLE_NAME", exact).Expr(), nil
+}
+
+func (l *list) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	query, err := l.query(ctx, call)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	return call.Run(ctx, query)
+}
+
+func (l *list) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	query, err := l.query(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return call.Explain(ctx, query)
+}

@@ -1,0 +1,120 @@
+package introspect
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// query is a SELECT that reads information_schema. It runs on the first source,
+// with a derived table of logical rows in the place of each view, so that the
+// server itself does its joins, filters and sorting.
+type query struct {
+	text       *sqltext.Statement
+	references []reference
+	qualifiers []int
+	// words holds the statement's identifiers in upper case. It is nil if the
+	// statement may use columns that it does not name.
+	words map[string]bool
+}
+
+func planQuery(env *exec.Env, s *sqltext.Statement) (exec.Operator, error) {
+	q := &query{text: s}
+	if q.references, q.qualifiers = findReferences(s); len(q.references) == 0 {
+		return nil, nil
+	}
+	view := "information_schema." + q.references[0].name
+	const wayOut = "read it with a SELECT of its own, and pass the values as arguments"
+	if !s.Is(0, "SELECT", "(") && (!s.Is(0, "WITH") || !s.Is(s.Find(s.All(), "SELECT", "UPDATE", "DELETE"), "SELECT")) {
+		return nil, fault.Refuse("read "+view+" in a "+strings.ToUpper(s.Name(0))+" statement, which would see shards and not tables", wayOut)
+	}
+	if traits := s.Traits(s.All()); traits.Assignment != "" || s.Find(s.All(), "INTO") < len(s.Tokens) || strings.HasSuffix(traits.Connection, "_LOCK()") {
+		return nil, fault.Refuse("use INTO, := or a lock function in a query of "+view, wayOut)
+	}
+	if table := s.Mentioned(); table != "" {
+		if parsed := sqltext.Scan(s.SQL, env.Names); parsed.Parse() != nil || len(parsed.Refs) > 0 {
+			return nil, fault.Refuse("read "+view+" and the listed table "+table+" in one statement", wayOut)
+		}
+	}
+	q.words = map[string]bool{}
+	for i := range s.Tokens {
+		if s.Is(i, "NATURAL") || s.Is(i, "*") && !s.Is(i-1, "(") {
+			q.words = nil
+			break
+		}
+		q.words[strings.ToUpper(s.Name(i))] = true
+	}
+	return q, nil
+}
+
+// rewrite returns the statement for the first source.
+func (q *query) rewrite(ctx context.Context, call *exec.Call) (sqltext.Expr, error) {
+	s := q.text
+	var b sqltext.Builder
+	b.Text(s.Lead())
+	references := q.references
+	for i := 0; i < len(s.Tokens); i++ {
+		switch {
+		case len(references) > 0 && references[0].From == i:
+			r := references[0]
+			d := &derivation{query: q, call: call, reference: r}
+			table, err := d.build(ctx)
+			if err != nil {
+				return sqltext.Expr{}, err
+			}
+			if b.Add(table); !r.aliased {
+				b.Text(" AS ", sqltext.Quote(s.Name(r.To-1)))
+			}
+			references, i = references[1:], r.To-1
+		case slices.Contains(q.qualifiers, i):
+			i++
+		default:
+			b.Add(s.Render(sqltext.Span{From: i, To: i + 1}, call.Logical()))
+		}
+		b.Text(s.Gap(i))
+	}
+	return b.Expr(), nil
+}
+
+func (q *query) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	call.Cost.Technique = exec.Direct
+	statement, err := q.rewrite(ctx, call)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	// A derived table changes the names and types of the result's columns. The
+	// statement as written gives the right ones, and its own errors.
+	written, err := call.Query(ctx, exec.Target{Statement: call.Statement(q.text.Whole(call.Logical()))}, false)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	header := slices.Clone(written.Columns())
+	// An error among its rows comes from physical tables, and says nothing of the answer.
+	if err := exec.Drain(written); err != nil && backend.ErrorNumber(err) == 0 {
+		return exec.Result{}, err
+	}
+	rows, err := call.Query(ctx, exec.Target{Statement: call.Statement(statement)}, false)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	return exec.Result{Rows: &headedRows{Rows: rows, header: header}}, nil
+}
+
+func (q *query) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	statement, err := q.rewrite(ctx, call)
+	return exec.Steps("send", exec.Direct, exec.Target{Statement: call.Statement(statement)}), err
+}
+
+// headedRows are rows under another header.
+type headedRows struct {
+	exec.Rows
+	header exec.Header
+}
+
+func (r *headedRows) Names() []string           { return r.header.Names() }
+func (r *headedRows) Columns() []backend.Column { return r.header }

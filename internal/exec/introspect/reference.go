@@ -1,0 +1,149 @@
+package introspect
+
+import (
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// reference is a place where a query reads a view.
+type reference struct {
+	// Span is information_schema.name.
+	sqltext.Span
+	view
+	aliased bool
+	// schemas and tables are the values to which the query's WHERE limits the
+	// view's columns, or nil. They only save work: the WHERE itself stays.
+	schemas, tables []sqltext.Span
+}
+
+// findReferences also returns the tokens at which information_schema qualifies
+// a column of such a view.
+func findReferences(s *sqltext.Statement) (references []reference, qualifiers []int) {
+	for i := range s.Tokens {
+		if !s.Is(i+1, ".") || !strings.EqualFold(s.Name(i), "information_schema") {
+			continue
+		}
+		v, ok := views[strings.ToUpper(s.Name(i+2))]
+		switch {
+		case !ok:
+		case s.Is(i+3, "."):
+			qualifiers = append(qualifiers, i)
+		default:
+			references = append(references, newReference(s, i, v))
+		}
+	}
+	return references, qualifiers
+}
+
+var clauseStarts = []string{")", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT", "FOR", "LOCK", "INTO"}
+
+func newReference(s *sqltext.Statement, at int, v view) reference {
+	r := reference{Span: sqltext.Span{From: at, To: at + 3}, view: v}
+	alias := r.To - 1
+	switch {
+	case s.Is(r.To, "AS"):
+		alias = r.To + 1
+	case s.Name(r.To) != "" && !s.Is(r.To, clauseStarts...) &&
+		!s.Is(r.To, "WHERE", "ON", "USING", "JOIN", "INNER", "CROSS", "LEFT", "RIGHT", "NATURAL", "STRAIGHT_JOIN"):
+		alias = r.To
+	}
+	r.aliased = alias >= r.To
+
+	block := sqltext.Span{From: r.To, To: len(s.Tokens)}
+	block.To = s.Find(block, clauseStarts...)
+	where := sqltext.Span{From: s.Find(block, "WHERE") + 1, To: block.To}
+	for _, condition := range conjuncts(s, where) {
+		column := condition.From
+		if s.Is(column+1, ".") && s.Name(column) == s.Name(alias) {
+			column += 2
+		}
+		values := constants(s, sqltext.Span{From: column + 1, To: condition.To})
+		switch {
+		case values == nil:
+		case strings.EqualFold(s.Name(column), v.schema):
+			r.schemas = values
+		case strings.EqualFold(s.Name(column), v.table):
+			r.tables = values
+		}
+	}
+	return r
+}
+
+// conjuncts returns conditions that span requires, as far as they are plain to see.
+func conjuncts(s *sqltext.Statement, span sqltext.Span) []sqltext.Span {
+	if s.Find(span, "OR", "XOR", "|", "BETWEEN", "CASE") < span.To {
+		return nil
+	}
+	var all []sqltext.Span
+	for _, part := range s.Split(span, "AND") {
+		switch {
+		case part.Empty():
+		case s.Is(part.From, "(") && s.Next(part.From) == part.To && !s.Is(part.From+1, "SELECT", "WITH"):
+			all = append(all, conjuncts(s, s.Inside(part.From))...)
+		default:
+			all = append(all, part)
+		}
+	}
+	return all
+}
+
+// constants reads "= value" or "IN (values)", or returns nil.
+func constants(s *sqltext.Statement, span sqltext.Span) []sqltext.Span {
+	var values []sqltext.Span
+	switch {
+	case span.To-span.From < 2:
+	case s.Is(span.From, "="):
+		values = []sqltext.Span{{From: span.From + 1, To: span.To}}
+	case s.Is(span.From, "IN") && s.Is(span.From+1, "(") && s.Next(span.From+1) == span.To:
+		values = s.Split(s.Inside(span.From+1), ",")
+	}
+	for _, value := range values {
+		single := value.To-value.From == 1 && (s.Tokens[value.From].Kind == sqltext.String || s.Tokens[value.From].Kind == sqltext.Param)
+		if !single && !isDatabase(s, value) {
+			return nil
+		}
+	}
+	return values
+}
+
+// isDatabase reports whether span is DATABASE() or (SELECT DATABASE()).
+func isDatabase(s *sqltext.Statement, span sqltext.Span) bool {
+	if span.To-span.From == 6 && s.Is(span.From, "(") && s.Is(span.From+1, "SELECT") {
+		span = sqltext.Span{From: span.From + 2, To: span.To - 1}
+	}
+	return span.To-span.From == 3 && s.Is(span.From, "DATABASE", "SCHEMA") && s.Is(span.From+1, "(")
+}
+
+// mayName reports whether one of values may equal name. No values allow any.
+func mayName(s *sqltext.Statement, call *exec.Call, values []sqltext.Span, name string) bool {
+	for _, value := range values {
+		text, known := constantText(s, call, value)
+		// Collations may call more texts equal than Go does, but no more ASCII ones.
+		if !known || !isPlain(text+name) || strings.EqualFold(text, name) {
+			return true
+		}
+	}
+	return values == nil
+}
+
+func constantText(s *sqltext.Statement, call *exec.Call, value sqltext.Span) (string, bool) {
+	switch text := s.Text(value); {
+	case isDatabase(s, value):
+		return call.Names.Database, true
+	case text != "?":
+		return text[1:max(len(text)-1, 1)], true
+	}
+	switch arg := call.Args[s.ParamsBefore(value.From)].(type) {
+	case string:
+		return arg, true
+	case []byte:
+		return string(arg), true
+	}
+	return "", false
+}
+
+func isPlain(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`\'"`, r) })
+}

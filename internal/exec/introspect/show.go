@@ -1,0 +1,122 @@
+package introspect
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// show is DESCRIBE, or SHOW COLUMNS, INDEX or CREATE TABLE, for a listed table.
+type show struct {
+	text  *sqltext.Statement
+	table *layout.Table
+	// name is the table's name, with its database's.
+	name sqltext.Span
+}
+
+func planShow(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement) exec.Operator) exec.Operator {
+	at := 1
+	for s.Is(at, "EXTENDED", "FULL") {
+		at++
+	}
+	switch {
+	case s.Is(at, "TABLES"):
+		return planList(env, s, at+1, asWritten)
+	case s.Is(at, "TABLE") && s.Is(at+1, "STATUS"):
+		return planList(env, s, at+2, asWritten)
+	case s.Is(at, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS"), s.Is(at, "CREATE") && s.Is(at+1, "TABLE"):
+		if t, span := listedAt(env, s, at+2); t != nil {
+			return &show{text: s, table: t, name: span}
+		}
+		return asWritten(s)
+	}
+	return nil
+}
+
+func (s *show) target(call *exec.Call) exec.Target {
+	face := s.table.Shards[schema.Face(s.table)]
+	text := s.text
+	sql := text.SQL[:text.Tokens[s.name.From].Start] + sqltext.Quote(face.Table) + text.SQL[text.Tokens[s.name.To-1].End:]
+	return exec.Target{Source: face.Source, Physical: face.Table, Logical: face.Table, Statement: call.Statement(sqltext.Expr{SQL: sql, Args: call.Args})}
+}
+
+func (s *show) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	call.Cost.Technique = exec.Direct
+	names, target := call.Catalog.Names(), s.target(call)
+	result, err := buffer(ctx, call, target)
+	if err != nil {
+		return exec.Result{}, names.InError(target.Source, err)
+	}
+	tableColumn, textColumn := slices.Index(result.Names(), "Table"), slices.Index(result.Names(), "Create Table")
+	for _, row := range result.Rows {
+		if tableColumn >= 0 {
+			row[tableColumn] = []byte(s.table.Name)
+		}
+		if textColumn < 0 {
+			continue
+		}
+		text, _ := row[textColumn].([]byte)
+		creation := names.InCreation(target.Source, target.Physical, string(text))
+		if s.table.Sharded() && hasCounter(creation, call) {
+			next, err := s.counter(ctx, call)
+			if err != nil {
+				return exec.Result{}, err
+			}
+			creation = schema.WithCounter(creation, next)
+		}
+		row[textColumn] = []byte(creation)
+	}
+	return exec.Result{Rows: result}, nil
+}
+
+func hasCounter(creation string, call *exec.Call) bool {
+	s := sqltext.Scan(creation, call.Names)
+	for i := range s.Tokens {
+		if s.Is(i, "AUTO_INCREMENT") {
+			return true
+		}
+	}
+	return false
+}
+
+// counter returns the highest AUTO_INCREMENT value of any shard.
+func (s *show) counter(ctx context.Context, call *exec.Call) (next uint64, err error) {
+	for _, shard := range s.table.Shards {
+		lease, err := call.Session.Lease(ctx, session.Request{Sources: []int{shard.Source}})
+		if err != nil {
+			return 0, err
+		}
+		creation, err := call.Catalog.Names().ShowCreate(ctx, lease.Conn(shard.Source), shard.Source, shard.Table)
+		lease.Release()
+		if err != nil {
+			return 0, err
+		}
+		if creation != nil {
+			next = max(next, creation.Counter)
+		}
+	}
+	return next, nil
+}
+
+func (s *show) Explain(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+	return exec.Steps("send", exec.Direct, s.target(call)), nil
+}
+
+// buffer reads all the rows of a target. They describe tables, so they are few.
+func buffer(ctx context.Context, call *exec.Call, target exec.Target) (*exec.Buffer, error) {
+	rows, err := call.Query(ctx, target, false)
+	if err != nil {
+		return nil, err
+	}
+	all := &exec.Buffer{Header: slices.Clone(rows.Columns())}
+	return all, exec.Each(rows, func(row []driver.Value) error {
+		all.Rows = append(all.Rows, exec.Keep(row))
+		return nil
+	})
+}

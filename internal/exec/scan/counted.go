@@ -1,0 +1,229 @@
+package scan
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/merge"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// A counted read proves where its rows lie. Each shard gives its rows past the
+// cut, and the number of those before it, in one statement and so from one
+// snapshot. The number is a subquery in the select list, which leaves the types
+// of the other columns alone, as a UNION would not.
+//
+// A shard with no rows to give cannot carry the number. Going backward it is
+// then zero. Going forward a second statement gives it, but only if in its own
+// snapshot no row follows the cut. So all that is used of a shard still comes
+// from one statement.
+
+// MovedError says that the rows of a counted read are out of its reach.
+type MovedError struct {
+	// Before is the number of rows before the read's cut.
+	Before uint64
+}
+
+func (e *MovedError) Error() string {
+	return "the cut has moved to row " + strconv.FormatUint(e.Before, 10)
+}
+
+// ErrUnsettled says that rows kept coming and going past the cut of a counted read.
+var ErrUnsettled = errors.New("the rows past the cut keep changing")
+
+// at returns the Skip and Take that give r's rows when so many lie before its cut.
+func (r Read) at(before uint64) (Read, error) {
+	if !r.Counted {
+		return r, nil
+	}
+	reach, end := exec.Sum(r.Skip, r.Take), exec.Sum(r.Offset, r.Take)
+	switch {
+	case !r.Backward && before <= r.Offset:
+		r.Skip = r.Offset - before
+	case r.Backward && (before >= end || r.From.Key == nil): // from the end, the last page may be short
+		end = min(end, before)
+		r.Skip, r.Take = before-end, end-min(r.Offset, end)
+	default:
+		return r, &MovedError{before}
+	}
+	if exec.Sum(r.Skip, r.Take) > reach {
+		return r, &MovedError{before}
+	}
+	return r, nil
+}
+
+// Countable reports whether a statement can hold the filter twice.
+func (s *Scan) Countable() bool {
+	const room = 1024 // for bounds and helpers
+	size := int64(len(s.Select.SQL)) + exec.Size(s.Call.Args) + room
+	for _, arg := range s.Call.Args {
+		if text, ok := arg.(string); ok {
+			size += int64(len(text))
+		}
+	}
+	// MySQL cannot open a temporary table twice in one statement.
+	temporary := s.Scope.Unlisted != "" && s.Call.Session.Pinned()
+	return !temporary && 2*len(s.Call.Args)+room <= math.MaxUint16 && 2*size < int64(s.Scope.Settings.MaxAllowedPacket)
+}
+
+// withCounts makes asks count the rows before the cut of a counted read, and
+// adds the shards that have no others.
+func (s *Scan) withCounts(r Read, asks []ask) []ask {
+	if !r.Counted {
+		return asks
+	}
+	before := make([]bool, len(s.Places))
+	for _, shard := range s.Beyond(r.From, true) {
+		before[shard] = true
+	}
+	for i := range asks {
+		asks[i].counts, before[asks[i].shard] = before[asks[i].shard], false
+	}
+	for shard, uncounted := range before {
+		if uncounted {
+			asks = append(asks, ask{shard: shard, from: r.From, counts: true, kind: countOnly})
+		}
+	}
+	return asks
+}
+
+// needsRow reports whether the count is lost if the shard has no row to give.
+func (a ask) needsRow() bool { return a.kind == someRows && a.counts && !a.backward }
+
+// ifExhausted returns the ask that gives the count in that case.
+func (a ask) ifExhausted() ask {
+	a.kind = countIfExhausted
+	return a
+}
+
+// subquery selects from a shard's rows on one side of a cut.
+func (s *Scan) subquery(shard int, column string, cut Cut, backward bool) sqltext.Expr {
+	q, in := s.Select, s.Places[shard].Binding(s.Call)
+	bound, where := s.bound(shard, s.keys(shard, backward), cut, backward), q.Render(q.Where, in)
+	if where.SQL != "" {
+		where = where.Wrap("(", ")")
+	}
+	var b sqltext.Builder
+	b.Text("(", s.selectKeyword(), column, " FROM ").Add(q.Render(q.From, in))
+	if s.index != "" && bound.SQL != "" {
+		b.Text(" FORCE INDEX (", sqltext.Quote(s.index), ")")
+	}
+	return b.Clause(" WHERE ", sqltext.Join(" AND ", where, bound)).Text(")").Expr()
+}
+
+// selectKeyword returns SELECT with the caller's optimizer hints.
+func (s *Scan) selectKeyword() string {
+	if gap := s.Select.Gap(s.Select.Keyword); gap != "" {
+		return "SELECT" + gap
+	}
+	return "SELECT "
+}
+
+// countBefore returns the subquery for the number of rows before an ask's cut.
+func (s *Scan) countBefore(a ask) sqltext.Expr {
+	if s.Filter.traits.UserVariable != "" {
+		// A subquery that reads a variable runs again for each row; a derived table does not.
+		return s.subquery(a.shard, "COUNT(*) AS n", a.from, true).Wrap("(SELECT n FROM ", " AS _counted)")
+	}
+	return s.subquery(a.shard, "COUNT(*)", a.from, true)
+}
+
+// countTarget returns the statement of an ask for no rows.
+func (s *Scan) countTarget(a ask) exec.Target {
+	q, place := s.Select, s.Places[a.shard]
+	var b sqltext.Builder
+	b.Text(q.Lead())
+	if q.Keyword > 0 {
+		b.Add(q.Render(sqltext.Span{To: q.Keyword}, place.Binding(s.Call))).Text(" ")
+	}
+	if b.Text(s.selectKeyword()); a.kind == countIfExhausted {
+		b.Add(s.subquery(a.shard, "1", a.from, false).Wrap("IF(EXISTS ", ", NULL, ")).Add(s.countBefore(a)).Text(")")
+	} else {
+		b.Add(s.countBefore(a))
+	}
+	return place.Target(s.Call, b.Text(" LIMIT 1").Expr())
+}
+
+// readCount reads the result of a countTarget. It returns false if that gave no count.
+func readCount(rows exec.Rows) (count uint64, ok bool, err error) {
+	err = exec.Each(rows, func(row []driver.Value) (err error) {
+		if ok = row[0] != nil; ok {
+			count, err = CountOf(row[0])
+		}
+		return err
+	})
+	return count, ok, err
+}
+
+// countIn returns the count that a row carries, just before its helpers.
+func (s *Scan) countIn(row *merge.Row) (uint64, error) {
+	return CountOf(row.Values[len(row.Values)-s.Order.Width()-1])
+}
+
+// countRowless counts the shards that have no rows for a stream, which cannot
+// ask again once it holds its connections. It returns what is left to ask.
+func (s *Scan) countRowless(ctx context.Context, asks []ask) (before uint64, rest []ask, err error) {
+	var counting []ask
+	for _, a := range asks {
+		if a.needsRow() {
+			counting = append(counting, a.ifExhausted())
+		} else if a.kind == countOnly {
+			counting = append(counting, a)
+		}
+	}
+	answers := make([]answer, len(s.Places))
+	if _, err := s.gather(ctx, counting, answers); err != nil {
+		return 0, nil, err
+	}
+	rest = slices.DeleteFunc(asks, func(a ask) bool { return a.kind == countOnly })
+	for i, a := range rest {
+		if answers[a.shard].counted {
+			rest[i].from, rest[i].counts = End, false // it only names the columns
+		}
+	}
+	return countedBefore(answers), rest, nil
+}
+
+// countStreams adds up the counts in the first rows of readers, and puts those rows back.
+func (s *Scan) countStreams(asks []ask, readers []merge.Stream) (before uint64, err error) {
+	for i, a := range asks {
+		if !a.counts {
+			continue
+		}
+		first, err := readers[i].Next()
+		switch {
+		case err != nil:
+			return 0, err
+		case first == nil && a.needsRow():
+			return 0, ErrUnsettled
+		case first == nil:
+			readers[i] = &merge.Batch{}
+			continue
+		}
+		count, err := s.countIn(first)
+		if err != nil {
+			return 0, err
+		}
+		before, readers[i] = before+count, &peeked{readers[i], first}
+	}
+	return before, nil
+}
+
+// peeked is a stream whose first row has been read.
+type peeked struct {
+	merge.Stream
+	first *merge.Row // nil once it is taken
+}
+
+func (p *peeked) Next() (*merge.Row, error) {
+	if first := p.first; first != nil {
+		p.first = nil
+		return first, nil
+	}
+	return p.Stream.Next()
+}

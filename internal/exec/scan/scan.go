@@ -1,0 +1,232 @@
+package scan
+
+import (
+	"database/sql/driver"
+	"slices"
+	"strconv"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/merge"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/rewrite"
+)
+
+// Scan is a Query for one call. A shard is named by its index in Places.
+type Scan struct {
+	*Query
+	Call *exec.Call
+	// Places are in the order that breaks ties between shards.
+	Places []scope.Place
+}
+
+// Scan returns the query for one call, on places in the order of their shards.
+func (q *Query) Scan(call *exec.Call, places []scope.Place) *Scan {
+	if q.tiesDescend() {
+		places = slices.Clone(places)
+		slices.Reverse(places)
+	}
+	return &Scan{Query: q, Call: call, Places: places}
+}
+
+// tiesDescend says that the shard, as the last sort key, takes the direction of
+// the one before. The flipped order is then the exact mirror of this one.
+func (q *Query) tiesDescend() bool { return len(q.terms) > 0 && q.terms[len(q.terms)-1].desc }
+
+// Cut is a place between two rows of the order. It need not be beside a row
+// that still exists.
+type Cut struct {
+	// Key is the sort key of a row, as order.Order.Values gives it. It is nil
+	// for Start and End.
+	Key []driver.Value
+	// Shard is the number of that row's shard.
+	Shard int
+	// After says that the cut is just after the row, and not just before it.
+	After bool
+}
+
+// The cuts before and after all rows.
+var (
+	Start = Cut{}
+	End   = Cut{After: true}
+)
+
+// CutAt returns the cut beside a row, or false if no exact bound exists there.
+func (s *Scan) CutAt(row *merge.Row, after bool) (Cut, bool) {
+	key, ok := s.Order.Values(row.Values)
+	return Cut{Key: key, Shard: s.Places[row.Stream].Shard, After: after}, ok
+}
+
+// Spread reports whether each shard is likely to hold its share of any run of rows.
+func (s *Scan) Spread() bool {
+	lead := s.Scope.Top.Lead()
+	return lead != nil && lead.Rule().Spread()
+}
+
+// ShardsInOrder returns the shards in the order of their rows, if the rule
+// proves that all rows of one come before all rows of the next. No rule places
+// a NULL, so an adopted table may have one on any shard.
+func (s *Scan) ShardsInOrder() ([]int, bool) {
+	if s.shardKey < 0 || s.Order.Keys[0].Nullable || !s.Scope.Top.Lead().Rule().Ordered() {
+		return nil, false
+	}
+	shards := s.Shards()
+	if s.terms[0].desc != s.tiesDescend() {
+		slices.Reverse(shards)
+	}
+	return shards, true
+}
+
+// Shards returns the index of every shard.
+func (s *Scan) Shards() []int {
+	shards := make([]int, len(s.Places))
+	for i := range shards {
+		shards[i] = i
+	}
+	return shards
+}
+
+// Beyond returns the shards that can hold rows past a cut: all but those that
+// the rule rules out.
+func (s *Scan) Beyond(cut Cut, backward bool) []int {
+	shards := s.Shards()
+	if cut.Key == nil || s.shardKey < 0 || s.Spread() {
+		return shards
+	}
+	value := s.Order.Keys[0].Portable(cut.Key[0])
+	if value == nil || s.Order.Keys[0].Nullable {
+		return shards
+	}
+	possible := s.Scope.Top.Lead().Rule().Router.From(s.shardKey, value, s.terms[0].desc == backward)
+	shards = slices.DeleteFunc(shards, func(shard int) bool {
+		_, found := slices.BinarySearch(possible, s.Places[shard].Shard)
+		return !found
+	})
+	if len(shards) == 0 {
+		return []int{0} // some shard must name the columns
+	}
+	return shards
+}
+
+// ask is what one shard is asked for: rows from a cut, in one direction.
+type ask struct {
+	shard    int
+	from     Cut
+	backward bool
+	keysOnly bool
+	// lean leaves out the helper that Query.shown stands for.
+	lean bool
+	// skip rows are passed over on the server, and then up to limit are sent.
+	skip, limit uint64
+	// counts asks for the number of rows before the cut too.
+	counts bool
+	kind   askKind
+	// raised says that the limit has been raised once.
+	raised bool
+}
+
+// askKind says whether rows are wanted.
+type askKind int
+
+const (
+	someRows askKind = iota
+	// waiting is asked for rows only if the shards before it do not fill the read.
+	waiting
+	// countOnly has no rows past the cut, by the rule.
+	countOnly
+	// countIfExhausted gives its count only if it has no rows past the cut.
+	countIfExhausted
+)
+
+// keys returns the sort keys for a shard, flipped if backward.
+func (s *Scan) keys(shard int, backward bool) []rewrite.Key {
+	in := s.Places[shard].Binding(s.Call)
+	keys := make([]rewrite.Key, len(s.terms))
+	for i := range s.terms {
+		keys[i] = s.Order.Keys[i].Term(s.terms[i].render(s.Select, in), s.terms[i].desc != backward)
+	}
+	return keys
+}
+
+// bound returns the condition that a shard's row lies past a cut, going in the
+// direction of keys.
+func (s *Scan) bound(shard int, keys []rewrite.Key, cut Cut, backward bool) sqltext.Expr {
+	if cut.Key == nil {
+		if cut.After == backward {
+			return sqltext.Expr{}
+		}
+		return sqltext.Expr{SQL: "FALSE"}
+	}
+	inclusive := cut.After == backward
+	if number := s.Places[shard].Shard; s.shardTies && number != cut.Shard {
+		inclusive = (number > cut.Shard) == (s.tiesDescend() == backward)
+	}
+	return sqltext.Expr(rewrite.After(keys, cut.Key, inclusive))
+}
+
+// shortPage is the most rows for which reading in index order always pays.
+const shortPage = 2400
+
+func (s *Scan) target(a ask) exec.Target {
+	if a.kind != someRows {
+		return s.countTarget(a)
+	}
+	keys := s.keys(a.shard, a.backward)
+	edit := rewrite.Edit{OnlyColumns: a.keysOnly, Bound: rewrite.Expr(s.bound(a.shard, keys, a.from, a.backward))}
+	if a.limit <= shortPage && (!a.keysOnly || a.from.Key != nil) {
+		edit.Index = s.index
+	}
+	var helpers sqltext.Builder
+	if a.counts {
+		helpers.Add(s.countBefore(a)).Text(" AS _kn")
+	}
+	column := 0
+	for i := range keys {
+		if a.lean && i == len(keys)-1 {
+			break
+		}
+		first := "_k" + strconv.Itoa(column)
+		for _, helper := range s.Order.Keys[i].Helpers(sqltext.Expr(keys[i].Expr)) {
+			if column > 0 || a.counts {
+				helpers.Text(", ")
+			}
+			helpers.Add(helper).Text(" AS _k", strconv.Itoa(column))
+			column++
+		}
+		if s.terms[i].drawn {
+			keys[i].Expr = rewrite.Expr{SQL: first} // sort by the draw that is sent
+		}
+	}
+	edit.Columns, edit.OrderBy = rewrite.Expr(helpers.Expr()), rewrite.OrderBy(keys)
+	if len(keys) == 0 && !s.Select.OrderBy.Empty() {
+		edit.OrderBy.SQL = "NULL"
+	}
+	switch {
+	case a.skip > 0:
+		edit.Limit = rewrite.Expr{SQL: strconv.FormatUint(a.limit, 10) + " OFFSET ?", Args: []driver.Value{a.skip}}
+	case a.limit != exec.NoLimit || !s.Select.Limit.Empty() || s.Scope.Settings.SelectLimit != exec.NoLimit:
+		edit.Limit.SQL = strconv.FormatUint(a.limit, 10)
+	}
+	return s.rewritten(a.shard, edit)
+}
+
+func (s *Scan) rewritten(shard int, edit rewrite.Edit) exec.Target {
+	place := s.Places[shard]
+	edit.Table = place.Physical
+	// Rewrite fails only for a wrong number of arguments, which a call never has.
+	e, _ := (*rewrite.Select)(s.Select.Handle()).Rewrite(s.Call.Args, edit)
+	return place.Target(s.Call, sqltext.Expr(e))
+}
+
+func (s *Scan) fan(asks []ask) exec.Fan {
+	fan := exec.Fan{Targets: make([]exec.Target, len(asks)), Locking: !s.Select.Lock.Empty()}
+	for i, a := range asks {
+		fan.Targets[i] = s.target(a)
+	}
+	return fan
+}
+
+// reader ranks the rows that a target gave.
+func (s *Scan) reader(rows exec.Rows, a ask, target *exec.Target) *merge.Reader {
+	return merge.NewReader(rows, &s.Order, a.backward, a.shard, s.Call.ShardName(target))
+}

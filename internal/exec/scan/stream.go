@@ -1,0 +1,118 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"io"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/merge"
+)
+
+// Stream is merged rows that are read from the shards as they are wanted. It
+// holds one row a shard, and its connections until Close.
+type Stream struct {
+	exec.Header
+	shards     *exec.Streams
+	merger     *merge.Merger
+	skip, take uint64
+	taken      uint64
+	// before is the number of rows before the cut of a counted read.
+	before uint64
+	edge   func(row *merge.Row, index uint64)
+}
+
+// Stream starts a read of any size. Its rows come in the read's direction.
+func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
+	before, asks, err := s.countRowless(ctx, s.withCounts(r, s.fullAsks(r)))
+	if err != nil {
+		return nil, err
+	}
+	lean := s.shown >= 0 && !r.KeysOnly && r.Take == exec.NoLimit
+	fan, shards, err := s.open(ctx, asks, lean)
+	if err == nil && lean && !s.restoreHelper(shards.Rows) {
+		if err = shards.Close(); err == nil {
+			fan, shards, err = s.open(ctx, asks, false)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	readers, widths := make([]merge.Stream, len(asks)), make([]int, len(asks))
+	for i, rows := range shards.Rows {
+		readers[i], widths[i] = s.reader(rows, asks[i], &fan.Targets[i]), s.width(rows, asks[i])
+	}
+	streamed, err := s.countStreams(asks, readers)
+	if before += streamed; err == nil {
+		r, err = r.at(before)
+	}
+	if err = cmp.Or(s.sameWidth(fan, asks, widths), err); err != nil {
+		_ = shards.Close() // the first error is the cause
+		return nil, err
+	}
+	return &Stream{
+		Header: shards.Rows[0].Columns()[:widths[0]], before: before,
+		shards: shards, merger: merge.New(readers, r.Backward), skip: r.Skip, take: r.Take,
+	}, nil
+}
+
+func (s *Scan) open(ctx context.Context, asks []ask, lean bool) (exec.Fan, *exec.Streams, error) {
+	for i := range asks {
+		asks[i].lean = lean
+	}
+	fan := s.fan(asks)
+	shards, err := s.Call.Stream(ctx, fan)
+	return fan, shards, err
+}
+
+// next returns the next row of the Take, or nil.
+func (s *Stream) next() (*merge.Row, error) {
+	if s.taken == s.take {
+		return nil, nil
+	}
+	row, err := s.merger.Next()
+	for ; row != nil && s.skip > 0; s.skip-- {
+		row, err = s.merger.Next()
+	}
+	if row != nil {
+		if s.taken++; s.edge != nil && (s.taken == 1 || s.taken == s.take) {
+			s.edge(row, s.taken-1)
+		}
+	}
+	return row, err
+}
+
+// Next implements exec.Rows.
+func (s *Stream) Next(dest []driver.Value) error {
+	row, err := s.next()
+	if err != nil {
+		return err
+	} else if row == nil {
+		return io.EOF
+	}
+	copy(dest, row.Values)
+	return nil
+}
+
+// Each calls visit for the remaining rows, and closes the stream.
+func (s *Stream) Each(visit func(*merge.Row) error) error {
+	for {
+		row, err := s.next()
+		if row != nil {
+			err = visit(row)
+		} else if err == nil {
+			return s.Close()
+		}
+		if err != nil {
+			_ = s.Close() // the first error is the cause
+			return err
+		}
+	}
+}
+
+// Close implements exec.Rows.
+func (s *Stream) Close() error {
+	s.take = s.taken
+	return s.shards.Close()
+}

@@ -1,0 +1,97 @@
+package exec
+
+import (
+	"cmp"
+	"database/sql/driver"
+	"io"
+	"strconv"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+)
+
+// serverRows counts the rows of one server, and frees its lease, if any, on Close.
+type serverRows struct {
+	*backend.Rows
+	env    *Env
+	target Target
+	cost   *Cost
+	lease  *session.Lease
+	moved  int64
+	closed bool
+	// asText says that the driver's own arguments forced the binary protocol on
+	// a caller who would have had the text one.
+	asText  bool
+	columns []backend.Column
+	// ended, if not nil, is called once, when the connection is free again.
+	ended func() error
+}
+
+func (r *serverRows) Next(dest []driver.Value) error {
+	if r.closed {
+		return io.EOF
+	}
+	err := r.Rows.Next(dest)
+	if IsEOF(err) {
+		return cmp.Or(r.end(), err)
+	} else if err != nil {
+		r.ended = nil
+		return r.env.logicalError(&r.target, err)
+	}
+	r.moved++
+	if r.asText {
+		r.roundAsText(dest)
+	}
+	return nil
+}
+
+func (r *serverRows) end() error {
+	ended := r.ended
+	if r.ended = nil; ended == nil {
+		return nil
+	}
+	return ended()
+}
+
+// roundAsText rounds floats as the text protocol prints them, which is the one
+// way in which the two protocols' values differ.
+func (r *serverRows) roundAsText(row []driver.Value) {
+	for i, value := range row {
+		switch v := value.(type) {
+		case float32:
+			row[i] = float32(r.printed(i, float64(v), 6, 32))
+		case float64:
+			row[i] = r.printed(i, v, -1, 64)
+		}
+	}
+}
+
+func (r *serverRows) printed(column int, value float64, digits, bits int) float64 {
+	if r.columns == nil {
+		r.columns = r.Columns()
+	}
+	format := byte('g')
+	if scale := r.columns[column].Scale; scale < 31 {
+		format, digits = 'f', int(scale)
+	} else if digits < 0 {
+		return value
+	}
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, format, digits, 64), bits) // it parses its own output
+	return rounded
+}
+
+func (r *serverRows) Close() error {
+	if r.closed {
+		return nil
+	}
+	r.closed = true
+	r.cost.RowsMoved.Add(r.moved)
+	err := r.Rows.Close()
+	if err == nil {
+		err = r.end()
+	}
+	if r.lease != nil {
+		r.lease.Release()
+	}
+	return err
+}

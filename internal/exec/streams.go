@@ -1,0 +1,104 @@
+package exec
+
+import (
+	"context"
+	"database/sql/driver"
+	"sync"
+
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+)
+
+// Streams is the open rows of a fan-out, one for each target.
+type Streams struct {
+	Rows  []Rows
+	lease *session.Lease
+	stop  context.CancelFunc
+}
+
+// Stream sends the targets, of which there is at least one, and returns their
+// rows unread. A connection carries one result at a time: where targets share
+// one, all but the last are spooled first.
+func (c *Call) Stream(ctx context.Context, fan Fan) (*Streams, error) {
+	fan.Locking = fan.Locking || c.Feed != nil
+	lease, lanes, err := c.lanes(ctx, fan)
+	if err != nil {
+		return nil, err
+	}
+	s := &Streams{Rows: make([]Rows, len(fan.Targets)), lease: lease}
+	ctx, s.stop = context.WithCancel(ctx)
+	share := room{rows: c.Options.MergeRows / len(fan.Targets), bytes: min(c.Options.MemoryLimit, maxSpooledInMemory) / int64(len(fan.Targets))}
+	err = c.eachLane(fan, lanes, s.stop, func(l lane) error {
+		file := &spoolFile{}
+		for n, i := range l.targets {
+			rows, err := c.query(ctx, l.conn, &fan.Targets[i])
+			if err != nil {
+				return err
+			}
+			if n == len(l.targets)-1 && !fan.Locking {
+				s.Rows[i], err = prime(rows)
+				return err
+			}
+			if s.Rows[i], err = spool(rows, share, file); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		_ = s.Close() // the first error is the cause
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close stops all streams at once and frees their connections. It returns the
+// first error.
+func (s *Streams) Close() error {
+	if s.lease == nil {
+		return nil
+	}
+	errs := make([]error, len(s.Rows))
+	var group sync.WaitGroup
+	for i, rows := range s.Rows {
+		if rows != nil {
+			group.Go(func() { errs[i] = rows.Close() })
+		}
+	}
+	group.Wait()
+	s.lease.Release()
+	s.lease = nil
+	s.stop()
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// primed is rows whose first has been read. A server may send the columns at
+// once and fail later, which a merge would not see while it waits for another.
+type primed struct {
+	Rows
+	first []driver.Value // nil once it is taken, or if there is none
+}
+
+// prime returns rows that must be closed, even with an error.
+func prime(rows Rows) (Rows, error) {
+	first := make([]driver.Value, len(rows.Names()))
+	if err := rows.Next(first); IsEOF(err) {
+		return rows, nil
+	} else if err != nil {
+		return rows, err
+	}
+	return &primed{rows, first}, nil
+}
+
+func (p *primed) Next(dest []driver.Value) error {
+	if p.first == nil {
+		return p.Rows.Next(dest)
+	}
+	copy(dest, p.first)
+	p.first = nil
+	return nil
+}

@@ -1,0 +1,130 @@
+package exec
+
+import (
+	"context"
+	"io"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Target is a statement for one source.
+type Target struct {
+	Source int
+	// Physical and Logical name the statement's main table, if it is listed.
+	Physical, Logical string
+	backend.Statement
+	// RowNumber, if not nil, turns the row number in a write's error into that of
+	// the caller's statement, or into 0 if that is not known.
+	RowNumber func(int) int
+}
+
+// Statement returns e in the protocol that the caller would have used.
+func (c *Call) Statement(e sqltext.Expr) backend.Statement {
+	return backend.Statement{SQL: e.SQL, Args: e.Args, Prepared: c.Binary}
+}
+
+// ShardName returns a target's shard as the topology names it: source.table.
+func (e *Env) ShardName(t *Target) string { return e.Layout.Sources[t.Source].Name + "." + t.Physical }
+
+// Query sends one target, in one round. The rows hold a connection until they
+// are closed. Write says that the statement may change rows.
+func (c *Call) Query(ctx context.Context, target Target, write bool) (Rows, error) {
+	if c.Feed.strict() {
+		quiet := *c
+		quiet.Feed, c = &Feed{}, &quiet
+	}
+	return c.Evaluate(ctx, target, write)
+}
+
+// Evaluate is Query for a target that evaluates the caller's expressions, and
+// does not just describe them. Its warnings reach the call's Feed.
+func (c *Call) Evaluate(ctx context.Context, target Target, write bool) (Rows, error) {
+	lease, err := c.Session.Lease(ctx, session.Request{Sources: []int{target.Source}, Write: write})
+	if err != nil {
+		return nil, err
+	}
+	c.Cost.Rounds.Add(1)
+	rows, err := c.query(ctx, lease.Conn(target.Source), &target)
+	if err != nil {
+		lease.Release()
+		return nil, err
+	}
+	rows.lease = lease
+	return rows, nil
+}
+
+// Exec sends one target that may write, in one round.
+func (c *Call) Exec(ctx context.Context, target Target) (Result, error) {
+	lease, err := c.Session.Lease(ctx, session.Request{Sources: []int{target.Source}, Write: true})
+	if err != nil {
+		return Result{}, err
+	}
+	defer lease.Release()
+	c.Cost.Rounds.Add(1)
+	return c.ExecOn(ctx, lease.Conn(target.Source), target)
+}
+
+// ExecOn sends one target on a connection that the caller has leased. The
+// caller counts the round.
+func (c *Call) ExecOn(ctx context.Context, conn *backend.Conn, target Target) (Result, error) {
+	if err := c.Permit.Send(ctx, target.Source, target.SQL); err != nil {
+		return Result{}, err
+	}
+	c.Cost.Statements.Add(1)
+	statement, err := c.outgoing(ctx, conn, &target)
+	if err != nil {
+		return Result{}, err
+	}
+	server, err := conn.Exec(ctx, statement)
+	if err != nil {
+		return Result{}, c.logicalError(&target, err)
+	}
+	// go-sql-driver's results return no errors.
+	affected, _ := server.RowsAffected()
+	id, _ := server.LastInsertId()
+	return Result{Affected: affected, InsertID: id, Server: server}, nil
+}
+
+// QueryOn is ExecOn for a target that returns rows.
+func (c *Call) QueryOn(ctx context.Context, conn *backend.Conn, target Target) (Rows, error) {
+	rows, err := c.query(ctx, conn, &target)
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+func (c *Call) query(ctx context.Context, conn *backend.Conn, target *Target) (*serverRows, error) {
+	if err := c.Permit.Send(ctx, target.Source, target.SQL); err != nil {
+		return nil, err
+	}
+	c.Cost.Statements.Add(1)
+	statement, err := c.outgoing(ctx, conn, target)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := conn.Query(ctx, statement)
+	if err != nil {
+		return nil, c.logicalError(target, err)
+	}
+	asText := !c.Binary && len(target.Args) > 0 && !c.Layout.Sources[target.Source].Config.InterpolateParams
+	counted := &serverRows{Rows: rows, env: c.Env, target: *target, cost: c.Cost, asText: asText}
+	c.feed(ctx, conn, counted)
+	return counted, nil
+}
+
+// IsEOF reports whether err is the end of rows, and not a link that was cut.
+func IsEOF(err error) bool { return err == io.EOF } //nolint:errorlint // a wrapped EOF is a failure
+
+// Send answers a call with one statement on one server. Write says that the
+// statement may change rows.
+func (c *Call) Send(ctx context.Context, target Target, write bool) (Result, error) {
+	c.Cost.Technique = Direct
+	if c.Discard && write {
+		return c.Exec(ctx, target)
+	}
+	rows, err := c.Evaluate(ctx, target, write)
+	return Result{Rows: rows}, err
+}

@@ -1,0 +1,164 @@
+// Package prelock learns whether a write involves triggers or foreign keys that
+// the account cannot see.
+//
+// Before a server runs a write, it collects the triggers and tables that the write
+// may need, whatever the account's grants. Some of that shows in a statement that
+// is only explained or prepared, and so changes and fires nothing.
+package prelock
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+)
+
+// Answer is what a server gave away.
+type Answer int
+
+// An answer is Unknown if the server turned the question down.
+const (
+	Unknown Answer = iota
+	No
+	Yes
+)
+
+// Event is a kind of write, spelt as a trigger's event is.
+type Event string
+
+// The events.
+const (
+	Insert Event = "INSERT"
+	Update Event = "UPDATE"
+	Delete Event = "DELETE"
+)
+
+// Server error numbers.
+const (
+	errColumnDenied    = 1143
+	errGeneratedColumn = 3105
+	errSecondaryEngine = 3889
+)
+
+// Table is a physical table to ask about.
+type Table struct {
+	Conn *backend.Conn
+	// Name is quoted.
+	Name string
+	// Columns are tried in turn, until the account may write one.
+	Columns []string
+}
+
+// Triggers reports whether the table has a trigger on INSERT or, for Update, on
+// either INSERT or UPDATE. Only MySQL answers.
+func (t Table) Triggers(ctx context.Context, event Event) (Answer, error) {
+	return t.usesPrograms(ctx, event, "OFF")
+}
+
+// TriggersOrForeignKeys is Triggers for Update, but is also Yes if the table is
+// the parent or the child in any foreign key.
+func (t Table) TriggersOrForeignKeys(ctx context.Context) (Answer, error) {
+	return t.usesPrograms(ctx, Update, "ON")
+}
+
+// usesPrograms asks why an INSERT ... SELECT cannot run on a secondary engine.
+// MySQL's first reason is that it uses stored programs, among which it counts
+// triggers and, while they are checked, foreign keys.
+func (t Table) usesPrograms(ctx context.Context, event Event, foreignKeyChecks string) (Answer, error) {
+	if t.Conn.MariaDB() {
+		return Unknown, nil
+	}
+	err := t.onAnyColumn(func(column string) error {
+		sql := "EXPLAIN INSERT /*+ SET_VAR(use_secondary_engine = FORCED) SET_VAR(lock_wait_timeout = 1) SET_VAR(foreign_key_checks = " + foreignKeyChecks +
+			") */ INTO " + t.Name + " (" + column + ") SELECT NULL FROM performance_schema.session_status WHERE FALSE"
+		if event == Update {
+			sql += " ON DUPLICATE KEY UPDATE " + column + " = NULL"
+		}
+		_, err := t.Conn.QueryText(ctx, sql)
+		return err
+	})
+	switch {
+	case backend.ErrorNumber(err) != errSecondaryEngine:
+		return Unknown, unlessTurnedDown(t.Conn, err)
+	case strings.Contains(err.Error(), "stored functions"):
+		return Yes, nil
+	case strings.Contains(err.Error(), "No secondary engine defined"):
+		return No, nil
+	}
+	return Unknown, nil
+}
+
+// OpensOthers reports whether a write opens more than the table: tables that its
+// triggers use and, on MariaDB, those that its foreign keys cascade to. It waits
+// for no lock but that of DDL.
+func (t Table) OpensOthers(ctx context.Context, event Event) (Answer, error) {
+	var opened int64
+	err := t.onAnyColumn(func(column string) (err error) {
+		write := map[Event]string{
+			Insert: "INSERT INTO " + t.Name + " (" + column + ") VALUES (NULL)",
+			Update: "UPDATE " + t.Name + " SET " + column + " = NULL",
+			Delete: "DELETE FROM " + t.Name,
+		}[event]
+		prepare := func() error {
+			return t.Conn.Do(ctx, "PREPARE shardmysql_probe FROM '"+strings.ReplaceAll(write, "'", "''")+"'")
+		}
+		// A server that has no definition at hand opens its own tables too.
+		for range 3 {
+			opened, err = Count(ctx, t.Conn, prepare, "Table_open_cache_hits", "Table_open_cache_misses")
+			if err != nil {
+				return err
+			} else if opened <= 1 {
+				break
+			}
+		}
+		return t.Conn.Do(ctx, "DEALLOCATE PREPARE shardmysql_probe")
+	})
+	switch {
+	case err != nil, opened == 0:
+		return Unknown, unlessTurnedDown(t.Conn, err)
+	case opened > 1:
+		return Yes, nil
+	}
+	return No, nil
+}
+
+func (t Table) onAnyColumn(ask func(column string) error) (err error) {
+	for _, column := range t.Columns {
+		if err = ask(schema.Quote(column)); !slices.Contains([]uint16{errColumnDenied, errGeneratedColumn}, backend.ErrorNumber(err)) {
+			break
+		}
+	}
+	return err
+}
+
+// unlessTurnedDown drops a server's error that has cost no more than the statement.
+func unlessTurnedDown(conn *backend.Conn, err error) error {
+	if backend.ErrorNumber(err) != 0 && conn.Failure() == nil {
+		return nil
+	}
+	return err
+}
+
+// Count returns by how much work raises the sum of some of the session's status counters.
+func Count(ctx context.Context, conn *backend.Conn, work func() error, counters ...string) (int64, error) {
+	read := func() (sum int64, err error) {
+		rows, err := conn.QueryText(ctx, "SHOW SESSION STATUS WHERE Variable_name IN ('"+strings.Join(counters, "', '")+"')")
+		for _, row := range rows {
+			n, _ := strconv.ParseInt(row[1], 10, 64) // digits of a server's own counter
+			sum += n
+		}
+		return sum, err
+	}
+	before, err := read()
+	if err == nil {
+		err = work()
+	}
+	if err != nil {
+		return 0, err
+	}
+	after, err := read()
+	return after - before, err
+}

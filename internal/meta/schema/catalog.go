@@ -1,0 +1,193 @@
+package schema
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+)
+
+const (
+	// A definition older than recheckAge is checked in the background, so that
+	// under steady use none reaches trustAge, past which callers wait for the check.
+	recheckAge = 700 * time.Millisecond
+	trustAge   = time.Second
+
+	// Shards also differ while a DDL goes through them. A table that was sound
+	// gets this long to settle before its callers are told.
+	settleTime  = 600 * time.Millisecond
+	settlePause = 50 * time.Millisecond
+
+	maxUnlistedBytes = 16 << 20
+	entryBytes       = 1 << 10
+)
+
+// Catalog caches the definitions of tables, and follows changes made by any
+// process. It is safe for concurrent use.
+type Catalog struct {
+	layout   *layout.Layout
+	names    *Names
+	patience patience
+
+	listed        map[*layout.Table]*atomic.Pointer[entry]
+	unlisted      sync.Map // table name -> *entry
+	unlistedBytes atomic.Int64
+
+	// stalled marks the sources whose last check outlasted its round.
+	stalled []atomic.Bool
+
+	lifetime context.Context
+	end      context.CancelFunc
+	mu       sync.Mutex // orders the start of checks with Close
+	checks   sync.WaitGroup
+}
+
+// NewCatalog returns an empty catalog. It does no I/O.
+func NewCatalog(l *layout.Layout) *Catalog {
+	c := &Catalog{
+		layout:   l,
+		names:    NewNames(l),
+		patience: defaultPatience,
+		listed:   map[*layout.Table]*atomic.Pointer[entry]{},
+		stalled:  make([]atomic.Bool, len(l.Sources)),
+	}
+	c.lifetime, c.end = context.WithCancel(context.Background())
+	for _, t := range l.Tables() {
+		c.listed[t] = new(atomic.Pointer[entry])
+		c.listed[t].Store(newEntry(c, t))
+	}
+	return c
+}
+
+// Names returns the mapping between physical and logical names.
+func (c *Catalog) Names() *Names { return c.names }
+
+// Table returns the definition of t, as the servers gave it at most about a
+// second ago. The pointer stays the same until the definition changes or is
+// forgotten. Sources that do not answer are left out until they do. A table
+// that exists nowhere is MySQL's error 1146; shards that differ are a
+// *fault.DriftError. It never touches the session's transaction.
+func (c *Catalog) Table(ctx context.Context, s *session.Session, t *layout.Table) (*Table, error) {
+	var e *entry
+	if slot, ok := c.listed[t]; ok {
+		e = slot.Load()
+	} else {
+		if s.Pinned() {
+			if def, err := temporaryTable(ctx, s, t.Name); def != nil || err != nil {
+				return def, err
+			}
+		}
+		e = c.unlistedEntry(t)
+	}
+	known := e.verdict.Load()
+	wasSound := known != nil && known.err == nil
+	if wasSound {
+		if age := time.Since(known.at); age < trustAge {
+			if age > recheckAge && e.round.Load() == nil {
+				e.check(s)
+			}
+			return known.def, nil
+		}
+	}
+	return e.await(ctx, s, wasSound)
+}
+
+// await returns the outcome of a check. An error counts only if the check began
+// after the call, since the caller may know that the cause is gone.
+func (e *entry) await(ctx context.Context, s *session.Session, wasSound bool) (*Table, error) {
+	called := time.Now()
+	for {
+		r := e.check(s)
+		select {
+		case <-r.done:
+		case <-ctx.Done():
+			return nil, e.unanswered(ctx.Err())
+		}
+		var drift *fault.DriftError
+		switch {
+		case r.verdict.err == nil:
+			return r.verdict.def, nil
+		case r.began.Before(called):
+		case wasSound && errors.As(r.verdict.err, &drift) && time.Since(called) < settleTime:
+			time.Sleep(settlePause)
+		default:
+			return nil, r.verdict.err
+		}
+	}
+}
+
+// unanswered returns the error of a caller whose context ended during a check.
+func (e *entry) unanswered(ended error) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, p := range e.parts {
+		if p.probing {
+			return fault.Unanswered(e.catalog.layout.Sources[p.source].Name, ended)
+		}
+	}
+	return ended
+}
+
+func (c *Catalog) unlistedEntry(t *layout.Table) *entry {
+	if e, ok := c.unlisted.Load(t.Name); ok {
+		return e.(*entry)
+	}
+	c.charge(entryBytes + len(t.Name))
+	e, _ := c.unlisted.LoadOrStore(t.Name, newEntry(c, t))
+	return e.(*entry)
+}
+
+// charge accounts for memory held for unlisted tables, and drops them all when
+// it passes the bound: each is cheap to read again.
+func (c *Catalog) charge(bytes int) {
+	if c.unlistedBytes.Add(int64(bytes)) > maxUnlistedBytes {
+		c.unlistedBytes.Store(0)
+		c.unlisted.Clear()
+	}
+}
+
+// Forget drops the definitions of the named tables, or of all if none is named.
+func (c *Catalog) Forget(names ...string) {
+	if len(names) == 0 {
+		for t, slot := range c.listed {
+			slot.Store(newEntry(c, t))
+		}
+		c.unlisted.Clear()
+	}
+	for _, name := range names {
+		if t := c.layout.Table(name); t != nil {
+			c.listed[t].Store(newEntry(c, t))
+			continue
+		}
+		for key := range c.unlisted.Range {
+			if strings.EqualFold(key.(string), name) {
+				c.unlisted.Delete(key)
+			}
+		}
+	}
+}
+
+// Close ends the checks that are under way, and waits for them.
+func (c *Catalog) Close() {
+	c.mu.Lock()
+	c.end()
+	c.mu.Unlock()
+	c.checks.Wait()
+}
+
+// spawn runs work in the background, unless the catalog is closed.
+func (c *Catalog) spawn(work func()) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lifetime.Err() != nil {
+		return false
+	}
+	c.checks.Go(work)
+	return true
+}

@@ -1,0 +1,95 @@
+package sequence
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+)
+
+// coverage says which shards a survey needs an answer from.
+type coverage int
+
+const (
+	allShards coverage = iota
+	reachableShards
+)
+
+// patience is how long a survey of the reachable shards waits for a source.
+const patience = 2 * time.Second
+
+var counterOption = regexp.MustCompile(`(?m)^\) ENGINE=\w+ AUTO_INCREMENT=(\d+)`)
+
+// survey returns the highest id that any shard has used.
+func survey(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, need coverage) (uint64, error) {
+	tables := make([][]string, s.Cluster().Len())
+	for _, shard := range t.Shards {
+		tables[shard.Source] = append(tables[shard.Source], shard.Table)
+	}
+	bounded := ctx
+	if need == reachableShards {
+		var cancel context.CancelFunc
+		bounded, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
+	highest := make([]uint64, len(tables))
+	var group errgroup.Group
+	for source, names := range tables {
+		if len(names) == 0 {
+			continue
+		}
+		group.Go(func() error {
+			err := s.Cluster().ReserveForCatalog(bounded, source, func(conn *backend.Conn) error {
+				for _, name := range names {
+					used, err := highestUsed(bounded, conn, name, def.AutoIncrement().Name)
+					if err != nil {
+						return err
+					}
+					highest[source] = max(highest[source], used)
+				}
+				return nil
+			})
+			if _, down := errors.AsType[*fault.SourceError](err); need == reachableShards && (down || bounded.Err() != nil) {
+				return ctx.Err()
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	var overall uint64
+	for _, used := range highest {
+		overall = max(overall, used)
+	}
+	return overall, err
+}
+
+// highestUsed prefers the shard's own counter, which also covers rows that are
+// deleted or not yet committed. The server leaves it out while it is 1, and
+// under some sql_modes, and denies it to an account that has only column grants.
+func highestUsed(ctx context.Context, conn *backend.Conn, table, column string) (uint64, error) {
+	rows, err := conn.QueryText(ctx, "SHOW CREATE TABLE "+schema.Quote(table))
+	const errTableDenied = 1142
+	if err != nil && backend.ErrorNumber(err) != errTableDenied {
+		return 0, err
+	}
+	for _, row := range rows {
+		if match := counterOption.FindStringSubmatch(row[1]); match != nil {
+			next, err := strconv.ParseUint(match[1], 10, 64)
+			return next - 1, err
+		}
+	}
+	rows, err = conn.QueryText(ctx, "SELECT CAST(GREATEST(IFNULL(MAX("+schema.Quote(column)+"), 0), 0) AS UNSIGNED) FROM "+schema.Quote(table)+" LIMIT 1")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseUint(rows[0][0], 10, 64)
+}

@@ -1,0 +1,174 @@
+package plan
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// correlated answers a subquery that is tied to the outer row by one equality
+// of integers, which is not on the shard key: EXISTS, or an expression over
+// COUNT, SUM, AVG, MIN and MAX. It groups the subquery's rows by that column,
+// once for all outer rows, in a derived table. That table is then a part like
+// any other.
+type correlated struct {
+	statement
+	block *scope.Block
+	// inner and outer are the two sides of the equality, and rest the other conditions.
+	inner, outer string
+	rest         []sqltext.Span
+	// calls are the aggregates of a value.
+	calls []sqltext.Span
+}
+
+func planCorrelated(st statement) exec.Operator {
+	for _, b := range st.scope.Blocks {
+		if c, ok := st.correlation(b); ok {
+			return composed{st, c}
+		}
+	}
+	return nil
+}
+
+func (st statement) correlation(b *scope.Block) (correlated, bool) {
+	c := correlated{statement: st, block: b}
+	if !b.Apart() || !b.Correlated || b.Use.United || b.Use.Kind != scope.AsTest && b.Use.Kind != scope.AsValue {
+		return c, false
+	}
+	q := st.block(b)
+	if q == nil || q.Where.Empty() || st.Traits(st.BlockSpan(b.Node)).Random != "" {
+		return c, false
+	}
+	// A LIMIT 1, as many ORMs add it, changes neither answer.
+	if rest := span(q.Where.To, st.BlockSpan(b.Node).To); !rest.Empty() && (rest.To-rest.From != 2 || st.Text(q.Limit) != "1") {
+		return c, false
+	}
+	ok := b.Use.Kind == scope.AsTest && scope.KeepsRows(b.Node)
+	if b.Use.Kind == scope.AsValue && len(q.Items) == 1 && st.onlyAggregates(b) {
+		for i := q.Items[0].From; i < q.Items[0].To; i++ {
+			if st.Is(i, "COUNT", "SUM", "AVG", "MIN", "MAX") && st.Is(i+1, "(") {
+				c.calls, i = append(c.calls, span(i, st.Next(i+1))), st.Next(i+1)-1
+			}
+		}
+		ok = len(c.calls) > 0
+	}
+	for _, condition := range st.conjuncts(q.Where) {
+		if inner, outer := st.tie(b, condition); c.inner == "" && inner != "" {
+			c.inner, c.outer = inner, outer
+		} else {
+			c.rest = append(c.rest, condition)
+		}
+	}
+	return c, ok && c.inner != "" && !slices.ContainsFunc(slices.Concat(c.rest, c.calls), func(e sqltext.Span) bool { return st.readsOutside(b, e) })
+}
+
+// readsOutside reports whether an expression of b names a column of an enclosing block.
+func (st statement) readsOutside(b *scope.Block, expression sqltext.Span) (found bool) {
+	e, err := st.ParseExpr(expression)
+	if err != nil {
+		return true
+	}
+	sqltext.Walk(e, func(node sqlparser.SQLNode) bool {
+		if column, ok := node.(*sqlparser.ColName); ok {
+			it := b.Resolve(column)
+			found = found || it != nil && !slices.Contains(b.Items, it)
+		}
+		_, inner := node.(*sqlparser.Subquery)
+		return !inner
+	})
+	return found
+}
+
+// onlyAggregates reports whether b selects nothing of its rows but aggregates
+// that a held table keeps whole.
+func (st statement) onlyAggregates(b *scope.Block) bool {
+	only := true
+	sqltext.Walk(b.Node.SelectExprs, func(node sqlparser.SQLNode) bool {
+		switch node := node.(type) {
+		case *sqlparser.Count, *sqlparser.CountStar:
+			return false
+		case *sqlparser.Sum, *sqlparser.Avg, *sqlparser.Min, *sqlparser.Max:
+			only = only && !st.divides(b, node.(sqlparser.AggrFunc).GetArg())
+			return false
+		case sqlparser.AggrFunc, *sqlparser.ColName, *sqlparser.StarExpr, *sqlparser.Subquery:
+			only = false
+		}
+		return only
+	})
+	_, window := sqltext.Aggregates(b.Node)
+	return only && !window
+}
+
+// tie returns the columns of a condition that equates an integer of b with one
+// of an enclosing block.
+func (st statement) tie(b *scope.Block, condition sqltext.Span) (inner, outer string) {
+	e, _ := st.ParseExpr(condition) // what does not parse is no such condition
+	c, ok := e.(*sqlparser.ComparisonExpr)
+	if !ok || c.Operator != sqlparser.EqualOp || c.Modifier != sqlparser.Missing {
+		return "", ""
+	}
+	for _, side := range []sqlparser.Expr{c.Left, c.Right} {
+		item, column := b.Column(side)
+		switch {
+		case !column.Integer():
+		case slices.Contains(b.Items, item):
+			inner = sqltext.Quote(item.Name) + "." + sqltext.Quote(column.Name)
+		default:
+			outer = sqltext.Quote(item.Name) + "." + sqltext.Quote(column.Name)
+		}
+	}
+	if outer == "" {
+		return "", ""
+	}
+	return inner, outer
+}
+
+func (c correlated) rewrite(_ context.Context, call *exec.Call, _ exec.Header) (sqltext.Expr, error) {
+	q, in := c.statement.block(c.block), call.Logical()
+	var conditions []sqltext.Expr
+	for _, condition := range c.rest {
+		conditions = append(conditions, c.Render(condition, in))
+	}
+	columns := []sqltext.Expr{plain(c.inner + " AS _key")}
+	// Of the one group, or of none, MAX gives the value or NULL.
+	grouped := func(function string, call sqltext.Span) string {
+		name := "_value" + strconv.Itoa(len(columns))
+		columns = append(columns, c.Render(span(call.From+1, call.To), in).Wrap(function, " AS "+name))
+		return "MAX(" + name + ")"
+	}
+	var values []edit
+	for _, at := range c.calls {
+		switch {
+		case c.Is(at.From, "COUNT"):
+			values = append(values, edit{at, plain("COALESCE(" + grouped("COUNT", at) + ", 0)")})
+		case c.Is(at.From, "AVG"):
+			values = append(values, edit{at, plain("(" + grouped("SUM", at) + " / " + grouped("COUNT", at) + ")")})
+		default:
+			values = append(values, edit{at, plain(grouped(c.Name(at.From), at))})
+		}
+	}
+	result := plain("1")
+	if len(values) > 0 {
+		result = spliced(call, c.Statement, q.Items[0], values...)
+	}
+	// The LIMIT makes the derived table a part, even if it is grouped by a shard key.
+	var b sqltext.Builder
+	b.Text("SELECT ").Add(result).Text(" FROM (SELECT ").Add(sqltext.Join(", ", columns...)).Text(" FROM ").Add(c.Render(q.From, in)).
+		Clause(" WHERE ", sqltext.Join(" AND ", conditions...)).
+		Text(" GROUP BY 1 LIMIT 18446744073709551615) AS _grouped WHERE _key = ", c.outer)
+	return c.edited(call, edit{c.BlockSpan(c.block.Node), b.Expr()}), nil
+}
+
+func (c correlated) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	query, err := c.rewrite(ctx, call, nil)
+	if err != nil {
+		return nil, err
+	}
+	return call.Explain(ctx, query)
+}

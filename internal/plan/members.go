@@ -1,0 +1,200 @@
+package plan
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
+)
+
+// rankPrefix starts the names of the columns that value.Table.Ranked adds.
+var rankPrefix = strings.TrimSuffix(value.RankName(0), "0")
+
+// sortable returns table as text, with the edits that make the statement sort
+// by it as by the block that it stands for. An ENUM or a SET is plain text in a
+// table, and a TIMESTAMP a local time: what would tell the difference is refused.
+func (st statement) sortable(call *exec.Call, table *value.Table, uses []*scope.Block) (sqltext.Expr, []edit, error) {
+	var edits []edit
+	for _, b := range uses {
+		for i, c := range table.Columns {
+			// A UNION makes text of members itself, unless it adds only NULLs to them.
+			if c.Numbered() && (b.Use.United && st.unitesNull(i) || !b.Use.United && b.Node != nil && st.sortedOutside(st.BlockSpan(b.Node))) {
+				return sqltext.Expr{}, nil, refuseMembers(c)
+			}
+			if !c.SortsApart() || b.Use.United && c.Numbered() {
+				continue
+			}
+			safe := !c.Numbered() && b.Use.Item == nil || st.onlyShown(b)
+			if b.Use.Item != nil {
+				var more []edit
+				more, safe = st.memberUses(call, b.Parent, b.Use.Item, table, i)
+				safe = safe && (len(more) == 0 || len(uses) == 1 && !b.Use.United)
+				edits = append(edits, more...)
+			} else if p := b.Use.Partner; p != nil && len(table.Columns) == 1 {
+				safe = safe || p.Collation != ""
+			}
+			if !safe {
+				return sqltext.Expr{}, nil, refuseMembers(c)
+			}
+		}
+	}
+	if len(edits) > 0 {
+		return table.Ranked(), edits, nil
+	}
+	return table.Expr(), nil, nil
+}
+
+// checkInstants refuses a TIMESTAMP that table shows as a local time of two
+// instants, if a UNION or an ORDER BY after parentheses would tell those apart.
+func (st statement) checkInstants(ctx context.Context, call *exec.Call, b *scope.Block, table *value.Table) error {
+	for i, c := range table.Columns {
+		if !c.SortsApart() || c.Numbered() || !b.Use.United && !st.sortedOutside(st.BlockSpan(b.Node)) {
+			continue
+		}
+		lost := table.Ranked().Wrap("SELECT 1 FROM ", " AS _part WHERE UNIX_TIMESTAMP("+sqltext.Quote(c.Name)+") <> "+value.RankName(i)+" LIMIT 1")
+		err := each(ctx, call, lost, func([]driver.Value) error {
+			return fault.Refuse("unite or sort the TIMESTAMP "+c.Name+" of an inner query across shards, since daylight saving repeats its hour",
+				"use a time_zone without daylight saving, such as '+00:00'")
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// onlyShown reports whether b is a subquery that is a whole column of the
+// result, and that no later clause can refer to.
+func (st statement) onlyShown(b *scope.Block) bool {
+	q := st.Select()
+	if q == nil || b.Use.Kind != scope.AsValue || !q.OrderBy.Empty() || !q.GroupBy.Empty() || !q.Having.Empty() {
+		return false
+	}
+	block := st.BlockSpan(b.Node)
+	return slices.Contains(q.Items, span(block.From-1, block.To+1))
+}
+
+// unitesNull reports whether a branch of a UNION may have NULL as its column i.
+func (st statement) unitesNull(i int) bool {
+	return slices.ContainsFunc(st.scope.Blocks, func(b *scope.Block) bool {
+		if !b.Use.United || b.Node == nil {
+			return false
+		}
+		outputs := b.Outputs(b.Node)
+		return i >= len(outputs) || sqlparser.IsNull(outputs[i].Expr)
+	})
+}
+
+func refuseMembers(c value.Column) error {
+	return fault.Refuse("use the "+strings.ToUpper(c.Type.Name)+" value "+c.Name+" of an inner query in this way across shards",
+		"select it there with CONCAT where its text is meant, and with + 0 where its number or its order is")
+}
+
+// memberUses checks how block b uses column i of item, whose rows are table.
+// It returns the edits that sort by the column's rank instead.
+func (st statement) memberUses(call *exec.Call, b *scope.Block, item *scope.Item, table *value.Table, i int) (edits []edit, safe bool) {
+	c, name := table.Columns[i], table.Columns[i].Name
+	if names := item.Columns(); len(names) == len(table.Columns) && names[i] != "" {
+		name = names[i]
+	}
+	is := func(e sqlparser.SQLNode) bool {
+		column, ok := e.(*sqlparser.ColName)
+		return ok && column.Name.EqualString(name) && (column.Qualifier.IsEmpty() && b.Resolve(column) == nil || b.Resolve(column) == item)
+	}
+	outputs := b.Outputs(b.Node)
+	// The names that a later clause can call the column by.
+	var aliases []string
+	shown := outputs == nil
+	for _, output := range outputs {
+		if is(output.Expr) {
+			shown, aliases = true, append(aliases, strings.ToLower(output.Name))
+		}
+	}
+	if b != st.scope.Top && shown || st.DropsClauses() {
+		return nil, false
+	}
+	handled := map[sqlparser.SQLNode]bool{}
+	if b == st.scope.Top {
+		if edits, safe = st.sortByRank(outputs, is, sqltext.Quote(item.Name)+"."+value.RankName(i), handled); !safe || len(edits) > 0 && name != c.Name {
+			return nil, false
+		}
+	}
+	safe = true
+	sqlparser.Rewrite(b.Node, func(cursor *sqlparser.Cursor) bool {
+		column, ok := cursor.Node().(*sqlparser.ColName)
+		if !ok || !is(column) && (!column.Qualifier.IsEmpty() || !slices.Contains(aliases, column.Name.Lowered())) {
+			switch node := cursor.Node().(type) {
+			case *sqlparser.DerivedTable:
+				return node.Lateral
+			case *sqlparser.With:
+				return false
+			case *sqlparser.Order, *sqlparser.AliasedExpr:
+				return !handled[node]
+			}
+			return true
+		}
+		switch parent := cursor.Parent().(type) {
+		case *sqlparser.GroupBy, *sqlparser.Min, *sqlparser.Max:
+		case *sqlparser.AliasedExpr:
+			safe = safe && slices.Contains(b.Node.GetColumns(), sqlparser.SelectExpr(parent))
+		case *sqlparser.Order:
+			safe = false
+		case *sqlparser.FuncExpr:
+			safe = safe && !parent.Name.EqualString("unix_timestamp") && (!c.Numbered() || value.UsedAsText(parent, column, call.Args))
+		default:
+			safe = safe && (!c.Numbered() || value.UsedAsText(parent, column, call.Args))
+		}
+		return true
+	}, nil)
+	return edits, safe
+}
+
+// sortByRank returns the edits that make the top block read rank wherever it
+// wants the number of the column that is recognises. It adds what they replace
+// to handled.
+func (st statement) sortByRank(outputs []scope.Output, is func(sqlparser.SQLNode) bool, rank string, handled map[sqlparser.SQLNode]bool) ([]edit, bool) {
+	q := st.Select()
+	if q.Node.GroupBy != nil {
+		rank = "MIN(" + rank + ")"
+	}
+	var edits []edit
+	positional, stars := false, len(outputs) != len(q.Items)
+	for n, term := range q.Node.OrderBy {
+		e := term.Expr
+		position, isPosition := scope.Position(e)
+		positional = positional || isPosition
+		if column, ok := e.(*sqlparser.ColName); ok && column.Qualifier.IsEmpty() {
+			position = 1 + slices.IndexFunc(outputs, func(o scope.Output) bool { return column.Name.EqualString(o.Name) })
+		}
+		if position > 0 && position <= len(outputs) {
+			e = outputs[position-1].Expr
+		}
+		if is(e) {
+			edits, handled[term] = append(edits, edit{q.Terms[n], plain(rank)}), true
+		}
+	}
+	if len(edits) > 0 && (q.Node.Distinct || positional && stars) || positional && outputs == nil {
+		return nil, false
+	}
+	// An enclosing query asks for the rank in this form.
+	for n, column := range q.Node.GetColumns() {
+		if item, ok := column.(*sqlparser.AliasedExpr); ok {
+			e := item.Expr
+			if one, ok := e.(*sqlparser.AnyValue); ok {
+				e = one.Arg
+			}
+			if cast, ok := e.(*sqlparser.CastExpr); ok && is(cast.Expr) && strings.EqualFold(cast.Type.Type, "unsigned") {
+				edits, handled[item] = append(edits, edit{q.Items[n], plain("CAST(" + rank + " AS UNSIGNED)")}), true
+			}
+		}
+	}
+	return edits, true
+}

@@ -1,0 +1,127 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/materialize"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
+)
+
+// outerJoin makes a scope.LooseJoin local. It first asks all shards which kept
+// rows have a partner. In the statement itself, the first shard alone then
+// gives a row of NULLs, and only for the others.
+type outerJoin struct{ statement }
+
+// inner returns the join's own text as an inner join, and where it stands.
+func (o outerJoin) inner(call *exec.Call) (sqltext.Expr, sqltext.Span, bool) {
+	top, from := o.scope.Top, o.Select().From
+	tables, items := o.tables(from), slices.Concat(top.Loose.Kept, top.Loose.Sought)
+	first := slices.IndexFunc(top.Items, func(it *scope.Item) bool { return slices.Contains(items, it) })
+	if len(tables) != len(top.Items) {
+		return sqltext.Expr{}, sqltext.Span{}, false
+	}
+	second := first + len(top.Loose.Kept)
+	if top.Items[first] != top.Loose.Kept[0] {
+		second = first + len(top.Loose.Sought)
+	}
+	keyword := tables[second].From - 1
+	for o.Is(keyword, "(") {
+		keyword--
+	}
+	side := keyword - 1
+	if o.Is(side, "OUTER") {
+		side--
+	}
+	// The join runs from its first table to the end of its own condition.
+	level, last := o.Enclosing(keyword), tables[first+len(items)-1]
+	join := span(tables[first].From, o.Next(keyword+1))
+	for join.From > level.From && o.Is(join.From-1, "(") {
+		join.From--
+	}
+	for join.To < min(level.To, from.To) && (join.To < last.To || !o.joinAt(join.To)) {
+		join.To = o.Next(join.To)
+	}
+	ok := o.Is(side, "LEFT", "RIGHT") && o.Traits(join).Random == "" && o.Enclosing(join.From) == level
+	return spliced(call, o.Statement, join, edit{Span: span(side, keyword)}), join, ok
+}
+
+// queries returns an expression that is never NULL, and equal for two kept rows
+// only if they have the same partners; and the query for its values that have one.
+func (o outerJoin) queries(ctx context.Context, call *exec.Call) (identity string, matched sqltext.Expr, err error) {
+	top := o.scope.Top
+	join, at, ok := o.inner(call)
+	if !ok {
+		return "", sqltext.Expr{}, o.scope.NotLocal
+	}
+	with, err := o.with(call, at)
+	if err != nil {
+		return "", sqltext.Expr{}, err
+	}
+	var inputs []sqltext.Expr
+	for _, column := range top.Loose.Inputs {
+		if name := qualified(column); !slices.ContainsFunc(inputs, func(e sqltext.Expr) bool { return e.SQL == name }) {
+			inputs = append(inputs, plain(name))
+		}
+	}
+	switch {
+	case len(inputs) == 0:
+		identity = "0"
+	case len(inputs) == 1 && top.NeverNull(top.Loose.Inputs[0]) && isIntegerColumn(top, top.Loose):
+		identity = inputs[0].SQL
+	default:
+		header, err := materialize.Header(ctx, call, sqltext.Join(" ", with, sqltext.Join(", ", inputs...).Wrap("SELECT ", " FROM"), join))
+		if err != nil {
+			return "", sqltext.Expr{}, err
+		}
+		for i, c := range header {
+			if value.TypeOf(c, o.scope.Settings).Class() == value.Float {
+				inputs[i].SQL += " + 0e0" // a FLOAT is printed with six digits
+			}
+			inputs[i] = inputs[i].Wrap("IFNULL(HEX(CAST(", " AS BINARY)), 'n')")
+		}
+		identity = sqltext.Join(", ", inputs...).Wrap("UNHEX(SHA2(CONCAT_WS(',', ", "), 256))").SQL
+	}
+	var b sqltext.Builder
+	b.Text("SELECT DISTINCT ", identity, " AS _kept FROM ").Add(join).Clause(" WHERE ", o.conditionsOn(call, top, top.Loose.Kept...))
+	return identity, sqltext.Join(" ", with, b.Expr()), nil
+}
+
+func isIntegerColumn(b *scope.Block, join *scope.LooseJoin) bool {
+	_, column := b.Column(join.Inputs[0])
+	return column.Integer()
+}
+
+func (o outerJoin) settled(call *exec.Call, identity string, matched sqltext.Expr) sqltext.Expr {
+	// IS NULL is also true of a zero date, which <=> is not.
+	found := "NOT (" + qualified(o.scope.Top.Loose.Witness) + " <=> NULL)"
+	condition := matched.Wrap("("+found+" OR "+sqltext.Quote(sqltext.FirstPlace)+" AND "+identity+" NOT IN (", "))")
+	return o.edited(call, restrict(o.Select().Clauses, condition)...)
+}
+
+func (o outerJoin) rewrite(ctx context.Context, call *exec.Call, _ exec.Header) (sqltext.Expr, error) {
+	identity, query, err := o.queries(ctx, call)
+	if err != nil {
+		return sqltext.Expr{}, err
+	}
+	matched, err := (&held{call: call}).read(ctx, query)
+	if err != nil {
+		return sqltext.Expr{}, err
+	}
+	if values, ok := o.listable(matched, 0); ok {
+		return o.settled(call, identity, list(values)), nil
+	}
+	return o.settled(call, identity, matched.Expr().Wrap("SELECT * FROM ", " AS _matched")), nil
+}
+
+func (o outerJoin) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	identity, query, err := o.queries(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	steps, err := explainHeld(ctx, call, query, "<matched>")
+	return append(steps, then(o.settled(call, identity, plain("<matched>")))), err
+}

@@ -1,0 +1,63 @@
+package value
+
+import (
+	"database/sql/driver"
+	"slices"
+	"strconv"
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+)
+
+var textFunctions = []string{
+	"concat", "concat_ws", "upper", "ucase", "lower", "lcase", "length", "char_length", "replace", "reverse",
+	"md5", "coalesce", "ifnull", "isnull", "quote", "json_quote",
+}
+
+// UsedAsText reports whether parent is known to read child, an ENUM or a SET,
+// as text and not as a number. Args are those of the statement.
+func UsedAsText(parent, child sqlparser.SQLNode, args []driver.Value) bool {
+	texts := func(exprs ...sqlparser.Expr) bool {
+		return !slices.ContainsFunc(exprs, func(e sqlparser.Expr) bool { return !same(e, child) && !isText(e, args) })
+	}
+	switch p := parent.(type) {
+	case *sqlparser.IsExpr:
+		return p.Right == sqlparser.IsNullOp || p.Right == sqlparser.IsNotNullOp
+	case *sqlparser.ComparisonExpr:
+		return p.Operator == sqlparser.LikeOp || p.Operator == sqlparser.NotLikeOp || texts(p.Left, p.Right)
+	case *sqlparser.FuncExpr:
+		if p.Name.Lowered() == "if" && len(p.Exprs) == 3 {
+			return !same(p.Exprs[0], child) && texts(p.Exprs[1:]...)
+		}
+		return slices.Contains(textFunctions, p.Name.Lowered()) || p.Name.Lowered() == "field" && texts(p.Exprs...)
+	case *sqlparser.CaseExpr:
+		return same(p.Expr, child) && !slices.ContainsFunc(p.Whens, func(w *sqlparser.When) bool { return !texts(w.Cond) })
+	case *sqlparser.CastExpr:
+		return strings.EqualFold(p.Type.Type, "char") || strings.EqualFold(p.Type.Type, "binary")
+	case *sqlparser.Count, *sqlparser.GroupConcatExpr, *sqlparser.ConvertUsingExpr, *sqlparser.CollateExpr:
+		return true
+	}
+	return false
+}
+
+// same reports whether e is the column child.
+func same(e sqlparser.Expr, child sqlparser.SQLNode) bool {
+	column, ok := e.(*sqlparser.ColName)
+	return ok && column == child
+}
+
+func isText(e sqlparser.Expr, args []driver.Value) bool {
+	switch e := e.(type) {
+	case *sqlparser.NullVal:
+		return true
+	case *sqlparser.Literal:
+		return e.Type == sqlparser.StrVal
+	case *sqlparser.Argument:
+		index, _ := strconv.Atoi(strings.TrimPrefix(e.Name, "v")) // the parser's own name for a ?
+		_, ok := args[index-1].(string)
+		return ok
+	case sqlparser.ValTuple:
+		return !slices.ContainsFunc(e, func(member sqlparser.Expr) bool { return !isText(member, args) })
+	}
+	return false
+}

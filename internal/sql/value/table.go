@@ -1,0 +1,219 @@
+// Package value turns rows that the driver holds into a derived table that a
+// server can read.
+//
+// The rows travel as one bound argument, a JSON array that JSON_TABLE unpacks.
+// Numbers and times are JSON strings, so that no JSON parser rounds them, and
+// the whole is ASCII, so that no character set of a connection changes it.
+package value
+
+import (
+	"bytes"
+	"database/sql/driver"
+	"encoding/hex"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Column is a column of a Table.
+type Column struct {
+	Name string
+	Type
+}
+
+// Table is rows on their way to a server. There every column is nullable, a
+// CHAR is a VARCHAR, a TIMESTAMP is a DATETIME and a BIT is a number.
+type Table struct {
+	// Columns may be renamed.
+	Columns []Column
+
+	// Ranks follow Columns in each row.
+	Ranks       []Column
+	document    []byte
+	longest     []int
+	rows        int
+	beyondInt64 bool
+	// Marked names a column that MariaDB may take for JSON, if any.
+	Marked      string
+	memoryLimit int64
+	packetLimit int
+	// noZeroDates says that JSON_TABLE would reject a date with a zero part.
+	noZeroDates bool
+}
+
+// NewTable returns an empty table that holds memoryLimit bytes at most.
+func NewTable(s *session.Settings, memoryLimit int64, columns []Column) *Table {
+	return &Table{Columns: columns, memoryLimit: memoryLimit, packetLimit: s.MaxAllowedPacket,
+		noZeroDates: !s.MariaDB && strings.Contains(s.SQLMode, "NO_ZERO")}
+}
+
+// MendNames renames each column whose name no table can have. No query can
+// refer to such a column.
+func (t *Table) MendNames() {
+	taken := map[string]bool{}
+	for i := range t.Columns {
+		c := &t.Columns[i]
+		if c.Name == "" || utf8.RuneCountInString(c.Name) > 64 || strings.HasSuffix(c.Name, " ") || taken[strings.ToLower(c.Name)] {
+			c.Name = "_unnamed" + strconv.Itoa(i+1)
+		}
+		taken[strings.ToLower(c.Name)] = true
+	}
+}
+
+// Len returns the number of rows.
+func (t *Table) Len() int { return t.rows }
+
+// Size returns how many bytes the rows take.
+func (t *Table) Size() int { return len(t.document) }
+
+// BeyondInt64 reports whether it holds an unsigned integer that no int64 can.
+func (t *Table) BeyondInt64() bool { return t.beyondInt64 }
+
+// Reset removes all rows.
+func (t *Table) Reset() { t.document, t.longest, t.rows, t.beyondInt64 = t.document[:0], nil, 0, false }
+
+func (t *Table) column(i int) *Column {
+	if i < len(t.Columns) {
+		return &t.Columns[i]
+	}
+	return &t.Ranks[i-len(t.Columns)]
+}
+
+// packetSlack is left in a packet for the rest of the statement.
+const packetSlack = 1 << 10
+
+// Add appends a row of values as [Type.Wire] gives them. It fails past
+// memoryLimit, and refuses what one packet cannot hold.
+func (t *Table) Add(row []driver.Value) (err error) {
+	if t.rows++; t.rows == 1 {
+		t.longest = make([]int, len(row))
+	} else {
+		t.document = append(t.document, ',')
+	}
+	t.document = append(t.document, '[')
+	for i, value := range row {
+		if i > 0 {
+			t.document = append(t.document, ',')
+		}
+		if value == nil {
+			t.document = append(t.document, "null"...)
+			continue
+		}
+		t.document = append(t.document, '"')
+		if err = t.addValue(i, value); err != nil {
+			return err
+		}
+		t.document = append(t.document, '"')
+	}
+	t.document = append(t.document, ']')
+	switch {
+	case int64(len(t.document)) > t.memoryLimit:
+		return &fault.MemoryError{Work: "a result that one part of the query hands to another", Limit: t.memoryLimit}
+	case len(t.document) > t.packetLimit-packetSlack:
+		return fault.Refuse(fmt.Sprintf("hand more than max_allowed_packet (%d bytes) from one part of a query to another across shards", t.packetLimit),
+			"narrow the inner query, or raise max_allowed_packet on the servers")
+	}
+	return nil
+}
+
+func (t *Table) addValue(i int, value driver.Value) error {
+	switch v := value.(type) {
+	case int64:
+		if v == 0 && t.column(i).Type.Name == "year" {
+			t.document = append(t.document, "000"...) // "0" is 2000
+		}
+		t.document = strconv.AppendInt(t.document, v, 10)
+	case uint64:
+		t.beyondInt64 = t.beyondInt64 || v > math.MaxInt64
+		t.document = strconv.AppendUint(t.document, v, 10)
+	case float32:
+		t.document = strconv.AppendFloat(t.document, float64(v), 'e', -1, 64)
+	case float64:
+		t.document = strconv.AppendFloat(t.document, v, 'e', -1, 64)
+	case []byte:
+		return t.addBytes(i, v)
+	default:
+		return fmt.Errorf("shardmysql: column %s arrived as %T: a table's definition has just changed", t.column(i).Name, value)
+	}
+	return nil
+}
+
+func (t *Table) addBytes(i int, raw []byte) error {
+	c := t.column(i)
+	t.longest[i] = max(t.longest[i], len(raw))
+	switch class := c.Class(); {
+	case class == JSON && len(raw) == 0:
+		return fault.Refuse("carry a JSON document that holds a DECIMAL or another SQL value from one shard to another", "CAST it AS CHAR, or take the value with ->>")
+	case len(raw) > maxValue:
+		return fault.Refuse("carry a value of more than 4 MB from one shard to another", "select a part of it, or read it by a query of its own")
+	case class == Text && !utf8.Valid(raw):
+		return fault.Refuse("carry text that is not valid Unicode from one shard to another", "CAST it AS BINARY")
+	case class == Text:
+		t.document = appendEscaped(t.document, raw)
+	case class == Binary, class == JSON:
+		t.document = hex.AppendEncode(t.document, raw)
+	case class == Temporal && t.noZeroDates && bytes.Contains(raw[1:], []byte("-00")):
+		return fault.Refuse("carry the date "+string(raw)+" from one shard to another, since sql_mode forbids it",
+			"leave NO_ZERO_DATE and NO_ZERO_IN_DATE out of sql_mode, or filter such dates out")
+	case strings.Trim(string(raw), "0123456789-.: ") != "":
+		return fmt.Errorf("shardmysql: column %s is not a %s: a table's definition has just changed", c.Name, c.Type.Name)
+	default:
+		if class == Integer { // the binary protocol gives only such an integer as text
+			t.beyondInt64 = true
+		}
+		t.document = append(t.document, raw...)
+	}
+	return nil
+}
+
+// appendEscaped appends the inside of a JSON string, in ASCII.
+func appendEscaped(document, text []byte) []byte {
+	for _, r := range string(text) {
+		if r >= ' ' && r < utf8.RuneSelf && r != '"' && r != '\\' {
+			document = append(document, byte(r))
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			document = fmt.Appendf(document, `\u%04x`, unit)
+		}
+	}
+	return document
+}
+
+// Expr returns the rows as a query in parentheses, without an alias.
+func (t *Table) Expr() sqltext.Expr { return t.expr(len(t.Columns)) }
+
+// Ranked is Expr for a table from Select, with one more column for each whose
+// type SortsApart. That column has the name [RankName], and sorts as the
+// original does.
+func (t *Table) Ranked() sqltext.Expr { return t.expr(len(t.Columns) + len(t.Ranks)) }
+
+// RankName returns the name of the column to sort by in place of column i.
+func RankName(i int) string { return "_rank" + strconv.Itoa(i) }
+
+func (t *Table) expr(width int) sqltext.Expr {
+	values, declarations := make([]string, width), make([]string, width)
+	for i := range width {
+		longest := 0
+		if t.rows > 0 {
+			longest = t.longest[i]
+		}
+		name := "c" + strconv.Itoa(i)
+		declaration, value := t.column(i).declare(name, longest)
+		values[i] = value + " AS " + sqltext.Quote(t.column(i).Name)
+		declarations[i] = fmt.Sprintf("%s %s PATH '$[%d]' ERROR ON ERROR", name, declaration, i)
+	}
+	// The LIMIT makes the server store the rows, so that it can index them for a join.
+	return sqltext.Expr{
+		SQL: "(SELECT " + strings.Join(values, ", ") + " FROM JSON_TABLE(CONVERT(? USING utf8mb4), '$[*]' COLUMNS (" +
+			strings.Join(declarations, ", ") + ")) AS _rows LIMIT 18446744073709551615)",
+		Args: []driver.Value{"[" + string(t.document) + "]"},
+	}
+}

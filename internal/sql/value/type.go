@@ -1,0 +1,233 @@
+package value
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/order"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Class is a family of types whose values travel in the same way.
+type Class uint8
+
+// The classes. An ENUM and a SET are Text.
+const (
+	Unsupported Class = iota
+	Null
+	Integer
+	Bit
+	Decimal
+	Float
+	Temporal
+	Text
+	Binary
+	JSON
+)
+
+// Type is the type of a value on a server.
+type Type struct {
+	// Name is the protocol's, in lower case and without "unsigned".
+	Name     string
+	Unsigned bool
+	// Precision is that of a DECIMAL. Scale is that of a DECIMAL, of a time, or
+	// of a float that is printed with fixed decimals; of other floats it is large.
+	Precision, Scale   int64
+	Charset, Collation string
+	// Width, if not 0, is the length that a Table declares for a string.
+	Width int
+	// Padded says that it is a ZEROFILL column. In a Table its text has no padding.
+	Padded bool
+	// zoned says that it is a TIMESTAMP in a zone whose local times may repeat.
+	zoned bool
+}
+
+// TypeOf returns the type of a result's column, less its character set.
+func TypeOf(c backend.Column, s *session.Settings) Type {
+	name, unsigned := strings.CutPrefix(strings.ToLower(c.Type), "unsigned ")
+	return Type{Name: name, Unsigned: unsigned, Precision: c.Precision, Scale: c.Scale, zoned: name == "timestamp" && !order.FixedZone(s)}
+}
+
+// Refine adds what only the definition of a value's column shows. Def may be nil.
+func (t *Type) Refine(def *schema.Column) {
+	switch {
+	case def == nil:
+	case def.Type == "bit":
+		t.Name = "bit" // MariaDB's derived table makes it a number
+	case strings.HasSuffix(def.FullType, "zerofill"):
+		t.Padded = true
+	}
+}
+
+// Class returns the type's class.
+func (t Type) Class() Class {
+	switch t.Name {
+	case "null":
+		return Null
+	case "boolean", "tinyint", "smallint", "mediumint", "int", "bigint", "year":
+		return Integer
+	case "bit":
+		return Bit
+	case "decimal":
+		return Decimal
+	case "float", "double":
+		return Float
+	case "date", "datetime", "timestamp", "time":
+		return Temporal
+	case "json":
+		return JSON
+	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set",
+		"binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob":
+		if t.Charset == "binary" {
+			return Binary
+		}
+		return Text
+	}
+	return Unsupported
+}
+
+// Numbered reports whether the type is an ENUM or a SET. In a Table it is
+// text, so it must not be used as a number: see [UsedAsText].
+func (t Type) Numbered() bool { return t.Name == "enum" || t.Name == "set" }
+
+// SortsApart reports whether the type sorts by something that its values in a
+// Table do not show: a member's number, or a TIMESTAMP's instant.
+func (t Type) SortsApart() bool { return t.Numbered() || t.zoned }
+
+// Check refuses a type that a Table cannot hold. What names the value.
+func (t Type) Check(what string) error {
+	if t.Class() != Unsupported {
+		return nil
+	}
+	return fault.Refuse("carry the "+strings.ToUpper(t.Name)+" value "+what+" from one shard to another", "convert it to text or to bytes, as with ST_AsText")
+}
+
+// Wire returns what to select so that the value of e reaches the driver whole,
+// in the form that [Table.Add] takes, under any options of the connection.
+func (t Type) Wire(e sqltext.Expr) sqltext.Expr {
+	switch t.Class() {
+	case Null, Decimal, Unsupported:
+		return e
+	case Integer:
+		return e.Wrap("(", ") + 0") // tinyInt1IsBool would lose its value
+	case Bit:
+		return e.Wrap("CAST(", " AS UNSIGNED)")
+	case Float:
+		return e.Wrap("(", ") + 0e0") // a FLOAT is printed with six digits
+	case Text:
+		return e.Wrap("CAST(CONVERT(", " USING utf8mb4) AS BINARY)")
+	case JSON:
+		// A document that its text does not bring back arrives empty.
+		text := e.Wrap("CAST(", " AS BINARY)")
+		var b sqltext.Builder
+		return b.Text("IF(").Add(text.Wrap("CAST(CAST(CONVERT(", " USING utf8mb4) AS JSON) AS BINARY) <> ")).Add(text).Text(", X'', ").Add(text).Text(")").Expr()
+	}
+	return e.Wrap("CAST(", " AS BINARY)")
+}
+
+// RankWire is Wire for what a type that SortsApart sorts by.
+func (t Type) RankWire(e sqltext.Expr) sqltext.Expr {
+	if t.zoned {
+		return e.Wrap("CAST(UNIX_TIMESTAMP(", ") AS DECIMAL(18,6))")
+	}
+	return e.Wrap("CAST(", " AS UNSIGNED)")
+}
+
+// Direct reports whether a value of the type needs no Wire in the binary
+// protocol, whatever parseTime is.
+func (t Type) Direct(s *session.Settings) bool {
+	switch t.Class() {
+	case Integer:
+		return t.Name != "boolean"
+	case Null, Decimal, Float, Binary:
+		return true
+	case Temporal:
+		return t.Name == "time"
+	case Text:
+		return s.ResultsCharset == "utf8mb4"
+	}
+	return false
+}
+
+// FixedScale reports whether the type is a float that is printed with Scale decimals.
+func (t Type) FixedScale() bool { return t.Class() == Float && t.Scale < 31 }
+
+// maxValue is what a MEDIUMTEXT holds of any string. From a LONGTEXT in
+// hexadecimal, MariaDB would store the empty string.
+const maxValue = 1<<22 - 1
+
+// declare returns the type of a JSON_TABLE column for values of up to longest
+// bytes, and the expression that makes that column a value of type t.
+func (t Type) declare(column string, longest int) (declaration, value string) {
+	switch t.Class() {
+	case Null:
+		return "INT", "NULL"
+	case Integer:
+		if declaration = strings.ToUpper(t.Name); t.Name == "boolean" {
+			declaration = "TINYINT(1)"
+		} else if t.Unsigned && t.Name != "year" {
+			declaration += " UNSIGNED"
+		}
+		return declaration, column
+	case Bit:
+		return "BIGINT UNSIGNED", column
+	case Decimal:
+		return fmt.Sprintf("DECIMAL(%d,%d)", min(max(t.Precision, t.Scale, int64(longest)), 65), t.Scale), column
+	case Float:
+		if declaration = strings.ToUpper(t.Name); t.FixedScale() {
+			declaration += fmt.Sprintf("(255,%d)", t.Scale)
+		}
+		return declaration, column
+	case Temporal:
+		switch t.Name {
+		case "date":
+			return "DATE", column
+		case "time":
+			return fmt.Sprintf("TIME(%d)", min(t.Scale, 6)), column
+		}
+		return fmt.Sprintf("DATETIME(%d)", min(t.Scale, 6)), column
+	}
+	if t.Class() == Text {
+		// Made by COLLATE, it would not be as coercible as a column is.
+		return t.stringType(longest, 1) + " CHARACTER SET " + t.Charset + " COLLATE " + t.Collation, column
+	}
+	declaration, value = t.stringType(longest, 2)+" CHARACTER SET ascii", "UNHEX("+column+")"
+	if t.Class() == JSON {
+		value = "CAST(CONVERT(" + value + " USING utf8mb4) AS JSON)"
+	}
+	return declaration, value
+}
+
+// maxVarchar is the most characters of four bytes that a VARCHAR holds.
+const maxVarchar = 16383
+
+// stringType returns a type for strings that take factor characters for each of
+// theirs. Without a Width it has few sizes, so that few statements are prepared.
+func (t Type) stringType(longest, factor int) string {
+	switch length := factor * longest; {
+	case t.Width > maxVarchar/factor:
+	case t.Width > 0:
+		return fmt.Sprintf("VARCHAR(%d)", factor*t.Width)
+	case length <= 64:
+		return "VARCHAR(64)"
+	case length <= 512:
+		return "VARCHAR(512)"
+	}
+	return "MEDIUMTEXT"
+}
+
+// AnyOf returns e, which has one value in each group, in a form that
+// ONLY_FULL_GROUP_BY lets a grouped query select.
+func AnyOf(s *session.Settings, e sqltext.Expr) sqltext.Expr {
+	switch {
+	case !strings.Contains(s.SQLMode, "ONLY_FULL_GROUP_BY"):
+		return e
+	case s.MariaDB:
+		return e.Wrap("MIN(", ")")
+	}
+	return e.Wrap("ANY_VALUE(", ")")
+}
