@@ -36,8 +36,8 @@ var errRowsPass = errors.New("shardmysql: the rows were only tried")
 // rows that fails. Unlike a write row by row, that locks the sources in order.
 func (b *batch) firstFailure(ctx context.Context, rows []*row, failure error) error {
 	t := b.table
-	spread := t.hasLooseIndex() || slices.ContainsFunc(rows, func(r *row) bool { return r.shard != rows[0].shard })
-	if !spread || !blamesRow(failure) || len(rows) > searchedRows || t.Def.Triggers || t.Def.NonTransactional {
+	several := t.hasGlobalIndex() || slices.ContainsFunc(rows, func(r *row) bool { return r.shard != rows[0].shard })
+	if !several || !blamesRow(failure) || len(rows) > searchedRows || t.Def.Triggers || t.Def.NonTransactional {
 		return failure
 	}
 	for good, bad := 0, len(rows); bad-good > 1; {

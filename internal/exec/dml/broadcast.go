@@ -29,7 +29,7 @@ func (c *change) chooseForCopies(s *scope.Scope, w *written) (exec.Operator, err
 			return nil, fault.Refuse("use LIMIT in a write to the broadcast table "+t.Name+", since each copy could pick other rows", "give the table a primary key that the account may read")
 		}
 	}
-	return &broadcast{c, w.tables}, c.hazards.onCopies(t.Name, limits)
+	return &broadcast{c, w.tables}, c.uses.checkOnCopies(t.Name, limits)
 }
 
 func (o *broadcast) targets(call *exec.Call) []exec.Target {
@@ -58,7 +58,7 @@ func (o *broadcast) Run(ctx context.Context, call *exec.Call) (exec.Result, erro
 		t.touch(call)
 	}
 	return o.tables[0].atomically(ctx, call, func() (exec.Result, error) {
-		freeze := o.hazards.Clock != "" || slices.ContainsFunc(o.tables, o.storesTime)
+		freeze := o.uses.Clock != "" || slices.ContainsFunc(o.tables, o.storesTime)
 		results, err := o.sender(call, freeze).inOrder(ctx, o.targets(call))
 		if err != nil {
 			return exec.Result{}, err

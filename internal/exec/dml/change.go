@@ -29,12 +29,12 @@ type change struct {
 	deleted          sqlparser.TableNames
 	limit            *sqlparser.Limit
 	ignores, hasWith bool
-	hazards          hazards
+	uses             constructs
 	written          scope.Cached[*written]
 }
 
 func newChange(s *sqltext.Statement) *change {
-	c := &change{Statement: s, clauses: s.Clauses(sqltext.Span{To: s.Returning().From}), hazards: hazardsOf(s, s.All(), s.AST), hasWith: s.Is(0, "WITH")}
+	c := &change{Statement: s, clauses: s.Clauses(sqltext.Span{To: s.Returning().From}), uses: constructsOf(s, s.All(), s.AST), hasWith: s.Is(0, "WITH")}
 	switch node := s.AST.(type) {
 	case *sqlparser.Update:
 		c.assignments, c.limit, c.ignores = node.Exprs, node.Limit, bool(node.Ignore)
@@ -159,10 +159,10 @@ func (t *target) changes(column string) bool {
 
 func (t *target) changesKey() bool { return slices.ContainsFunc(t.Keys, t.changes) }
 
-// changedLoose returns the loose unique indexes whose values may change.
-func (t *target) changedLoose() []uniqueIndex {
+// changedGlobal returns the global unique indexes whose values may change.
+func (t *target) changedGlobal() []uniqueIndex {
 	return slices.DeleteFunc(slices.Clone(t.unique), func(u uniqueIndex) bool {
-		return !u.loose || !slices.ContainsFunc(u.Parts, func(p schema.IndexPart) bool {
+		return !u.global || !slices.ContainsFunc(u.Parts, func(p schema.IndexPart) bool {
 			return p.Column == "" && len(t.assigned) > 0 || t.changes(p.Column)
 		})
 	})
@@ -185,7 +185,7 @@ func (c *change) constantHome(call *exec.Call, t *target) (shard int, known bool
 
 // choose returns the operator for one call.
 func (c *change) choose(ctx context.Context, call *exec.Call) (exec.Operator, error) {
-	if err := c.hazards.anywhere(c.Refs[0].Table); err != nil {
+	if err := c.uses.checkAnywhere(c.Refs[0].Table); err != nil {
 		return nil, err
 	}
 	s, w, err := c.written.Get(ctx, call, c.Statement, func(s *scope.Scope) (*written, error) { return c.findWritten(call.Layout, s) })
@@ -200,7 +200,7 @@ func (c *change) choose(ctx context.Context, call *exec.Call) (exec.Operator, er
 }
 
 func (c *change) sender(call *exec.Call, freeze bool) sender {
-	return sender{call: call, freeze: freeze, setsID: c.hazards.setsID, returns: !c.Returning().Empty(), asWritten: true}
+	return sender{call: call, freeze: freeze, setsID: c.uses.setsID, returns: !c.Returning().Empty(), asWritten: true}
 }
 
 func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (exec.Operator, error) {
@@ -217,13 +217,13 @@ func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (e
 		if w.unlisted || slices.ContainsFunc(w.tables, func(t *target) bool { return !t.Sharded() }) {
 			return nil, fault.Refuse("write to a table that is not sharded from a join with several shards", "select the keys first, and pass them as arguments")
 		}
-		if err := c.hazards.acrossShards(); err != nil {
+		if err := c.uses.checkAcrossShards(); err != nil {
 			return nil, err
 		}
 	}
 	tracks := false
 	for _, t := range w.tables {
-		tracks = tracks || len(t.changedLoose()) > 0
+		tracks = tracks || len(t.changedGlobal()) > 0
 		if t.changesKey() {
 			home, known := c.constantHome(call, t)
 			at := t.Shards[home]
@@ -236,9 +236,9 @@ func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (e
 	case len(places) > 1 && !c.Returning().Empty() && (c.limit != nil || !c.clauses.OrderBy.Empty()):
 		return nil, fault.Refuse("use RETURNING with ORDER BY or LIMIT across shards", "select the rows FOR UPDATE, and delete them by their keys")
 	case tracks || c.limit != nil && len(places) > 1:
-		return newPicked(c, w.tables[0], places)
+		return newByPrimaryKey(c, w.tables[0], places)
 	}
-	return &spread{c, w, places}, nil
+	return &scatter{c, w, places}, nil
 }
 
 // render returns the statement with other conditions, and with no LIMIT.

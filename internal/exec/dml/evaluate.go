@@ -36,7 +36,7 @@ func (b *batch) pendingCells() ([]pending, error) {
 	for n := range t.Def.Columns {
 		column := &t.Def.Columns[n]
 		decides := t.isKey(column) || column == t.id ||
-			slices.ContainsFunc(t.unique, func(u uniqueIndex) bool { return u.loose && u.holdsAll([]string{column.Name}) })
+			slices.ContainsFunc(t.unique, func(u uniqueIndex) bool { return u.global && u.holdsAll([]string{column.Name}) })
 		if !decides && !subqueries && !t.copied() && !slices.Contains(t.local, column) {
 			continue
 		}
@@ -55,7 +55,7 @@ func (b *batch) pendingCells() ([]pending, error) {
 					cells = append(cells, pending{&b.rows[i], column, sqltext.Expr{SQL: defaultSQL}})
 				}
 			case c.isConstant():
-			case decides && !b.routable(c, column), readsTables(c.node), t.copied() && hazardsOf(b.Statement, c.span, c.node).onCopies(t.Name, 0) != nil:
+			case decides && !b.routable(c, column), readsTables(c.node), t.copied() && constructsOf(b.Statement, c.span, c.node).checkOnCopies(t.Name, 0) != nil:
 				if readsRow(c.node) {
 					return nil, fault.Refuse("compute "+t.Name+"."+column.Name+" from the other columns of a new row", "compute it in the program, and pass it as an argument")
 				}
@@ -91,7 +91,7 @@ func (b *batch) evaluate(ctx context.Context, cells []pending) error {
 		if b.hasSubquery && b.inTransaction {
 			e = latest(b.call, e, b.table.settings)
 		}
-		f := b.feeder()
+		f := b.reader()
 		f.strict = f.strict && slices.ContainsFunc(chunk, func(c pending) bool { return !neverWarns.MatchString(c.sql.SQL) })
 		columns, rows, err := f.values(ctx, e)
 		if err != nil {

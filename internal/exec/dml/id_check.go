@@ -50,7 +50,7 @@ type idCheck struct {
 func (b *batch) withFreeIDs(ctx context.Context, write func(attempt int) error) error {
 	t := b.table
 	b.ids = idCheck{alone: !b.call.Session.InTransaction(), inside: t.Def.NonTransactional}
-	return givingWay(ctx, b.call, func(attempt int) error {
+	return retryOnLock(ctx, b.call, func(attempt int) error {
 		b.ids.attempt = attempt
 		if err := b.generateIDs(ctx); err != nil {
 			return err
@@ -59,7 +59,7 @@ func (b *batch) withFreeIDs(ctx context.Context, write func(attempt int) error) 
 		collides := breaksKey(err) || backend.ErrorNumber(err) == errHasChildren
 		if errors.Is(err, errIDsInDoubt) || collides && b.holdsNewID(ctx, b.all()) {
 			b.call.Sequences.Doubt(t.Table.Table)
-			return errGaveWay
+			return errLockBusy
 		}
 		return err
 	})
@@ -90,9 +90,9 @@ func (t *table) idsTogether() bool {
 	return !t.Sharded() || len(t.Shards) == 1 || !slices.ContainsFunc(t.keyColumns(), func(key *schema.Column) bool { return key != t.id })
 }
 
-// passesStrangers reports whether a row's own shard could hold its id, and the
+// hidesDuplicateIDs reports whether a row's own shard could hold its id, and the
 // write succeed.
-func (b *batch) passesStrangers() bool { return b.tolerant() || !isUniqueColumn(b.table.idIndex()) }
+func (b *batch) hidesDuplicateIDs() bool { return b.tolerant() || !isUniqueColumn(b.table.idIndex()) }
 
 // checksIDs reports whether the write must be open to a rollback until its ids are checked.
 func (b *batch) checksIDs() bool {
@@ -103,11 +103,11 @@ func (b *batch) checksIDs() bool {
 		return true
 	}
 	// A lone row that IGNORE skips leaves nothing to roll back.
-	return b.replaces || !b.onDuplicate.Empty() || b.ignores && (len(b.rows) > 1 || b.table.copied() || b.table.Def.Triggers || b.table.hasLooseIndex())
+	return b.replaces || !b.onDuplicate.Empty() || b.ignores && (len(b.rows) > 1 || b.table.copied() || b.table.Def.Triggers || b.table.hasGlobalIndex())
 }
 
-func (t *table) hasLooseIndex() bool {
-	return slices.ContainsFunc(t.unique, func(u uniqueIndex) bool { return u.loose })
+func (t *table) hasGlobalIndex() bool {
+	return slices.ContainsFunc(t.unique, func(u uniqueIndex) bool { return u.global })
 }
 
 // newIDs is the ids that were generated for some rows.
@@ -137,10 +137,10 @@ func (b *batch) newIDs(rows []*row) newIDs {
 	return ids
 }
 
-// claim returns the ids as values of their index. Unless written, no shard holds them yet.
-func (ids newIDs) claim(written bool) claims {
+// indexValues returns the ids as values of their index. Unless written, no shard holds them yet.
+func (ids newIDs) indexValues(written bool) uniqueValues {
 	t := ids.table
-	c := claim{index: uniqueIndex{Index: t.idIndex()}, columns: []*schema.Column{t.id}}
+	c := indexValues{index: uniqueIndex{Index: t.idIndex()}, columns: []*schema.Column{t.id}}
 	for _, r := range ids.generated {
 		home := -1
 		if written {
@@ -148,7 +148,7 @@ func (ids newIDs) claim(written bool) claims {
 		}
 		c.tuples, c.homes = append(c.tuples, ids.render(ids.cell(r, t.id), ids.call.Logical())), append(c.homes, home)
 	}
-	return claims{c}
+	return uniqueValues{c}
 }
 
 // lookFirst looks for the ids before the write, where no look after it can tell.
@@ -163,8 +163,8 @@ func (ids newIDs) lookInside(ctx context.Context, written bool) error {
 	if written && ids.table.idsTogether() {
 		return nil
 	}
-	err := giveWay(ids.claim(written).enforceOn(ctx, ids.call, ids.table, ids.shards))
-	if isDuplicate(err) || errors.Is(err, errGaveWay) {
+	err := asLockBusy(ids.indexValues(written).enforceOn(ctx, ids.call, ids.table, ids.shards))
+	if isDuplicate(err) || errors.Is(err, errLockBusy) {
 		return errIDsInDoubt
 	}
 	return err
@@ -181,7 +181,7 @@ func (b *batch) holdsNewID(ctx context.Context, rows []*row) bool {
 		p.add(shard, ids.inRange(shard))
 	}
 	b.call.Cost.Rounds.Add(1)
-	err := outside(ctx, b.call, p.targets(b.call, b.table), b.patience(), func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
+	err := outside(ctx, b.call, p.targets(b.call, b.table), b.timeout(), func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
 		return eachRow(ctx, b.call, conn, target, ids.rejectAll)
 	})
 	if err == nil || errors.Is(err, errFound) {
@@ -192,17 +192,17 @@ func (b *batch) holdsNewID(ctx context.Context, rows []*row) bool {
 	return b.ignores
 }
 
-func (b *batch) patience() time.Duration {
-	patience := probePatience
+func (b *batch) timeout() time.Duration {
+	timeout := probeTimeout
 	if b.ids.alone { // DDL that waits for the write holds up everyone, and another attempt is cheap
-		patience = basePatience * time.Duration(b.ids.attempt)
+		timeout = baseTimeout * time.Duration(b.ids.attempt)
 	}
-	return patience + time.Duration(len(b.rows))*rowPatience
+	return timeout + time.Duration(len(b.rows))*rowTimeout
 }
 
 // checkIDs returns errIDsInDoubt if the new ids of rows that were just written
 // are not theirs alone. Cleared says that the same round found no suspect for others.
-func (b *batch) checkIDs(ctx context.Context, rows []*row, others claims) (cleared bool, err error) {
+func (b *batch) checkIDs(ctx context.Context, rows []*row, others uniqueValues) (cleared bool, err error) {
 	if !b.checksIDs() || !slices.ContainsFunc(rows, isGenerated) {
 		return false, nil
 	}
@@ -231,7 +231,7 @@ func (b *batch) checkIDs(ctx context.Context, rows []*row, others claims) (clear
 }
 
 // look returns errFound for a stranger, or else the highest id that the shards hold.
-func (ids newIDs) look(ctx context.Context, others claims) (highest uint64, cleared bool, err error) {
+func (ids newIDs) look(ctx context.Context, others uniqueValues) (highest uint64, cleared bool, err error) {
 	t, call := ids.table, ids.call
 	var p probes
 	for _, shard := range ids.shards {
@@ -246,7 +246,7 @@ func (ids newIDs) look(ctx context.Context, others claims) (highest uint64, clea
 			all = append(all, others.probes(t, t.shardsInOrder()...)...)
 		}
 		call.Cost.Rounds.Add(1)
-		if highest, err = all.send(ctx, call, t, ids.patience()); !errors.Is(err, errFound) && backend.ErrorNumber(err) == 0 {
+		if highest, err = all.send(ctx, call, t, ids.timeout()); !errors.Is(err, errFound) && backend.ErrorNumber(err) == 0 {
 			return highest, cleared, err
 		}
 	}
@@ -254,7 +254,7 @@ func (ids newIDs) look(ctx context.Context, others claims) (highest uint64, clea
 		return 0, false, err
 	}
 	call.Cost.Rounds.Add(1)
-	highest, err = p.send(ctx, call, t, ids.patience())
+	highest, err = p.send(ctx, call, t, ids.timeout())
 	return highest, false, err
 }
 
@@ -263,11 +263,11 @@ func digitsOf(number string) string { return "CAST(CAST(" + number + " AS UNSIGN
 // byValue returns probes that find every stranger. They can also meet the lock
 // of another row, or under READ UNCOMMITTED the new row itself.
 func (ids newIDs) byValue() (p probes) {
-	t, written := ids.table, ids.claim(true)
+	t, written := ids.table, ids.indexValues(true)
 	if !t.idsTogether() {
 		p = written.probes(t, ids.shards...)
 	}
-	for i := 0; i < len(ids.homes) && ids.passesStrangers(); i++ {
+	for i := 0; i < len(ids.homes) && ids.hidesDuplicateIDs(); i++ {
 		p.add(ids.homes[i], written[0].lookup(t, ids.homes[i], found, written[0].tuples, ""))
 	}
 	return p
@@ -281,7 +281,7 @@ func (ids newIDs) byRange(ctx context.Context) error {
 		p.add(shard, ids.inRange(shard))
 	}
 	call.Cost.Rounds.Add(2)
-	return outside(ctx, call, p.targets(call, t), ids.patience(), func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
+	return outside(ctx, call, p.targets(call, t), ids.timeout(), func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
 		seen := map[[2]uint64]bool{}
 		err := eachRowUnder(ctx, call, conn, "READ UNCOMMITTED", target, func(values []driver.Value) error {
 			shard, r := wholeNumber(values[0]), ids.rowWith(values[1])

@@ -23,7 +23,7 @@ func (text *insertText) newBatch(ctx context.Context, call *exec.Call) (*batch, 
 	} else if text.Is(text.head.To-2, ".") && text.Name(text.head.To-3) != call.Names.Database {
 		return nil, fault.Refuse("insert rows of a listed table into another database", "select them, and insert them by a statement of their own")
 	}
-	if err := text.hazards.anywhere(name); err != nil {
+	if err := text.uses.checkAnywhere(name); err != nil {
 		return nil, err
 	}
 	t, err := text.target.get(ctx, call, listed)
@@ -69,16 +69,16 @@ func (o *insert) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, err
 			return append(steps, later), nil
 		}
 	}
-	if err := cmp.Or(b.place(), b.checkUpdates(), b.checkPicks(ctx)); err != nil {
+	if err := cmp.Or(b.place(), b.checkUpdates(), b.checkUpsertSubqueries(ctx)); err != nil {
 		return nil, err
 	}
-	targets := b.share(rows).targets
+	targets := b.partition(rows).targets
 	steps = append(steps, exec.Steps("insert", technique(targets), targets...)...)
-	claims, err := b.claims(rows)
+	unique, err := b.uniqueValues(rows)
 	if err != nil {
 		return nil, err
 	}
-	steps = append(steps, exec.Steps("check", exec.FanOut, claims.probes(b.table, b.table.shardsInOrder()...).targets(call, b.table)...)...)
+	steps = append(steps, exec.Steps("check", exec.FanOut, unique.probes(b.table, b.table.shardsInOrder()...).targets(call, b.table)...)...)
 	if b.checksIDs() {
 		steps = append(steps, exec.LocalStep("check", exec.FanOut, "look for the new ids on the shards of "+b.table.Name))
 	}
@@ -96,12 +96,12 @@ func (b *batch) all() []*row {
 // badValueErrors say that a column does not take a value.
 var badValueErrors = []uint16{1048, 1264, 1265, 1292, 1364, 1366, 1406}
 
-// serversVerdict returns MySQL's own error in place of the refusal of a key or
+// preferServerError returns MySQL's own error in place of the refusal of a key or
 // an id, if no server would take the rows either. It tries them on one shard,
 // and rolls back.
-func (b *batch) serversVerdict(ctx context.Context, refusal error) error {
+func (b *batch) preferServerError(ctx context.Context, refusal error) error {
 	t := b.table
-	if !b.strict() || t.Def.Triggers || t.Def.NonTransactional || b.hazards.acrossShards() != nil {
+	if !b.strict() || t.Def.Triggers || t.Def.NonTransactional || b.uses.checkAcrossShards() != nil {
 		return refusal
 	}
 	t.touch(b.call)
@@ -143,10 +143,10 @@ func (b *batch) run(ctx context.Context) (exec.Result, error) {
 	})
 }
 
-func (b *batch) readsClock() bool { return b.hazards.Clock != "" || b.table.readsClock() }
+func (b *batch) readsClock() bool { return b.uses.Clock != "" || b.table.readsClock() }
 
-// tally adds up the outcome of writing rows, in their order.
-type tally struct {
+// insertResult adds up the outcome of writing rows, in their order.
+type insertResult struct {
 	exec.Result
 	// firstID is the first new id that was inserted.
 	firstID uint64
@@ -154,7 +154,7 @@ type tally struct {
 	inserted changes.Delta
 }
 
-func (t *tally) add(next tally) {
+func (t *insertResult) add(next insertResult) {
 	t.Result = joined(t.Result, next.Result)
 	t.Server = nil
 	if t.firstID == 0 || next.firstID != 0 && next.firstID < t.firstID {
@@ -170,7 +170,7 @@ func (t *tally) add(next tally) {
 
 // admit refuses an upsert that would break an invariant, or else announces the write.
 func (b *batch) admit(ctx context.Context) error {
-	if err := cmp.Or(b.checkUpdates(), b.checkPicks(ctx)); err != nil {
+	if err := cmp.Or(b.checkUpdates(), b.checkUpsertSubqueries(ctx)); err != nil {
 		return err
 	}
 	b.table.touch(b.call)
@@ -179,14 +179,14 @@ func (b *batch) admit(ctx context.Context) error {
 
 func (b *batch) write(ctx context.Context) (exec.Result, error) {
 	if err := b.readIDs(); err != nil {
-		return exec.Result{}, b.serversVerdict(ctx, err)
+		return exec.Result{}, b.preferServerError(ctx, err)
 	}
 	b.zeroNulls()
 	rows := b.all()
-	var total tally
+	var total insertResult
 	err := b.withFreeIDs(ctx, func(attempt int) (err error) {
 		if err := b.place(); err != nil {
-			return b.serversVerdict(ctx, err)
+			return b.preferServerError(ctx, err)
 		}
 		if attempt == 1 {
 			if err := b.admit(ctx); err != nil {
@@ -213,9 +213,9 @@ func (b *batch) write(ctx context.Context) (exec.Result, error) {
 	case total.firstID != 0:
 		total.InsertID, total.Server = int64(total.firstID), nil
 		*b.call.LastID = total.firstID
-	case !b.source.Empty() && !b.onDuplicate.Empty() && !b.hazards.setsID && !b.serverGenerates():
+	case !b.source.Empty() && !b.onDuplicate.Empty() && !b.uses.setsID && !b.serverGenerates():
 		total.InsertID, total.Server = 0, nil
-	case total.Server == nil && total.InsertID != 0 && last.id != 0 && !last.generated && !b.hazards.setsID && len(b.table.unique) == 1:
+	case total.Server == nil && total.InsertID != 0 && last.id != 0 && !last.generated && !b.uses.setsID && len(b.table.unique) == 1:
 		total.InsertID = int64(last.id)
 	}
 	if !b.returning.Empty() {

@@ -65,7 +65,7 @@ func (o *insertSelect) Run(ctx context.Context, call *exec.Call) (exec.Result, e
 		if query, ok := b.node.Rows.(sqlparser.TableStatement); ok && query.GetLimit() == nil && b.table.settings.SelectLimit != exec.NoLimit {
 			return exec.Result{}, fault.Refuse("run INSERT ... SELECT across shards under sql_select_limit", "give the SELECT a LIMIT")
 		}
-		columns, rows, err := b.feeder().values(ctx, source)
+		columns, rows, err := b.reader().values(ctx, source)
 		if err != nil {
 			return exec.Result{}, err
 		}

@@ -117,12 +117,12 @@ func (p *insertParts) tolerant() bool { return p.ignores || p.replaces || !p.onD
 type insertText struct {
 	*insertParts
 	node *sqlparser.Insert
-	// hazards leaves out the source, which runs as a query of its own.
-	hazards hazards
-	// updateHazards are those of onDuplicate alone.
-	updateHazards hazards
-	hasSubquery   bool
-	target        loadedTable
+	// uses leaves out the source, which runs as a query of its own.
+	uses constructs
+	// updateUses are those of onDuplicate alone.
+	updateUses  constructs
+	hasSubquery bool
+	target      loadedTable
 }
 
 func newInsertText(s *sqltext.Statement, node *sqlparser.Insert) (*insertText, error) {
@@ -142,9 +142,9 @@ func newInsertText(s *sqltext.Statement, node *sqlparser.Insert) (*insertText, e
 		return nil, fault.Refuse("run this form of INSERT with the listed table "+s.Refs[0].Table,
 			"write it as INSERT INTO table (columns) with VALUES or a SELECT")
 	}
-	text := &insertText{insertParts: parts, node: node, updateHazards: hazardsOf(s, parts.onDuplicate, node.OnDup)}
-	if text.hazards = text.updateHazards; parts.source.Empty() {
-		text.hazards, text.hasSubquery = hazardsOf(s, s.All(), node), readsTables(node)
+	text := &insertText{insertParts: parts, node: node, updateUses: constructsOf(s, parts.onDuplicate, node.OnDup)}
+	if text.uses = text.updateUses; parts.source.Empty() {
+		text.uses, text.hasSubquery = constructsOf(s, s.All(), node), readsTables(node)
 	}
 	return text, nil
 }

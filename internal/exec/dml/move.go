@@ -28,16 +28,16 @@ type move struct {
 	columns []*schema.Column
 	// origins are the shards that rows were proved free to leave.
 	origins []int
-	// lifted holds, for each new shard, the deleted rows as SQL.
-	lifted map[int][]sqltext.Expr
-	// claims holds their loose unique values.
-	claims claims
+	// deleted holds, for each new shard, the deleted rows as SQL.
+	deleted map[int][]sqltext.Expr
+	// unique holds their global unique values.
+	unique uniqueValues
 	size   int64
 	delta  changes.Delta
 }
 
 func (t *table) newMove(call *exec.Call) *move {
-	m := &move{call: call, table: t, lifted: map[int][]sqltext.Expr{}, delta: changes.Delta{}}
+	m := &move{call: call, table: t, deleted: map[int][]sqltext.Expr{}, delta: changes.Delta{}}
 	for i := range t.Def.Columns {
 		if !t.Def.Columns[i].Generated {
 			m.columns = append(m.columns, &t.Def.Columns[i])
@@ -59,9 +59,9 @@ func (t *table) withoutForeignKeys(target exec.Target) exec.Target {
 // keyList returns the shard keys in the form that Router.Home takes.
 func (t *table) keyList() string { return columnList(t.keyColumns()) }
 
-// lift deletes the rows of a shard that match a condition, and keeps them for
-// land. There must be count of them, all locked.
-func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, count int) error {
+// takeOut deletes the rows of a shard that match a condition, and keeps them for
+// reinsert. There must be count of them, all locked.
+func (m *move) takeOut(ctx context.Context, shard int, condition sqltext.Expr, count int) error {
 	t := m.table
 	if !slices.Contains(m.origins, shard) {
 		if err := m.checkOrigin(ctx, shard, condition); err != nil {
@@ -87,7 +87,7 @@ func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, coun
 		if err != nil {
 			return err
 		}
-		if err := m.claim(values, home); err != nil {
+		if err := m.noteUnique(values, home); err != nil {
 			return err
 		}
 		if len(m.columns) == 1 {
@@ -96,7 +96,7 @@ func (m *move) lift(ctx context.Context, shard int, condition sqltext.Expr, coun
 		if m.size += int64(len(e.SQL)); m.size > m.call.Options.MemoryLimit {
 			return &fault.MemoryError{Work: "moving rows to other shards", Limit: m.call.Options.MemoryLimit}
 		}
-		m.lifted[home] = append(m.lifted[home], e)
+		m.deleted[home] = append(m.deleted[home], e)
 		m.delta[shard]--
 		m.delta[home]++
 	}
@@ -121,46 +121,46 @@ func (m *move) hasZeroID(values []driver.Value) bool {
 	return string(id) == "0" || values[at] == float64(0)
 }
 
-// claim notes the loose unique values of a lifted row. A writer of the same
+// noteUnique notes the global unique values of a lifted row. A writer of the same
 // value can look at the new shard too early and at the old one too late, so the
 // move must look for that writer in turn.
-func (m *move) claim(values []driver.Value, home int) error {
-	if m.claims == nil {
+func (m *move) noteUnique(values []driver.Value, home int) error {
+	if m.unique == nil {
 		for _, u := range m.table.unique {
-			if !u.loose {
+			if !u.global {
 				continue
 			}
 			columns, err := m.table.columnsOf(u)
 			if err != nil {
 				return err
 			}
-			m.claims = append(m.claims, claim{index: u, columns: columns})
+			m.unique = append(m.unique, indexValues{index: u, columns: columns})
 		}
 	}
 	var held []driver.Value
-	for _, c := range m.claims {
+	for _, c := range m.unique {
 		for _, column := range c.columns {
 			held = append(held, values[slices.Index(m.columns, column)])
 		}
 	}
-	return m.claims.addChanged(nil, held, home)
+	return m.unique.addChanged(nil, held, home)
 }
 
-// land inserts the lifted rows. That goes back to earlier sources, so it gives
+// reinsert inserts the lifted rows. That goes back to earlier sources, so it gives
 // way, though later at each attempt.
-func (m *move) land(ctx context.Context, attempt int) error {
-	if len(m.lifted) == 0 {
+func (m *move) reinsert(ctx context.Context, attempt int) error {
+	if len(m.deleted) == 0 {
 		return nil
 	}
 	t := m.table
-	shards := slices.Collect(maps.Keys(m.lifted))
+	shards := slices.Collect(maps.Keys(m.deleted))
 	t.sortBySource(shards)
 	var targets []exec.Target
 	for _, shard := range shards {
 		if err := onShard(ctx, m.call, t.Shards[shard], func(conn *backend.Conn) error { return m.checkTriggers(ctx, conn, shard, prelock.Insert) }); err != nil {
 			return err
 		}
-		for rows := m.lifted[shard]; len(rows) > 0; {
+		for rows := m.deleted[shard]; len(rows) > 0; {
 			count, size := 0, 0
 			for ; count < len(rows) && size < t.settings.MaxAllowedPacket/4; count++ {
 				size += len(rows[count].SQL)
@@ -170,10 +170,10 @@ func (m *move) land(ctx context.Context, attempt int) error {
 			rows = rows[count:]
 		}
 	}
-	patience := time.Duration(attempt) * (basePatience/2 + rand.N(basePatience) + time.Duration(m.size)*time.Microsecond)
-	_, err := sender{call: m.call}.together(ctx, targets, patience)
+	timeout := time.Duration(attempt) * (baseTimeout/2 + rand.N(baseTimeout) + time.Duration(m.size)*time.Microsecond)
+	_, err := sender{call: m.call}.together(ctx, targets, timeout)
 	if err == nil {
-		err = m.claims.enforce(ctx, m.call, t)
+		err = m.unique.enforce(ctx, m.call, t)
 	}
-	return giveWay(m.explainFailure(shards[0], err))
+	return asLockBusy(m.explainFailure(shards[0], err))
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// probePatience bounds a probe, which can queue behind DDL that waits for its
+// probeTimeout bounds a probe, which can queue behind DDL that waits for its
 // own caller's transaction.
-const probePatience = 2 * time.Second
+const probeTimeout = 2 * time.Second
 
 // found is what a probe selects to report a row. Any other selects a number.
 const found = "NULL"
@@ -66,10 +66,10 @@ func (p probes) targets(call *exec.Call, t *table) []exec.Target {
 }
 
 // send returns the highest number that a probe selects, or errFound.
-func (p probes) send(ctx context.Context, call *exec.Call, t *table, patience time.Duration) (uint64, error) {
+func (p probes) send(ctx context.Context, call *exec.Call, t *table, timeout time.Duration) (uint64, error) {
 	var mu sync.Mutex
 	var highest uint64
-	err := outside(ctx, call, p.targets(call, t), patience, func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
+	err := outside(ctx, call, p.targets(call, t), timeout, func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
 		return eachRow(ctx, call, conn, target, func(values []driver.Value) error {
 			if values[0] == nil {
 				return errFound
@@ -84,12 +84,12 @@ func (p probes) send(ctx context.Context, call *exec.Call, t *table, patience ti
 }
 
 // outside runs work for targets, which are in the order of their sources, on
-// reserved connections of all those at once. A source that outlasts patience
+// reserved connections of all those at once. A source that outlasts timeout
 // gives errStalled.
-func outside(ctx context.Context, call *exec.Call, targets []exec.Target, patience time.Duration, work func(context.Context, *backend.Conn, exec.Target) error) error {
+func outside(ctx context.Context, call *exec.Call, targets []exec.Target, timeout time.Duration, work func(context.Context, *backend.Conn, exec.Target) error) error {
 	return backend.Each(runsOf(targets, func(target exec.Target) int { return target.Source }), func(targets []exec.Target) error {
 		return call.Session.Reserve(ctx, targets[0].Source, func(conn *backend.Conn) error {
-			bounded, cancel := context.WithTimeout(ctx, patience)
+			bounded, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
 			for _, target := range targets {
 				if err := work(bounded, conn, target); err != nil && bounded.Err() != nil && ctx.Err() == nil {
@@ -104,7 +104,7 @@ func outside(ctx context.Context, call *exec.Call, targets []exec.Target, patien
 }
 
 func eachRow(ctx context.Context, call *exec.Call, conn *backend.Conn, target exec.Target, use func([]driver.Value) error) error {
-	rows, err := vetted(call).QueryOn(ctx, conn, target)
+	rows, err := unguarded(call).QueryOn(ctx, conn, target)
 	if err != nil {
 		return err
 	}

@@ -119,14 +119,14 @@ func withDigits(ctx context.Context, call *exec.Call, e sqltext.Expr, divPrecisi
 }
 
 // queryDigits is query, with all digits of each quotient in its select list.
-func (f feeder) queryDigits(ctx context.Context, e sqltext.Expr) ([]selected, fed, error) {
+func (f inputReader) queryDigits(ctx context.Context, e sqltext.Expr) ([]selected, queryResult, error) {
 	d, err := withDigits(ctx, f.call, e, f.settings.DivPrecision)
 	if err != nil {
-		return nil, fed{}, err
+		return nil, queryResult{}, err
 	}
 	found, err := f.query(ctx, d.Expr)
 	if err != nil {
-		return nil, fed{}, err
+		return nil, queryResult{}, err
 	}
 	width := len(found.header) - len(d.places)
 	columns := make([]selected, width)
@@ -141,7 +141,7 @@ func (f feeder) queryDigits(ctx context.Context, e sqltext.Expr) ([]selected, fe
 			whole, _ := row[width+n].([]byte)
 			switch {
 			case bytes.IndexByte(shown, '.') > quotientWhole:
-				return nil, fed{}, refuseQuotient()
+				return nil, queryResult{}, refuseQuotient()
 			case c.quotient:
 				row[at] = row[width+n]
 			case shown != nil && whole != nil:

@@ -14,15 +14,15 @@ import (
 // who may be waiting for it on another source. It gives way instead: it is
 // rolled back, and tried again after a random pause.
 
-// errGaveWay says that an attempt met another writer.
-var errGaveWay = errors.New("shardmysql: another writer holds a lock")
+// errLockBusy says that an attempt met another writer.
+var errLockBusy = errors.New("shardmysql: another writer holds a lock")
 
-// givingWay runs attempts, numbered from 1, until one does not give way. After
+// retryOnLock runs attempts, numbered from 1, until one does not give way. After
 // waitTimeout it fails as a server's lock wait does.
-func givingWay(ctx context.Context, call *exec.Call, attempt func(n int) error) error {
+func retryOnLock(ctx context.Context, call *exec.Call, attempt func(n int) error) error {
 	began := time.Now()
 	for n := 1; ; n++ {
-		if err := attempt(n); !errors.Is(err, errGaveWay) {
+		if err := attempt(n); !errors.Is(err, errLockBusy) {
 			return err
 		}
 		if time.Since(began) > call.Options.WaitTimeout {
@@ -40,10 +40,10 @@ func lockTimeoutError() error {
 	return serverError(errLockTimeout, "HY000", "Lock wait timeout exceeded; try restarting transaction")
 }
 
-// giveWay turns the error of a statement that would not wait into errGaveWay.
-func giveWay(err error) error {
+// asLockBusy turns the error of a statement that would not wait into errLockBusy.
+func asLockBusy(err error) error {
 	if number := backend.ErrorNumber(err); number == errLockNoWait || number == errLockTimeout || errors.Is(err, errStalled) {
-		return errGaveWay
+		return errLockBusy
 	}
 	return err
 }

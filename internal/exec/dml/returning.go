@@ -71,11 +71,11 @@ func firstReturned(rows []*row, outcome exec.Result) uint64 {
 
 // interleave puts the rows that the shards returned in the statement's order.
 // It fails if IGNORE has left out some, since nothing shows which.
-func (s shares) interleave(outcomes map[int]exec.Result) (exec.Rows, error) {
+func (s partition) interleave(outcomes map[int]exec.Result) (exec.Rows, error) {
 	left := map[int][][]driver.Value{}
 	for shard, rows := range s.rows {
 		if left[shard] = returned(outcomes[shard]); len(left[shard]) != len(rows) {
-			return nil, errContested
+			return nil, errConflict
 		}
 	}
 	buffer := &exec.Buffer{Header: outcomes[s.last].Rows.Columns()}

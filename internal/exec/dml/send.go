@@ -53,7 +53,7 @@ type sender struct {
 
 func (s sender) exec(ctx context.Context, conn *backend.Conn, target exec.Target) (result exec.Result, err error) {
 	if !s.asWritten {
-		s.call = vetted(s.call)
+		s.call = unguarded(s.call)
 	}
 	if s.setsID {
 		if err := s.call.LendID(ctx, conn); err != nil {
@@ -116,16 +116,16 @@ func (s sender) inOrder(ctx context.Context, targets []exec.Target) ([]exec.Resu
 var errStalled = errors.New("shardmysql: a source is slow to answer")
 
 // together sends to all sources at once. That can deadlock across them where
-// no server sees it, so it gives up if a source still works after patience.
+// no server sees it, so it gives up if a source still works after timeout.
 // The targets are in the order of their sources.
-func (s sender) together(ctx context.Context, targets []exec.Target, patience time.Duration) ([]exec.Result, error) {
+func (s sender) together(ctx context.Context, targets []exec.Target, timeout time.Duration) ([]exec.Result, error) {
 	lease, err := s.lease(ctx, targets)
 	if err != nil {
 		return nil, err
 	}
 	defer lease.Release()
 	s.call.Cost.Rounds.Add(1)
-	bounded, cancel := context.WithTimeoutCause(ctx, patience, errStalled)
+	bounded, cancel := context.WithTimeoutCause(ctx, timeout, errStalled)
 	defer cancel()
 	results, errs := make([]exec.Result, len(targets)), make([]error, len(targets))
 	var group sync.WaitGroup
@@ -152,7 +152,7 @@ func (s sender) together(ctx context.Context, targets []exec.Target, patience ti
 // read runs a query of the driver's own in the session's transaction, and
 // returns its rows, with their times as text.
 func read(ctx context.Context, call *exec.Call, target exec.Target) ([][]driver.Value, error) {
-	if call = vetted(call); call.Feed == nil {
+	if call = unguarded(call); call.Feed == nil {
 		call.Feed = &exec.Feed{}
 	}
 	rows, err := call.Evaluate(ctx, target, false)

@@ -18,23 +18,23 @@ import (
 // What is an error within a write in strict mode is only a warning in a SELECT.
 // So the driver asks for the warnings of each query that it runs ahead of a write.
 
-// feeder runs queries on logical tables whose rows go into a write.
-type feeder struct {
+// inputReader runs queries on logical tables whose rows go into a write.
+type inputReader struct {
 	call     *exec.Call
 	settings *session.Settings
 	// strict says that their warnings can fail the write.
 	strict bool
 }
 
-// feeder is not strict for a UNION on MariaDB, which runs it before strict mode begins.
-func (b *batch) feeder() feeder {
+// reader is not strict for a UNION on MariaDB, which runs it before strict mode begins.
+func (b *batch) reader() inputReader {
 	_, united := b.node.Rows.(*sqlparser.Union)
-	return feeder{b.call, b.table.settings, b.strict() && (!united || !b.table.settings.MariaDB)}
+	return inputReader{b.call, b.table.settings, b.strict() && (!united || !b.table.settings.MariaDB)}
 }
 
-// feeder is never strict for MariaDB's DELETE, which no warning fails.
-func (c *change) feeder(call *exec.Call, settings *session.Settings) feeder {
-	return feeder{call, settings, strings.Contains(settings.SQLMode, "STRICT_") && !c.ignores && (c.assignments != nil || !settings.MariaDB)}
+// reader is never strict for MariaDB's DELETE, which no warning fails.
+func (c *change) reader(call *exec.Call, settings *session.Settings) inputReader {
+	return inputReader{call, settings, strings.Contains(settings.SQLMode, "STRICT_") && !c.ignores && (c.assignments != nil || !settings.MariaDB)}
 }
 
 // warned is what strict mode makes of a query's warnings.
@@ -47,7 +47,7 @@ type warned struct {
 
 // watch runs work, which reads to the end with the call that it is given, and
 // may be run twice.
-func (f feeder) watch(work func(*exec.Call) error) (warned, error) {
+func (f inputReader) watch(work func(*exec.Call) error) (warned, error) {
 	cost := f.call.Cost
 	defer func(technique exec.Technique) { cost.Technique = technique }(cost.Technique)
 	for _, roomy := range []bool{false, true} {
@@ -64,15 +64,15 @@ func (f feeder) watch(work func(*exec.Call) error) (warned, error) {
 		"remove their cause, which SHOW WARNINGS gives after that query on a source")
 }
 
-// fed is the result of a query.
-type fed struct {
+// queryResult is the result of a query.
+type queryResult struct {
 	header []backend.Column
 	rows   [][]driver.Value
 	warned
 }
 
 // query runs a SELECT in the protocol that keeps floats exact.
-func (f feeder) query(ctx context.Context, e sqltext.Expr) (found fed, err error) {
+func (f inputReader) query(ctx context.Context, e sqltext.Expr) (found queryResult, err error) {
 	found.warned, err = f.watch(func(call *exec.Call) error {
 		call.Binary = true
 		result, err := call.Run(ctx, e)
@@ -88,22 +88,22 @@ func (f feeder) query(ctx context.Context, e sqltext.Expr) (found fed, err error
 
 // query runs a SELECT of the driver's own, whose warnings do not matter.
 func query(ctx context.Context, call *exec.Call, e sqltext.Expr) ([][]driver.Value, error) {
-	found, err := feeder{call: call}.query(ctx, e)
+	found, err := inputReader{call: call}.query(ctx, e)
 	return found.rows, err
 }
 
 // values is queryDigits for rows that a write needs whatever else it finds.
-func (f feeder) values(ctx context.Context, e sqltext.Expr) ([]selected, [][]driver.Value, error) {
+func (f inputReader) values(ctx context.Context, e sqltext.Expr) ([]selected, [][]driver.Value, error) {
 	columns, found, err := f.queryDigits(ctx, e)
 	if err == nil {
-		err = f.verdict(ctx, e, len(found.rows), found.warned)
+		err = f.strictError(ctx, e, len(found.rows), found.warned)
 	}
 	return columns, found.rows, err
 }
 
-// verdict returns the error, if any, with which one server would fail a write
+// strictError returns the error, if any, with which one server would fail a write
 // that evaluates the query e, which gave so many rows.
-func (f feeder) verdict(ctx context.Context, e sqltext.Expr, rows int, w warned) error {
+func (f inputReader) strictError(ctx context.Context, e sqltext.Expr, rows int, w warned) error {
 	if w.warning == nil || w.direct {
 		return w.warning
 	}
@@ -111,7 +111,7 @@ func (f feeder) verdict(ctx context.Context, e sqltext.Expr, rows int, w warned)
 	if err := text.Parse(); err != nil {
 		return err
 	}
-	limits, q := hazardsOf(text, text.All()).limits, text.Select()
+	limits, q := constructsOf(text, text.All()).limits, text.Select()
 	if limits == 0 {
 		return w.warning
 	}
@@ -125,11 +125,11 @@ func (f feeder) verdict(ctx context.Context, e sqltext.Expr, rows int, w warned)
 	if aggregate, _ := sqltext.Aggregates(q.Node.SelectExprs); q.From.Empty() || aggregate && q.GroupBy.Empty() || uint64(rows) < count && q.Node.Limit.Offset == nil {
 		return w.warning // the LIMIT spared no row
 	}
-	cut, err := f.cutoff(ctx, q, e.Args, w.warning)
+	cut, err := f.limitBound(ctx, q, e.Args, w.warning)
 	if err != nil {
 		return err
 	}
-	return cut.verdict(ctx)
+	return cut.strictError(ctx)
 }
 
 func refuseBeyondLimit(warning error) error {

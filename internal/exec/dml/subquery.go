@@ -93,17 +93,17 @@ func (o *resolving) Explain(ctx context.Context, call *exec.Call) (steps []exec.
 func (o *resolving) Run(ctx context.Context, call *exec.Call) (result exec.Result, err error) {
 	callersTransaction := call.Session.InTransaction()
 	work := func() error {
-		call, err := o.vet(ctx, call)
+		call, err := o.checkGuards(ctx, call)
 		if err != nil {
 			return err
 		}
-		if o.hazards.Clock != "" {
+		if o.uses.Clock != "" {
 			if err := holdClock(ctx, call); err != nil {
 				return err
 			}
 		}
 		var failures deferred
-		e, err := o.resolved(ctx, o.feeder(vetted(call), o.written.settings), callersTransaction, &failures)
+		e, err := o.resolved(ctx, o.reader(unguarded(call), o.written.settings), callersTransaction, &failures)
 		if err != nil {
 			return err
 		}
@@ -125,7 +125,7 @@ func (o *resolving) Run(ctx context.Context, call *exec.Call) (result exec.Resul
 }
 
 // resolved returns the statement with rows in place of what its shards cannot read.
-func (o *resolving) resolved(ctx context.Context, f feeder, locking bool, failures *deferred) (sqltext.Expr, error) {
+func (o *resolving) resolved(ctx context.Context, f inputReader, locking bool, failures *deferred) (sqltext.Expr, error) {
 	var sql sqltext.Builder
 	call := f.call
 	in, from := call.Logical(), 0
@@ -157,7 +157,7 @@ func (o *resolving) resolved(ctx context.Context, f feeder, locking bool, failur
 
 // holdTable returns the rows of a held table. If its conditions give a warning, it
 // leaves them to the write, which evaluates them on the rows that it joins.
-func (o *resolving) holdTable(ctx context.Context, f feeder, t heldTable, locking bool) (*value.Table, error) {
+func (o *resolving) holdTable(ctx context.Context, f inputReader, t heldTable, locking bool) (*value.Table, error) {
 	e, err := o.heldRows(ctx, f.call, t)
 	if err != nil {
 		return nil, err
@@ -175,7 +175,7 @@ func (o *resolving) holdTable(ctx context.Context, f feeder, t heldTable, lockin
 }
 
 // hold returns the rows of a query, unless a table of them would mean something else in place of span.
-func (o *resolving) hold(ctx context.Context, f feeder, e sqltext.Expr, span sqltext.Span) (table *value.Table, w warned, err error) {
+func (o *resolving) hold(ctx context.Context, f inputReader, e sqltext.Expr, span sqltext.Span) (table *value.Table, w warned, err error) {
 	w, err = f.watch(func(call *exec.Call) (err error) {
 		table, err = materialize.Select(ctx, call, e)
 		return err
@@ -213,7 +213,7 @@ func (o *resolving) checkHeld(ctx context.Context, call *exec.Call, table *value
 }
 
 // resolve returns what stands for a subquery, with its parentheses.
-func (o *resolving) resolve(ctx context.Context, f feeder, open int, locking bool) (standIn, error) {
+func (o *resolving) resolve(ctx context.Context, f inputReader, open int, locking bool) (standIn, error) {
 	call := f.call
 	e := o.Render(o.Inside(open), call.Logical())
 	text := sqltext.Scan(e.SQL, call.Names)
@@ -249,7 +249,7 @@ func (o *resolving) resolve(ctx context.Context, f feeder, open int, locking boo
 		e = latest(call, e, o.written.settings)
 	}
 	judged := func(rows sqltext.Expr, count int, w warned) (standIn, error) {
-		err := f.verdict(ctx, e, count, w)
+		err := f.strictError(ctx, e, count, w)
 		if number := backend.ErrorNumber(err); fault.IsRefusal(err) || number != 0 && number != errDeadlock && number != errLockTimeout {
 			return standIn{rows, err}, nil
 		}

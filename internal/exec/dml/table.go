@@ -31,9 +31,9 @@ type table struct {
 
 type uniqueIndex struct {
 	schema.Index
-	// loose says that rows which it calls equal may belong on different shards,
+	// global says that rows which it calls equal may belong on different shards,
 	// so that no server can enforce it.
-	loose bool
+	global bool
 }
 
 func newTable(t *scope.Table, settings *session.Settings) *table {
@@ -47,7 +47,7 @@ func newTable(t *scope.Table, settings *session.Settings) *table {
 		}
 		u := uniqueIndex{Index: index}
 		implied := index.Name != "PRIMARY" && len(t.Def.Primary) > 0 && u.holdsAll(t.Def.Primary)
-		u.loose = t.Sharded() && len(t.Shards) > 1 && !implied && (!u.holdsAll(t.Keys) || !t.Router.EqualKeysTogether())
+		u.global = t.Sharded() && len(t.Shards) > 1 && !implied && (!u.holdsAll(t.Keys) || !t.Router.EqualKeysTogether())
 		w.unique = append(w.unique, u)
 	}
 	return w

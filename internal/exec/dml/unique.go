@@ -11,7 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// A loose unique index is enforced by writing first, and then looking for the
+// A global unique index is enforced by writing first, and then looking for the
 // values on the other shards. Of two writers, at least one thus finds the
 // other's row, committed or not.
 //
@@ -23,8 +23,8 @@ import (
 // listLength is the most tuples in one IN list of the driver's.
 const listLength = 2000
 
-// claim is values of one unique index that rows hold, or will.
-type claim struct {
+// indexValues is values of one unique index that rows hold, or will.
+type indexValues struct {
 	index   uniqueIndex
 	columns []*schema.Column
 	tuples  []sqltext.Expr
@@ -32,10 +32,10 @@ type claim struct {
 	homes []int
 }
 
-type claims []claim
+type uniqueValues []indexValues
 
 // lookup returns the query for a row of a shard that holds one of the tuples.
-func (c *claim) lookup(t *table, shard int, what string, tuples []sqltext.Expr, lock string) sqltext.Expr {
+func (c *indexValues) lookup(t *table, shard int, what string, tuples []sqltext.Expr, lock string) sqltext.Expr {
 	from := t.physical(shard)
 	// A scan would meet the locks of other rows.
 	if c.index.Name != "" && c.index.Visible && slices.ContainsFunc(t.Def.Indexes, func(i schema.Index) bool { return i.Name == c.index.Name }) {
@@ -45,11 +45,11 @@ func (c *claim) lookup(t *table, shard int, what string, tuples []sqltext.Expr, 
 }
 
 // entry returns the SQL for a row's values, as an error shows them.
-func (c *claim) entry() string { return "CONCAT_WS('-', " + columnList(c.columns) + ")" }
+func (c *indexValues) entry() string { return "CONCAT_WS('-', " + columnList(c.columns) + ")" }
 
-// strangers returns the queries for rows of a shard that hold the values of rows
+// foreignLookups returns the queries for rows of a shard that hold the values of rows
 // elsewhere. They lock, and do not wait.
-func (c *claim) strangers(t *table, shard int, what string) []sqltext.Expr {
+func (c *indexValues) foreignLookups(t *table, shard int, what string) []sqltext.Expr {
 	var foreign []sqltext.Expr
 	for i, home := range c.homes {
 		if home != shard {
@@ -70,11 +70,11 @@ func (t *table) shareLock() string {
 	return " FOR SHARE"
 }
 
-func (cs claims) probes(t *table, shards ...int) probes {
+func (cs uniqueValues) probes(t *table, shards ...int) probes {
 	var all probes
 	for _, shard := range shards {
 		for i := range cs {
-			all.add(shard, cs[i].strangers(t, shard, found)...)
+			all.add(shard, cs[i].foreignLookups(t, shard, found)...)
 		}
 	}
 	return all
@@ -82,7 +82,7 @@ func (cs claims) probes(t *table, shards ...int) probes {
 
 // suspects returns, in the order of their sources, the shards that may hold the
 // values of a row on another. A shard that cannot be probed is among them.
-func (cs claims) suspects(ctx context.Context, call *exec.Call, t *table) []int {
+func (cs uniqueValues) suspects(ctx context.Context, call *exec.Call, t *table) []int {
 	if len(cs) == 0 {
 		return nil
 	}
@@ -102,7 +102,7 @@ func (cs claims) suspects(ctx context.Context, call *exec.Call, t *table) []int 
 }
 
 // clear reports whether shards of one source show neither a row nor a lock.
-func (cs claims) clear(ctx context.Context, call *exec.Call, t *table, shards ...int) bool {
+func (cs uniqueValues) clear(ctx context.Context, call *exec.Call, t *table, shards ...int) bool {
 	p := cs.probes(t, shards...)
 	if len(p) == 0 {
 		return true
@@ -110,35 +110,35 @@ func (cs claims) clear(ctx context.Context, call *exec.Call, t *table, shards ..
 	if !cs.portable(ctx, call, t, t.Shards[shards[0]].Source) {
 		return false
 	}
-	_, err := p.send(ctx, call, t, probePatience)
+	_, err := p.send(ctx, call, t, probeTimeout)
 	return err == nil
 }
 
 // portable reports whether the values mean the same on a source's reserved
 // connections, which have none of the session's settings.
-func (cs claims) portable(ctx context.Context, call *exec.Call, t *table, source int) bool {
+func (cs uniqueValues) portable(ctx context.Context, call *exec.Call, t *table, source int) bool {
 	plain, err := call.Session.Cluster().Settings(ctx, source)
 	return err == nil && (plain.Key == t.settings.Key || cs.numeric())
 }
 
 // numeric reports whether the values mean the same under all settings.
-func (cs claims) numeric() bool {
-	return !slices.ContainsFunc(cs, func(c claim) bool {
+func (cs uniqueValues) numeric() bool {
+	return !slices.ContainsFunc(cs, func(c indexValues) bool {
 		return slices.ContainsFunc(c.columns, func(column *schema.Column) bool { return formOf(column) != numberForm })
 	})
 }
 
 // enforce returns MySQL's error if another shard holds a claimed value. It is
 // called after the write, and does not wait for locks.
-func (cs claims) enforce(ctx context.Context, call *exec.Call, t *table) error {
+func (cs uniqueValues) enforce(ctx context.Context, call *exec.Call, t *table) error {
 	return cs.enforceOn(ctx, call, t, cs.suspects(ctx, call, t))
 }
 
 // enforceOn reads shards inside the transaction.
-func (cs claims) enforceOn(ctx context.Context, call *exec.Call, t *table, shards []int) error {
+func (cs uniqueValues) enforceOn(ctx context.Context, call *exec.Call, t *table, shards []int) error {
 	for _, shard := range shards {
 		for i := range cs {
-			for _, e := range cs[i].strangers(t, shard, cs[i].entry()) {
+			for _, e := range cs[i].foreignLookups(t, shard, cs[i].entry()) {
 				rows, err := read(ctx, call, t.target(call, shard, e))
 				if err != nil {
 					return err

@@ -74,7 +74,7 @@ func (b *batch) checkUpdates() error {
 		return fault.Refuse("use a subquery in ON DUPLICATE KEY UPDATE on "+t.Name, "put it among the row's values, and use VALUES(column)")
 	}
 	if t.copied() {
-		if err := b.updateHazards.onCopies(t.Name, 0); err != nil {
+		if err := b.updateUses.checkOnCopies(t.Name, 0); err != nil {
 			return err
 		}
 	}
@@ -95,7 +95,7 @@ func (b *batch) checkUpdates() error {
 		}
 	}
 	for _, u := range t.unique {
-		if !u.loose {
+		if !u.global {
 			continue
 		}
 		columns, err := t.columnsOf(u)

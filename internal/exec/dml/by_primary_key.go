@@ -16,38 +16,38 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// picked is an UPDATE or DELETE of one table whose rows the driver must know:
-// for a LIMIT across shards, or to follow a change of a shard key or of a loose
+// byPrimaryKey is an UPDATE or DELETE of one table whose rows the driver must know:
+// for a LIMIT across shards, or to follow a change of a shard key or of a global
 // unique index. It locks the rows by a SELECT, and writes them by primary key.
-type picked struct {
+type byPrimaryKey struct {
 	*change
 	table  *target
 	places []scope.Place
-	// primary is the primary key, and watched the columns of the loose indexes.
+	// primary is the primary key, and watched the columns of the global unique indexes.
 	primary, watched []*schema.Column
-	loose            claims
+	global           uniqueValues
 	// spanning holds, for a change on several shards, the unique indexes whose
 	// values a row can take over from a row on another.
 	spanning []spanningIndex
 }
 
-func newPicked(c *change, t *target, places []scope.Place) (exec.Operator, error) {
-	o := &picked{change: c, table: t, places: places, primary: t.primary()}
+func newByPrimaryKey(c *change, t *target, places []scope.Place) (exec.Operator, error) {
+	o := &byPrimaryKey{change: c, table: t, places: places, primary: t.primary()}
 	if len(o.primary) == 0 || c.hasWith {
 		return nil, fault.Refuse("pick rows of "+t.Name+" across shards, for a LIMIT or a change of a key, without a primary key or after WITH",
 			"give the table a primary key that the account may read, and write WITH queries as subqueries")
 	}
-	for _, u := range t.changedLoose() {
+	for _, u := range t.changedGlobal() {
 		columns, err := t.columnsOf(u)
 		if err != nil {
 			return nil, err
 		}
-		o.loose, o.watched = append(o.loose, claim{index: u, columns: columns}), append(o.watched, columns...)
+		o.global, o.watched = append(o.global, indexValues{index: u, columns: columns}), append(o.watched, columns...)
 	}
 	if len(places) > 1 {
 		o.spanning = t.changedSpanning()
 	}
-	if o.follows() {
+	if o.rereads() {
 		for _, column := range o.primary {
 			if t.changes(column.Name) && !o.predictable(column) {
 				return nil, fault.Refuse("follow rows of "+t.Name+" through this change of the primary key "+column.Name,
@@ -58,11 +58,11 @@ func newPicked(c *change, t *target, places []scope.Place) (exec.Operator, error
 	return o, nil
 }
 
-// follows reports whether the rows must be read again after the update.
-func (o *picked) follows() bool { return len(o.loose) > 0 || o.table.changesKey() }
+// rereads reports whether the rows must be read again after the update.
+func (o *byPrimaryKey) rereads() bool { return len(o.global) > 0 || o.table.changesKey() }
 
 // predictable reports whether a SELECT before the update gives the column's new value.
-func (o *picked) predictable(column *schema.Column) bool {
+func (o *byPrimaryKey) predictable(column *schema.Column) bool {
 	positions := o.table.assigned[column]
 	if len(positions) != 1 || o.Traits(o.values[positions[0]]).Random != "" {
 		return false
@@ -83,18 +83,18 @@ func (o *picked) predictable(column *schema.Column) bool {
 
 // selection returns the query that locks the rows. Its columns are the primary
 // key, that key after the update, and those of followed.
-func (o *picked) selection(in sqltext.Binding) sqltext.Expr {
+func (o *byPrimaryKey) selection(in sqltext.Binding) sqltext.Expr {
 	var list []sqltext.Expr
 	add := func(e sqltext.Expr) { list = append(list, e) }
 	add(sqltext.Expr{SQL: readings(o.primary)})
 	for _, column := range o.primary {
-		if positions := o.table.assigned[column]; len(positions) > 0 && o.follows() {
+		if positions := o.table.assigned[column]; len(positions) > 0 && o.rereads() {
 			add(o.Render(o.values[positions[0]], in).Wrap(readingAround(column)))
 		} else {
 			add(sqltext.Expr{SQL: reading(column)})
 		}
 	}
-	add(sqltext.Expr{SQL: o.followed()})
+	add(sqltext.Expr{SQL: o.tracked()})
 	var sql sqltext.Builder
 	sql.Clause("SELECT ", sqltext.Join(", ", list...)).Clause(" FROM ", o.Render(o.tables, in)).Clause(" WHERE ", o.Render(o.clauses.Where, in))
 	switch {
@@ -110,11 +110,11 @@ func (o *picked) selection(in sqltext.Binding) sqltext.Expr {
 }
 
 // ordered reports whether the order of the rows across shards matters.
-func (o *picked) ordered() bool { return o.limit != nil || len(o.spanning) > 0 }
+func (o *byPrimaryKey) ordered() bool { return o.limit != nil || len(o.spanning) > 0 }
 
-// followed returns the select list of the watched columns, the entries of the
+// tracked returns the select list of the watched columns, the entries of the
 // spanning indexes, and the shard keys.
-func (o *picked) followed() string {
+func (o *byPrimaryKey) tracked() string {
 	var list []string
 	for _, column := range o.watched {
 		list = append(list, reading(column))
@@ -126,11 +126,11 @@ func (o *picked) followed() string {
 }
 
 // home returns the shard of a row, from values that end with those of followed.
-func (o *picked) home(values []driver.Value) (int, error) {
+func (o *byPrimaryKey) home(values []driver.Value) (int, error) {
 	return o.table.Router.Home(values[len(values)-len(o.table.Keys):], o.table.settings.TimeZone)
 }
 
-func (o *picked) Explain(ctx context.Context, call *exec.Call) (steps []exec.Step, err error) {
+func (o *byPrimaryKey) Explain(ctx context.Context, call *exec.Call) (steps []exec.Step, err error) {
 	if o.ordered() {
 		if steps, err = call.Explain(ctx, o.selection(call.Logical())); err != nil {
 			return nil, err
@@ -143,33 +143,33 @@ func (o *picked) Explain(ctx context.Context, call *exec.Call) (steps []exec.Ste
 	if o.table.changesKey() {
 		steps = append(steps, exec.LocalStep("move", exec.FanOut, "move rows to the shards of their new keys"))
 	}
-	if len(o.loose) > 0 {
+	if len(o.global) > 0 {
 		steps = append(steps, exec.LocalStep("check", exec.FanOut, "look for the new unique values on the other shards"))
 	}
 	return steps, nil
 }
 
-// pickedRow is a locked row.
-type pickedRow struct {
+// lockedRow is a locked row.
+type lockedRow struct {
 	// before and after are its primary key as SQL.
 	before, after sqltext.Expr
-	// followed holds the values of picked.followed before the update.
-	followed []driver.Value
+	// tracked holds the values of picked.followed before the update.
+	tracked []driver.Value
 	// position is its place in the order of the rows, if that matters.
 	position int
 }
 
-// pick locks the rows, and returns them by the position of their place.
-func (o *picked) pick(ctx context.Context, call *exec.Call) (map[int][]pickedRow, error) {
+// lock locks the rows, and returns them by the position of their place.
+func (o *byPrimaryKey) lock(ctx context.Context, call *exec.Call) (map[int][]lockedRow, error) {
 	n, position := len(o.primary), 0
-	rows := map[int][]pickedRow{}
+	rows := map[int][]lockedRow{}
 	keep := func(place int, values []driver.Value) error {
 		before, err := tuple(o.primary, values)
 		if err != nil {
 			return err
 		}
 		after, err := tuple(o.primary, values[n:])
-		rows[place] = append(rows[place], pickedRow{before, after, values[2*n:], position})
+		rows[place] = append(rows[place], lockedRow{before, after, values[2*n:], position})
 		position++
 		return err
 	}
@@ -205,7 +205,7 @@ func (o *picked) pick(ctx context.Context, call *exec.Call) (map[int][]pickedRow
 }
 
 // shardAt returns the number of the table's shard at a place.
-func (o *picked) shardAt(place scope.Place) int {
+func (o *byPrimaryKey) shardAt(place scope.Place) int {
 	if at := o.table.Shards; place.Shard < len(at) && at[place.Shard].Source == place.Source && at[place.Shard].Table == place.Physical(o.table.Name) {
 		return place.Shard
 	}
@@ -217,10 +217,10 @@ func (o *picked) shardAt(place scope.Place) int {
 	return 0
 }
 
-func (o *picked) Run(ctx context.Context, call *exec.Call) (result exec.Result, err error) {
+func (o *byPrimaryKey) Run(ctx context.Context, call *exec.Call) (result exec.Result, err error) {
 	o.table.touch(call)
 	var delta changes.Delta
-	err = givingWay(ctx, call, func(attempt int) error {
+	err = retryOnLock(ctx, call, func(attempt int) error {
 		result, err = o.table.atomically(ctx, call, func() (exec.Result, error) {
 			m := o.table.newMove(call)
 			delta = m.delta
@@ -234,35 +234,35 @@ func (o *picked) Run(ctx context.Context, call *exec.Call) (result exec.Result, 
 	return result, err
 }
 
-func (o *picked) write(ctx context.Context, call *exec.Call, m *move, attempt int) (total exec.Result, err error) {
+func (o *byPrimaryKey) write(ctx context.Context, call *exec.Call, m *move, attempt int) (total exec.Result, err error) {
 	t := o.table
-	if o.hazards.Clock != "" {
+	if o.uses.Clock != "" {
 		if err := holdClock(ctx, call); err != nil {
 			return total, err
 		}
 	}
-	if err := o.vet(ctx, call, o.places); err != nil {
+	if err := o.checkGuards(ctx, call, o.places); err != nil {
 		return total, err
 	}
-	var rows map[int][]pickedRow
-	f := o.feeder(vetted(call), t.settings)
+	var rows map[int][]lockedRow
+	f := o.reader(unguarded(call), t.settings)
 	w, err := f.watch(func(call *exec.Call) (err error) {
 		call.Binary = true
-		rows, err = o.pick(ctx, call)
+		rows, err = o.lock(ctx, call)
 		return err
 	})
 	if err == nil && w.warning != nil {
-		err = o.verdict(ctx, f, w.warning)
+		err = o.strictError(ctx, f, w.warning)
 	}
 	if err != nil {
 		return total, err
 	}
-	send := sender{call: call, freeze: o.hazards.Clock != "" || o.storesTime(t) && (len(rows) > 1 || o.limit != nil), setsID: o.hazards.setsID}
+	send := sender{call: call, freeze: o.uses.Clock != "" || o.storesTime(t) && (len(rows) > 1 || o.limit != nil), setsID: o.uses.setsID}
 	if len(rows) == 0 { // a server still reports what is wrong with the statement
 		place := o.places[0]
 		return send.one(ctx, place.Target(call, o.render(place.Binding(call), sqltext.Expr{SQL: "FALSE"}).Wrap("", " LIMIT 1")))
 	}
-	changes := &uniqueChanges{loose: slices.Clone(o.loose)}
+	changes := &uniqueChanges{global: slices.Clone(o.global)}
 	for i, place := range o.places {
 		shard, in := o.shardAt(place), place.Binding(call)
 		leaves, err := o.leaves(ctx, call, shard, len(rows[i]))
@@ -270,7 +270,7 @@ func (o *picked) write(ctx context.Context, call *exec.Call, m *move, attempt in
 			return total, err
 		}
 		for chunk := range slices.Chunk(rows[i], o.chunkLength(len(rows[i]))) {
-			keys := among(o.primary, project(chunk, func(r pickedRow) sqltext.Expr { return r.before }))
+			keys := among(o.primary, project(chunk, func(r lockedRow) sqltext.Expr { return r.before }))
 			target := place.Target(call, o.render(in, keys))
 			if len(rows) > 1 || len(rows[i]) > 1 {
 				target.RowNumber = unnumbered
@@ -279,8 +279,8 @@ func (o *picked) write(ctx context.Context, call *exec.Call, m *move, attempt in
 				target = t.withoutForeignKeys(target)
 			}
 			result, err := send.one(ctx, target)
-			if err == nil && o.follows() {
-				err = o.follow(ctx, m, shard, chunk, changes, leaves)
+			if err == nil && o.rereads() {
+				err = o.reread(ctx, m, shard, chunk, changes, leaves)
 			}
 			if err != nil {
 				return total, err
@@ -290,7 +290,7 @@ func (o *picked) write(ctx context.Context, call *exec.Call, m *move, attempt in
 			}
 		}
 	}
-	if err := m.land(ctx, attempt); err != nil {
+	if err := m.reinsert(ctx, attempt); err != nil {
 		return total, err
 	}
 	if err := o.raiseIDs(ctx, call, t); err != nil {
@@ -300,21 +300,21 @@ func (o *picked) write(ctx context.Context, call *exec.Call, m *move, attempt in
 		if o.ignores && isDuplicate(err) {
 			err = fault.Refuse("IGNORE a unique value of "+t.Name+" that another shard holds", "leave out the row, or IGNORE")
 		}
-		return total, giveWay(err)
+		return total, asLockBusy(err)
 	}
 	return total, nil
 }
 
 // chunkLength returns how many rows one statement writes. An ORDER BY holds
 // only within one.
-func (o *picked) chunkLength(rows int) int {
+func (o *byPrimaryKey) chunkLength(rows int) int {
 	if o.limit == nil && !o.clauses.OrderBy.Empty() {
 		return max(1, rows)
 	}
 	return listLength
 }
 
-func project(rows []pickedRow, part func(pickedRow) sqltext.Expr) []sqltext.Expr {
+func project(rows []lockedRow, part func(lockedRow) sqltext.Expr) []sqltext.Expr {
 	parts := make([]sqltext.Expr, len(rows))
 	for i, r := range rows {
 		parts[i] = part(r)

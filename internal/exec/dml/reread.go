@@ -12,7 +12,7 @@ import (
 )
 
 // leaves reports whether all picked rows of a shard are known to move, and may.
-func (o *picked) leaves(ctx context.Context, call *exec.Call, shard, rows int) (bool, error) {
+func (o *byPrimaryKey) leaves(ctx context.Context, call *exec.Call, shard, rows int) (bool, error) {
 	t := o.table
 	if rows == 0 || !t.changesKey() {
 		return false, nil
@@ -31,7 +31,7 @@ func (o *picked) leaves(ctx context.Context, call *exec.Call, shard, rows int) (
 }
 
 // assignsNull reports whether a shard key is set to NULL, which has a refusal of its own.
-func (o *picked) assignsNull(call *exec.Call) bool {
+func (o *byPrimaryKey) assignsNull(call *exec.Call) bool {
 	p := insertParts{Statement: o.Statement}
 	for _, key := range o.table.Keys {
 		for _, position := range o.table.assigned[o.table.Def.Column(key)] {
@@ -43,20 +43,20 @@ func (o *picked) assignsNull(call *exec.Call) bool {
 	return false
 }
 
-// follow reads updated rows of a shard again. It lifts those that now belong
+// reread reads updated rows of a shard again. It lifts those that now belong
 // elsewhere, and adds the unique values that are new to changes.
-func (o *picked) follow(ctx context.Context, m *move, shard int, rows []pickedRow, changes *uniqueChanges, movable bool) error {
+func (o *byPrimaryKey) reread(ctx context.Context, m *move, shard int, rows []lockedRow, changes *uniqueChanges, movable bool) error {
 	t, call := o.table, m.call
-	condition := among(o.primary, project(rows, func(r pickedRow) sqltext.Expr { return r.after }))
+	condition := among(o.primary, project(rows, func(r lockedRow) sqltext.Expr { return r.after }))
 	found, err := read(ctx, call, t.target(call, shard,
-		condition.Wrap("SELECT "+readings(o.primary)+", "+o.followed()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
+		condition.Wrap("SELECT "+readings(o.primary)+", "+o.tracked()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
 	if err != nil {
 		return err
 	}
 	if len(found) != len(rows) {
 		return t.refuseMove("it cannot be found again after the update")
 	}
-	before := make(map[string]pickedRow, len(rows))
+	before := make(map[string]lockedRow, len(rows))
 	for _, r := range rows {
 		before[r.after.SQL] = r
 	}
@@ -74,11 +74,11 @@ func (o *picked) follow(ctx context.Context, m *move, shard int, rows []pickedRo
 			leaving = append(leaving, primary)
 		}
 		was, now := before[primary.SQL], values[len(o.primary):]
-		if err := changes.loose.addChanged(was.followed, now, home); err != nil {
+		if err := changes.global.addChanged(was.tracked, now, home); err != nil {
 			return err
 		}
-		for i := 0; was.followed != nil && i < len(o.spanning); i++ {
-			changes.note(i, was.followed[len(o.watched)+i], now[len(o.watched)+i], turn{shard, was.position})
+		for i := 0; was.tracked != nil && i < len(o.spanning); i++ {
+			changes.note(i, was.tracked[len(o.watched)+i], now[len(o.watched)+i], turn{shard, was.position})
 		}
 	}
 	if len(leaving) == 0 {
@@ -89,11 +89,11 @@ func (o *picked) follow(ctx context.Context, m *move, shard int, rows []pickedRo
 			return err
 		}
 	}
-	return m.lift(ctx, shard, among(o.primary, leaving), len(leaving))
+	return m.takeOut(ctx, shard, among(o.primary, leaving), len(leaving))
 }
 
 // addChanged claims the values of a row that an update has changed. Before may be nil.
-func (cs claims) addChanged(before, after []driver.Value, home int) error {
+func (cs uniqueValues) addChanged(before, after []driver.Value, home int) error {
 	for i := range cs {
 		c, n := &cs[i], len(cs[i].columns)
 		now, err := tuple(c.columns, after)

@@ -14,12 +14,12 @@ import (
 // How long a plain INSERT waits for sources that it has asked at once, before
 // it suspects a deadlock across them.
 const (
-	basePatience = 500 * time.Millisecond
-	rowPatience  = 500 * time.Microsecond
+	baseTimeout = 500 * time.Millisecond
+	rowTimeout  = 500 * time.Microsecond
 )
 
-// shares is rows, divided among their shards.
-type shares struct {
+// partition is rows, divided among their shards.
+type partition struct {
 	all []*row
 	// rows is indexed by shard.
 	rows map[int][]*row
@@ -30,8 +30,8 @@ type shares struct {
 	last int
 }
 
-func (b *batch) share(rows []*row) shares {
-	s := shares{all: rows, rows: map[int][]*row{}, last: rows[len(rows)-1].shard}
+func (b *batch) partition(rows []*row) partition {
+	s := partition{all: rows, rows: map[int][]*row{}, last: rows[len(rows)-1].shard}
 	var shards []int
 	for _, r := range rows {
 		if s.rows[r.shard] == nil {
@@ -52,23 +52,23 @@ func (b *batch) share(rows []*row) shares {
 }
 
 // writeRows writes placed rows, all or none.
-func (b *batch) writeRows(ctx context.Context, rows []*row) (total tally, err error) {
-	claims, err := b.claims(rows)
+func (b *batch) writeRows(ctx context.Context, rows []*row) (total insertResult, err error) {
+	unique, err := b.uniqueValues(rows)
 	if err != nil {
-		return tally{}, err
+		return insertResult{}, err
 	}
-	s := b.share(rows)
+	s := b.partition(rows)
 	readsBack := len(rows) > 1 && b.generates && b.mayLeaveIDsUnused()
-	if len(s.targets) == 1 && len(claims) == 0 && !readsBack && !b.checksIDs() {
+	if len(s.targets) == 1 && len(unique) == 0 && !readsBack && !b.checksIDs() {
 		b.call.Cost.Technique = exec.Direct
 		if total, err = b.send(ctx, s, false); err == nil && b.ignores && total.Affected == 0 && b.holdsNewID(ctx, rows) {
-			return tally{}, errIDsInDoubt
+			return insertResult{}, errIDsInDoubt
 		}
 		return total, err
 	}
 	if len(s.rows) > 1 && !b.table.Broadcast {
-		if err := b.hazards.acrossShards(); err != nil {
-			return tally{}, err
+		if err := b.uses.checkAcrossShards(); err != nil {
+			return insertResult{}, err
 		}
 	}
 	// A rollback frees the locks of new rows, but not those of rows that were found.
@@ -78,17 +78,17 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total tally, err er
 			if total, err = b.send(ctx, s, together); err != nil {
 				return exec.Result{}, err
 			}
-			cleared, err := b.checkIDs(ctx, rows, claims)
-			if err == nil && !cleared && len(claims.suspects(ctx, b.call, b.table)) > 0 {
-				err = errContested
+			cleared, err := b.checkIDs(ctx, rows, unique)
+			if err == nil && !cleared && len(unique.suspects(ctx, b.call, b.table)) > 0 {
+				err = errConflict
 			}
 			return exec.Result{}, err
 		})
 		switch {
 		case errors.Is(err, errStalled):
 			together = false
-		case errors.Is(err, errContested), len(claims) > 0 && b.tolerant() && breaksKey(err):
-			return b.writeContested(ctx, rows)
+		case errors.Is(err, errConflict), len(unique) > 0 && b.tolerant() && breaksKey(err):
+			return b.writeConflicting(ctx, rows)
 		default:
 			return total, err
 		}
@@ -102,18 +102,18 @@ func breaksKey(err error) bool {
 }
 
 func (b *batch) sender(several bool) sender {
-	return sender{call: b.call, freeze: (several || b.evaluated) && b.readsClock(), setsID: b.hazards.setsID || b.serverGenerates(), returns: !b.returning.Empty()}
+	return sender{call: b.call, freeze: (several || b.evaluated) && b.readsClock(), setsID: b.uses.setsID || b.serverGenerates(), returns: !b.returning.Empty()}
 }
 
-func (b *batch) send(ctx context.Context, s shares, together bool) (total tally, err error) {
+func (b *batch) send(ctx context.Context, s partition, together bool) (total insertResult, err error) {
 	var results []exec.Result
 	if sender := b.sender(len(s.targets) > 1); together {
-		results, err = sender.together(ctx, s.targets, basePatience+time.Duration(len(b.rows))*rowPatience)
+		results, err = sender.together(ctx, s.targets, baseTimeout+time.Duration(len(b.rows))*rowTimeout)
 	} else {
 		results, err = sender.inOrder(ctx, s.targets)
 	}
 	if err != nil {
-		return tally{}, err
+		return insertResult{}, err
 	}
 	outcomes := make(map[int]exec.Result, len(s.rows))
 	for i, result := range results {
@@ -126,7 +126,7 @@ func (b *batch) send(ctx context.Context, s shares, together bool) (total tally,
 			affected[shard] = outcomes[shard].Affected
 		}
 		if err := sameOnCopies(b.call, b.table, affected); err != nil {
-			return tally{}, err
+			return insertResult{}, err
 		}
 		shards = shards[:1]
 	}
@@ -134,9 +134,9 @@ func (b *batch) send(ctx context.Context, s shares, together bool) (total tally,
 		outcome := outcomes[shard]
 		firstID, err := b.firstInserted(ctx, shard, s.rows[shard], outcome)
 		if err != nil {
-			return tally{}, err
+			return insertResult{}, err
 		}
-		total.add(tally{outcome, firstID, changes.Delta{shard: outcome.Affected}})
+		total.add(insertResult{outcome, firstID, changes.Delta{shard: outcome.Affected}})
 	}
 	if id := outcomes[s.last].InsertID; id != 0 {
 		total.InsertID = id

@@ -10,8 +10,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// hazards is what can make a statement act otherwise on several servers than on one.
-type hazards struct {
+// constructs is what can make a statement act otherwise on several servers than on one.
+type constructs struct {
 	sqltext.Traits
 	// unknown names a function that is not built in.
 	unknown string
@@ -25,8 +25,8 @@ type hazards struct {
 	limits int
 }
 
-func hazardsOf(s *sqltext.Statement, span sqltext.Span, nodes ...sqlparser.SQLNode) hazards {
-	var h hazards
+func constructsOf(s *sqltext.Statement, span sqltext.Span, nodes ...sqlparser.SQLNode) constructs {
+	var h constructs
 	from := span.From
 	note := func(to int) {
 		t := s.Traits(sqltext.Span{From: from, To: to})
@@ -56,8 +56,8 @@ func hazardsOf(s *sqltext.Statement, span sqltext.Span, nodes ...sqlparser.SQLNo
 	return h
 }
 
-// anywhere refuses what is not right even on one shard.
-func (h hazards) anywhere(table string) error {
+// checkAnywhere refuses what is not right even on one shard.
+func (h constructs) checkAnywhere(table string) error {
 	if construct := cmp.Or(h.Connection, h.Assignment); construct != "" {
 		return fault.Refuse("use "+construct+" in a write to "+table+", since it differs between connections",
 			"select it by itself, and pass the value as an argument")
@@ -65,8 +65,8 @@ func (h hazards) anywhere(table string) error {
 	return nil
 }
 
-// acrossShards refuses what is not right when each shard does a part.
-func (h hazards) acrossShards() error {
+// checkAcrossShards refuses what is not right when each shard does a part.
+func (h constructs) checkAcrossShards() error {
 	switch {
 	case h.unknown != "":
 		return fault.Refuse("call "+h.unknown+"() in a write to several shards, since it is not a built-in function that the driver knows",
@@ -81,9 +81,9 @@ func (h hazards) acrossShards() error {
 	return nil
 }
 
-// onCopies refuses what could make the copies of a broadcast table differ.
+// checkOnCopies refuses what could make the copies of a broadcast table differ.
 // Limits is the number of LIMIT clauses that the caller has made total.
-func (h hazards) onCopies(table string, limits int) error {
+func (h constructs) checkOnCopies(table string, limits int) error {
 	construct := cmp.Or(h.Random, h.unknown)
 	if h.limits > limits {
 		construct = "a LIMIT in a subquery"

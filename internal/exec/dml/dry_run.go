@@ -14,20 +14,20 @@ import (
 // A server judges a write by its plan: sql_safe_updates and max_join_size by how
 // it finds rows, and MariaDB's strict mode by when it reads them. Where the driver
 // sends other statements than the caller's, it first has the caller's judged, in
-// a rehearsal that has the same plan and changes no row. Its own are then vetted.
+// a dryRunSQL that has the same plan and changes no row. Its own are then vetted.
 
 // never is false, but no optimizer knows.
 var never = sqltext.Expr{SQL: "RAND() < 0"}
 
-// vetted returns the call for statements that sql_safe_updates and max_join_size must let pass.
-func vetted(call *exec.Call) *exec.Call {
+// unguarded returns the call for statements that sql_safe_updates and max_join_size must let pass.
+func unguarded(call *exec.Call) *exec.Call {
 	own := *call
 	own.Vetted = true
 	return &own
 }
 
-// rehearse sends a write that changes nothing, and so does not make its source a writer.
-func rehearse(ctx context.Context, call *exec.Call, target exec.Target) error {
+// dryRun sends a write that changes nothing, and so does not make its source a writer.
+func dryRun(ctx context.Context, call *exec.Call, target exec.Target) error {
 	rows, err := call.Query(ctx, target, false)
 	if err != nil {
 		return err
@@ -44,8 +44,8 @@ func guarded(ctx context.Context, call *exec.Call, source int) (bool, error) {
 	return err == nil && settings.Guarded, err
 }
 
-// rehearsal returns the change in a form that evaluates nothing.
-func (c *change) rehearsal(ctx context.Context, call *exec.Call, in sqltext.Binding) (sqltext.Expr, error) {
+// dryRunSQL returns the change in a form that evaluates nothing.
+func (c *change) dryRunSQL(ctx context.Context, call *exec.Call, in sqltext.Binding) (sqltext.Expr, error) {
 	where := c.Render(c.clauses.Where, in)
 	if _, count, err := call.Limit(ctx, c.limit); err != nil || count != exec.NoLimit {
 		return c.render(in, where).Wrap("", " LIMIT 0"), err
@@ -53,29 +53,29 @@ func (c *change) rehearsal(ctx context.Context, call *exec.Call, in sqltext.Bind
 	return c.render(in, never, enclosed(where)), nil
 }
 
-// vet returns the error of a place that rejects the change for its plan.
-func (c *change) vet(ctx context.Context, call *exec.Call, places []scope.Place) error {
+// checkGuards returns the error of a place that rejects the change for its plan.
+func (c *change) checkGuards(ctx context.Context, call *exec.Call, places []scope.Place) error {
 	for _, place := range places {
 		if on, err := guarded(ctx, call, place.Source); err != nil {
 			return err
 		} else if !on {
 			continue
 		}
-		e, err := c.rehearsal(ctx, call, place.Binding(call))
+		e, err := c.dryRunSQL(ctx, call, place.Binding(call))
 		if err != nil {
 			return err
 		}
-		if err := rehearse(ctx, call, place.Target(call, e)); err != nil {
+		if err := dryRun(ctx, call, place.Target(call, e)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// vet is for a change whose tables do not lie together. A source plans it over
+// checkGuards is for a change whose tables do not lie together. A source plans it over
 // those shards that it has, and their rows can sway the plan. Where the verdicts
 // differ, the statement that takes its place is judged instead.
-func (o *resolving) vet(ctx context.Context, call *exec.Call) (*exec.Call, error) {
+func (o *resolving) checkGuards(ctx context.Context, call *exec.Call) (*exec.Call, error) {
 	_, reached, err := call.Settings(ctx)
 	if err != nil {
 		return nil, err
@@ -87,11 +87,11 @@ func (o *resolving) vet(ctx context.Context, call *exec.Call) (*exec.Call, error
 	var rejection error
 	for source := range call.Layout.Sources {
 		for _, in := range o.bindingsOn(call, source) {
-			e, err := o.rehearsal(ctx, call, in)
+			e, err := o.dryRunSQL(ctx, call, in)
 			if err != nil {
 				return nil, err
 			}
-			err = rehearse(ctx, call, exec.Target{Source: source, Statement: call.Statement(e)})
+			err = dryRun(ctx, call, exec.Target{Source: source, Statement: call.Statement(e)})
 			switch backend.ErrorNumber(err) {
 			case errUnsafeUpdate, errTooBigSelect:
 				rejection = err
@@ -107,7 +107,7 @@ func (o *resolving) vet(ctx context.Context, call *exec.Call) (*exec.Call, error
 	}
 	switch {
 	case accepted && rejection == nil:
-		return vetted(call), nil
+		return unguarded(call), nil
 	case accepted || rejection == nil:
 		return call, nil
 	}
@@ -136,9 +136,9 @@ func (c *change) bindingsOn(call *exec.Call, source int) (bindings []sqltext.Bin
 	return bindings
 }
 
-// verdict returns the error, if any, that one server makes of a warning that came
+// strictError returns the error, if any, that one server makes of a warning that came
 // from picking the rows.
-func (o *picked) verdict(ctx context.Context, f feeder, warning error) error {
+func (o *byPrimaryKey) strictError(ctx context.Context, f inputReader, warning error) error {
 	var bound sqltext.Expr
 	if o.limit != nil {
 		e := o.selection(f.call.Logical())
@@ -146,7 +146,7 @@ func (o *picked) verdict(ctx context.Context, f feeder, warning error) error {
 		if err := text.Parse(); err != nil {
 			return err
 		}
-		cut, err := f.cutoff(ctx, text.Select(), e.Args, warning)
+		cut, err := f.limitBound(ctx, text.Select(), e.Args, warning)
 		if err != nil || cut.search == nil {
 			return err // the write evaluates its own assignments
 		}
@@ -161,7 +161,7 @@ func (o *picked) verdict(ctx context.Context, f feeder, warning error) error {
 		if o.limit != nil {
 			e = e.Wrap("", " LIMIT 1")
 		}
-		if err := rehearse(ctx, f.call, place.Target(f.call, e)); err != nil {
+		if err := dryRun(ctx, f.call, place.Target(f.call, e)); err != nil {
 			return err
 		}
 	}

@@ -16,11 +16,11 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// cutoff is where one server would stop in a query of one table with a LIMIT.
+// limitBound is where one server would stop in a query of one table with a LIMIT.
 // Each shard runs to a LIMIT of its own, so together they evaluate more rows,
 // whose warnings must not fail the write. It is sought only after a warning.
-type cutoff struct {
-	feeder
+type limitBound struct {
+	inputReader
 	q     *sqltext.Select
 	in    sqltext.Binding
 	table *table
@@ -32,8 +32,8 @@ type cutoff struct {
 	bound sqltext.Expr
 }
 
-// cutoff refuses a query of another form, in the name of its warning.
-func (f feeder) cutoff(ctx context.Context, q *sqltext.Select, args []driver.Value, warning error) (*cutoff, error) {
+// limitBound refuses a query of another form, in the name of its warning.
+func (f inputReader) limitBound(ctx context.Context, q *sqltext.Select, args []driver.Value, warning error) (*limitBound, error) {
 	s, err := scope.Analyze(ctx, f.call.Part(args), q.Statement)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (f feeder) cutoff(ctx context.Context, q *sqltext.Select, args []driver.Val
 		q.Keyword > 0 || q.Node.Distinct || aggregate || window || !q.GroupBy.Empty() || !q.Having.Empty() {
 		return nil, refuseBeyondLimit(warning)
 	}
-	c := &cutoff{feeder: f, q: q, in: sqltext.Binding{Args: args}, table: newTable(s.Top.Items[0].Table, f.settings)}
+	c := &limitBound{inputReader: f, q: q, in: sqltext.Binding{Args: args}, table: newTable(s.Top.Items[0].Table, f.settings)}
 	primary := c.table.primary()
 	terms, columns := c.ordering()
 	plain := !slices.Contains(columns, nil)
@@ -77,7 +77,7 @@ func (f feeder) cutoff(ctx context.Context, q *sqltext.Select, args []driver.Val
 }
 
 // source returns FROM and WHERE, with more conditions ahead of the query's own.
-func (c *cutoff) source(in sqltext.Binding, conditions ...sqltext.Expr) sqltext.Expr {
+func (c *limitBound) source(in sqltext.Binding, conditions ...sqltext.Expr) sqltext.Expr {
 	var sql sqltext.Builder
 	conditions = append(conditions, enclosed(c.q.Render(c.q.Where, in)))
 	return sql.Clause(" FROM ", c.q.Render(c.q.From, in)).Clause(" WHERE ", sqltext.Join(" AND ", conditions...)).Expr()
@@ -93,7 +93,7 @@ func enclosed(e sqltext.Expr) sqltext.Expr {
 // ordering returns the terms of ORDER BY without the select list's names and
 // positions, and the column of each, or nil where it is not one that an index
 // could give in the order of <.
-func (c *cutoff) ordering() (terms []sqltext.Expr, columns []*schema.Column) {
+func (c *limitBound) ordering() (terms []sqltext.Expr, columns []*schema.Column) {
 	q := c.q
 	for i, order := range q.Node.OrderBy {
 		node, span := order.Expr, q.Terms[i]
@@ -120,7 +120,7 @@ func (c *cutoff) ordering() (terms []sqltext.Expr, columns []*schema.Column) {
 }
 
 // sorts reports whether a server sorts the rows, for which it examines them all.
-func (c *cutoff) sorts(ctx context.Context, s *scope.Scope) (bool, error) {
+func (c *limitBound) sorts(ctx context.Context, s *scope.Scope) (bool, error) {
 	if c.q.OrderBy.Empty() {
 		return false, nil
 	}
@@ -140,7 +140,7 @@ func (c *cutoff) sorts(ctx context.Context, s *scope.Scope) (bool, error) {
 
 // upTo returns the condition that a row is one of the query's, or comes before
 // the one with these values.
-func (c *cutoff) upTo(columns []*schema.Column, values []driver.Value) (sqltext.Expr, error) {
+func (c *limitBound) upTo(columns []*schema.Column, values []driver.Value) (sqltext.Expr, error) {
 	orders, bound := c.q.Node.OrderBy, "TRUE"
 	for i, column := range slices.Backward(columns) {
 		value, err := literal(column, values[i])
@@ -158,8 +158,8 @@ func (c *cutoff) upTo(columns []*schema.Column, values []driver.Value) (sqltext.
 	return among(c.table.primary(), c.keys).Wrap("IF("+bound+" OR ", ", TRUE, FALSE)"), nil
 }
 
-// verdict evaluates the query on the rows that one server would, and returns its error.
-func (c *cutoff) verdict(ctx context.Context) error {
+// strictError evaluates the query on the rows that one server would, and returns its error.
+func (c *limitBound) strictError(ctx context.Context) error {
 	var queries []sqltext.Expr
 	switch {
 	case c.bound.SQL != "":

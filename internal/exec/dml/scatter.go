@@ -9,15 +9,15 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
 )
 
-// spread sends an UPDATE or DELETE as written to each place that can hold its rows.
-type spread struct {
+// scatter sends an UPDATE or DELETE as written to each place that can hold its rows.
+type scatter struct {
 	*change
 	written *written
 	// places is in the order of the sources.
 	places []scope.Place
 }
 
-func (o *spread) targets(call *exec.Call) []exec.Target {
+func (o *scatter) targets(call *exec.Call) []exec.Target {
 	targets := make([]exec.Target, len(o.places))
 	for i, place := range o.places {
 		targets[i] = place.Target(call, o.Whole(place.Binding(call)))
@@ -28,7 +28,7 @@ func (o *spread) targets(call *exec.Call) []exec.Target {
 	return targets
 }
 
-func (o *spread) Explain(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+func (o *scatter) Explain(_ context.Context, call *exec.Call) ([]exec.Step, error) {
 	targets := o.targets(call)
 	return exec.Steps(o.verb(), technique(targets), targets...), nil
 }
@@ -40,7 +40,7 @@ func (c *change) verb() string {
 	return "update"
 }
 
-func (o *spread) Run(ctx context.Context, call *exec.Call) (result exec.Result, err error) {
+func (o *scatter) Run(ctx context.Context, call *exec.Call) (result exec.Result, err error) {
 	tables := o.written.tables
 	for _, t := range tables {
 		t.touch(call)
@@ -50,7 +50,7 @@ func (o *spread) Run(ctx context.Context, call *exec.Call) (result exec.Result, 
 	}
 	delta := changes.Delta{}
 	work := func() (total exec.Result, err error) {
-		freeze := len(o.places) > 1 && (o.hazards.Clock != "" || slices.ContainsFunc(tables, o.storesTime))
+		freeze := len(o.places) > 1 && (o.uses.Clock != "" || slices.ContainsFunc(tables, o.storesTime))
 		results, err := o.sender(call, freeze).inOrder(ctx, o.targets(call))
 		if err != nil {
 			return exec.Result{}, err

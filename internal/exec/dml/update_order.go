@@ -30,7 +30,7 @@ func (t *target) changedSpanning() []spanningIndex {
 	var indexes []spanningIndex
 	for _, u := range t.unique {
 		columns, err := t.columnsOf(u)
-		if err != nil || !u.loose && !t.changesKey() || !slices.ContainsFunc(columns, func(c *schema.Column) bool { return t.changes(c.Name) }) {
+		if err != nil || !u.global && !t.changesKey() || !slices.ContainsFunc(columns, func(c *schema.Column) bool { return t.changes(c.Name) }) {
 			continue
 		}
 		entry := "CAST(CONCAT("
@@ -71,7 +71,7 @@ type taking struct {
 
 // uniqueChanges is what an update has done to unique values.
 type uniqueChanges struct {
-	loose claims
+	global uniqueValues
 	// given holds the values that rows gave up, and taken those that they got.
 	given map[indexValue]turn
 	taken []taking
@@ -100,5 +100,5 @@ func (c *uniqueChanges) enforce(ctx context.Context, call *exec.Call, t *table, 
 			return t.duplicateError(spanning[taker.index].uniqueIndex, taker.shown)
 		}
 	}
-	return slices.DeleteFunc(c.loose, func(c claim) bool { return len(c.tuples) == 0 }).enforce(ctx, call, t)
+	return slices.DeleteFunc(c.global, func(c indexValues) bool { return len(c.tuples) == 0 }).enforce(ctx, call, t)
 }

@@ -9,14 +9,14 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// claims returns the values that rows give to the loose unique indexes.
-func (b *batch) claims(rows []*row) (claims, error) {
-	var all claims
+// uniqueValues returns the values that rows give to the global unique indexes.
+func (b *batch) uniqueValues(rows []*row) (uniqueValues, error) {
+	var all uniqueValues
 	for _, u := range b.table.unique {
-		if !u.loose {
+		if !u.global {
 			continue
 		}
-		c, err := b.claim(u, rows)
+		c, err := b.indexValues(u, rows)
 		if err != nil {
 			return nil, err
 		}
@@ -27,23 +27,23 @@ func (b *batch) claims(rows []*row) (claims, error) {
 	return all, nil
 }
 
-// claim leaves out the rows with a NULL, and those with a new id, which has a check of its own.
-func (b *batch) claim(u uniqueIndex, rows []*row) (claim, error) {
+// indexValues leaves out the rows with a NULL, and those with a new id, which has a check of its own.
+func (b *batch) indexValues(u uniqueIndex, rows []*row) (indexValues, error) {
 	t := b.table
 	columns, err := t.columnsOf(u)
 	if err != nil {
-		return claim{}, err
+		return indexValues{}, err
 	}
-	c := claim{index: u, columns: columns}
+	c := indexValues{index: u, columns: columns}
 	values := make([]sqltext.Expr, len(columns))
 	for _, r := range rows {
 		repeatable := !r.generated || !slices.Contains(columns, t.id)
 		for i := 0; repeatable && i < len(columns); i++ {
 			if values[i], repeatable, err = b.storedValue(b.cell(r, columns[i]), columns[i]); err != nil {
-				return claim{}, t.refuseIndex(u, err.Error())
+				return indexValues{}, t.refuseIndex(u, err.Error())
 			}
-			if !repeatable && u.loose && b.fillsIn(columns[i]) {
-				return claim{}, t.refuseIndex(u, "a server would make up a value for "+columns[i].Name)
+			if !repeatable && u.global && b.fillsIn(columns[i]) {
+				return indexValues{}, t.refuseIndex(u, "a server would make up a value for "+columns[i].Name)
 			}
 		}
 		if !repeatable {

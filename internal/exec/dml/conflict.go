@@ -1,0 +1,186 @@
+package dml
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+)
+
+// errConflict says that another shard may hold a unique value of the rows just
+// written. The caller rolls them back.
+var errConflict = errors.New("shardmysql: a unique value may lie on another shard")
+
+// conflictPieces is into how many parts contested rows are cut, so that few of
+// them need to be written one by one.
+const conflictPieces = 32
+
+// writeConflicting writes rows of which some may repeat a unique value that lies
+// on another shard, with the outcome of writing them in order to one table.
+func (b *batch) writeConflicting(ctx context.Context, rows []*row) (total insertResult, err error) {
+	if len(rows) == 1 {
+		alone := !b.call.Session.InTransaction()
+		err = retryOnLock(ctx, b.call, func(attempt int) error {
+			_, err := b.table.atomically(ctx, b.call, func() (_ exec.Result, err error) {
+				total, err = b.writeRow(ctx, rows[0], attempt, alone)
+				return exec.Result{}, asLockBusy(err)
+			})
+			return err
+		})
+		if b.ignores && isDuplicate(err) { // an upsert took a value that another shard holds
+			if b.call.Layout.Sources[0].Config.ClientFoundRows {
+				return insertResult{Result: exec.Result{Affected: 1}}, nil
+			}
+			return insertResult{}, nil
+		}
+		return total, err
+	}
+	_, err = b.table.atomically(ctx, b.call, func() (exec.Result, error) {
+		for piece := range slices.Chunk(rows, 1+len(rows)/conflictPieces) {
+			part, err := b.writeRows(ctx, piece)
+			if err != nil {
+				return exec.Result{}, err
+			}
+			total.add(part)
+		}
+		return exec.Result{}, nil
+	})
+	return total, err
+}
+
+// conflict is a row that has a unique value of a new row.
+type conflict struct {
+	shard  int
+	values indexValues
+	entry  driver.Value
+}
+
+// conflicts locks and returns the rows that a new row collides with, in the order
+// in which one server would find them.
+func (b *batch) conflicts(ctx context.Context, r *row, suspects []int) ([]conflict, error) {
+	t := b.table
+	var found []conflict
+	for _, u := range t.unique {
+		c, err := b.indexValues(u, []*row{r})
+		if err != nil {
+			return nil, err
+		}
+		// Locking a value that is absent would lock a gap.
+		home := uniqueValues{c}
+		home[0].homes = []int{-1}
+		for _, shard := range t.shardsInOrder() {
+			look := u.global && slices.Contains(suspects, shard) ||
+				shard == r.shard && len(suspects) > 0 && len(t.unique) > 1 && len(c.tuples) > 0 && !home.clear(ctx, b.call, t, shard)
+			if !look || len(c.tuples) == 0 {
+				continue
+			}
+			rows, err := read(ctx, b.call, t.target(b.call, shard, c.lookup(t, shard, c.entry(), c.tuples, " FOR UPDATE NOWAIT")))
+			if err != nil {
+				return nil, err
+			}
+			if len(rows) > 0 {
+				found = append(found, conflict{shard, c, rows[0][0]})
+			}
+		}
+	}
+	return found, nil
+}
+
+// writeRow writes one row as if all shards were one table. Alone says that the
+// transaction holds nothing else.
+func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (total insertResult, err error) {
+	t, rows := b.table, []*row{r}
+	global, err := b.uniqueValues(rows)
+	if err != nil {
+		return insertResult{}, err
+	}
+	suspects := global.suspects(ctx, b.call, t)
+	conflicts, err := b.conflicts(ctx, r, suspects)
+	if err != nil {
+		return insertResult{}, err
+	}
+	var replaced int64
+	switch diverted := b.call.Permit.Effects().Diverted; {
+	case len(conflicts) == 0 && len(suspects) > 0 && len(suspects) < len(t.Shards)-1 && alone && attempt <= 3:
+		return insertResult{}, errLockBusy // the row has just left, and the look has locked its gap
+	case len(conflicts) == 0:
+	case b.replaces:
+		for _, h := range conflicts {
+			if h.shard == r.shard {
+				continue
+			}
+			deleted, err := sender{call: b.call}.one(ctx, t.target(b.call, h.shard, among(h.values.columns, h.values.tuples).Wrap("DELETE FROM "+t.physical(h.shard)+" WHERE ", "")))
+			if err != nil {
+				return insertResult{}, err
+			}
+			replaced += deleted.Affected
+		}
+	case diverted != nil && (b.ignores && b.onDuplicate.Empty() || !b.onDuplicate.Empty() && conflicts[0].shard != r.shard):
+		return insertResult{}, diverted
+	case !b.onDuplicate.Empty():
+		return b.updateConflicting(ctx, r, conflicts[0], global, attempt)
+	case b.ignores:
+		return insertResult{}, nil
+	default:
+		return insertResult{}, t.duplicateError(conflicts[0].values.index, conflicts[0].entry)
+	}
+	if total, err = b.send(ctx, b.partition(rows), false); err != nil {
+		return insertResult{}, err
+	}
+	if _, err := b.checkIDs(ctx, rows, nil); err != nil {
+		return insertResult{}, err
+	}
+	total.Affected, total.Server = total.Affected+replaced, nil
+	if err = global.enforce(ctx, b.call, t); isDuplicate(err) {
+		return insertResult{}, errLockBusy // it came after the first look, and the next will find it
+	}
+	return total, err
+}
+
+// updateConflicting runs an upsert where the row that it updates lies, and moves
+// that row if the update gives it the new row's shard key.
+func (b *batch) updateConflicting(ctx context.Context, r *row, h conflict, global uniqueValues, attempt int) (insertResult, error) {
+	t := b.table
+	keys := t.keyColumns()
+	target := b.targets(h.shard, []*row{r})[0]
+	home := h.shard
+	if b.updates(keys) {
+		if i := slices.IndexFunc(keys, func(key *schema.Column) bool { return b.effectOn(key) == kept }); i >= 0 {
+			return insertResult{}, refuseUpdateOf(t, keys[i])
+		}
+		home = r.shard
+	}
+	if home != h.shard {
+		if err := t.checkMovable(ctx, b.call, h.shard, b.ignores); err != nil {
+			return insertResult{}, err
+		}
+		target = t.withoutForeignKeys(target)
+	}
+	result, err := b.sender(false).one(ctx, target)
+	if err != nil {
+		return insertResult{}, err
+	}
+	sent := *r
+	sent.shard = h.shard
+	if _, err := b.checkIDs(ctx, []*row{&sent}, nil); err != nil {
+		return insertResult{}, err
+	}
+	if home != h.shard {
+		m := t.newMove(b.call)
+		if err := m.takeOut(ctx, h.shard, among(h.values.columns, h.values.tuples), 1); err != nil {
+			return insertResult{}, err
+		}
+		if err := m.reinsert(ctx, attempt); err != nil {
+			return insertResult{}, err
+		}
+	}
+	updated := slices.DeleteFunc(global, func(c indexValues) bool { return !b.updates(c.columns) || c.index.Name == h.values.index.Name })
+	for i := range updated {
+		updated[i].homes = []int{home}
+	}
+	result.Server = nil
+	return insertResult{Result: result}, updated.enforce(ctx, b.call, t)
+}
