@@ -6,12 +6,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
-)
-
-const (
-	errNoDatabase = 1049
-	errNoTable    = 1146
 )
 
 // checkLetterCase refuses a statement that spells a listed table in another
@@ -49,12 +45,12 @@ func mayExist(ctx context.Context, call *exec.Call, name string) (bool, error) {
 		}
 	}
 	rows, err := call.Query(ctx, exec.Target{Statement: backend.Statement{SQL: "SELECT 1 FROM " + name + " LIMIT 0"}}, false)
-	switch number := backend.ErrorNumber(err); {
+	switch number := errno.Of(err); {
 	case err == nil:
 		return true, exec.Drain(rows)
 	case number == 0:
 		return false, err
 	default:
-		return number != errNoTable && number != errNoDatabase, nil
+		return number != errno.NoSuchTable && number != errno.BadDB, nil
 	}
 }

@@ -1,21 +1,21 @@
 package exec
 
 import (
-	"slices"
-
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // troubleErrors tell of one server's condition and not of the statement, so
 // the reader must learn which server it was.
-var troubleErrors = []uint16{
-	3, 1021, 1030, 1114, // a disk or a table is full, or failing
-	1037, 1038, 1041, // out of memory
-	1034, 1194, 1712, // corrupt
-	1044, 1142, 1143, // a privilege is missing
-	1290, 1836, // read-only
-	1317, 1969, 3024, // killed, or out of time
-	1226, 1461, // out of a resource
+var troubleErrors = []errno.Number{
+	errno.ErrorOnWrite, errno.DiskFull, errno.GetErrno, errno.RecordFileFull,
+	errno.OutOfMemory, errno.OutOfSortMemory, errno.OutOfResources,
+	errno.NotKeyfile, errno.CrashedOnUsage, errno.IndexCorrupt,
+	errno.DBAccessDenied, errno.TableAccessDenied, errno.ColumnAccessDenied,
+	errno.OptionPreventsStatement, errno.ReadOnlyMode,
+	errno.QueryInterrupted, errno.StatementTimeout, errno.QueryTimeout,
+	errno.UserLimitReached, errno.MaxPreparedStmtCountReached,
 }
 
 // logicalError gives a server's error the names that the caller knows. It stays
@@ -25,7 +25,7 @@ func (e *Env) logicalError(t *Target, err error) error {
 	if !ok || t.Physical == "" {
 		return err
 	}
-	if !slices.Contains(troubleErrors, server.Number) {
+	if !errno.Is(err, troubleErrors...) {
 		return e.Catalog.Names().InError(t.Source, err)
 	}
 	located := *server

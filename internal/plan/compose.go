@@ -18,6 +18,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/materialize"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -124,16 +125,19 @@ func (c composed) Run(ctx context.Context, call *exec.Call) (exec.Result, error)
 }
 
 // separationErrors are what a server says of a part that has lost its
-// surroundings: a column or table is unknown (1054, 1109), a name comes twice
-// (1060), collations no longer yield to each other (1267, 1270, 1271), or MATCH
-// finds no index (1191, 1210, 1214).
-var separationErrors = []uint16{1054, 1109, 1060, 1267, 1270, 1271, 1191, 1210, 1214}
+// surroundings: a name is unknown or comes twice, collations no longer yield to
+// each other, or MATCH finds no index.
+var separationErrors = []errno.Number{
+	errno.BadField, errno.UnknownTable, errno.DupFieldName,
+	errno.CantAggregate2Collations, errno.CantAggregate3Collations, errno.CantAggregateNCollations,
+	errno.FTMatchingKeyNotFound, errno.WrongArguments, errno.TableCantHandleFT,
+}
 
 // ownMistake makes a refusal of an error that the original, which a server has
 // accepted, would not have given.
 func ownMistake(err error) error {
 	server, ok := err.(*mysql.MySQLError) //nolint:errorlint // the backend never wraps one
-	if !ok || !slices.Contains(separationErrors, server.Number) {
+	if !ok || !errno.Is(err, separationErrors...) {
 		return err
 	}
 	return fault.Refuse("run a part of this query by itself across shards ("+server.Message+")",

@@ -5,11 +5,11 @@ import (
 	"context"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/paging"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/plan"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -94,16 +94,11 @@ func (q *query) choose(ctx context.Context, call *exec.Call) (exec.Operator, err
 // driver itself added, and that another process has just dropped.
 func (q *query) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	result, err := q.run(ctx, call)
-	if number := backend.ErrorNumber(err); (number == errUnknownColumn || number == errUnknownIndex) && q.shapes.Outdated(ctx, call) {
+	if errno.Is(err, errno.BadField, errno.KeyDoesNotExist) && q.shapes.Outdated(ctx, call) {
 		return q.run(ctx, call)
 	}
 	return result, err
 }
-
-const (
-	errUnknownColumn = 1054
-	errUnknownIndex  = 1176
-)
 
 func (q *query) run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	operator, err := q.choose(ctx, call)

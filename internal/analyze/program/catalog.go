@@ -18,6 +18,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 const (
@@ -143,7 +144,7 @@ func (c *Catalog) renew(k key, e *entry, r *reading) {
 		}
 		return err
 	})
-	c.silent[k.source].Store(r.err != nil && backend.ErrorNumber(r.err) == 0)
+	c.silent[k.source].Store(r.err != nil && errno.Of(r.err) == 0)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if e.running = nil; r.err == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -69,22 +70,14 @@ type foreignKey struct {
 	onUpdate, onDelete     string
 }
 
-// Server error numbers.
-const (
-	errNoSuchRoutine = 1305
-	errArgumentCount = 1318
-	errRoutineDenied = 1370
-	errNoParent      = 1452
-	errNoSuchKeyword = 1630 // errNoSuchRoutine, for a name that is also a keyword
-)
-
 func isDenied(err error) bool {
-	return slices.Contains([]uint16{1044, 1142, 1143, 1227, 1345, errRoutineDenied}, backend.ErrorNumber(err))
+	return errno.TableDenied(err) || errno.Is(err, errno.SpecificAccessDenied, errno.ViewNoExplain, errno.ProcAccessDenied)
 }
 
 // isAbsent reports an error which says that nothing has, or could have, a name.
 func isAbsent(err error) bool {
-	return slices.Contains([]uint16{1049, 1059, 1102, 1103, 1109, 1146, 1300, errNoSuchRoutine, 1360, 1458, 1539}, backend.ErrorNumber(err))
+	return errno.Is(err, errno.BadDB, errno.NoSuchTable, errno.UnknownTable, errno.SPDoesNotExist, errno.TrgDoesNotExist, errno.EventDoesNotExist,
+		errno.TooLongIdent, errno.WrongDBName, errno.WrongTableName, errno.SPWrongName, errno.InvalidCharacterString)
 }
 
 // server reads definitions over a connection to a source.
@@ -149,7 +142,7 @@ func (s server) define(text, mode string) *object {
 func (s server) view(ctx context.Context, n name) (*object, error) {
 	rows, err := s.conn.QueryText(ctx, "SELECT TABLE_TYPE FROM information_schema.TABLES WHERE TABLE_SCHEMA = "+schema.Literal(n.database)+
 		" AND TABLE_NAME = "+schema.Literal(n.object)+schema.EveryRow)
-	if err != nil && backend.ErrorNumber(err) == 0 {
+	if err != nil && errno.Of(err) == 0 {
 		return nil, err
 	}
 	visible := len(rows) > 0
@@ -176,19 +169,19 @@ var plainWord = regexp.MustCompile(`^\w+$`)
 // unseenRoutine tells a native function, a routine that does not exist and one
 // that the account may not see apart, by the errors of calls that never run.
 func (s server) unseenRoutine(ctx context.Context, k key) (*object, error) {
-	try := func(function string) (uint16, error) {
+	try := func(function string) (errno.Number, error) {
 		err := s.conn.Do(ctx, "DO IF(FALSE, "+function+"(), 0)")
-		if number := backend.ErrorNumber(err); number != 0 {
+		if number := errno.Of(err); number != 0 {
 			return number, nil
 		}
 		return 0, err
 	}
 	number, err := try(k.quoted())
-	o := &object{hidden: number == errRoutineDenied, denied: number == errRoutineDenied}
+	o := &object{hidden: number == errno.ProcAccessDenied, denied: number == errno.ProcAccessDenied}
 	if err != nil || k.kind != functionKind || k.qualified || !plainWord.MatchString(k.object) {
 		return o, err
 	}
-	if number, err = try(k.object); !slices.Contains([]uint16{errNoSuchRoutine, errNoSuchKeyword, errArgumentCount, errRoutineDenied}, number) {
+	if number, err = try(k.object); !slices.Contains([]errno.Number{errno.SPDoesNotExist, errno.FuncInexistentNameCollision, errno.SPWrongNoOfArgs, errno.ProcAccessDenied}, number) {
 		o = &object{lasting: true}
 	}
 	return o, err

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -178,14 +178,14 @@ func (p Permit) Explain(ctx context.Context, err error) error {
 		return err
 	}
 	switch s := p.statement; {
-	case isAbsent(err), backend.ErrorNumber(err) == errNoSuchKeyword:
+	case isAbsent(err), errno.Is(err, errno.FuncInexistentNameCollision):
 		// What was missing may be created before the next try.
 		m := p.catalog.memory.Load()
 		for _, k := range p.verdict.plain {
 			m.entries.Put(k, &entry{}, entryBytes)
 		}
 		m.verdicts.Put(s.key, &verdict{}, entryBytes+len(s.key))
-	case backend.ErrorNumber(err) == errNoParent && s.whole == "" && !slices.ContainsFunc(s.body.calls, call.isProcedure): // else rows may have changed
+	case errno.Is(err, errno.NoReferencedRow) && s.whole == "" && !slices.ContainsFunc(s.body.calls, call.isProcedure): // else rows may have changed
 		w := p.catalog.newWalk(ctx, p.session, noSource)
 		w.needsParents = true
 		if refusal := w.statement(s); fault.IsRefusal(refusal) {

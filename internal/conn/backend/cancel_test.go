@@ -14,6 +14,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/testlink"
 )
 
@@ -127,7 +128,7 @@ func TestEarlyClose(t *testing.T) {
 	// A locking read is not cut short, for the caller counts on all its locks.
 	closeEarly(conn, "SELECT REPEAT('x', 100000), SLEEP(0.02) FROM t ORDER BY id FOR UPDATE")
 	_, err := r.direct.Exec("SELECT * FROM t WHERE id = 9 FOR UPDATE NOWAIT")
-	require.NotZero(t, backend.ErrorNumber(err))
+	require.NotZero(t, errno.Of(err))
 
 	require.NoError(t, conn.Failure())
 	require.NoError(t, conn.Do(t.Context(), "COMMIT"))

@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // facts are what a connection learns of its server and itself.
@@ -67,8 +69,8 @@ func (c *Conn) Alive(ctx context.Context, token string) (bool, error) {
 	}
 	// MariaDB refuses to explain another account's connection only if it exists.
 	_, err = c.QueryText(ctx, fmt.Sprintf("SHOW EXPLAIN FOR %d", other.id))
-	switch ErrorNumber(err) {
-	case errUnknownThread:
+	switch errno.Of(err) {
+	case errno.NoSuchThread:
 		return false, nil
 	case 0:
 		return err == nil, err

@@ -9,39 +9,13 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
-)
-
-// Server error numbers.
-const (
-	errRecordChanged    = 1020
-	errShutdown         = 1053
-	errUnknownThread    = 1094
-	errPacketTooLarge   = 1153
-	errLockWaitTimeout  = 1205
-	errLockTableFull    = 1206
-	errDeadlock         = 1213
-	errInterrupted      = 1317
-	errBranchRolledBack = 1402
-	errTooManyPrepared  = 1461
-	errBranchTimeout    = 1613
-	errBranchDeadlock   = 1614
-	errConnectionKilled = 1927 // MariaDB
-	errSessionKilled    = 3169 // MySQL
-	errIdleTimeout      = 4031 // MySQL
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 var (
 	errDiscarded = errors.New("the connection was closed")
 	errRowsTaken = errors.New("shardmysql: the rows were closed when their transaction or statement ended")
 )
-
-// ErrorNumber returns the number of a server's error, and 0 for any other error.
-func ErrorNumber(err error) uint16 {
-	if server, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		return server.Number
-	}
-	return 0
-}
 
 // notExecuted reports whether a link failed before the server could run the statement.
 func notExecuted(err error) bool {
@@ -72,11 +46,11 @@ func (c *Conn) classify(err error) error {
 		return c.lost
 	}
 
-	number := server.Number
-	if !c.wire.IsValid() || number == errShutdown || number == errConnectionKilled && c.MariaDB() ||
-		(number == errSessionKilled || number == errIdleTimeout) && !c.MariaDB() {
+	number := errno.Number(server.Number)
+	if !c.wire.IsValid() || number == errno.ServerShutdown || number == errno.ConnectionKilled && c.MariaDB() ||
+		(number == errno.SessionWasKilled || number == errno.ClientInteractionTimeout) && !c.MariaDB() {
 		c.lost = c.linkError(err)
-		if number == errPacketTooLarge {
+		if number == errno.NetPacketTooLarge {
 			return err
 		}
 		return c.lost
@@ -104,10 +78,10 @@ func brokeLink(err error) bool {
 
 // endsTransaction reports whether the server rolled back more than the statement.
 func (c *Conn) endsTransaction(err *mysql.MySQLError) bool {
-	switch err.Number {
-	case errDeadlock, errLockTableFull, errRecordChanged, errBranchRolledBack, errBranchTimeout, errBranchDeadlock:
+	switch errno.Number(err.Number) {
+	case errno.LockDeadlock, errno.LockTableFull, errno.CheckRead, errno.XARollback, errno.XATimeout, errno.XADeadlock:
 		return true
-	case errLockWaitTimeout:
+	case errno.LockWaitTimeout:
 		return c.facts.rollbackOnTimeout
 	}
 	return string(err.SQLState[:2]) == "40"

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/testlink"
 )
 
@@ -54,7 +55,7 @@ func TestConnectFailures(t *testing.T) {
 	r.open()
 	err := r.run(0, "DO 1")
 	requireSourceError(t, err, "a")
-	require.EqualValues(t, 1045, backend.ErrorNumber(err))
+	require.EqualValues(t, 1045, errno.Of(err))
 	require.NotContains(t, err.Error(), "not-the-password")
 	requireSourceError(t, r.briefly(func() error { return r.run(1, "DO 1") }), "b")
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // All that a server reports or stores can be copied, so a fingerprint only
@@ -122,7 +123,7 @@ func (c *Cluster) askForLock(ctx context.Context, conn *Conn, lookalikes []*look
 	name := "'shardmysql_" + rand.Text() + "'"
 	bounded, cancel := context.WithTimeout(ctx, c.options.WaitTimeout)
 	defer cancel()
-	if _, err := conn.holds(bounded, "GET_LOCK("+name+", 0)"); ErrorNumber(err) != 0 { // Galera has no named locks.
+	if _, err := conn.holds(bounded, "GET_LOCK("+name+", 0)"); errno.Of(err) != 0 { // Galera has no named locks.
 		for _, other := range unknown {
 			other.err = err
 		}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // Bounds of one connection's prepared statements. All connections to a server
@@ -54,7 +56,7 @@ func (c *Conn) prepare(s Statement) (driver.Stmt, error) {
 	cache.lru.Remove(key)
 
 	stmt, err := c.wire.Prepare(s.SQL)
-	if ErrorNumber(err) == errTooManyPrepared && cache.lru.Len() > 0 {
+	if errno.Is(err, errno.MaxPreparedStmtCountReached) && cache.lru.Len() > 0 {
 		c.dropStatements()
 		stmt, err = c.wire.Prepare(s.SQL)
 	}

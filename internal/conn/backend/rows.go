@@ -7,6 +7,8 @@ import (
 	"io"
 	"reflect"
 	"time"
+
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // Column describes a column of a result, as go-sql-driver does.
@@ -135,7 +137,7 @@ func (r *Rows) finish(cause error) error {
 	switch {
 	case errors.Is(cause, io.EOF):
 		r.err = r.end(r.inner.Close())
-	case ErrorNumber(cause) != 0 || brokeLink(cause):
+	case errno.Of(cause) != 0 || brokeLink(cause):
 		r.err = r.end(cause)
 	default:
 		// A value could not be converted, and the other rows are still to come.

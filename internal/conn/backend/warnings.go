@@ -5,17 +5,18 @@ import (
 	"slices"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
-// strictWarnings are those that MySQL's strict mode makes errors of a write, with
-// their SQLSTATE. MariaDB's makes an error of every warning.
-var strictWarnings = map[uint16]string{
-	1048: "23000", 1260: "HY000", 1263: "22004", 1264: "22003", 1265: "01000", 1292: "22007",
-	1301: "HY000", 1364: "HY000", 1365: "22012", 1366: "HY000", 1406: "22001", 1411: "HY000",
-	1441: "22008", 3020: "2201E", 3155: "22003", 3156: "22018",
+// strictWarnings are those that MySQL's strict mode makes errors of a write.
+// MariaDB's makes an error of every warning.
+var strictWarnings = []errno.Number{
+	errno.BadNull, errno.CutValueGroupConcat, errno.WarnNullToNotNull, errno.WarnDataOutOfRange, errno.WarnDataTruncated,
+	errno.TruncatedWrongValue, errno.WarnAllowedPacketOverflowed, errno.NoDefaultForField, errno.DivisionByZero,
+	errno.TruncatedWrongValueForField, errno.DataTooLong, errno.WrongValueForType, errno.DatetimeFunctionOverflow,
+	errno.InvalidArgumentForLogarithm, errno.NumericJSONValueOutOfRange, errno.InvalidJSONValueForCast,
 }
-
-var mariaDBStates = map[uint16]string{1366: "22007", 1916: "22003", 1917: "22003", 1918: "22007"}
 
 // StrictWarning returns the first warning of the connection's last statement that
 // would have failed a write in strict mode, as that write's error. If it finds
@@ -30,15 +31,15 @@ func (c *Conn) StrictWarning(ctx context.Context) (warning *mysql.MySQLError, co
 		return nil, false, err
 	}
 	at := slices.IndexFunc(kept, func(row []string) bool {
-		return row[0] == "Warning" && (c.MariaDB() || strictWarnings[uint16(number(row[1]))] != "")
+		return row[0] == "Warning" && (c.MariaDB() || slices.Contains(strictWarnings, errno.Number(number(row[1]))))
 	})
 	if at < 0 {
 		return nil, len(total) == 0 || count(total[0][0]) <= len(kept), nil
 	}
-	warning = &mysql.MySQLError{Number: uint16(number(kept[at][1])), SQLState: [5]byte([]byte("HY000")), Message: kept[at][2]}
-	copy(warning.SQLState[:], strictWarnings[warning.Number])
-	if c.MariaDB() {
-		copy(warning.SQLState[:], mariaDBStates[warning.Number])
+	n := errno.Number(number(kept[at][1]))
+	warning = errno.New(n, "%s", kept[at][2])
+	if n == errno.TruncatedWrongValueForField && c.MariaDB() {
+		copy(warning.SQLState[:], "22007")
 	}
 	return warning, true, nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 const (
@@ -121,7 +122,7 @@ func (c *Conn) end(err error) error {
 
 	switch {
 	case !cancelled:
-		if stop.severed || stop.killed && ErrorNumber(err) == errInterrupted {
+		if stop.severed || stop.killed && errno.Is(err, errno.QueryInterrupted) {
 			return nil // The rows were closed: nobody wants the rest.
 		}
 		return err
@@ -256,11 +257,11 @@ func (c *Cluster) kill(ctx context.Context, src *source, victim *facts, command 
 		// The wire is used directly, since a KILL that hangs must not be killed in turn.
 		stop := context.AfterFunc(ctx, conn.sever)
 		_, err := conn.wire.Exec(command+strconv.FormatUint(victim.id, 10), nil)
-		sent = ErrorNumber(err) == 0
+		sent = errno.Of(err) == 0
 		if !stop() || !conn.wire.IsValid() {
 			conn.Discard()
 		}
-		if ErrorNumber(err) == errUnknownThread {
+		if errno.Is(err, errno.NoSuchThread) {
 			return nil
 		}
 		return err

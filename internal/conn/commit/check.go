@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // Report is what Check found.
@@ -84,7 +85,7 @@ func (c *Coordinator) Check(ctx context.Context) Report {
 
 func (c *Coordinator) checkTable(ctx context.Context, conn *backend.Conn) error {
 	err := checkTablePrivileges(ctx, conn)
-	if backend.ErrorNumber(err) == errNoSuchTable {
+	if errno.Is(err, errno.NoSuchTable) {
 		err = conn.CheckCreate(ctx, TableName)
 	}
 	return c.explainTableError(ctx, conn, err)

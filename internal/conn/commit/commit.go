@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // settlePause is the pause between attempts at a step that failed.
@@ -41,7 +42,7 @@ func (t *Transaction) commitOne(ctx context.Context, writer *Branch) error {
 		return t.abort(ctx, err)
 	}
 	if err := writer.commitAlone(step); err != nil {
-		answered := writer.Conn.Lost() == nil && backend.ErrorNumber(err) != 0
+		answered := writer.Conn.Lost() == nil && errno.Of(err) != 0
 		t.Rollback(ctx)
 		if answered || !writer.Wrote {
 			return err

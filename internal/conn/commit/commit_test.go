@@ -10,9 +10,9 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/testlink"
 	"github.com/shardmysql/shardmysql/internal/testserver"
 )
@@ -47,7 +47,7 @@ func TestStatementsOfACommit(t *testing.T) {
 	require.Equal(t, [3][]string{{"COMMIT"}, onePhase, onePhase}, commitAfter(use{0, read}, use{2, read}, use{1, write}))
 	for _, db := range b.direct {
 		_, err := db.Exec("SELECT 1 FROM " + commit.TableName)
-		require.EqualValues(t, 1146, backend.ErrorNumber(err), "one writer needs no decision table")
+		require.EqualValues(t, 1146, errno.Of(err), "one writer needs no decision table")
 	}
 
 	// The first commit across sources makes the table, after its snapshot was taken.

@@ -7,29 +7,11 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
-
-// Server error numbers.
-const (
-	errDatabaseDenied   = 1044
-	errDuplicateKey     = 1062
-	errTableDenied      = 1142
-	errColumnDenied     = 1143
-	errNoSuchTable      = 1146
-	errPrivilegeMissing = 1227
-	errUnknownXID       = 1397 // XAER_NOTA
-	errResourceManager  = 1401 // XAER_RMERR, which is how MySQL denies XA RECOVER
-	errBranchRolledBack = 1402 // XA_RBROLLBACK
-)
-
-func tableDenied(err error) bool {
-	number := backend.ErrorNumber(err)
-	return number == errTableDenied || number == errColumnDenied || number == errDatabaseDenied
-}
 
 func recoverDenied(err error) bool {
-	number := backend.ErrorNumber(err)
-	return number == errPrivilegeMissing || number == errResourceManager
+	return errno.Is(err, errno.SpecificAccessDenied, errno.XAERRmerr) // the second is how MySQL denies XA RECOVER
 }
 
 // checkRecoverable fails if a branch prepared on the connection could not be found again.
@@ -48,7 +30,7 @@ func (c *Coordinator) checkRecoverable(ctx context.Context, conn *backend.Conn) 
 
 // explainTableError names the grant if err denies access to the decision table.
 func (c *Coordinator) explainTableError(ctx context.Context, conn *backend.Conn, err error) error {
-	if !tableDenied(err) {
+	if !errno.TableDenied(err) {
 		return err
 	}
 	database := quote(c.cluster.Config(conn.Source()).DBName)

@@ -17,6 +17,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/testlink"
 	"github.com/shardmysql/shardmysql/internal/testserver"
 )
@@ -76,7 +77,7 @@ func (b *bank) rows(kind string) []string {
 	for _, db := range b.direct {
 		var list string
 		err := db.QueryRow("SELECT IFNULL(GROUP_CONCAT(id), '') FROM "+commit.TableName+" WHERE kind = ?", kind).Scan(&list)
-		if backend.ErrorNumber(err) != 1146 {
+		if errno.Of(err) != 1146 {
 			require.NoError(b, err)
 		}
 		ids = append(ids, strings.FieldsFunc(list, func(r rune) bool { return r == ',' })...)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 const (
@@ -48,10 +49,10 @@ func (o *orphan) finish(ctx context.Context, conn *backend.Conn, commit bool) (b
 		statement = "XA COMMIT "
 	}
 	err := conn.Do(ctx, statement+o.xid.String())
-	switch backend.ErrorNumber(err) {
-	case errBranchRolledBack: // It had changed nothing.
+	switch errno.Of(err) {
+	case errno.XARollback: // It had changed nothing.
 		return true, nil
-	case errUnknownXID: // Either it is finished, or somebody else holds it.
+	case errno.XAERNota: // Either it is finished, or somebody else holds it.
 		listed, err := listBranches(ctx, conn)
 		return err == nil && !slices.Contains(listed, o.xid), err
 	}
@@ -120,7 +121,7 @@ func (r *recoverer) pass(ctx context.Context) (pending bool, err error) {
 		if err == nil {
 			finished, err = r.recover(ctx, branch)
 		}
-		if err != nil && backend.ErrorNumber(err) == 0 && !errors.Is(err, errForeign) {
+		if err != nil && errno.Of(err) == 0 && !errors.Is(err, errForeign) {
 			unreadable[x.table] = err
 		}
 		switch {

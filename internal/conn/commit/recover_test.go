@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/testlink"
 	"github.com/shardmysql/shardmysql/internal/testserver"
 )
@@ -243,14 +243,14 @@ func TestGuardDeadlockEndsTheTransaction(t *testing.T) {
 			_, err := rival.Exec("UPDATE accounts SET balance = 1 WHERE id = 0")
 			assert.NoError(t, errors.Join(err, rival.Rollback()))
 		})
-		require.EqualValues(t, 1213, backend.ErrorNumber(p.add(s, deadlocked, 1, 0)))
+		require.EqualValues(t, 1213, errno.Of(p.add(s, deadlocked, 1, 0)))
 		group.Wait()
 
 		later, committed := p.add(s, 2, 0, 5), s.Commit(t.Context())
 		require.Equal(t, []int{0, 0, 0}, b.balances())
 		for _, err := range []error{later, committed} {
 			require.ErrorAs(t, err, new(*fault.AbortedError))
-			require.EqualValues(t, 1213, backend.ErrorNumber(err))
+			require.EqualValues(t, 1213, errno.Of(err))
 		}
 		require.False(t, s.InTransaction())
 	}

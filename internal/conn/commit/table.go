@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // TableName is the decision table, which a source gets when it first decides a
@@ -111,7 +112,7 @@ func storeIdentity(ctx context.Context, conn *backend.Conn, ident *identity) err
 		return err
 	}
 	err := InsertRow(ctx, conn, "('"+ident.id+"', 1, 'identity', CAST(DATABASE() AS BINARY))")
-	if err != nil && backend.ErrorNumber(err) != errDuplicateKey {
+	if err != nil && !errno.Is(err, errno.DupEntry) {
 		return err
 	}
 	ident.stored.Store(true)
@@ -122,7 +123,7 @@ func storeIdentity(ctx context.Context, conn *backend.Conn, ident *identity) err
 func InsertRow(ctx context.Context, conn *backend.Conn, values string) error {
 	insert := insertInto + "VALUES " + values
 	err := conn.Do(ctx, insert)
-	if backend.ErrorNumber(err) == errNoSuchTable {
+	if errno.Is(err, errno.NoSuchTable) {
 		if err = conn.Do(ctx, createTable); err == nil {
 			err = conn.Do(ctx, insert)
 		}
@@ -140,7 +141,7 @@ func checkTablePrivileges(ctx context.Context, conn *backend.Conn) error {
 
 func holdsIdentity(ctx context.Context, conn *backend.Conn, id string) (bool, error) {
 	rows, err := conn.QueryText(ctx, "SELECT 1"+identities+" AND id = '"+id+"' LIMIT 1")
-	if backend.ErrorNumber(err) == errNoSuchTable {
+	if errno.Is(err, errno.NoSuchTable) {
 		return false, nil
 	}
 	return len(rows) > 0, err
@@ -171,7 +172,7 @@ func (t *Transaction) insertDecision(ctx context.Context, participants []partici
 
 func insertOne(ctx context.Context, conn *backend.Conn, insert string) error {
 	result, err := conn.Exec(ctx, backend.Statement{SQL: insert})
-	if backend.ErrorNumber(err) == errNoSuchTable {
+	if errno.Is(err, errno.NoSuchTable) {
 		return errTableReplaced
 	} else if err != nil {
 		return err

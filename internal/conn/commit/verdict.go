@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // A decision row proves a commit wherever it is found. Its absence proves a
@@ -44,7 +45,7 @@ func (c *Coordinator) poll(ctx context.Context, x xid, sources []int) (bool, err
 	answered := make([]bool, c.cluster.Len())
 	found, err := c.search(ctx, sources, func(ctx context.Context, conn *backend.Conn) (bool, error) {
 		committed, err := readDecision(ctx, conn, x)
-		if errors.Is(err, errTableReplaced) || backend.ErrorNumber(err) == errNoSuchTable {
+		if errors.Is(err, errTableReplaced) || errno.Is(err, errno.NoSuchTable) {
 			return false, nil
 		}
 		answered[conn.Source()] = true
@@ -62,7 +63,7 @@ func (c *Coordinator) poll(ctx context.Context, x xid, sources []int) (bool, err
 func (c *Coordinator) candidates(ctx context.Context, id string) ([]int, error) {
 	holder, err := c.search(ctx, c.sources(), func(ctx context.Context, conn *backend.Conn) (bool, error) {
 		held, err := holdsIdentity(ctx, conn, id)
-		if tableDenied(err) {
+		if errno.TableDenied(err) {
 			return false, nil
 		}
 		return held, err

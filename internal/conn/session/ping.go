@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // pingPatience is how long Ping waits for the other sources once one has answered.
@@ -64,19 +65,14 @@ func (s *Session) pingSources(ctx context.Context) []error {
 }
 
 // passingErrors are those of a server that is full, or on its way down.
-var passingErrors = []uint16{
-	1040, // too many connections
-	1053, // shutdown in progress
-	1135, // no thread can be created
-	1203, // max_user_connections
-	1226, // a limit of the account
-	1927, // MariaDB: the connection was killed
-	3032, // MySQL: offline_mode
+var passingErrors = []errno.Number{
+	errno.ConCount, errno.CantCreateThread, errno.TooManyUserConnections, errno.UserLimitReached,
+	errno.ServerShutdown, errno.ConnectionKilled, errno.ServerOfflineMode,
 }
 
 // turnedAway reports whether an error will last until somebody changes a setting.
 func turnedAway(err error) bool {
-	if number := backend.ErrorNumber(err); number != 0 {
+	if number := errno.Of(err); number != 0 {
 		return !slices.Contains(passingErrors, number)
 	}
 	return errors.As(err, new(*fault.RefusedError)) || errors.As(err, new(*fault.SettingsError))

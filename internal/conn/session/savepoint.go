@@ -7,9 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // savepoint is an entry of a transaction's stack of savepoints.
@@ -121,7 +120,7 @@ func (s *Session) findSavepoint(ctx context.Context, name string) (int, error) {
 			return place, nil
 		}
 	}
-	return 0, &mysql.MySQLError{Number: 1305, SQLState: [5]byte([]byte("42000")), Message: "SAVEPOINT " + name + " does not exist"}
+	return 0, errno.New(errno.SPDoesNotExist, "SAVEPOINT %s does not exist", name)
 }
 
 func (t *transaction) push(ctx context.Context, p savepoint) error {

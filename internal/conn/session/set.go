@@ -8,10 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 const systemPrefix = "@@session."
@@ -68,10 +67,7 @@ func (s *Session) Set(ctx context.Context, statement backend.Statement) error {
 
 func (s *Session) setNext(c characteristics) error {
 	if s.tx != nil {
-		return &mysql.MySQLError{
-			Number: 1568, SQLState: [5]byte([]byte("25001")),
-			Message: "Transaction characteristics can't be changed while a transaction is in progress",
-		}
+		return errno.New(errno.CantChangeTxCharacteristics, "Transaction characteristics can't be changed while a transaction is in progress")
 	}
 	if s.next != nil {
 		if c.isolation == "" {

@@ -19,6 +19,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/testlink"
 	"github.com/shardmysql/shardmysql/internal/testserver"
 )
@@ -43,7 +44,7 @@ func TestCommitAndRollback(t *testing.T) {
 	r.begin(s)
 	r.write(s, 1, increment)
 	r.write(s, 2, increment)
-	require.EqualValues(t, 1062, backend.ErrorNumber(r.tryWrite(s, 2, "INSERT INTO t VALUES (1, 1)")))
+	require.EqualValues(t, 1062, errno.Of(r.tryWrite(s, 2, "INSERT INTO t VALUES (1, 1)")))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err := s.Lease(ctx, session.Request{Sources: []int{0}})
@@ -85,9 +86,9 @@ func TestIsolationHoldsOnEverySource(t *testing.T) {
 	require.ErrorAs(t, s.Begin(t.Context(), driver.TxOptions{Isolation: driver.IsolationLevel(sql.LevelSnapshot)}), new(*fault.RefusedError))
 
 	require.NoError(t, s.Begin(t.Context(), driver.TxOptions{ReadOnly: true}))
-	require.EqualValues(t, 1568, backend.ErrorNumber(r.set(s, "SET TRANSACTION READ WRITE")))
+	require.EqualValues(t, 1568, errno.Of(r.set(s, "SET TRANSACTION READ WRITE")))
 	for source := range r.direct {
-		require.EqualValues(t, 1792, backend.ErrorNumber(r.tryWrite(s, source, increment)))
+		require.EqualValues(t, 1792, errno.Of(r.tryWrite(s, source, increment)))
 	}
 	require.NoError(t, s.Commit(t.Context()))
 
@@ -289,7 +290,7 @@ func TestIdleSessionHoldsNothing(t *testing.T) {
 	require.True(t, s.Valid())
 	require.False(t, s.Pinned())
 	require.Equal(t, []string{"1"}, r.read(other, 0, "SELECT IS_FREE_LOCK(DATABASE())"))
-	require.EqualValues(t, 1146, backend.ErrorNumber(r.tryWrite(other, 0, "INSERT INTO scratch VALUES (1)")))
+	require.EqualValues(t, 1146, errno.Of(r.tryWrite(other, 0, "INSERT INTO scratch VALUES (1)")))
 
 	r.begin(s)
 	r.write(s, 0, increment)

@@ -4,15 +4,13 @@ import (
 	"bytes"
 	"context"
 	"database/sql/driver"
-	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
@@ -42,10 +40,7 @@ type piece struct {
 	times       int64
 }
 
-const (
-	concatWork   = "GROUP_CONCAT"
-	errCutConcat = 1260
-)
+const concatWork = "GROUP_CONCAT"
 
 func (r *regrouping) concat(ctx context.Context, t *term, to int) (starter, error) {
 	f := t.function
@@ -161,7 +156,7 @@ func (c *concat) finish(folded []driver.Value) error {
 	kept, err := c.truncate(text)
 	if folded[c.to] = kept; c.feed != nil && len(kept) < len(text) {
 		whole, _ := slices.BinarySearch(ends, len(kept)+1)
-		c.feed.Warn(&mysql.MySQLError{Number: errCutConcat, SQLState: [5]byte([]byte("HY000")), Message: fmt.Sprintf("Row %d was cut by GROUP_CONCAT()", whole+1)})
+		c.feed.Warn(errno.New(errno.CutValueGroupConcat, "Row %d was cut by GROUP_CONCAT()", whole+1))
 	}
 	c.memory.used -= c.size
 	c.pieces, c.size, c.kept = nil, 0, 0

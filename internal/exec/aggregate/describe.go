@@ -5,24 +5,21 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/materialize"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/order"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
-// stopAtFirstRow fails, with errOutOfRange, at the first row that it is tested on.
-const (
-	stopAtFirstRow = "EXP(710 + RAND())"
-	errOutOfRange  = 1690
-)
+// stopAtFirstRow fails, with errno.DataOutOfRange, at the first row that it is tested on.
+const stopAtFirstRow = "EXP(710 + RAND())"
 
-// stopErrors are that error, and those of a statement (1931) or a sort
-// (1028) that MariaDB has stopped for ROWS EXAMINED.
-var stopErrors = []uint16{errOutOfRange, 1931, 1028}
+// stopErrors are that error, and those of a statement or a sort
+// that MariaDB has stopped for ROWS EXAMINED.
+var stopErrors = []errno.Number{errno.DataOutOfRange, errno.ExceededRowsExaminedLimit, errno.FilesortAbort}
 
 // header returns the columns that a server gives for the caller's statement,
 // or its error.
@@ -49,7 +46,7 @@ func (s *statement) header(ctx context.Context) (exec.Header, error) {
 			header = rows.Columns()
 			err = exec.Drain(rows)
 		}
-		if err != nil && !slices.Contains(stopErrors, backend.ErrorNumber(err)) {
+		if err != nil && !errno.Is(err, stopErrors...) {
 			return nil, err
 		} else if header != nil {
 			return header, nil
@@ -79,7 +76,7 @@ func (s *statement) describe(ctx context.Context) error {
 	query.Add(s.render(sqltext.Span{To: s.q.Keyword})).Text(" SELECT * FROM ").
 		Add(sqltext.Join(", ", s.withoutRows(ofRows, "_rows"), s.withoutRows(ofGroups, "_groups")))
 	types, err := materialize.Describe(ctx, s.call, s.target, query.Expr(), len(terms))
-	if number := backend.ErrorNumber(err); number == errUnknownColumn || number == errOperandColumns {
+	if errno.Is(err, errno.BadField, errno.OperandColumns) {
 		return refuseOperands(err)
 	} else if err != nil {
 		return err
@@ -112,12 +109,6 @@ func (s *statement) describeDerived(ctx context.Context) error {
 	}
 	return err
 }
-
-// The errors that a part of a valid statement can give by itself.
-const (
-	errUnknownColumn  = 1054
-	errOperandColumns = 1241
-)
 
 func refuseOperands(cause error) error {
 	return fault.Refuse("evaluate a part of this grouped query by itself, across shards ("+cause.Error()+")",

@@ -6,8 +6,8 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
@@ -119,7 +119,7 @@ func (v *evaluate) batch(ctx context.Context, e *execution, table *value.Table, 
 		return nil
 	}
 	results, err := e.call.Evaluate(ctx, v.target(e, table), false)
-	if backend.ErrorNumber(err) == errUnknownColumn {
+	if errno.Is(err, errno.BadField) {
 		return refuseOperands(err)
 	} else if err != nil {
 		return err

@@ -5,10 +5,10 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/go-sql-driver/mysql"
 	"github.com/shopspring/decimal"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
@@ -105,7 +105,7 @@ func (s *summer) finish(folded []driver.Value) error {
 	case s.typ.Class() == value.Decimal:
 		folded[s.to] = []byte(s.exact.StringFixed(int32(s.typ.Scale)))
 	case math.IsInf(s.approximate, 0) || math.IsNaN(s.approximate):
-		return &mysql.MySQLError{Number: errOutOfRange, SQLState: [5]byte([]byte("22003")), Message: "DOUBLE value is out of range in 'sum'"}
+		return errno.New(errno.DataOutOfRange, "DOUBLE value is out of range in 'sum'")
 	default:
 		folded[s.to] = s.approximate + s.exact.InexactFloat64()
 	}

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -154,7 +154,11 @@ func (a *alter) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 
 // alreadySo holds the errors of a change that a shard may have had before:
 // something is there that was to be added, or gone that was to be changed.
-var alreadySo = []uint16{1005, 1022, 1054, 1060, 1061, 1068, 1091, 1176, 1505, 1507, 1517, 1826, 3821, 3822, 3940}
+var alreadySo = []errno.Number{
+	errno.CantCreateTable, errno.DupKey, errno.BadField, errno.DupFieldName, errno.DupKeyName, errno.MultiplePriKey,
+	errno.CantDropFieldOrKey, errno.KeyDoesNotExist, errno.PartitionMgmtOnNonpartitioned, errno.DropPartitionNonExistent,
+	errno.SameNamePartition, errno.FKDupName, errno.CheckConstraintNotFound, errno.CheckConstraintDupName, errno.ConstraintNotFound,
+}
 
 // apply changes the shards in turn.
 //
@@ -178,7 +182,7 @@ func (a *alter) apply(ctx context.Context, j *job, sites []site, mixed bool) (af
 			continue
 		}
 		rows, err := j.exec(ctx, at.Source, a.template.render(at))
-		if mixed && slices.Contains(alreadySo, backend.ErrorNumber(err)) {
+		if mixed && errno.Is(err, alreadySo...) {
 			objections[at.number] = err
 			continue
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/rule"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -67,7 +68,7 @@ func (j *job) checkUnsharded(ctx context.Context, t *layout.Table) error {
 		return nil
 	}
 	found, err := j.holdsRows(ctx, whole)
-	if number := backend.ErrorNumber(err); number == noSuchTable || number == tableDenied || number == invalidView {
+	if errno.Is(err, errno.NoSuchTable, errno.TableAccessDenied, errno.ViewInvalid) {
 		return nil
 	} else if !found {
 		return err
@@ -75,12 +76,6 @@ func (j *job) checkUnsharded(ctx context.Context, t *layout.Table) error {
 	holder := schema.ShardName(j.Layout, whole)
 	return fault.Refuse("create empty shards of "+t.Name+", since they would hide the rows of "+holder, spreadRows(t, holder))
 }
-
-const (
-	tableDenied = 1142
-	noSuchTable = 1146
-	invalidView = 1356
-)
 
 // liesBeyond reports whether a shard's range or period comes before or after
 // those of all the filled shards. One between them was lost.

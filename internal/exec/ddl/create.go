@@ -7,13 +7,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -151,7 +150,7 @@ func (c *create) createFirst(ctx context.Context, j *job, first site, sites []si
 func (c *create) clash(l *layout.Layout, missing, existing layout.Shard) error {
 	t := c.subject.table
 	if !c.ifNotExists {
-		return &mysql.MySQLError{Number: 1050, SQLState: [5]byte([]byte("42S01")), Message: fmt.Sprintf("Table '%s' already exists", t.Name)}
+		return errno.New(errno.TableExists, "Table '%s' already exists", t.Name)
 	}
 	return &fault.DriftError{
 		Table: t.Name, Shard: schema.ShardName(l, missing),

@@ -6,15 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
-
-const unknownTable = 1051
 
 // drop is DROP TABLE. Each source gets one statement for all its shards, so
 // that tables that refer to each other can go together.
@@ -64,7 +61,7 @@ func (d *drop) removals(ctx context.Context, j *job) (groups [][]*removal, unkno
 		resumed = resumed || len(present[i]) > 0 && len(present[i]) < len(sites)
 	}
 	if len(absent) > 0 && !d.ifExists && !resumed {
-		unknown = &mysql.MySQLError{Number: unknownTable, SQLState: [5]byte([]byte("42S02")), Message: "Unknown table '" + strings.Join(absent, ",") + "'"}
+		unknown = errno.New(errno.BadTable, "Unknown table '%s'", strings.Join(absent, ","))
 		if !mariaDB {
 			return nil, nil, unknown
 		}
@@ -154,7 +151,7 @@ func (d *drop) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	for _, group := range groups {
 		for i, r := range group {
 			_, err := j.exec(ctx, r.shards[0].Source, r.sql)
-			if i == 0 && backend.ErrorNumber(err) != 0 {
+			if i == 0 && errno.Of(err) != 0 {
 				objection = cmp.Or(objection, err)
 				break
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -148,7 +149,7 @@ func (at site) missing() bool { return at.own == nil }
 // failed returns the error of a statement that stopped at a shard. If the
 // server turned it down and nothing has changed, that is the server's own.
 func (j *job) failed(at layout.Shard, cause error) error {
-	if len(j.done) == 0 && backend.ErrorNumber(cause) != 0 {
+	if len(j.done) == 0 && errno.Of(cause) != 0 {
 		return cause
 	}
 	partial := &fault.PartialDDLError{Failed: schema.ShardName(j.Layout, at), Err: cause}

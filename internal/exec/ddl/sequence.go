@@ -7,10 +7,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
-
-// errNoSuchSequence is MariaDB's error number.
-const errNoSuchSequence = 4091
 
 // restartSequence makes a table's ids follow its shards' counters, which DDL has just reset or set.
 func restartSequence(ctx context.Context, call *exec.Call, t *layout.Table) error {
@@ -30,7 +28,7 @@ func (d *definition) checkSequences(ctx context.Context, j *job, sites []site) e
 				_, err := conn.QueryText(ctx, "SELECT LASTVAL("+name+")")
 				return err
 			})
-			if backend.ErrorNumber(err) == errNoSuchSequence {
+			if errno.Is(err, errno.UnknownSequences) {
 				source := j.Layout.Sources[at.Source].Name
 				return fault.Refuse("give "+d.subject.table.Name+" a default from the sequence "+name+", since source "+source+" lacks it",
 					"create the sequence there too, with the mysql driver; all values will still come from the first source")

@@ -10,10 +10,8 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
-
-// errCheckViolated is MySQL's error for a CHECK constraint.
-const errCheckViolated = 3819
 
 // blamesRow reports whether a write failed for the values of a row.
 func blamesRow(err error) bool {
@@ -22,7 +20,7 @@ func blamesRow(err error) bool {
 		return false
 	}
 	class := string(server.SQLState[:2])
-	return class == "22" || class == "23" || server.Number == errCheckViolated || slices.Contains(badValueErrors, server.Number)
+	return class == "22" || class == "23" || errno.Is(err, errno.CheckConstraintViolated) || errno.Is(err, badValueErrors...)
 }
 
 // searchedRows is the most rows among which the first bad one is searched for.

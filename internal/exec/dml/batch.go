@@ -2,16 +2,15 @@ package dml
 
 import (
 	"database/sql/driver"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -49,10 +48,6 @@ type row struct {
 	generated bool
 }
 
-func serverError(number uint16, state, format string, args ...any) error {
-	return &mysql.MySQLError{Number: number, SQLState: [5]byte([]byte(state)), Message: fmt.Sprintf(format, args...)}
-}
-
 // namedColumns returns the columns that an INSERT fills.
 func (p *insertParts) namedColumns(def *schema.Table) ([]*schema.Column, error) {
 	var columns []*schema.Column
@@ -64,7 +59,7 @@ func (p *insertParts) namedColumns(def *schema.Table) ([]*schema.Column, error) 
 	for _, name := range p.columns {
 		column := def.Column(name)
 		if column == nil {
-			return nil, serverError(errUnknownColumn, "42S22", "Unknown column '%s' in 'field list'", name)
+			return nil, errno.New(errno.BadField, "Unknown column '%s' in 'field list'", name)
 		}
 		columns = append(columns, column)
 	}
@@ -91,7 +86,7 @@ func newBatch(text *insertText, call *exec.Call, t *table) (*batch, error) {
 }
 
 func valueCountError(row int) error {
-	return serverError(errValueCount, "21S01", "Column count doesn't match value count at row %d", row+1)
+	return errno.New(errno.WrongValueCountOnRow, "Column count doesn't match value count at row %d", row+1)
 }
 
 // position returns the place of a column's cells, or -1.

@@ -13,6 +13,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -96,7 +97,7 @@ func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error)
 	for _, name := range c.deleted {
 		at := slices.IndexFunc(items, func(it *scope.Item) bool { return strings.EqualFold(it.Name, name.Name.String()) })
 		if at < 0 {
-			return nil, serverError(errUnknownTable, "42S02", "Unknown table '%s' in MULTI DELETE", name.Name.String())
+			return nil, errno.New(errno.UnknownTable, "Unknown table '%s' in MULTI DELETE", name.Name.String())
 		}
 		add(items[at])
 	}
@@ -112,7 +113,7 @@ func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error)
 		if w.single {
 			it = items[0]
 		} else if it == nil && s.Unlisted == "" {
-			return nil, serverError(errUnknownColumn, "42S22", "Unknown column '%s' in 'field list'", assignment.Name.Name.String())
+			return nil, errno.New(errno.BadField, "Unknown column '%s' in 'field list'", assignment.Name.Name.String())
 		}
 		w.unknown = w.unknown || it == nil
 		t := add(it)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -40,7 +41,7 @@ func (d *deferred) add(s standIn) sqltext.Expr {
 
 // behind returns the failure that an error of the write stands for, or else that error.
 func (d deferred) behind(err error) error {
-	if server, ok := errors.AsType[*mysql.MySQLError](err); ok && server.Number == errTruncated {
+	if server, ok := errors.AsType[*mysql.MySQLError](err); ok && errno.Is(err, errno.TruncatedWrongValue) {
 		for i, failure := range d {
 			if strings.Contains(server.Message, deferredMark(i+1)) {
 				return failure

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -92,15 +92,15 @@ func (o *resolving) checkGuards(ctx context.Context, call *exec.Call) (*exec.Cal
 				return nil, err
 			}
 			err = dryRun(ctx, call, exec.Target{Source: source, Statement: call.Statement(e)})
-			switch backend.ErrorNumber(err) {
-			case errUnsafeUpdate, errTooBigSelect:
+			switch errno.Of(err) {
+			case errno.UpdateWithoutKeyInSafeMode, errno.TooBigSelect:
 				rejection = err
 			case 0:
 				if err != nil {
 					return nil, err
 				}
 				accepted = true
-			case errDeadlock, errLockTimeout:
+			case errno.LockDeadlock, errno.LockWaitTimeout:
 				return nil, err
 			} // any other error may be that of these shards' rows, or of a table that the source lacks
 		}

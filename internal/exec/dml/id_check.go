@@ -12,6 +12,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -56,7 +57,7 @@ func (b *batch) withFreeIDs(ctx context.Context, write func(attempt int) error) 
 			return err
 		}
 		err := write(attempt)
-		collides := breaksKey(err) || backend.ErrorNumber(err) == errHasChildren
+		collides := breaksKey(err) || errno.Is(err, errno.RowIsReferenced)
 		if errors.Is(err, errIDsInDoubt) || collides && b.holdsNewID(ctx, b.all()) {
 			b.call.Sequences.Doubt(t.Table.Table)
 			return errLockBusy
@@ -64,9 +65,6 @@ func (b *batch) withFreeIDs(ctx context.Context, write func(attempt int) error) 
 		return err
 	})
 }
-
-// errHasChildren is the server's error for a REPLACE of a parent row.
-const errHasChildren = 1451
 
 // idIndex returns an index that starts with the id, if there is one: for choice,
 // a unique index of the id alone.
@@ -246,7 +244,7 @@ func (ids newIDs) look(ctx context.Context, others uniqueValues) (highest uint64
 			all = append(all, others.probes(t, t.shardsInOrder()...)...)
 		}
 		call.Cost.Rounds.Add(1)
-		if highest, err = all.send(ctx, call, t, ids.timeout()); !errors.Is(err, errFound) && backend.ErrorNumber(err) == 0 {
+		if highest, err = all.send(ctx, call, t, ids.timeout()); !errors.Is(err, errFound) && errno.Of(err) == 0 {
 			return highest, cleared, err
 		}
 	}

@@ -10,12 +10,12 @@ import (
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/meta/sequence"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -120,9 +120,6 @@ func (c cell) reads(column *schema.Column) (reads bool) {
 	return reads
 }
 
-// errOverflow is the server's error for a sum beyond 64 bits.
-const errOverflow = 1690
-
 // generateIDs fills in the new ids, and keeps later ones above those given. As
 // InnoDB does, it reserves one for each row, and starts afresh after a given id
 // that lies beyond them.
@@ -161,12 +158,12 @@ func (b *batch) generateIDs(ctx context.Context) (err error) {
 				count -= uint64(i)
 			}
 			next, last, err = b.call.Sequences.Take(ctx, b.call.Session, t.Table.Table, t.Def, step, count, given)
-			if err != nil && backend.ErrorNumber(err) != errOverflow { // which leaves next zero
+			if err != nil && !errno.Is(err, errno.DataOutOfRange) { // which leaves next zero
 				return err
 			}
 		}
 		if next > limit || next == 0 {
-			return serverError(errIDsExhausted, "HY000", "Failed to read auto-increment value from storage engine: %s.%s has run out of ids", t.Name, t.id.Name)
+			return errno.New(errno.AutoincReadFailed, "Failed to read auto-increment value from storage engine: %s.%s has run out of ids", t.Name, t.id.Name)
 		}
 		r.id, next = next, next+step.Increment
 		b.set(r, at, r.id)

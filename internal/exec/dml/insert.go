@@ -3,12 +3,11 @@ package dml
 import (
 	"cmp"
 	"context"
-	"slices"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // insert is INSERT or REPLACE with VALUES or SET: each row goes to its shard.
@@ -94,7 +93,10 @@ func (b *batch) all() []*row {
 }
 
 // badValueErrors say that a column does not take a value.
-var badValueErrors = []uint16{1048, 1264, 1265, 1292, 1364, 1366, 1406}
+var badValueErrors = []errno.Number{
+	errno.BadNull, errno.WarnDataOutOfRange, errno.WarnDataTruncated, errno.TruncatedWrongValue,
+	errno.NoDefaultForField, errno.TruncatedWrongValueForField, errno.DataTooLong,
+}
 
 // preferServerError returns MySQL's own error in place of the refusal of a key or
 // an id, if no server would take the rows either. It tries them on one shard,
@@ -109,7 +111,7 @@ func (b *batch) preferServerError(ctx context.Context, refusal error) error {
 		_, err := b.sender(false).inOrder(ctx, b.targets(0, b.all()))
 		return exec.Result{}, cmp.Or(err, refusal)
 	})
-	if slices.Contains(badValueErrors, backend.ErrorNumber(err)) {
+	if errno.Is(err, badValueErrors...) {
 		return err
 	}
 	return refusal

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // How long a plain INSERT waits for sources that it has asked at once, before
@@ -98,7 +98,7 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total insertResult,
 // breaksKey reports whether a unique or a foreign key failed a write. The row at
 // fault may be one that was inserted only because its holder lies elsewhere.
 func breaksKey(err error) bool {
-	return isDuplicate(err) || backend.ErrorNumber(err) == errNoParent
+	return isDuplicate(err) || errno.Is(err, errno.NoReferencedRow)
 }
 
 func (b *batch) sender(several bool) sender {

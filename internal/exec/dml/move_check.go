@@ -15,6 +15,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/prelock"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -23,13 +24,6 @@ import (
 // cannot prove that: it leaves out what the account has no grant on, and within a
 // transaction MySQL shows it as of the snapshot. So each move asks the shards anew,
 // while its transaction holds the locks that keep others from changing the answers.
-
-// Server error numbers.
-const (
-	errTableDenied  = 1142
-	errColumnDenied = 1143
-	errSignal       = 1644
-)
 
 const moveByHand = "delete it and insert it with its new key in a transaction, taking care of what depends on it"
 
@@ -258,7 +252,7 @@ func (m *move) replacesInPlace(ctx context.Context, shard int, locked sqltext.Ex
 			for i := 0; i < len(trial) && err == nil; i++ { // the last count stands
 				updates, err = prelock.Count(ctx, conn, func() error { return send(trial[i]) }, "Handler_update")
 			}
-			if err != nil && (backend.ErrorNumber(err) == 0 || conn.Failure() != nil || backend.ErrorNumber(err) == errLockTimeout) {
+			if err != nil && (errno.Of(err) == 0 || conn.Failure() != nil || errno.Is(err, errno.LockWaitTimeout)) {
 				return err
 			}
 			proved = err == nil && updates > 0
@@ -281,12 +275,12 @@ func (t *table) primaryOr(columns []*schema.Column) []*schema.Column {
 // explainFailure turns an error of the move's own statements on a shard, which
 // the UPDATE would not have met, into a refusal.
 func (m *move) explainFailure(shard int, err error) error {
-	switch t := m.table; backend.ErrorNumber(err) {
-	case errTableDenied, errColumnDenied:
+	switch t := m.table; errno.Of(err) {
+	case errno.TableAccessDenied, errno.ColumnAccessDenied:
 		return t.refuseMoveUnless("the account may not read, delete and insert whole rows", t.grant(m.call, shard, "SELECT, INSERT, DELETE"))
-	case errHasChildren:
+	case errno.RowIsReferenced:
 		return t.refuseMove("a foreign key refers to it")
-	case errSignal:
+	case errno.SignalException:
 		return t.refuseMove("the table has triggers")
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -22,7 +23,7 @@ func Plan(s *sqltext.Statement) (exec.Operator, error) {
 	if !ok {
 		c := newChange(s)
 		if c.limit != nil && c.limit.Offset != nil {
-			return nil, serverError(errSyntax, "42000", "You have an error in your SQL syntax; the LIMIT of an UPDATE or DELETE takes no offset")
+			return nil, errno.New(errno.Parse, "You have an error in your SQL syntax; the LIMIT of an UPDATE or DELETE takes no offset")
 		}
 		return chooser(c.choose), nil
 	}

@@ -5,9 +5,9 @@ import (
 	"database/sql/driver"
 	"slices"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -115,4 +115,4 @@ func (cs uniqueValues) addChanged(before, after []driver.Value, home int) error 
 	return nil
 }
 
-func isDuplicate(err error) bool { return backend.ErrorNumber(err) == errDuplicateKey }
+func isDuplicate(err error) bool { return errno.Is(err, errno.DupEntry) }

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // Work that cannot take the sources in order must not wait for another writer,
@@ -37,12 +37,12 @@ func retryOnLock(ctx context.Context, call *exec.Call, attempt func(n int) error
 }
 
 func lockTimeoutError() error {
-	return serverError(errLockTimeout, "HY000", "Lock wait timeout exceeded; try restarting transaction")
+	return errno.New(errno.LockWaitTimeout, "Lock wait timeout exceeded; try restarting transaction")
 }
 
 // asLockBusy turns the error of a statement that would not wait into errLockBusy.
 func asLockBusy(err error) error {
-	if number := backend.ErrorNumber(err); number == errLockNoWait || number == errLockTimeout || errors.Is(err, errStalled) {
+	if errno.Is(err, errno.LockNowait, errno.LockWaitTimeout) || errors.Is(err, errStalled) {
 		return errLockBusy
 	}
 	return err

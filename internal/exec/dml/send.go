@@ -16,25 +16,6 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 )
 
-// Server error numbers.
-const (
-	errUnknownColumn    = 1054
-	errDuplicateKey     = 1062
-	errSyntax           = 1064
-	errTargetInSubquery = 1093
-	errUnknownTable     = 1109
-	errTooBigSelect     = 1104
-	errUnsafeUpdate     = 1175
-	errDeadlock         = 1213
-	errTruncated        = 1292
-	errValueCount       = 1136
-	errLockTimeout      = 1205
-	errNotSupported     = 1235
-	errNoParent         = 1452
-	errIDsExhausted     = 1467
-	errLockNoWait       = 3572
-)
-
 // noLimit keeps sql_select_limit from cutting the driver's own queries short.
 const noLimit = " LIMIT 18446744073709551615"
 

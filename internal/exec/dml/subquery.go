@@ -10,11 +10,11 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/materialize"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
@@ -64,7 +64,7 @@ func (o *resolving) Explain(ctx context.Context, call *exec.Call) (steps []exec.
 	var queries []sqltext.Expr
 	for _, open := range o.queries {
 		e := o.Render(o.Inside(open), call.Logical())
-		if _, err := materialize.Header(ctx, call, e); backend.ErrorNumber(err) != errUnknownColumn {
+		if _, err := materialize.Header(ctx, call, e); !errno.Is(err, errno.BadField) {
 			queries = append(queries, e)
 		}
 	}
@@ -135,7 +135,7 @@ func (o *resolving) resolved(ctx context.Context, f inputReader, locking bool, f
 	}
 	for _, open := range o.queries {
 		rows, err := o.resolve(ctx, f, open, locking)
-		if backend.ErrorNumber(err) == errUnknownColumn {
+		if errno.Is(err, errno.BadField) {
 			continue // it is correlated
 		} else if err != nil {
 			return sqltext.Expr{}, err
@@ -234,7 +234,7 @@ func (o *resolving) resolve(ctx context.Context, f inputReader, open int, lockin
 	}
 	exists := o.Is(open-1, "EXISTS")
 	if o.Is(open-1, "IN", "ALL", "ANY", "SOME") && text.Find(text.All(), "LIMIT") < len(text.Tokens) {
-		return standIn{}, serverError(errNotSupported, "42000", "This version of MySQL doesn't yet support 'LIMIT & IN/ALL/ANY/SOME subquery'")
+		return standIn{}, errno.New(errno.NotSupportedYet, "This version of MySQL doesn't yet support 'LIMIT & IN/ALL/ANY/SOME subquery'")
 	}
 	if statement, ok := text.AST.(sqlparser.TableStatement); ok && statement.GetLimit() == nil {
 		switch sel, ok := statement.(*sqlparser.Select); {
@@ -250,7 +250,7 @@ func (o *resolving) resolve(ctx context.Context, f inputReader, open int, lockin
 	}
 	judged := func(rows sqltext.Expr, count int, w warned) (standIn, error) {
 		err := f.strictError(ctx, e, count, w)
-		if number := backend.ErrorNumber(err); fault.IsRefusal(err) || number != 0 && number != errDeadlock && number != errLockTimeout {
+		if number := errno.Of(err); fault.IsRefusal(err) || number != 0 && number != errno.LockDeadlock && number != errno.LockWaitTimeout {
 			return standIn{rows, err}, nil
 		}
 		return standIn{rows: rows}, err
@@ -331,7 +331,7 @@ func checkTarget(s *sqltext.Statement, subquery sqlparser.SQLNode, settings *ses
 		}
 		name, _ := item.Expr.(sqlparser.TableName)
 		if listed := s.Listed(name); !settings.MariaDB && isTarget(listed, item.As.NotEmpty()) {
-			err = serverError(errTargetInSubquery, "HY000", "You can't specify target table '%s' for update in FROM clause", listed)
+			err = errno.New(errno.UpdateTableUsed, "You can't specify target table '%s' for update in FROM clause", listed)
 		}
 		return false
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -157,5 +158,5 @@ func (t *table) duplicateError(index uniqueIndex, entry driver.Value) error {
 	if !t.settings.MariaDB {
 		key = t.Name + "." + key
 	}
-	return serverError(errDuplicateKey, "23000", "Duplicate entry '%s' for key '%s'", entry, key)
+	return errno.New(errno.DupEntry, "Duplicate entry '%s' for key '%s'", entry, key)
 }

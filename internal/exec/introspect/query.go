@@ -8,6 +8,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -95,7 +96,7 @@ func (q *query) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	}
 	header := slices.Clone(written.Columns())
 	// An error among its rows comes from physical tables, and says nothing of the answer.
-	if err := exec.Drain(written); err != nil && backend.ErrorNumber(err) == 0 {
+	if err := exec.Drain(written); err != nil && errno.Of(err) == 0 {
 		return exec.Result{}, err
 	}
 	rows, err := call.Query(ctx, exec.Target{Statement: call.Statement(statement)}, false)

@@ -8,12 +8,12 @@ package prelock
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // Answer is what a server gave away.
@@ -34,13 +34,6 @@ const (
 	Insert Event = "INSERT"
 	Update Event = "UPDATE"
 	Delete Event = "DELETE"
-)
-
-// Server error numbers.
-const (
-	errColumnDenied    = 1143
-	errGeneratedColumn = 3105
-	errSecondaryEngine = 3889
 )
 
 // Table is a physical table to ask about.
@@ -81,7 +74,7 @@ func (t Table) usesPrograms(ctx context.Context, event Event, foreignKeyChecks s
 		return err
 	})
 	switch {
-	case backend.ErrorNumber(err) != errSecondaryEngine:
+	case !errno.Is(err, errno.SecondaryEngine):
 		return Unknown, unlessTurnedDown(t.Conn, err)
 	case strings.Contains(err.Error(), "stored functions"):
 		return Yes, nil
@@ -127,7 +120,7 @@ func (t Table) OpensOthers(ctx context.Context, event Event) (Answer, error) {
 
 func (t Table) onAnyColumn(ask func(column string) error) (err error) {
 	for _, column := range t.Columns {
-		if err = ask(schema.Quote(column)); !slices.Contains([]uint16{errColumnDenied, errGeneratedColumn}, backend.ErrorNumber(err)) {
+		if err = ask(schema.Quote(column)); !errno.Is(err, errno.ColumnAccessDenied, errno.NonDefaultValueForGeneratedColumn) {
 			break
 		}
 	}
@@ -136,7 +129,7 @@ func (t Table) onAnyColumn(ask func(column string) error) (err error) {
 
 // unlessTurnedDown drops a server's error that has cost no more than the statement.
 func unlessTurnedDown(conn *backend.Conn, err error) error {
-	if backend.ErrorNumber(err) != 0 && conn.Failure() == nil {
+	if errno.Of(err) != 0 && conn.Failure() == nil {
 		return nil
 	}
 	return err

@@ -7,10 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // variant is one of the definitions that a table's shards have.
@@ -76,11 +75,7 @@ func combine(l *layout.Layout, t *layout.Table, readings map[int]*reading) (*Tab
 
 // NoSuchTable returns MySQL's error for a missing table.
 func NoSuchTable(l *layout.Layout, name string) error {
-	return &mysql.MySQLError{
-		Number:   1146,
-		SQLState: [5]byte([]byte("42S02")),
-		Message:  fmt.Sprintf("Table '%s.%s' doesn't exist", l.Sources[0].Config.DBName, name),
-	}
+	return errno.New(errno.NoSuchTable, "Table '%s.%s' doesn't exist", l.Sources[0].Config.DBName, name)
 }
 
 // narrow keeps the indexes that other has too, and adds its hazards.

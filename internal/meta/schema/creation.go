@@ -3,15 +3,13 @@ package schema
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // Shape is equal for shards that have the same definition, apart from the names
@@ -55,8 +53,7 @@ func (n *Names) ShowCreate(ctx context.Context, conn *backend.Conn, source int, 
 		c = n.parseCreation(source, r.text("CREATE TABLE"))
 		c.View = r.value("VIEW") != nil
 	})
-	var refused *mysql.MySQLError
-	if errors.As(err, &refused) && refused.Number == 1146 {
+	if errno.Is(err, errno.NoSuchTable) {
 		return nil, nil
 	}
 	return c, err

@@ -7,15 +7,14 @@ import (
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
-)
 
-// errSignal is raised by a stored program, with a message of its own.
-const errSignal = 1644
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
+)
 
 // InError returns err, with logical names if it is a server's own error.
 func (n *Names) InError(source int, err error) error {
-	server, ok := err.(*mysql.MySQLError) //nolint:errorlint // the backend never wraps one, and callers need it bare
-	if !ok || server.Number == errSignal || string(server.SQLState[:]) == "45000" {
+	server, ok := err.(*mysql.MySQLError)                                                     //nolint:errorlint // the backend never wraps one, and callers need it bare
+	if !ok || errno.Is(err, errno.SignalException) || string(server.SQLState[:]) == "45000" { // a stored program's own message
 		return err
 	}
 	renamed := *server

@@ -2,14 +2,12 @@ package schema
 
 import (
 	"context"
-	"errors"
 	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 var typeParts = regexp.MustCompile(`^(\w*)(?:\((\d+)(?:,(\d+))?\))?`)
@@ -28,8 +26,7 @@ func temporaryTable(ctx context.Context, s *session.Session, name string) (*Tabl
 	err = eachRow(ctx, lease.Conn(0), "SHOW CREATE TABLE "+Quote(name), func(r row) {
 		def.Temporary = strings.HasPrefix(r.text("CREATE TABLE"), "CREATE TEMPORARY")
 	})
-	var refused *mysql.MySQLError
-	if errors.As(err, &refused) {
+	if errno.Of(err) != 0 {
 		return nil, nil
 	}
 	if err != nil || !def.Temporary {

@@ -2,10 +2,9 @@ package schema
 
 import (
 	"context"
-	"errors"
 	"maps"
 
-	"github.com/go-sql-driver/mysql"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // watchWindow is how many of a source's shards one check looks at. A DDL
@@ -67,8 +66,7 @@ func (srv server) outlines(ctx context.Context, tables []string) (map[string]out
 	outlines := make(map[string]outline, len(tables))
 	for _, table := range tables {
 		creation, err := srv.names.ShowCreate(ctx, srv.conn, srv.source, table)
-		var refused *mysql.MySQLError
-		if err != nil && !errors.As(err, &refused) {
+		if err != nil && errno.Of(err) == 0 {
 			return nil, err
 		}
 		// A view's columns change with its tables, while its text does not.

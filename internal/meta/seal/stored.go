@@ -13,6 +13,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // A key is an identity row of version 2 in the table of commits, on which the
@@ -21,8 +22,6 @@ const selectKeys = "SELECT detail FROM " + commit.TableName +
 	" WHERE version = 2 AND kind = 'identity' AND LENGTH(detail) >= 32 ORDER BY created_at DESC, id LIMIT 10000"
 
 const (
-	errNoSuchTable = 1146
-
 	// grace is how long the other sources get, once one has given what was wanted.
 	grace = time.Second
 	// visitTimeout bounds reading or storing on one source.
@@ -66,8 +65,8 @@ func readShelves(ctx context.Context, cluster *backend.Cluster, enough func(*she
 				for _, row := range rows {
 					s.keys = append(s.keys, newKey(stored, []byte(row[0])))
 				}
-				if number := backend.ErrorNumber(err); number != 0 && conn.Lost() == nil {
-					s.hidden, err = number != errNoSuchTable, nil
+				if number := errno.Of(err); number != 0 && conn.Lost() == nil {
+					s.hidden, err = number != errno.NoSuchTable, nil
 				}
 				return err
 			})

@@ -14,6 +14,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // coverage says which shards a survey needs an answer from.
@@ -77,8 +78,7 @@ func survey(ctx context.Context, s *session.Session, t *layout.Table, def *schem
 // under some sql_modes, and denies it to an account that has only column grants.
 func highestUsed(ctx context.Context, conn *backend.Conn, table, column string) (uint64, error) {
 	rows, err := conn.QueryText(ctx, "SHOW CREATE TABLE "+schema.Quote(table))
-	const errTableDenied = 1142
-	if err != nil && backend.ErrorNumber(err) != errTableDenied {
+	if err != nil && !errno.Is(err, errno.TableAccessDenied) {
 		return 0, err
 	}
 	for _, row := range rows {

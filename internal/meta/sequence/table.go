@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // TableName is the sequence table, which the first source gets when an id is first needed.
@@ -21,14 +22,6 @@ const createTable = "CREATE TABLE IF NOT EXISTS " + TableName + ` (
   version TINYINT UNSIGNED NOT NULL,
   last_id BIGINT UNSIGNED NOT NULL
 ) ENGINE = InnoDB`
-
-// Server error numbers.
-const (
-	errDatabaseDenied = 1044
-	errTableDenied    = 1142
-	errColumnDenied   = 1143
-	errNoSuchTable    = 1146
-)
 
 var errNoRow = errors.New("shardmysql: " + TableName + " has no row of version 1 for this table: if a later release wrote the row, upgrade this program")
 
@@ -64,7 +57,7 @@ func advanceRow(ctx context.Context, s *session.Session, t *layout.Table, r requ
 		}
 		return err
 	})
-	if err == nil && last == 0 || backend.ErrorNumber(err) == errNoSuchTable {
+	if err == nil && last == 0 || errno.Is(err, errno.NoSuchTable) {
 		return 0, errNoRow
 	}
 	return last, err
@@ -75,7 +68,7 @@ func insertRow(ctx context.Context, s *session.Session, t *layout.Table, last ui
 	insert := fmt.Sprintf("INSERT INTO %s (name, version, last_id) VALUES (%s, 1, %d) ON DUPLICATE KEY UPDATE name = name", TableName, rowName(t), last)
 	return onTable(ctx, s, func(conn *backend.Conn) error {
 		err := conn.Do(ctx, insert)
-		if backend.ErrorNumber(err) == errNoSuchTable {
+		if errno.Is(err, errno.NoSuchTable) {
 			if err = conn.Do(ctx, createTable); err == nil {
 				err = conn.Do(ctx, insert)
 			}
@@ -88,7 +81,7 @@ func deleteRow(ctx context.Context, s *session.Session, t *layout.Table) error {
 	err := onTable(ctx, s, func(conn *backend.Conn) error {
 		return conn.Do(ctx, "DELETE FROM "+TableName+" WHERE name = "+rowName(t))
 	})
-	if backend.ErrorNumber(err) == errNoSuchTable {
+	if errno.Is(err, errno.NoSuchTable) {
 		return nil
 	}
 	return err
@@ -98,8 +91,8 @@ func deleteRow(ctx context.Context, s *session.Session, t *layout.Table) error {
 // that it lacks, if any.
 func onTable(ctx context.Context, s *session.Session, work func(*backend.Conn) error) error {
 	err := s.Reserve(ctx, 0, work)
-	switch backend.ErrorNumber(err) {
-	case errDatabaseDenied, errTableDenied, errColumnDenied:
+	switch errno.Of(err) {
+	case errno.DBAccessDenied, errno.TableAccessDenied, errno.ColumnAccessDenied:
 		config := s.Cluster().Config(0)
 		return fault.Refuse(fmt.Sprintf("keep AUTO_INCREMENT ids unique across shards (%v)", err),
 			fmt.Sprintf("on source %s, GRANT CREATE, SELECT, INSERT, UPDATE, DELETE ON %s.%s to the account %s",

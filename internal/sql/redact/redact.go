@@ -8,9 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -61,8 +60,8 @@ func Error(err error) string {
 	case is[*fault.SourceError](err):
 		return "source"
 	}
-	if server, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		return strconv.Itoa(int(server.Number))
+	if number := errno.Of(err); number != 0 {
+		return strconv.Itoa(int(number))
 	}
 	return "other"
 }

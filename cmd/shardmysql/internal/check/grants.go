@@ -10,20 +10,12 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/meta/sequence"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// Server error numbers.
-const (
-	errDatabaseDenied = 1044
-	errAccessDenied   = 1045
-	errTableDenied    = 1142
-	errColumnDenied   = 1143
-	errNoSuchTable    = 1146
-)
-
 func denied(err error) bool {
-	return slices.Contains([]uint16{errDatabaseDenied, errAccessDenied, errTableDenied, errColumnDenied}, backend.ErrorNumber(err))
+	return errno.TableDenied(err) || errno.Is(err, errno.AccessDenied)
 }
 
 // readable comes first, since a shard that the account cannot see looks missing.
@@ -33,7 +25,7 @@ func (c *checker) readable(ctx context.Context, t *layout.Table) bool {
 		_, err := conn.QueryText(ctx, "SELECT * FROM "+sqltext.Quote(shard.Table)+" LIMIT 0")
 		if denied(err) {
 			return fmt.Errorf("the account cannot read it: %s", c.grant(shard, "SELECT"))
-		} else if backend.ErrorNumber(err) == errNoSuchTable {
+		} else if errno.Is(err, errno.NoSuchTable) {
 			return nil
 		}
 		return err
@@ -72,7 +64,7 @@ func (c *checker) sequenceGrants(ctx context.Context, t *layout.Table) {
 // cannotBeMade reports whether a table is missing, and the account may not create it.
 func cannotBeMade(ctx context.Context, conn *backend.Conn, table string) bool {
 	_, err := conn.QueryText(ctx, "SELECT 1 FROM "+table+" LIMIT 0")
-	return backend.ErrorNumber(err) == errNoSuchTable && denied(conn.CheckCreate(ctx, table))
+	return errno.Is(err, errno.NoSuchTable) && denied(conn.CheckCreate(ctx, table))
 }
 
 // missingWrites explains a write of each kind, which takes its privilege and
@@ -82,7 +74,7 @@ func missingWrites(ctx context.Context, conn *backend.Conn, table, column string
 		_, err := conn.QueryText(ctx, "EXPLAIN "+fmt.Sprintf(write, sqltext.Quote(table), sqltext.Quote(column))+" WHERE FALSE")
 		if denied(err) {
 			privileges = append(privileges, strings.Fields(write)[0])
-		} else if err != nil && backend.ErrorNumber(err) == 0 {
+		} else if err != nil && errno.Of(err) == 0 {
 			return nil, err
 		}
 	}

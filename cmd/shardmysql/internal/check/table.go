@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -46,7 +47,7 @@ func (c *checker) definition(ctx context.Context, t *layout.Table) *schema.Table
 		return nil
 	}
 	def, err := c.catalog.Table(ctx, c.session, t)
-	if backend.ErrorNumber(err) == errNoSuchTable {
+	if errno.Is(err, errno.NoSuchTable) {
 		c.found(Warning, Schema, t.Name, "no shard exists yet, such as %s: create the table through the driver, or correct its shards", c.shardName(t, 0))
 		c.unlisted(ctx, t, Error)
 		return nil
