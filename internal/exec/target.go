@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -22,7 +23,19 @@ type Target struct {
 
 // Statement returns e in the protocol that the caller would have used.
 func (c *Call) Statement(e sqltext.Expr) backend.Statement {
+	e = e.Filled(true)
 	return backend.Statement{SQL: e.SQL, Args: e.Args, Prepared: c.Binary}
+}
+
+// Binding returns what renders the call's statement for a place.
+func (c *Call) Binding(p scope.Place) sqltext.Binding {
+	return sqltext.Binding{Args: c.Args, Physical: p.Physical}
+}
+
+// Target addresses e, which is rendered for a place, to its source.
+func (c *Call) Target(p scope.Place, e sqltext.Expr) Target {
+	main := p.Main()
+	return Target{Source: p.Source, Logical: main, Physical: p.Physical(main), Statement: c.Statement(e.Filled(p.First()))}
 }
 
 // ShardName returns a target's shard as the topology names it: source.table.

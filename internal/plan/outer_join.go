@@ -98,7 +98,8 @@ func isIntegerColumn(b *scope.Block, join *scope.LooseJoin) bool {
 func (o outerJoin) settled(call *exec.Call, identity string, matched sqltext.Expr) sqltext.Expr {
 	// IS NULL is also true of a zero date, which <=> is not.
 	found := "NOT (" + qualified(o.scope.Top.Loose.Witness) + " <=> NULL)"
-	condition := matched.Wrap("("+found+" OR "+sqltext.Quote(sqltext.FirstPlace)+" AND "+identity+" NOT IN (", "))")
+	var b sqltext.Builder
+	condition := b.Text("(", found, " OR ").Value(sqltext.FirstShard{}).Text(" AND ", identity, " NOT IN (").Add(matched).Text("))").Expr()
 	return o.edited(call, restrict(o.Select().Clauses, condition)...)
 }
 

@@ -63,7 +63,7 @@ func (c *count) fan(call *exec.Call, places []scope.Place, highest bool) (exec.F
 		if err != nil {
 			return exec.Fan{}, err
 		}
-		fan.Targets = append(fan.Targets, place.Target(call, sqltext.Expr(e)))
+		fan.Targets = append(fan.Targets, call.Target(place, sqltext.Expr(e)))
 	}
 	return fan, nil
 }

@@ -41,7 +41,7 @@ func (p *Planner) Plan(s *sqltext.Statement) (exec.Operator, error) {
 type query struct {
 	planner *Planner
 	text    *sqltext.Statement
-	shapes  scope.Cached[*shape]
+	shapes  exec.Cached[*shape]
 	// readsClock says that the text holds NOW() or its like.
 	readsClock bool
 }
@@ -69,7 +69,7 @@ func (q *query) choose(ctx context.Context, call *exec.Call) (exec.Operator, err
 	if err != nil {
 		return nil, err
 	}
-	route, err := s.Route(call)
+	route, err := s.Route(call.Args)
 	byCursor := call.Cursor != nil && !call.Cursor.Taken.Load() && hasLimit(q.text)
 	if locking, err := plan.Locking(call, q.text, s, route.Places); err != nil || locking != nil && !byCursor {
 		return q.atOneTime(call, locking), err

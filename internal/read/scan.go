@@ -82,11 +82,11 @@ func (s *merged) Explain(ctx context.Context, call *exec.Call, places []scope.Pl
 
 // openScan is a paging.Opener.
 func openScan(ctx context.Context, call *exec.Call, q *sqltext.Select) (*scan.Scan, error) {
-	s, err := scope.Analyze(ctx, call, q.Statement)
+	s, err := scope.Analyze(call.Definitions(ctx), q.Statement)
 	if err != nil {
 		return nil, err
 	}
-	route, err := s.Route(call)
+	route, err := s.Route(call.Args)
 	if err != nil {
 		return nil, err
 	}

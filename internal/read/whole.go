@@ -16,7 +16,7 @@ type whole struct {
 }
 
 func (w whole) target(call *exec.Call) exec.Target {
-	return w.place.Target(call, w.text.Whole(w.place.Binding(call)))
+	return call.Target(w.place, w.text.Whole(call.Binding(w.place)))
 }
 
 func (w whole) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {

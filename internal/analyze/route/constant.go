@@ -10,6 +10,7 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/meta/rule"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 type kind uint8
@@ -62,6 +63,10 @@ func fromValue(value driver.Value) constant {
 		return constant{kind: text, text: string(v), maybeBinary: true}
 	case time.Time:
 		return constant{kind: goTime, time: v}
+	case sqltext.Fill:
+		if v.Listed && len(v.Args) == 1 {
+			return fromValue(v.Args[0])
+		}
 	}
 	return constant{}
 }
@@ -122,6 +127,22 @@ func (o *operand) value(args []driver.Value) constant {
 		return o.convert(fromValue(args[o.position-1]))
 	}
 	return fromValue(args[o.position-1])
+}
+
+// listed returns the values that fill o, if it is a hole and they are known.
+func (o *operand) listed(args []driver.Value) ([]operand, bool) {
+	if o.position == 0 || o.position > len(args) {
+		return nil, false
+	}
+	fill, _ := args[o.position-1].(sqltext.Fill)
+	if !fill.Listed {
+		return nil, false
+	}
+	values := make([]operand, len(fill.Args))
+	for i, arg := range fill.Args {
+		values[i].literal = fromValue(arg)
+	}
+	return values, true
 }
 
 func (o *operand) knowable() bool { return o.position != 0 || o.literal.kind != unknown }

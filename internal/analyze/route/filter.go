@@ -54,6 +54,9 @@ type list struct {
 }
 
 func (l *list) shards(r *Router, args []driver.Value, zone string) Set {
+	if values, ok := l.values[0].listed(args); ok {
+		l = &list{key: l.key, values: values, alone: len(values) == 1, nullSafe: l.nullSafe}
+	}
 	if len(l.values) == 1 {
 		c := l.values[0].value(args)
 		return l.shardsOf(r, c, l.key.comparisonWith(c, l.alone), zone)

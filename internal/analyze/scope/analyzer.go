@@ -23,7 +23,9 @@ type analyzer struct {
 	current *Block
 	// dropsClauses says that the tree lacks a LIMIT of the text.
 	dropsClauses bool
-	searches     []search
+	// settled says that the top block's WHERE makes its loose join local.
+	settled  bool
+	searches []search
 	// read holds the tables and WITH queries that the analysis has met.
 	read map[sqlparser.SQLNode]bool
 }

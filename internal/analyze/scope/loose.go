@@ -11,8 +11,7 @@ import (
 // LooseJoin is an outer join that keeps the rows of copies, and looks for their
 // partners on all shards, as in users LEFT JOIN orders. Each shard would give a
 // row of NULLs wherever it has no partner itself. So the block is local only
-// once its WHERE lets such rows through on one shard alone, which it shows by
-// holding sqltext.FirstPlace.
+// once its WHERE lets such rows through on one shard alone: see AnalyzeSettled.
 type LooseJoin struct {
 	Node *sqlparser.JoinTableExpr
 	// Kept and Sought are the items of its two sides.
@@ -69,15 +68,7 @@ func (a *analyzer) checkLoose(b *Block) {
 	if b.Loose == nil {
 		return
 	}
-	marked := false
-	for _, condition := range b.conditions {
-		sqltext.Walk(condition, func(node sqlparser.SQLNode) bool {
-			column, ok := node.(*sqlparser.ColName)
-			marked = marked || ok && column.Name.EqualString(sqltext.FirstPlace)
-			return !nested(node)
-		})
-	}
-	if marked && b.Parent == nil {
+	if a.settled && b.Parent == nil {
 		b.settled = true
 		return
 	}

@@ -1,12 +1,10 @@
 package scope
 
 import (
-	"context"
 	"slices"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
@@ -25,8 +23,8 @@ func (a *analyzer) checkPicks(b *Block, query sqlparser.TableStatement) {
 }
 
 // CheckUpsert refuses an ON DUPLICATE KEY UPDATE with a subquery that each source could answer otherwise.
-func CheckUpsert(ctx context.Context, call *exec.Call, s *sqltext.Statement, node *sqlparser.Insert) error {
-	a, err := newAnalyzer(ctx, call, s)
+func CheckUpsert(d Definitions, s *sqltext.Statement, node *sqlparser.Insert) error {
+	a, err := newAnalyzer(d, s)
 	if err != nil {
 		return err
 	}

@@ -1,12 +1,11 @@
 package scope
 
 import (
+	"database/sql/driver"
 	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Route is where one execution of a statement goes.
@@ -32,9 +31,6 @@ type Place struct {
 
 // Physical returns the name that a listed table has at the place.
 func (p Place) Physical(logical string) string {
-	if p.later && logical == sqltext.FirstPlace {
-		return ""
-	}
 	for i, t := range p.scope.Tables {
 		switch {
 		case t.Name != logical || !t.Sharded():
@@ -47,27 +43,24 @@ func (p Place) Physical(logical string) string {
 	return logical
 }
 
-// Binding returns the binding that renders the call's statement for the place.
-func (p Place) Binding(call *exec.Call) sqltext.Binding {
-	return sqltext.Binding{Args: call.Args, Physical: p.Physical}
-}
+// First reports whether it is the first of its route's places.
+func (p Place) First() bool { return !p.later }
 
-// Target addresses e, rendered for the place, to its source.
-func (p Place) Target(call *exec.Call, e sqltext.Expr) exec.Target {
-	main := p.scope.Tables[0].Name
+// Main returns the logical name of the table that the place is a shard of.
+func (p Place) Main() string {
 	if len(p.scope.uses) > 0 {
-		main = p.scope.uses[0].Table.Name
+		return p.scope.uses[0].Table.Name
 	}
-	return exec.Target{Source: p.Source, Logical: main, Physical: p.Physical(main), Statement: call.Statement(e)}
+	return p.scope.Tables[0].Name
 }
 
-// Route returns where the statement goes with the call's arguments. If it
+// Route returns where the statement goes with these arguments. If it
 // needs several places and is not local, the error is a refusal.
-func (s *Scope) Route(call *exec.Call) (Route, error) {
+func (s *Scope) Route(args []driver.Value) (Route, error) {
 	if len(s.uses) == 0 && !slices.ContainsFunc(s.Tables, (*Table).Sharded) {
 		return Route{Whole: true, Places: []Place{{scope: s}}}, nil
 	}
-	sets := s.shardSets(call)
+	sets := s.shardSets(args)
 	if place, ok := s.onePlace(sets); ok {
 		return Route{Whole: true, Places: []Place{place}}, nil
 	}
@@ -94,13 +87,13 @@ func (s *Scope) Route(call *exec.Call) (Route, error) {
 }
 
 // shardSets returns, for each sharded item, the shards whose rows can matter.
-func (s *Scope) shardSets(call *exec.Call) map[*Item]route.Set {
+func (s *Scope) shardSets(args []driver.Value) map[*Item]route.Set {
 	own := make(map[*Item]route.Set, len(s.uses))
 	var items []*Item
 	for _, b := range slices.Backward(s.Blocks) { // a UNION's branches before the item that they make
 		for _, it := range b.Items {
 			if it.filter != nil {
-				own[it] = it.filter.Shards(call.Args, s.Settings.TimeZone)
+				own[it] = it.filter.Shards(args, s.Settings.TimeZone)
 			}
 			if it.Sharded() {
 				items = append(items, it)

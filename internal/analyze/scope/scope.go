@@ -8,14 +8,12 @@
 package scope
 
 import (
-	"context"
 	"slices"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -59,12 +57,43 @@ type Table struct {
 	Router *route.Router
 }
 
-// Analyze analyses a statement that has Refs. It refuses what no route makes right.
-func Analyze(ctx context.Context, call *exec.Call, s *sqltext.Statement) (*Scope, error) {
-	a, err := newAnalyzer(ctx, call, s)
+// NewTable returns a table with a definition, and with a router for the settings.
+func NewTable(l *layout.Layout, table *layout.Table, def *schema.Table, s *session.Settings) (*Table, error) {
+	t := &Table{Table: table, Def: def}
+	if !table.Sharded() {
+		return t, nil
+	}
+	router, err := route.New(table, def, l.Sources[table.Shards[0].Source].Config)
 	if err != nil {
 		return nil, err
 	}
+	t.Router = router.For(route.Session{
+		MariaDB: s.MariaDB, SQLMode: s.SQLMode, SystemTimeZone: s.SystemTimeZone,
+		ClientCharset: s.ClientCharset, ConnectionCharset: s.ConnectionCharset,
+	})
+	return t, nil
+}
+
+// Definitions is all that an analysis needs to know of the servers.
+type Definitions interface {
+	Settings() (*session.Settings, error)
+	// Table returns a sharded or broadcast table, by the topology's name.
+	Table(name string) (*Table, error)
+}
+
+// Analyze analyses a parsed statement. It refuses what no route makes right.
+func Analyze(d Definitions, s *sqltext.Statement) (*Scope, error) { return analyze(d, s, false) }
+
+// AnalyzeSettled is Analyze for a statement whose WHERE lets the rows of NULLs
+// of its LooseJoin through on one shard alone.
+func AnalyzeSettled(d Definitions, s *sqltext.Statement) (*Scope, error) { return analyze(d, s, true) }
+
+func analyze(d Definitions, s *sqltext.Statement, settled bool) (*Scope, error) {
+	a, err := newAnalyzer(d, s)
+	if err != nil {
+		return nil, err
+	}
+	a.settled = settled
 	switch node := s.AST.(type) {
 	case *sqlparser.Select:
 		a.scope.Top = a.selectBlock(node, nil, nil)
@@ -89,11 +118,16 @@ func Analyze(ctx context.Context, call *exec.Call, s *sqltext.Statement) (*Scope
 	if err := a.checkSearches(); err != nil {
 		return nil, err
 	}
+	for _, t := range a.scope.Tables {
+		if err := t.CheckDefaults(s.AST); err != nil {
+			return nil, err
+		}
+	}
 	return a.scope, nil
 }
 
-func newAnalyzer(ctx context.Context, call *exec.Call, s *sqltext.Statement) (*analyzer, error) {
-	settings, _, err := call.Settings(ctx)
+func newAnalyzer(d Definitions, s *sqltext.Statement) (*analyzer, error) {
+	settings, err := d.Settings()
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +136,7 @@ func newAnalyzer(ctx context.Context, call *exec.Call, s *sqltext.Statement) (*a
 		if a.scope.table(ref.Table) != nil {
 			continue
 		}
-		t, err := Load(ctx, call, call.Layout.Table(ref.Table))
+		t, err := d.Table(ref.Table)
 		if err != nil {
 			return nil, err
 		}
@@ -111,70 +145,9 @@ func newAnalyzer(ctx context.Context, call *exec.Call, s *sqltext.Statement) (*a
 	return a, nil
 }
 
-// Load returns a table with its present definition.
-func Load(ctx context.Context, call *exec.Call, table *layout.Table) (*Table, error) {
-	def, err := call.Catalog.Table(ctx, call.Session, table)
-	if err != nil {
-		return nil, err
-	}
-	t := &Table{Table: table, Def: def}
-	if !table.Sharded() {
-		return t, nil
-	}
-	s, _, err := call.Settings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	router, err := route.New(table, def, call.Layout.Sources[table.Shards[0].Source].Config)
-	if err != nil {
-		return nil, err
-	}
-	t.Router = router.For(route.Session{
-		MariaDB: s.MariaDB, SQLMode: s.SQLMode, SystemTimeZone: s.SystemTimeZone,
-		ClientCharset: s.ClientCharset, ConnectionCharset: s.ConnectionCharset,
-	})
-	return t, nil
-}
-
-// Current reports whether the definitions and settings are still those that
-// the analysis used. It reads from no server while the catalog is warm.
-func (s *Scope) Current(ctx context.Context, call *exec.Call) (bool, error) {
-	if settings, _, err := call.Settings(ctx); err != nil || settings.Key != s.Settings.Key {
-		return false, err
-	}
-	for _, t := range s.Tables {
-		def, err := call.Catalog.Table(ctx, call.Session, t.Table)
-		if err != nil || def != t.Def {
-			return false, err
-		}
-	}
-	return true, nil
-}
-
 func (s *Scope) table(name string) *Table {
 	if i := slices.IndexFunc(s.Tables, func(t *Table) bool { return t.Name == name }); i >= 0 {
 		return s.Tables[i]
 	}
 	return nil
-}
-
-// Generation returns a number that rises whenever this connector writes to a
-// table of the statement.
-func (s *Scope) Generation(call *exec.Call) uint64 {
-	var sum uint64
-	for _, t := range s.Tables {
-		if t.Def.Cascaded || t.Def.View || s.Unlisted != "" {
-			return call.Ledger.AnyGeneration()
-		}
-		sum += call.Ledger.Generation(t.Table)
-	}
-	return sum
-}
-
-// Idle reports whether this connector has written nothing for the length of
-// staleness that could have changed the statement's rows.
-func (s *Scope) Idle(call *exec.Call) bool {
-	return s.Unlisted == "" && !slices.ContainsFunc(s.Tables, func(t *Table) bool {
-		return t.Def.Cascaded || t.Def.View || !call.Ledger.Idle(t.Table, call.Options.Staleness)
-	})
 }

@@ -119,7 +119,7 @@ func (o *Operator) fingerprintOf(call *exec.Call) [sha256.Size]byte {
 			_, whole := arg.(int64)
 			_, fraction := arg.(float64)
 			if span == q.From && !fraction || span == q.Having && whole {
-				text = fmt.Appendf(text, "%T;", arg)
+				text = sqltext.AppendType(text, arg)
 			} else {
 				text = fmt.Appendf(text, "%T %#[1]v;", arg)
 			}

@@ -52,7 +52,7 @@ func (s *statement) header(ctx context.Context) (exec.Header, error) {
 			return header, nil
 		}
 	}
-	return materialize.HeaderOf(ctx, s.call, s.at.Target(s.call, materialize.WithoutRows(q.Statement, s.at.Binding(s.call))))
+	return materialize.HeaderOf(ctx, s.call, s.call.Target(s.at, materialize.WithoutRows(q.Statement, s.call.Binding(s.at))))
 }
 
 // describe asks a server for the type of each term.

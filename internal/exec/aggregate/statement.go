@@ -182,10 +182,8 @@ func (s *statement) head() sqltext.Expr {
 // source returns the statement's FROM and WHERE, with one more condition if
 // that is not empty.
 func (s *statement) source(condition string) sqltext.Expr {
-	where := whereHole
-	if s.q.Where.Empty() {
-		where = sqltext.Expr{}
-	} else if condition != "" {
+	where := s.render(s.q.Where)
+	if where.SQL != "" && condition != "" {
 		where = where.Wrap("(", ")")
 	}
 	var b sqltext.Builder

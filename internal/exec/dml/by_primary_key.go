@@ -137,7 +137,7 @@ func (o *byPrimaryKey) Explain(ctx context.Context, call *exec.Call) (steps []ex
 		}
 	}
 	for i := 0; !o.ordered() && i < len(o.places); i++ {
-		steps = append(steps, exec.Steps("lock", exec.FanOut, o.places[i].Target(call, o.selection(o.places[i].Binding(call))))...)
+		steps = append(steps, exec.Steps("lock", exec.FanOut, call.Target(o.places[i], o.selection(call.Binding(o.places[i]))))...)
 	}
 	steps = append(steps, exec.LocalStep(o.verb(), exec.FanOut, o.verb()+" the locked rows of "+o.table.Name+" by primary key"))
 	if o.table.changesKey() {
@@ -175,7 +175,7 @@ func (o *byPrimaryKey) lock(ctx context.Context, call *exec.Call) (map[int][]loc
 	}
 	if !o.ordered() || len(o.places) == 1 {
 		for i, place := range o.places {
-			found, err := read(ctx, call, place.Target(call, o.selection(place.Binding(call))))
+			found, err := read(ctx, call, call.Target(place, o.selection(call.Binding(place))))
 			for j := 0; err == nil && j < len(found); j++ {
 				err = keep(i, found[j])
 			}
@@ -260,18 +260,18 @@ func (o *byPrimaryKey) write(ctx context.Context, call *exec.Call, m *move, atte
 	send := sender{call: call, freeze: o.uses.Clock != "" || o.storesTime(t) && (len(rows) > 1 || o.limit != nil), setsID: o.uses.setsID}
 	if len(rows) == 0 { // a server still reports what is wrong with the statement
 		place := o.places[0]
-		return send.one(ctx, place.Target(call, o.render(place.Binding(call), sqltext.Expr{SQL: "FALSE"}).Wrap("", " LIMIT 1")))
+		return send.one(ctx, call.Target(place, o.render(call.Binding(place), sqltext.Expr{SQL: "FALSE"}).Wrap("", " LIMIT 1")))
 	}
 	changes := &uniqueChanges{global: slices.Clone(o.global)}
 	for i, place := range o.places {
-		shard, in := o.shardAt(place), place.Binding(call)
+		shard, in := o.shardAt(place), call.Binding(place)
 		leaves, err := o.leaves(ctx, call, shard, len(rows[i]))
 		if err != nil {
 			return total, err
 		}
 		for chunk := range slices.Chunk(rows[i], o.chunkLength(len(rows[i]))) {
 			keys := among(o.primary, project(chunk, func(r lockedRow) sqltext.Expr { return r.before }))
-			target := place.Target(call, o.render(in, keys))
+			target := call.Target(place, o.render(in, keys))
 			if len(rows) > 1 || len(rows[i]) > 1 {
 				target.RowNumber = unnumbered
 			}

@@ -31,7 +31,7 @@ type change struct {
 	limit            *sqlparser.Limit
 	ignores, hasWith bool
 	uses             constructs
-	written          scope.Cached[*written]
+	written          exec.Cached[*written]
 }
 
 func newChange(s *sqltext.Statement) *change {
@@ -208,7 +208,7 @@ func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (e
 	if slices.ContainsFunc(w.tables, func(t *target) bool { return t.copied() }) {
 		return c.chooseForCopies(s, w)
 	}
-	route, err := s.Route(call)
+	route, err := s.Route(call.Args)
 	if err != nil {
 		return nil, err
 	}

@@ -61,11 +61,11 @@ func (c *change) checkGuards(ctx context.Context, call *exec.Call, places []scop
 		} else if !on {
 			continue
 		}
-		e, err := c.dryRunSQL(ctx, call, place.Binding(call))
+		e, err := c.dryRunSQL(ctx, call, call.Binding(place))
 		if err != nil {
 			return err
 		}
-		if err := dryRun(ctx, call, place.Target(call, e)); err != nil {
+		if err := dryRun(ctx, call, call.Target(place, e)); err != nil {
 			return err
 		}
 	}
@@ -156,12 +156,12 @@ func (o *byPrimaryKey) strictError(ctx context.Context, f inputReader, warning e
 		}
 	}
 	for _, place := range o.places {
-		in := place.Binding(f.call)
+		in := f.call.Binding(place)
 		e := o.render(in, bound, enclosed(o.Render(o.clauses.Where, in)), never)
 		if o.limit != nil {
 			e = e.Wrap("", " LIMIT 1")
 		}
-		if err := dryRun(ctx, f.call, place.Target(f.call, e)); err != nil {
+		if err := dryRun(ctx, f.call, f.call.Target(place, e)); err != nil {
 			return err
 		}
 	}

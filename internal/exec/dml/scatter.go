@@ -20,7 +20,7 @@ type scatter struct {
 func (o *scatter) targets(call *exec.Call) []exec.Target {
 	targets := make([]exec.Target, len(o.places))
 	for i, place := range o.places {
-		targets[i] = place.Target(call, o.Whole(place.Binding(call)))
+		targets[i] = call.Target(place, o.Whole(call.Binding(place)))
 		if len(o.places) > 1 {
 			targets[i].RowNumber = unnumbered
 		}

@@ -34,7 +34,7 @@ type limitBound struct {
 
 // limitBound refuses a query of another form, in the name of its warning.
 func (f inputReader) limitBound(ctx context.Context, q *sqltext.Select, args []driver.Value, warning error) (*limitBound, error) {
-	s, err := scope.Analyze(ctx, f.call.Part(args), q.Statement)
+	s, err := scope.Analyze(f.call.Part(args).Definitions(ctx), q.Statement)
 	if err != nil {
 		return nil, err
 	}
@@ -125,12 +125,12 @@ func (c *limitBound) sorts(ctx context.Context, s *scope.Scope) (bool, error) {
 		return false, nil
 	}
 	part := c.call.Part(c.in.Args)
-	route, err := s.Route(part)
+	route, err := s.Route(part.Args)
 	if err != nil {
 		return false, refuseBeyondLimit(c.search)
 	}
 	place := route.Places[0]
-	plan, err := read(ctx, part, place.Target(part, c.q.Render(c.q.All(), place.Binding(part)).Wrap("EXPLAIN FORMAT=TRADITIONAL ", "")))
+	plan, err := read(ctx, part, part.Target(place, c.q.Render(c.q.All(), part.Binding(place)).Wrap("EXPLAIN FORMAT=TRADITIONAL ", "")))
 	if err != nil || len(plan) == 0 {
 		return false, err
 	}

@@ -75,7 +75,7 @@ func (l *loadedTable) get(ctx context.Context, call *exec.Call, t *layout.Table)
 	if last != nil && last.Def == def && last.settings.Key == settings.Key {
 		return last, nil
 	}
-	loaded, err := scope.Load(ctx, call, t)
+	loaded, err := call.Definitions(ctx).Table(t.Name)
 	if err != nil {
 		return nil, err
 	}

@@ -11,5 +11,5 @@ func (b *batch) checkUpsertSubqueries(ctx context.Context) error {
 	if !b.table.Sharded() || len(b.rows) == 1 && b.source.Empty() || b.onDuplicate.Empty() || !readsTables(b.node.OnDup) {
 		return nil
 	}
-	return scope.CheckUpsert(ctx, b.call, b.Statement, b.node)
+	return scope.CheckUpsert(b.call.Definitions(ctx), b.Statement, b.node)
 }

@@ -81,7 +81,7 @@ func (s *selection) describe(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.scope, err = scope.Analyze(ctx, s.call, s.q.Statement); err != nil {
+	if s.scope, err = scope.Analyze(s.call.Definitions(ctx), s.q.Statement); err != nil {
 		return err
 	}
 	if s.outputs = s.scope.Top.Outputs(s.q.Node); len(s.outputs) != len(header) {

@@ -92,7 +92,7 @@ type search struct {
 }
 
 func (p *Pager) newSearch(sc *scan.Scan, w Window) *search {
-	s := &search{Pager: p, Scan: sc, Window: w, started: time.Now(), generation: sc.Scope.Generation(sc.Call)}
+	s := &search{Pager: p, Scan: sc, Window: w, started: time.Now(), generation: writesTo(sc.Call, sc.Scope)}
 	s.remembers = s.locates()
 	s.settled = s.remembers && sc.Stable && !sc.Call.Session.InTransaction() && !sc.Call.Session.Pinned()
 	s.trusts = s.settled && sc.Call.Paging == options.PagingRecent

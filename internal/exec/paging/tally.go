@@ -94,7 +94,7 @@ func (p *Pager) StartCounting(call *exec.Call, s *scope.Scope, filter *scan.Filt
 		return nil
 	}
 	t := &Counting{pager: p, filter: filter, signature: filter.Signature(call.Args)}
-	t.counted, t.generation = time.Now(), s.Generation(call)
+	t.counted, t.generation = time.Now(), writesTo(call, s)
 	if whole := filter.Whole; whole != nil && !whole.Def.Cascaded && !whole.Def.View {
 		t.balance = new(p.env.Ledger.Balance(whole.Table))
 	}
@@ -134,7 +134,7 @@ func (s *search) knownTally(ctx context.Context, far bool) *tally {
 			return &hint
 		}
 	}
-	if !far || s.shared == nil || !s.Scope.Idle(s.Call) {
+	if !far || s.shared == nil || !idle(s.Call, s.Scope) {
 		return nil
 	}
 	if t = s.shared.loadTally(ctx, &s.Filter, s.filter); t == nil || !s.recent(t.counted) {

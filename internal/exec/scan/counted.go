@@ -60,15 +60,16 @@ func (r Read) at(before uint64) (Read, error) {
 // Countable reports whether a statement can hold the filter twice.
 func (s *Scan) Countable() bool {
 	const room = 1024 // for bounds and helpers
-	size := int64(len(s.Select.SQL)) + exec.Size(s.Call.Args) + room
-	for _, arg := range s.Call.Args {
+	sent := s.Select.Whole(s.Call.Logical()).Filled(true)
+	size := int64(len(sent.SQL)) + exec.Size(sent.Args) + room
+	for _, arg := range sent.Args {
 		if text, ok := arg.(string); ok {
 			size += int64(len(text))
 		}
 	}
 	// MySQL cannot open a temporary table twice in one statement.
 	temporary := s.Scope.Unlisted != "" && s.Call.Session.Pinned()
-	return !temporary && 2*len(s.Call.Args)+room <= math.MaxUint16 && 2*size < int64(s.Scope.Settings.MaxAllowedPacket)
+	return !temporary && 2*len(sent.Args)+room <= math.MaxUint16 && 2*size < int64(s.Scope.Settings.MaxAllowedPacket)
 }
 
 // withCounts makes asks count the rows before the cut of a counted read, and
@@ -103,7 +104,7 @@ func (a ask) ifExhausted() ask {
 
 // subquery selects from a shard's rows on one side of a cut.
 func (s *Scan) subquery(shard int, column string, cut Cut, backward bool) sqltext.Expr {
-	q, in := s.Select, s.Places[shard].Binding(s.Call)
+	q, in := s.Select, s.Call.Binding(s.Places[shard])
 	bound, where := s.bound(shard, s.keys(shard, backward), cut, backward), q.Render(q.Where, in)
 	if where.SQL != "" {
 		where = where.Wrap("(", ")")
@@ -139,14 +140,14 @@ func (s *Scan) countTarget(a ask) exec.Target {
 	var b sqltext.Builder
 	b.Text(q.Lead())
 	if q.Keyword > 0 {
-		b.Add(q.Render(sqltext.Span{To: q.Keyword}, place.Binding(s.Call))).Text(" ")
+		b.Add(q.Render(sqltext.Span{To: q.Keyword}, s.Call.Binding(place))).Text(" ")
 	}
 	if b.Text(s.selectKeyword()); a.kind == countIfExhausted {
 		b.Add(s.subquery(a.shard, "1", a.from, false).Wrap("IF(EXISTS ", ", NULL, ")).Add(s.countBefore(a)).Text(")")
 	} else {
 		b.Add(s.countBefore(a))
 	}
-	return place.Target(s.Call, b.Text(" LIMIT 1").Expr())
+	return s.Call.Target(place, b.Text(" LIMIT 1").Expr())
 }
 
 // readCount reads the result of a countTarget. It returns false if that gave no count.

@@ -117,7 +117,7 @@ func (s *Scan) Highest(ctx context.Context) ([]string, error) {
 	var fan exec.Fan
 	for _, place := range s.Places {
 		subquery, _ := s.Filter.Highest(place.Physical)
-		fan.Targets = append(fan.Targets, place.Target(s.Call, sqltext.Expr{SQL: "SELECT " + subquery + " LIMIT 1"}))
+		fan.Targets = append(fan.Targets, s.Call.Target(place, sqltext.Expr{SQL: "SELECT " + subquery + " LIMIT 1"}))
 	}
 	highest := make([]string, len(s.Places))
 	return highest, s.Call.Gather(ctx, fan, func(i int, rows exec.Rows) error {

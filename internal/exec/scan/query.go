@@ -131,7 +131,7 @@ func (b *orderBuilder) divides(t term) bool {
 }
 
 func (b *orderBuilder) types(ctx context.Context) ([]order.Type, error) {
-	q, in := b.Select, b.at.Binding(b.call)
+	q, in := b.Select, b.call.Binding(b.at)
 	types := make([]order.Type, len(b.terms))
 	var unknown []int
 	var exprs []sqltext.Expr
@@ -146,7 +146,7 @@ func (b *orderBuilder) types(ctx context.Context) ([]order.Type, error) {
 	if len(unknown) == 0 {
 		return types, nil
 	}
-	address := func(e sqltext.Expr) exec.Target { return b.at.Target(b.call, e) }
+	address := func(e sqltext.Expr) exec.Target { return b.call.Target(b.at, e) }
 	described, err := order.Describe(ctx, b.call, address, q.Render(sqltext.Span{To: q.Keyword}, in), exprs, q.Render(q.From, in).Wrap("FROM ", ""))
 	if err != nil {
 		return nil, b.serverVerdict(ctx, err)
@@ -166,10 +166,10 @@ func (b *orderBuilder) types(ctx context.Context) ([]order.Type, error) {
 // unwrap corrects the type of a derived table's column. The one more derived
 // table that describes it can make MariaDB's ENUM or SET a VARCHAR.
 func (b *orderBuilder) unwrap(ctx context.Context, t *order.Type, column sqltext.Expr) error {
-	q, in := b.Select, b.at.Binding(b.call)
+	q, in := b.Select, b.call.Binding(b.at)
 	var probe sqltext.Builder
 	probe.Add(q.Render(sqltext.Span{To: q.Keyword}, in)).Text(" SELECT ").Add(column).Clause(" FROM ", q.Render(q.From, in)).Text(" LIMIT 0")
-	rows, err := b.call.Query(ctx, b.at.Target(b.call, probe.Expr()), false)
+	rows, err := b.call.Query(ctx, b.call.Target(b.at, probe.Expr()), false)
 	if err != nil {
 		return err
 	}

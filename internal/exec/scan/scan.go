@@ -140,7 +140,7 @@ const (
 
 // keys returns the sort keys for a shard, flipped if backward.
 func (s *Scan) keys(shard int, backward bool) []rewrite.Key {
-	in := s.Places[shard].Binding(s.Call)
+	in := s.Call.Binding(s.Places[shard])
 	keys := make([]rewrite.Key, len(s.terms))
 	for i := range s.terms {
 		keys[i] = s.Order.Keys[i].Term(s.terms[i].render(s.Select, in), s.terms[i].desc != backward)
@@ -215,7 +215,7 @@ func (s *Scan) rewritten(shard int, edit rewrite.Edit) exec.Target {
 	edit.Table = place.Physical
 	// Rewrite fails only for a wrong number of arguments, which a call never has.
 	e, _ := (*rewrite.Select)(s.Select.Handle()).Rewrite(s.Call.Args, edit)
-	return place.Target(s.Call, sqltext.Expr(e))
+	return s.Call.Target(place, sqltext.Expr(e))
 }
 
 func (s *Scan) fan(asks []ask) exec.Fan {

@@ -176,7 +176,7 @@ func (b *orderBuilder) serverVerdict(ctx context.Context, otherwise error) error
 	if err != nil {
 		return err
 	}
-	rows, err := b.call.Query(ctx, b.at.Target(b.call, sqltext.Expr(e)), false)
+	rows, err := b.call.Query(ctx, b.call.Target(b.at, sqltext.Expr(e)), false)
 	if err == nil {
 		err = exec.Drain(rows)
 	}

@@ -7,11 +7,6 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 )
 
-// FirstPlace is a name that stands for a condition which is true on just one
-// of the places that a statement goes to: where Binding.Physical returns the
-// name unchanged.
-const FirstPlace = "shardmysql:first"
-
 // locateBlocks reads, and removes, the comments in which parse told the parser
 // the token of each SELECT.
 func (s *Statement) locateBlocks(tree sqlparser.SQLNode) {

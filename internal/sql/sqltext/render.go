@@ -4,7 +4,6 @@ import (
 	"database/sql/driver"
 	"slices"
 	"sort"
-	"strconv"
 	"strings"
 )
 
@@ -117,8 +116,6 @@ func (s *Statement) Render(span Span, in Binding) Expr {
 		at = s.Tokens[e.To-1].End
 		if e.table == "" {
 			sql.WriteString(e.text)
-		} else if e.table == FirstPlace {
-			sql.WriteString(strconv.FormatBool(in.Physical(FirstPlace) == FirstPlace))
 		} else if name := in.Physical(e.table); name == s.Name(e.To-1) {
 			sql.WriteString(s.Text(Span{e.To - 1, e.To}))
 		} else {

@@ -189,9 +189,6 @@ func (s *Statement) planEdits(bare string) {
 			s.edits, refs = append(s.edits, e), refs[1:]
 			continue
 		}
-		if s.Tokens[i].Kind == Quoted && s.Name(i) == FirstPlace {
-			s.edits = append(s.edits, edit{Span: Span{i, i + 1}, table: FirstPlace, within: i})
-		}
 		if !s.Is(i+1, ".") || len(refs) > 0 && refs[0].Token == i+2 {
 			continue
 		}
