@@ -32,8 +32,8 @@ linters:
         - (*database/sql.Rows).Close
         - (*database/sql.Stmt).Close
         # These assert, and return the error only for a closer look.
-        - (github.com/shardmysql/shardmysql/internal/testkit.Twin).Fails
-        - (github.com/shardmysql/shardmysql/internal/testkit.Twin).Refuses
+        - (github.com/shardmysql/shardmysql/integration/internal/testkit.Twin).Fails
+        - (github.com/shardmysql/shardmysql/integration/internal/testkit.Twin).Refuses
     gocritic:
       disabled-checks: [ifElseChain]
     nolintlint:

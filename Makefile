@@ -14,13 +14,13 @@ SOAK ?= 5m
 .PHONY: test demo bench soak lint
 
 test:
-	@scripts/servers mysqld redis -- go run ./internal/testserver/withserver scripts/test "$(PACKAGES)" $(TESTFLAGS)
+	@scripts/servers mysqld redis -- go run ./integration/internal/testserver/withserver scripts/test "$(PACKAGES)" $(TESTFLAGS)
 
 demo:
-	@scripts/servers mysql -- go run ./internal/demo $(DEMOFLAGS)
+	@scripts/servers mysql -- go run ./integration/demo $(DEMOFLAGS)
 
 bench:
-	@scripts/servers mysql -- go run ./bench $(BENCHFLAGS)
+	@scripts/servers mysql -- go run ./integration/bench $(BENCHFLAGS)
 
 soak:
 	@SHARDMYSQL_TEST_SOAK=$(SOAK) scripts/servers mysql redis -- go test -count=1 -timeout=0 -v -run '^TestSoak$$' $(TESTFLAGS) ./integration

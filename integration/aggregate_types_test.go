@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardmysql/shardmysql/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
 
 // typedColumns are the columns of the table samples, with four values each.

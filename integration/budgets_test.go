@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql"
-	"github.com/shardmysql/shardmysql/internal/testkit"
-	"github.com/shardmysql/shardmysql/internal/testserver"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 )
 
 // All options have their defaults but waitTimeout, which a slow machine could reach.

@@ -3,7 +3,7 @@ package integration
 import (
 	"testing"
 
-	"github.com/shardmysql/shardmysql/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
 
 // eachLayout runs a test on the shared, read-only copy of each layout.

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/testkit"
 )
 
 func driftFixture(t *testing.T) *testkit.Fixture {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql/internal/querygen"
-	"github.com/shardmysql/shardmysql/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/querygen"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
 
 func numberFromEnv(t *testing.T, name string, otherwise int) int {

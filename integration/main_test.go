@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	_ "github.com/shardmysql/shardmysql"
-	"github.com/shardmysql/shardmysql/internal/testserver"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 )
 
 func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }

@@ -19,9 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 	"github.com/shardmysql/shardmysql/internal/testgo"
-	"github.com/shardmysql/shardmysql/internal/testkit"
-	"github.com/shardmysql/shardmysql/internal/testserver"
 	"github.com/shardmysql/shardmysql/redismarks"
 	"github.com/shardmysql/shardmysql/topology"
 )

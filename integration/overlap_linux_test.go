@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql/internal/testserver"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 )
 
 func TestServersThatLookAlikeAreTwoShards(t *testing.T) {

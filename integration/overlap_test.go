@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql/internal/testkit"
-	"github.com/shardmysql/shardmysql/internal/testlink"
-	"github.com/shardmysql/shardmysql/internal/testserver"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testlink"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 )
 
 func requireOneTable(t *testing.T, db testkit.Querier, statement string) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
 
 var updatePlans = flag.Bool("update", false, "write the golden plans again")

@@ -20,9 +20,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/shardmysql/shardmysql"
-	"github.com/shardmysql/shardmysql/internal/testkit"
-	"github.com/shardmysql/shardmysql/internal/testlink"
-	"github.com/shardmysql/shardmysql/internal/testserver"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testlink"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 	"github.com/shardmysql/shardmysql/redismarks"
 	"github.com/shardmysql/shardmysql/topology"
 )

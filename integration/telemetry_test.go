@@ -21,7 +21,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/shardmysql/shardmysql"
-	"github.com/shardmysql/shardmysql/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 	"github.com/shardmysql/shardmysql/oteltracer"
 	"github.com/shardmysql/shardmysql/slogtracer"
 )

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 	"github.com/shardmysql/shardmysql/internal/meta/seal"
-	"github.com/shardmysql/shardmysql/internal/testkit"
 )
 
 // sqlLike are values that would be SQL if they were pasted into a statement.

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql"
-	"github.com/shardmysql/shardmysql/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
 
 const numbersPage = "SELECT id FROM t ORDER BY n LIMIT ?, 10"

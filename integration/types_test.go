@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql/internal/testkit"
-	"github.com/shardmysql/shardmysql/internal/testserver"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 )
 
 // things is a table named things, with an id, on three shards.

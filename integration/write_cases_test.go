@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardmysql/shardmysql/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
 
 // awkwardWrites run after the cases, on columns of every type.

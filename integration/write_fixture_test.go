@@ -3,7 +3,7 @@ package integration
 import (
 	"testing"
 
-	"github.com/shardmysql/shardmysql/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
 
 // shopSetup has a table of each kind that writes treat differently: owners is

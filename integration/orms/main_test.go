@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql"
-	"github.com/shardmysql/shardmysql/internal/testkit"
-	"github.com/shardmysql/shardmysql/internal/testserver"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 )
 
 func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }

@@ -44,13 +44,13 @@ func (e *Engine) Plan(sql string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.plans.Put(sql, plan, planSize(s))
+	e.plans.Put(sql, plan, PlanSize(s))
 	return plan, nil
 }
 
-// planSize estimates the tokens, the tree and what operators derive from them.
+// PlanSize estimates the tokens, the tree and what operators derive from them.
 // TestPlanSizeIsNotUnderestimated measures it.
-func planSize(s *sqltext.Statement) int { return 8192 + 8*len(s.SQL) + 300*len(s.Tokens) }
+func PlanSize(s *sqltext.Statement) int { return 8192 + 8*len(s.SQL) + 300*len(s.Tokens) }
 
 func (e *Engine) plan(s *sqltext.Statement) (*Plan, error) {
 	if body, ok := wrappedInComment(s); ok {

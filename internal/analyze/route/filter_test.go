@@ -13,6 +13,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/testroute"
 	"github.com/shardmysql/shardmysql/topology"
 )
 
@@ -31,18 +32,18 @@ func tableOf(r topology.Rule, shards int) topology.Table {
 // assertRoutes checks lines of the form "condition -> shards", or "-> all".
 func assertRoutes(t *testing.T, router *route.Router, zone, lines string, keys ...string) {
 	t.Helper()
-	all := compile(t, router, "TRUE").Shards(nil, zone)
+	all := testroute.Compile(t, router, "TRUE").Shards(nil, zone)
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
 		condition, want, _ := strings.Cut(strings.TrimSpace(line), " -> ")
 		if want == "all" {
 			want = fmt.Sprint(all)
 		}
-		assert.Equal(t, want, fmt.Sprint(compile(t, router, condition, keys...).Shards(nil, zone)), condition)
+		assert.Equal(t, want, fmt.Sprint(testroute.Compile(t, router, condition, keys...).Shards(nil, zone)), condition)
 	}
 }
 
 func TestIntegerConditions(t *testing.T) {
-	assertRoutes(t, routerFor(t, byMod, nil, columnOf("BIGINT")), "", `
+	assertRoutes(t, testroute.Router(t, byMod, nil, testroute.Column("BIGINT")), "", `
 		k = 11 -> [3]
 		-1 = k -> [7]
 		k <=> 0x0B -> [3]
@@ -72,7 +73,7 @@ func TestIntegerConditions(t *testing.T) {
 		k = ANY (SELECT 1) -> all
 		k + 0 = 1 -> all
 		k = ? -> all`)
-	assertRoutes(t, routerFor(t, byRange, nil, columnOf("INT")), "", `
+	assertRoutes(t, testroute.Router(t, byRange, nil, testroute.Column("INT")), "", `
 		k < 100 -> [0]
 		k <= 100 -> [0 1]
 		199 < k -> [2 3]
@@ -84,21 +85,21 @@ func TestIntegerConditions(t *testing.T) {
 
 // In each of these, a server matches a row that the constant seems to rule out.
 func TestConstantsThatServersMisread(t *testing.T) {
-	assertRoutes(t, routerFor(t, byMod, nil, columnOf("BIGINT")), "", `
+	assertRoutes(t, testroute.Router(t, byMod, nil, testroute.Column("BIGINT")), "", `
 		(1, k) IN ((1, 7), (1, 18446744073709551614)) -> all
 		(1, k) IN ((1, '3e1'), (1, 2)) -> all
 		(1, k) IN ((1, '6.99999999999999999999'), (1, 3)) -> [0 3 6 7]
 		k = '.4.0' -> all
 		k = x'07' -> all`)
-	assertRoutes(t, routerFor(t, byRange, nil, columnOf("BIGINT UNSIGNED")), "", `
+	assertRoutes(t, testroute.Router(t, byRange, nil, testroute.Column("BIGINT UNSIGNED")), "", `
 		k <= '-1,5' -> all
 		k BETWEEN '9223372036854775810' AND 3 -> all`)
-	assertRoutes(t, routerFor(t, byMod, nil, columnOf("DECIMAL(19,0)")), "", `(1, k) IN ((1, 9007199254740993), (1, NULL)) -> [0 1 2 7]`)
-	assertRoutes(t, routerFor(t, byMonth, nil, columnOf("DATETIME")), "", `k BETWEEN '9999-12-31 23:59:59.9999999' AND '2024-02-01' -> all`)
+	assertRoutes(t, testroute.Router(t, byMod, nil, testroute.Column("DECIMAL(19,0)")), "", `(1, k) IN ((1, 9007199254740993), (1, NULL)) -> [0 1 2 7]`)
+	assertRoutes(t, testroute.Router(t, byMonth, nil, testroute.Column("DATETIME")), "", `k BETWEEN '9999-12-31 23:59:59.9999999' AND '2024-02-01' -> all`)
 }
 
 func TestTimeConditions(t *testing.T) {
-	assertRoutes(t, routerFor(t, byMonth, nil, columnOf("DATETIME")), "", `
+	assertRoutes(t, testroute.Router(t, byMonth, nil, testroute.Column("DATETIME")), "", `
 		k >= '2024-03-01' AND k < '2024-06-01' -> [2 3 4]
 		k BETWEEN DATE '2024-03-01' AND TIMESTAMP '2024-03-31 23:59:59' -> [2]
 		k > '2024-11-30 23:59:59' -> [11]
@@ -108,11 +109,11 @@ func TestTimeConditions(t *testing.T) {
 		k = '2024-02-30' -> all
 		DATE(k) = '2024-03-01' -> all`)
 	cycled := tableOf(topology.Rule{Kind: topology.Month, From: "2024", Cycle: true}, 12)
-	assertRoutes(t, routerFor(t, cycled, nil, columnOf("DATE")), "", `
+	assertRoutes(t, testroute.Router(t, cycled, nil, testroute.Column("DATE")), "", `
 		k BETWEEN '2030-12-05' AND '2031-01-05' -> [0 11]
 		k > '2030-12-05' -> all`)
 
-	stamps := routerFor(t, byMonth, nil, columnOf("TIMESTAMP"))
+	stamps := testroute.Router(t, byMonth, nil, testroute.Column("TIMESTAMP"))
 	assert.True(t, stamps.NeedsZone())
 	for zone, want := range map[string]string{"+00:00": "[2]", "+08:00": "[1]", "Asia/Shanghai": "[1]", "SYSTEM": "[1 2]", "CET": "[1 2]"} {
 		assertRoutes(t, stamps, zone, "k = '2024-03-01 07:00:00' -> "+want)
@@ -120,7 +121,7 @@ func TestTimeConditions(t *testing.T) {
 	assertRoutes(t, stamps.For(route.Session{SystemTimeZone: "UTC"}), "SYSTEM", "k = '2024-03-01 07:00:00' -> [2]")
 	// New York has 01:30 twice on that day, at 05:30 and at 06:30 UTC.
 	hours := tableOf(topology.Rule{Kind: topology.Range, Bounds: []string{"2024-11-03 06:00:00"}}, 2)
-	assertRoutes(t, routerFor(t, hours, nil, columnOf("TIMESTAMP")), "America/New_York", `
+	assertRoutes(t, testroute.Router(t, hours, nil, testroute.Column("TIMESTAMP")), "America/New_York", `
 		k = '2024-11-03 00:59:59' -> [0]
 		k = '2024-11-03 01:30:00' -> [0 1]
 		k = '2024-11-03 02:00:00' -> [1]`)
@@ -131,7 +132,7 @@ func TestTimeArgumentsFollowTheDSN(t *testing.T) {
 	for params, want := range map[string]route.Set{"": {0, 1}, "timeTruncate=1s": {0}, "loc=Asia%2FTokyo": {1}} {
 		config, err := mysql.ParseDSN("app:p/?w@/shop?" + params)
 		require.NoError(t, err)
-		assert.Equal(t, want, compile(t, routerFor(t, byMonth, config, columnOf("DATETIME")), "k = ?").Shards(at, ""), params)
+		assert.Equal(t, want, testroute.Compile(t, testroute.Router(t, byMonth, config, testroute.Column("DATETIME")), "k = ?").Shards(at, ""), params)
 	}
 }
 
@@ -146,23 +147,23 @@ func TestTextGoesToOneShardOnlyWhereEqualKeysDo(t *testing.T) {
 		"VARCHAR(9) COLLATE utf8mb4_da_0900_ai_ci": {false, false},
 	} {
 		for i, table := range []topology.Table{byCRC, byFolded} {
-			router := routerFor(t, table, nil, columnOf(definition))
+			router := testroute.Router(t, table, nil, testroute.Column(definition))
 			assert.Equal(t, together[i], router.EqualKeysTogether(), definition)
 			want := map[bool]string{true: "[3]", false: "all"}[together[i]]
 			assertRoutes(t, router, "", "k = 'a' -> "+want+"\nk = 0 -> all\nk > 'a' -> all\nk = 'a' COLLATE utf8mb4_general_ci -> all")
 		}
 	}
-	assertRoutes(t, routerFor(t, byFolded, nil, columnOf("VARCHAR(9) COLLATE utf8mb4_general_ci")), "", "k = 'A ' -> [3]\nk = 'á' -> all")
+	assertRoutes(t, testroute.Router(t, byFolded, nil, testroute.Column("VARCHAR(9) COLLATE utf8mb4_general_ci")), "", "k = 'A ' -> [3]\nk = 'á' -> all")
 	latin1 := route.Session{ClientCharset: "latin1", ConnectionCharset: "latin1"}
-	assertRoutes(t, routerFor(t, byCRC, nil, columnOf("CHAR(9) COLLATE utf8mb4_bin")).For(latin1), "", "k = 'a' -> [3]\nk = 'á' -> all")
+	assertRoutes(t, testroute.Router(t, byCRC, nil, testroute.Column("CHAR(9) COLLATE utf8mb4_bin")).For(latin1), "", "k = 'a' -> [3]\nk = 'á' -> all")
 }
 
 func TestJoinsLocallyNeedsKeysOfOneType(t *testing.T) {
-	integers := routerFor(t, byCRC, nil, columnOf("BIGINT"))
-	caseless := routerFor(t, byCRC, nil, columnOf("CHAR(9) COLLATE utf8mb4_general_ci"))
-	assert.True(t, integers.JoinsLocally(routerFor(t, byCRC, nil, columnOf("INT UNSIGNED"))))
-	assert.False(t, integers.JoinsLocally(routerFor(t, byMod, nil, columnOf("BIGINT"))))
-	assert.False(t, integers.JoinsLocally(routerFor(t, byCRC, nil, columnOf("VARBINARY(9)"))))
+	integers := testroute.Router(t, byCRC, nil, testroute.Column("BIGINT"))
+	caseless := testroute.Router(t, byCRC, nil, testroute.Column("CHAR(9) COLLATE utf8mb4_general_ci"))
+	assert.True(t, integers.JoinsLocally(testroute.Router(t, byCRC, nil, testroute.Column("INT UNSIGNED"))))
+	assert.False(t, integers.JoinsLocally(testroute.Router(t, byMod, nil, testroute.Column("BIGINT"))))
+	assert.False(t, integers.JoinsLocally(testroute.Router(t, byCRC, nil, testroute.Column("VARBINARY(9)"))))
 	assert.False(t, caseless.JoinsLocally(caseless))
 }
 
@@ -171,7 +172,7 @@ func TestTwoLevels(t *testing.T) {
 		SourceKey: "user_id", SourceRule: topology.Rule{Kind: topology.Mod},
 		Key: "k", Rule: topology.Rule{Kind: topology.Month, From: "2024"}, Shards: []string{"{a,b}.t{1..3}"},
 	}
-	router := routerFor(t, table, nil, columnOf("DATE"), schema.Column{Name: "user_id", Type: "int"})
+	router := testroute.Router(t, table, nil, testroute.Column("DATE"), schema.Column{Name: "user_id", Type: "int"})
 	assertRoutes(t, router, "", `
 		user_id = 7 -> [3 4 5]
 		k >= '2024-02-01' -> [1 2 4 5]
@@ -183,22 +184,22 @@ func TestTwoLevels(t *testing.T) {
 	assert.Equal(t, route.Set{2, 5}, router.From(1, "2024-03-05", true))
 
 	table.SourceKey, table.Rule = "k", topology.Rule{Kind: topology.Mod}
-	assertRoutes(t, routerFor(t, table, nil, columnOf("INT")), "", "k IN (7, 2) -> [2 4]")
+	assertRoutes(t, testroute.Router(t, table, nil, testroute.Column("INT")), "", "k IN (7, 2) -> [2 4]")
 }
 
 func TestFrom(t *testing.T) {
-	router := routerFor(t, byRange, nil, columnOf("BIGINT UNSIGNED"))
+	router := testroute.Router(t, byRange, nil, testroute.Column("BIGINT UNSIGNED"))
 	assert.Equal(t, route.Set{2, 3}, router.From(0, int64(200), true))
 	assert.Equal(t, route.Set{0, 1}, router.From(0, "199", false))
 	assert.Equal(t, route.Set{3}, router.From(0, uint64(1<<63), true))
 	assert.Len(t, router.From(0, nil, true), 4)
-	assert.Len(t, routerFor(t, byRange, nil, columnOf("INT NULL")).From(0, int64(5), false), 4, "a NULL key may lie anywhere")
-	assert.Len(t, routerFor(t, byMod, nil, columnOf("INT")).From(0, int64(5), true), 8)
+	assert.Len(t, testroute.Router(t, byRange, nil, testroute.Column("INT NULL")).From(0, int64(5), false), 4, "a NULL key may lie anywhere")
+	assert.Len(t, testroute.Router(t, byMod, nil, testroute.Column("INT")).From(0, int64(5), true), 8)
 }
 
 func TestAPointQueryDoesNotAllocate(t *testing.T) {
 	for _, table := range []topology.Table{byMod, byRange} {
-		filter := compile(t, routerFor(t, table, nil, columnOf("BIGINT")), "k = ? AND other = ?")
+		filter := testroute.Compile(t, testroute.Router(t, table, nil, testroute.Column("BIGINT")), "k = ? AND other = ?")
 		args := []driver.Value{int64(1234), "x"}
 		assert.Zero(t, testing.AllocsPerRun(100, func() { filter.Shards(args, "") }))
 	}
@@ -206,9 +207,9 @@ func TestAPointQueryDoesNotAllocate(t *testing.T) {
 
 // BenchmarkIn shows that time grows with the length of the list, and no faster.
 func BenchmarkIn(b *testing.B) {
-	router := routerFor(b, tableOf(topology.Rule{Kind: topology.Mod}, 1024), nil, columnOf("BIGINT"))
+	router := testroute.Router(b, tableOf(topology.Rule{Kind: topology.Mod}, 1024), nil, testroute.Column("BIGINT"))
 	for _, length := range []int{1, 1000, 10_000} {
-		filter := compile(b, router, "k IN (?"+strings.Repeat(", ?", length-1)+")")
+		filter := testroute.Compile(b, router, "k IN (?"+strings.Repeat(", ?", length-1)+")")
 		args := make([]driver.Value, length)
 		for i := range args {
 			args[i] = int64(2 * i) // Never all shards, which would end the search early.

@@ -13,6 +13,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/testroute"
 	"github.com/shardmysql/shardmysql/topology"
 )
 
@@ -21,7 +22,7 @@ func assertPlaces(t *testing.T, router *route.Router, zone, lines string) {
 	t.Helper()
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
 		value, want, _ := strings.Cut(strings.TrimSpace(line), " -> ")
-		shard, err := router.Place(expressions(t, value), nil, zone)
+		shard, err := router.Place(testroute.Expressions(t, value), nil, zone)
 		if number, notNumber := strconv.Atoi(want); notNumber == nil {
 			require.NoError(t, err, value)
 			assert.Equal(t, number, shard, value)
@@ -33,7 +34,7 @@ func assertPlaces(t *testing.T, router *route.Router, zone, lines string) {
 }
 
 func TestPlaceIntegers(t *testing.T) {
-	assertPlaces(t, routerFor(t, byMod, nil, columnOf("TINYINT")), "", `
+	assertPlaces(t, testroute.Router(t, byMod, nil, testroute.Column("TINYINT")), "", `
 		-1 -> 7
 		' 11 ' -> 3
 		11.0 -> 3
@@ -44,25 +45,25 @@ func TestPlaceIntegers(t *testing.T) {
 		NULL -> t.k, because it is NULL
 		DEFAULT -> it is NULL
 		5 + 6 -> compute it in the program`)
-	assertPlaces(t, routerFor(t, byRange, nil, columnOf("INT")), "", "150.5 -> 1\n199.5 -> may round it")
-	assertPlaces(t, routerFor(t, byMod, nil, columnOf("BIGINT")), "", "'9007199254740993' -> 1\n9007199254740990.5 -> may round it")
+	assertPlaces(t, testroute.Router(t, byRange, nil, testroute.Column("INT")), "", "150.5 -> 1\n199.5 -> may round it")
+	assertPlaces(t, testroute.Router(t, byMod, nil, testroute.Column("BIGINT")), "", "'9007199254740993' -> 1\n9007199254740990.5 -> may round it")
 }
 
 func TestPlaceValuesThatTheServerSupplies(t *testing.T) {
-	constant := routerFor(t, byMod, nil, schema.Column{Name: "k", Type: "int", Default: new("11")})
+	constant := testroute.Router(t, byMod, nil, schema.Column{Name: "k", Type: "int", Default: new("11")})
 	assertPlaces(t, constant, "", "DEFAULT -> 3\nDEFAULT(other) -> only the server")
 	shard, err := constant.Place([]sqlparser.Expr{nil}, nil, "")
 	require.NoError(t, err)
 	assert.Equal(t, 3, shard)
 
 	computed := schema.Column{Name: "k", Type: "datetime", Default: new("CURRENT_TIMESTAMP"), DefaultIsExpression: true}
-	assertPlaces(t, routerFor(t, byMonth, nil, computed), "", "DEFAULT -> only the server")
+	assertPlaces(t, testroute.Router(t, byMonth, nil, computed), "", "DEFAULT -> only the server")
 
-	serial := routerFor(t, byMod, nil, schema.Column{Name: "k", Type: "int", AutoIncrement: true})
+	serial := testroute.Router(t, byMod, nil, schema.Column{Name: "k", Type: "int", AutoIncrement: true})
 	assertPlaces(t, serial, "", "9 -> 1\n0 -> would generate\n'0' -> would generate\nDEFAULT -> would generate")
 	assertPlaces(t, serial.For(route.Session{SQLMode: "ANSI,NO_AUTO_VALUE_ON_ZERO"}), "", "0 -> 0")
 
-	generated := routerFor(t, byMod, nil, schema.Column{Name: "k", Type: "int", Generated: true})
+	generated := testroute.Router(t, byMod, nil, schema.Column{Name: "k", Type: "int", Generated: true})
 	assertPlaces(t, generated, "", "9 -> would generate")
 	shard, err = generated.Home([]driver.Value{[]byte("9")}, "")
 	require.NoError(t, err)
@@ -70,7 +71,7 @@ func TestPlaceValuesThatTheServerSupplies(t *testing.T) {
 }
 
 func TestPlaceTimes(t *testing.T) {
-	router := routerFor(t, byMonth, nil, columnOf("DATETIME"))
+	router := testroute.Router(t, byMonth, nil, testroute.Column("DATETIME"))
 	assertPlaces(t, router, "", `
 		'2024-01-31 23:59:59.4' -> 0
 		'2024-01-31 23:59:59.5' -> may round it
@@ -82,19 +83,19 @@ func TestPlaceTimes(t *testing.T) {
 	assertPlaces(t, router.For(route.Session{MariaDB: true}), "", "'2024-01-31 23:59:59.5' -> 0")
 	assertPlaces(t, router.For(route.Session{SQLMode: "TIME_TRUNCATE_FRACTIONAL"}), "", "'2024-01-31 23:59:59.5' -> 0\n'2024-01-31 23:59:59.9999995' -> may round it")
 
-	stamps := routerFor(t, byMonth, nil, columnOf("TIMESTAMP"))
+	stamps := testroute.Router(t, byMonth, nil, testroute.Column("TIMESTAMP"))
 	assertPlaces(t, stamps, "+08:00", "'2024-02-01 07:59:59' -> 0\n'2024-02-01 08:00:00' -> 1")
 	assertPlaces(t, stamps, "America/New_York", "'2024-11-03 01:30:00' -> 10")
 	assertPlaces(t, stamps, "SYSTEM", "'2024-02-15' -> set time_zone")
 }
 
 func TestPlaceText(t *testing.T) {
-	assertPlaces(t, routerFor(t, byFolded, nil, columnOf("VARCHAR(3) COLLATE utf8mb4_general_ci")), "", `
+	assertPlaces(t, testroute.Router(t, byFolded, nil, testroute.Column("VARCHAR(3) COLLATE utf8mb4_general_ci")), "", `
 		'A ' -> 3
 		'abcd' -> longer than the column
 		'á' -> only printable ASCII
 		1.5 -> not a string`)
-	assertPlaces(t, routerFor(t, byCRC, nil, columnOf("VARCHAR(3) COLLATE latin1_bin")), "", "'a' -> 3\n'á' -> store unchanged")
+	assertPlaces(t, testroute.Router(t, byCRC, nil, testroute.Column("VARCHAR(3) COLLATE latin1_bin")), "", "'a' -> 3\n'á' -> store unchanged")
 }
 
 func TestKeysThatARuleCannotTake(t *testing.T) {
@@ -104,13 +105,13 @@ func TestKeysThatARuleCannotTake(t *testing.T) {
 		want   string
 	}{
 		{byMod, schema.Column{Name: "id", Type: "int"}, "cannot route t by k, which is not one of its columns"},
-		{byMod, columnOf("DOUBLE"), "cannot route t by k, of type double: a shard key must be"},
-		{byMod, columnOf("DECIMAL(10,2)"), "a shard key must be"},
-		{byMod, columnOf("CHAR(36)"), "hash: crc32"},
-		{byRange, columnOf("DATE"), "times as bounds"},
-		{byMonth, columnOf("BIGINT"), "unit: seconds"},
+		{byMod, testroute.Column("DOUBLE"), "cannot route t by k, of type double: a shard key must be"},
+		{byMod, testroute.Column("DECIMAL(10,2)"), "a shard key must be"},
+		{byMod, testroute.Column("CHAR(36)"), "hash: crc32"},
+		{byRange, testroute.Column("DATE"), "times as bounds"},
+		{byMonth, testroute.Column("BIGINT"), "unit: seconds"},
 	} {
-		_, err := newRouter(t, c.table, nil, c.column)
+		_, err := testroute.NewRouter(t, c.table, nil, c.column)
 		assert.ErrorContains(t, err, c.want)
 	}
 }

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"encoding/xml"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
+)
+
+func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+
+const tinyRows = 6000
+
+func tiny(t *testing.T, flags ...string) config {
+	t.Helper()
+	base := []string{"-rows=6000", "-shards=4", "-page=10", "-runs=1", "-time=0", "-pagers=4", "-pager-pages=2", "-chart="}
+	c, err := parseFlags(append(base, flags...), io.Discard)
+	require.NoError(t, err)
+	return c
+}
+
+// The benchmark itself fails if contenders disagree. No time is asserted.
+func TestEveryWorkloadAgrees(t *testing.T) {
+	chart := filepath.Join(t.TempDir(), "depth")
+	c := tiny(t, "-chart="+chart, "-run=^[^d]|^depth-(10|5400)$") // all but most of the depths
+	var report strings.Builder
+	require.NoError(t, run(t.Context(), testserver.Shared(t), c, &report, io.Discard))
+
+	for _, w := range c.chosenWorkloads(false) {
+		assert.Regexp(t, `(?s)## even.*\| `+w.name+` +\| shardmysql +\| time over .*## skewed.*\| `+w.name+` +\| shardmysql +\| time over `, report.String())
+	}
+	for _, layout := range c.layouts {
+		data, err := os.ReadFile(chart + "-" + layout + ".svg")
+		require.NoError(t, err)
+		var svg struct {
+			Lines []struct{} `xml:"polyline"`
+		}
+		require.NoError(t, xml.Unmarshal(data, &svg))
+		assert.Len(t, svg.Lines, 6)
+	}
+}
+
+func TestAProxyWithOtherRowsIsCaught(t *testing.T) {
+	other := testkit.FreshOrders(t, testkit.OrdersSpec{Rows: tinyRows, Shards: 2})
+	c := tiny(t, "-layouts=even", "-run=first-id", "-latency=1ms", "-proxy="+other.OracleDSN(testkit.Access{}))
+	var report strings.Builder
+	require.NoError(t, run(t.Context(), other.Server, c, &report, io.Discard))
+	assert.Contains(t, report.String(), "| proxy ")
+
+	_, err := other.Server.Connect(t, other.Oracle).ExecContext(t.Context(), "UPDATE orders SET note = 'other' WHERE id = 7")
+	require.NoError(t, err)
+	assert.ErrorContains(t, run(t.Context(), other.Server, c, io.Discard, io.Discard), "gave different rows")
+}
+
+func TestBadFlagsAreNamed(t *testing.T) {
+	for _, flag := range []string{"-run=nothing", "-run=(", "-layouts=odd", "-contenders=x", "-rows=5", "-shards=1", "-page=0"} {
+		_, err := parseFlags([]string{flag}, io.Discard)
+		name, _, _ := strings.Cut(flag, "=")
+		assert.ErrorContains(t, err, name)
+	}
+}
+
+func TestWatchHeapSeesAPeakThatIsGone(t *testing.T) {
+	_, peak := watchHeap(func() {
+		held := make([]byte, 32<<20)
+		time.Sleep(200 * time.Millisecond)
+		runtime.KeepAlive(held)
+		runtime.GC()
+	})
+	assert.Greater(t, megabytes(peak), 30.0)
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
+)
+
+func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+
+// recorder keeps the statements that change a definition.
+type recorder struct {
+	logger.Interface
+	ddl *[]string
+}
+
+func (r recorder) Trace(_ context.Context, _ time.Time, statement func() (string, int64), _ error) {
+	if sql, _ := statement(); !slices.Contains([]string{"SELECT", "SHOW"}, strings.Fields(sql)[0]) {
+		*r.ddl = append(*r.ddl, sql)
+	}
+}
+
+func toured(t *testing.T, driver, dsn string, prepare bool) (*gorm.DB, string) {
+	t.Helper()
+	db, err := open(driver, dsn, prepare)
+	require.NoError(t, err)
+	pool, err := db.DB()
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, pool.Close()) })
+	var out strings.Builder
+	require.NoError(t, tour(db, &out))
+	return db, out.String()
+}
+
+func TestTourEqualsOneMySQLs(t *testing.T) {
+	server := testserver.Shared(t)
+	dsn := func(database string) string {
+		if base := server.DSN(database); !strings.Contains(base, "?") {
+			return base + "?parseTime=true"
+		}
+		return server.DSN(database) + "&parseTime=true"
+	}
+	oracle, want := toured(t, "mysql", dsn(server.Database(t)), false)
+	assert.Contains(t, want, "hand over: customer 08 of DE ordered [700 7 800 8]\n")
+	assert.Contains(t, want, "errors: duplicated key not allowed; violates foreign key constraint\n")
+	type row struct{ CustomerID, Cents int }
+	var wantRows []row
+	require.NoError(t, oracle.Raw("SELECT customer_id, cents FROM orders ORDER BY id").Scan(&wantRows).Error)
+
+	for _, prepare := range []bool{false, true} {
+		t.Run(fmt.Sprint("PrepareStmt=", prepare), func(t *testing.T) {
+			databases := []string{server.Database(t), server.Database(t)}
+			t.Setenv("SHOP_A", dsn(databases[0]))
+			t.Setenv("SHOP_B", dsn(databases[1]))
+			db, got := toured(t, "shardmysql", "file:shards.yaml", prepare)
+			assert.Equal(t, want, got)
+
+			var ddl []string
+			_, err := migrate(db.Session(&gorm.Session{Logger: recorder{logger.Discard, &ddl}}))
+			require.NoError(t, err)
+			assert.Empty(t, ddl, "a later AutoMigrate changes nothing")
+
+			var shards []string
+			for shard := range 4 {
+				shards = append(shards, fmt.Sprintf("SELECT *, %d AS shard FROM `%s`.orders_%[1]d", shard, databases[shard%2]))
+			}
+			var placed []row
+			require.NoError(t, oracle.Raw("SELECT customer_id, cents FROM ("+strings.Join(shards, " UNION ALL ")+
+				") AS o ORDER BY id").Scan(&placed).Error)
+			assert.Equal(t, wantRows, placed)
+			var misplaced int
+			require.NoError(t, oracle.Raw("SELECT COUNT(*) FROM ("+strings.Join(shards, " UNION ALL ")+
+				") AS o WHERE customer_id % 4 <> shard").Scan(&misplaced).Error)
+			assert.Zero(t, misplaced)
+		})
+	}
+}
