@@ -113,7 +113,7 @@ func TestCrowdOnASmallServer(t *testing.T) {
 			all[i] = i
 		}
 		// with holds connections, with rows open on each, while inner runs.
-		with := func(d backend.Demand, inner func() error) error {
+		with := func(d backend.Demand, inner func(*backend.Conn) error) error {
 			conns, err := r.cluster.Borrow(t.Context(), d, nil)
 			if err != nil {
 				return err
@@ -123,15 +123,15 @@ func TestCrowdOnASmallServer(t *testing.T) {
 				_, queryErr := conn.Query(t.Context(), backend.Statement{SQL: "SELECT * FROM t"})
 				err = errors.Join(err, queryErr)
 			}
-			return errors.Join(err, inner())
+			return errors.Join(err, inner(conns[0]))
 		}
-		nothing := func() error { return nil }
-		var transaction func(order []int, holding bool) error
-		transaction = func(order []int, holding bool) error {
+		nothing := func(*backend.Conn) error { return nil }
+		var transaction func(order []int, holding *backend.Conn) error
+		transaction = func(order []int, holding *backend.Conn) error {
 			if len(order) == 0 {
 				return nil
 			}
-			return with(backend.Demand{Sources: order[:1], Pin: true, Holding: holding}, func() error { return transaction(order[1:], true) })
+			return with(backend.Demand{Sources: order[:1], Pin: true, Holding: holding}, func(conn *backend.Conn) error { return transaction(order[1:], conn) })
 		}
 
 		var group sync.WaitGroup
@@ -144,11 +144,11 @@ func TestCrowdOnASmallServer(t *testing.T) {
 				case 0:
 					assert.NoError(t, with(outer, nothing))
 				case 1:
-					assert.NoError(t, transaction(random.Perm(sources), false))
+					assert.NoError(t, transaction(random.Perm(sources), nil))
 				case 2:
-					assert.NoError(t, with(backend.Demand{Sources: []int{0}, Pin: true}, func() error { return with(inner, nothing) }))
+					assert.NoError(t, with(backend.Demand{Sources: []int{0}, Pin: true}, func(*backend.Conn) error { return with(inner, nothing) }))
 				default:
-					assert.NoError(t, with(outer, func() error { return with(inner, nothing) }))
+					assert.NoError(t, with(outer, func(*backend.Conn) error { return with(inner, nothing) }))
 				}
 				assert.LessOrEqual(t, r.cluster.Stats().Open, 25)
 			})

@@ -183,7 +183,6 @@ func TestFreezeClock(t *testing.T) {
 			rows, err := lease.Conn(source).QueryText(t.Context(), "SELECT NOW(6)")
 			require.NoError(t, err)
 			times = append(times, rows[0][0])
-			time.Sleep(time.Millisecond)
 		}
 		return times
 	}

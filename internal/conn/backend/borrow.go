@@ -18,13 +18,14 @@ type Demand struct {
 	State *State
 	// Pin says that the connections will outlive the statement.
 	Pin bool
-	// Holding says that the caller has pinned connections already.
-	Holding bool
+	// Holding is any connection that the caller has pinned already, or nil.
+	Holding *Conn
 }
 
 // loan is what a lent connection counts against.
 type loan struct {
 	goroutine      int64
+	holder         int64 // as in request
 	fanout, pinned bool
 	laneTurn       uint64 // zero outside the lane
 }
@@ -55,9 +56,12 @@ func (c *Cluster) Borrow(ctx context.Context, d Demand, buffer []*Conn) ([]*Conn
 		c.mu.Unlock()
 		return nil, ErrClosed
 	}
-	r.nested = d.Holding || c.queue.held[r.goroutine] > 0
+	r.holder, r.nested = r.goroutine, c.queue.held[r.goroutine] > 0
+	if d.Holding != nil {
+		r.holder, r.nested = d.Holding.loan.holder, true
+	}
 	var conns []*Conn
-	if ok, lane := c.queue.admits(&r, needs); ok && len(c.queue.waiters) == 0 {
+	if ok, lane := c.admits(&r, needs); ok && len(c.queue.waiters) == 0 {
 		conns = c.grant(&r, wanted, extras, lane, buffer[:0])
 		c.mu.Unlock()
 	} else {
@@ -111,7 +115,7 @@ func (c *Cluster) grant(r *request, wanted, extras []*source, lane bool, conns [
 		conns = append(conns, c.lend(r, src))
 	}
 	if lane {
-		c.queue.enterLane(r.goroutine, conns)
+		c.lane.enter(r.holder, conns)
 	} else if len(extras) > 0 {
 		conns = c.grantExtras(r, extras, conns)
 	}
@@ -141,7 +145,7 @@ func (c *Cluster) grantExtras(r *request, extras []*source, conns []*Conn) []*Co
 
 func (c *Cluster) lend(r *request, src *source) *Conn {
 	conn := c.take(src, r.state)
-	conn.loan = loan{goroutine: r.goroutine, fanout: r.fanout, pinned: r.pin}
+	conn.loan = loan{goroutine: r.goroutine, holder: r.holder, fanout: r.fanout, pinned: r.pin}
 	s := conn.server
 	s.lent++
 	if r.fanout {
@@ -226,8 +230,8 @@ func (c *Cluster) repay(conn *Conn) {
 	if loan.pinned {
 		s.pinned--
 	}
-	if loan.laneTurn != 0 && loan.laneTurn == q.laneTurns {
-		q.laneConns--
+	if loan.laneTurn != 0 && loan.laneTurn == c.lane.turn {
+		c.lane.conns--
 	}
 	if held := q.held[loan.goroutine]; held > 1 {
 		q.held[loan.goroutine] = held - 1

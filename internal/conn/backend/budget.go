@@ -12,10 +12,10 @@ type server struct {
 	sources []*source
 	budget
 
-	open    int // idle, lent or being opened
-	lent    int // to statements and transactions; the reserve is not counted
-	fanouts int // of lent, to fan-outs
-	pinned  int // of lent, to transactions and pinned sessions
+	open    map[*Conn]struct{} // idle, lent or being opened
+	lent    int                // to statements and transactions; the reserve is not counted
+	fanouts int                // of lent, to fan-outs
+	pinned  int                // of lent, to transactions and pinned sessions
 
 	// What the waiters ahead claim, during one pass over the queue.
 	claimed       int
@@ -36,15 +36,17 @@ type server struct {
 //	|------------------------ total --------------------------|
 //
 // Any request may use the shared part, of which fan-outs and new transactions
-// each get a share only. The lane is explained with the queue.
+// each get a share only. The lane is for callers that hold connections already.
 type budget struct {
 	total, lendable, shared int
 	fanoutShare, pinShare   int
+	fanoutConns             int // the most that fanoutShare may be
 }
 
 func newServer(facts *facts, o options.Options) *server {
-	s := &server{preparedLimit: int64(facts.maxPrepared / 4)}
+	s := &server{open: map[*Conn]struct{}{}, preparedLimit: int64(facts.maxPrepared / 4)}
 	s.total = cmp.Or(o.MaxConns, max(facts.maxConnections/2, 1))
+	s.fanoutConns = cmp.Or(o.FanoutConns, facts.maxConnections/10)
 	s.sequences = make(slots, min(1+s.total/32, 8))
 	for kind := range s.chores {
 		s.chores[kind] = make(slots, 1)
@@ -53,13 +55,13 @@ func newServer(facts *facts, o options.Options) *server {
 	return s
 }
 
-// attach adds a source. The lane grows with them, since one caller may need
-// a connection to each.
-func (s *server) attach(src *source, facts *facts, o options.Options) {
-	s.sources = append(s.sources, src)
-	s.shared = s.lendable - min(max(len(s.sources), 2), s.lendable/2)
+// divide sets the lane aside: a connection for each source that is on the server,
+// or may yet be found there. So the lane only ever shrinks. If it grew, the room
+// that it needs could be lent already, to callers who all wait for it.
+func (s *server) divide(undiscovered int) {
+	s.shared = s.lendable - min(max(len(s.sources)+undiscovered, 2), s.lendable/2)
 	s.pinShare = max(s.shared/2, 1)
-	s.fanoutShare = max(min(cmp.Or(o.FanoutConns, facts.maxConnections/10), s.shared*3/4), 1)
+	s.fanoutShare = max(min(s.fanoutConns, s.shared*3/4), 1)
 }
 
 // shortage is what keeps a request from a server.

@@ -44,9 +44,12 @@ type Cluster struct {
 	mu      sync.Mutex
 	closed  bool
 	servers map[uint64]*server // by instance
+	// undiscovered counts the sources whose server is not known yet.
+	undiscovered int
 	// generation rises when sources are found to disagree. Older connections are retired.
 	generation uint64
 	queue      queue
+	lane       lane
 	expiry     *time.Timer // closes idle connections; nil while there are none
 }
 
@@ -81,7 +84,7 @@ type source struct {
 
 // NewCluster returns the pools of the given sources. It does no I/O.
 func NewCluster(sources []layout.Source, o options.Options) (*Cluster, error) {
-	c := &Cluster{options: o, timing: defaultTiming, servers: map[uint64]*server{}}
+	c := &Cluster{options: o, timing: defaultTiming, servers: map[uint64]*server{}, undiscovered: len(sources)}
 	c.queue.held = map[int64]int{}
 	for i, s := range sources {
 		connector, err := newConnector(s.Config)

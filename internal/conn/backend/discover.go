@@ -56,9 +56,14 @@ func (c *Cluster) discover(ctx context.Context, src *source) error {
 		s = newServer(&conn.facts, c.options)
 		c.servers[conn.facts.instance] = s
 	}
-	s.attach(src, &conn.facts, c.options)
+	s.sources = append(s.sources, src)
 	src.server.Store(s)
+	c.undiscovered--
+	for _, s := range c.servers {
+		s.divide(c.undiscovered)
+	}
 	c.enrol(conn)
+	c.dispatch()
 	c.mu.Unlock()
 	c.park(conn)
 	return nil

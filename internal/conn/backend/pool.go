@@ -36,7 +36,7 @@ func (c *Cluster) take(src *source, state *State) *Conn {
 func (c *Cluster) enrol(conn *Conn) {
 	s := conn.source.server.Load()
 	conn.server = s
-	if s.open >= s.total {
+	if len(s.open) >= s.total {
 		var oldest *source
 		for _, src := range s.sources {
 			if len(src.idle) > 0 && (oldest == nil || src.idle[0].idleSince.Before(oldest.idle[0].idleSince)) {
@@ -49,19 +49,19 @@ func (c *Cluster) enrol(conn *Conn) {
 			conn.displaced.uncount()
 		}
 	}
-	s.open++
+	s.open[conn] = struct{}{}
 	conn.source.open++
 }
 
 func (conn *Conn) uncount() {
-	conn.server.open--
+	delete(conn.server.open, conn)
 	conn.source.open--
 }
 
 // put makes a connection idle. If it returns false instead, the caller must
 // hang up. The caller holds c.mu.
 func (c *Cluster) put(conn *Conn, now time.Time) bool {
-	if c.closed || conn.link == nil || conn.generation != c.generation || conn.server.open > max(conn.server.total, len(conn.server.sources)) {
+	if c.closed || conn.link == nil || conn.generation != c.generation || len(conn.server.open) > max(conn.server.total, len(conn.server.sources)) {
 		conn.uncount()
 		return false
 	}

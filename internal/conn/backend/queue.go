@@ -8,18 +8,13 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 )
 
-// laneTurn is how long the lane's owner keeps others out without using it again.
-const laneTurn = time.Second
-
 // queue holds the requests that wait for connections.
 //
 // A request takes all its permits at once, so requests cannot deadlock with
 // each other. Callers can: one that holds connections, in a transaction or
 // under open rows, may ask for more. Such a request is nested. It goes ahead of
 // the others, and when the shared part of a budget is used up it may enter the
-// lane: the rest of the budget, open to one goroutine at a time, which can
-// therefore finish and free what it holds. That goroutine may itself be blocked
-// by a row lock of one that waits, so its turn expires.
+// lane.
 //
 // database/sql runs a nested query on another virtual connection, with no link
 // to the first. The goroutine is all that the two have in common.
@@ -27,20 +22,21 @@ type queue struct {
 	waiters []*waiter     // nested ones first, then by arrival
 	held    map[int64]int // lent connections, by the goroutine that took them
 
-	laneOwner int64
-	laneConns int // lent in the current turn
-	laneTurns uint64
-	laneUsed  time.Time
-
 	waits, timeouts int64
 	waited          time.Duration
 }
 
 // request is a Demand in the terms of the budgets.
 type request struct {
-	goroutine           int64
+	goroutine int64
+	// holder names the caller in the lane. It is the goroutine that made the
+	// caller's first request, since a transaction may move between goroutines.
+	holder              int64
 	fanout, pin, nested bool
 	state               *State
+	// overdue says that it has waited for half of waitTimeout. Whoever is in the
+	// lane may be waiting for it in a way that the driver cannot see.
+	overdue bool
 }
 
 // need is the connections that a request must have on one server.
@@ -65,27 +61,15 @@ type waiter struct {
 
 // admits reports whether a request can have its connections now, and whether
 // they come from the lane.
-func (q *queue) admits(r *request, needs []need) (ok, lane bool) {
+func (c *Cluster) admits(r *request, needs []need) (ok, lane bool) {
 	if !slices.ContainsFunc(needs, func(n need) bool { return n.server.lacks(r, n.count) != noShortage }) {
 		return true, false
 	}
-	if !r.nested || q.laneConns > 0 && q.laneOwner != r.goroutine && time.Since(q.laneUsed) < laneTurn {
+	if !r.nested || slices.ContainsFunc(needs, func(n need) bool { return !n.server.fitsAtAll(n.count) }) {
 		return false, false
 	}
-	ok = !slices.ContainsFunc(needs, func(n need) bool { return !n.server.fitsAtAll(n.count) })
+	ok = c.laneOpenTo(r)
 	return ok, ok
-}
-
-func (q *queue) enterLane(goroutine int64, conns []*Conn) {
-	if q.laneConns == 0 || q.laneOwner != goroutine {
-		q.laneOwner, q.laneConns = goroutine, 0
-		q.laneTurns++
-	}
-	q.laneUsed = time.Now()
-	q.laneConns += len(conns)
-	for _, conn := range conns {
-		conn.loan.laneTurn = q.laneTurns
-	}
 }
 
 func (q *queue) add(w *waiter) {
@@ -113,7 +97,7 @@ func (c *Cluster) dispatch() {
 		return
 	}
 	q.waiters = slices.DeleteFunc(q.waiters, func(w *waiter) bool {
-		if ok, lane := q.admits(&w.request, w.needs); ok {
+		if ok, lane := c.admits(&w.request, w.needs); ok {
 			w.conns = c.grant(&w.request, w.wanted, w.extras, lane, nil)
 			close(w.ready)
 			return true
@@ -145,7 +129,7 @@ func (c *Cluster) wait(ctx context.Context, w *waiter) ([]*Conn, error) {
 	c.mu.Unlock()
 
 	start := time.Now()
-	timedOut := c.await(ctx, w)
+	timedOut := c.await(ctx, w, start)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -166,23 +150,30 @@ func (c *Cluster) wait(ctx context.Context, w *waiter) ([]*Conn, error) {
 	return nil, &fault.WaitTimeoutError{Source: w.blockedAt.name, Budget: budget, Waited: c.options.WaitTimeout}
 }
 
-func (c *Cluster) await(ctx context.Context, w *waiter) (timedOut bool) {
-	timeout := time.NewTimer(c.options.WaitTimeout)
+func (c *Cluster) await(ctx context.Context, w *waiter, start time.Time) (timedOut bool) {
+	timeout := time.NewTimer(c.options.WaitTimeout / 2)
 	defer timeout.Stop()
 	var turns <-chan time.Time
 	if w.nested {
-		turns = time.Tick(laneTurn / 4)
+		turns = time.Tick(c.timing.laneTurn / 4)
 	}
-	for {
+	for overdue := false; ; {
 		select {
 		case <-w.ready:
 			return false
 		case <-ctx.Done():
 			return false
 		case <-timeout.C:
-			return true
+			if overdue {
+				return true
+			}
+			overdue = true
+			timeout.Reset(c.options.WaitTimeout - time.Since(start))
 		case <-turns:
+		}
+		if w.nested {
 			c.mu.Lock()
+			w.overdue = overdue
 			c.dispatch()
 			c.mu.Unlock()
 		}

@@ -13,6 +13,8 @@ type timing struct {
 	kill time.Duration
 	// recheck bounds the second look at a source that another disagrees with.
 	recheck time.Duration
+	// laneTurn is how long the lane's owner keeps others out without using it again.
+	laneTurn time.Duration
 	// statementLife is how long a prepared statement is reused. When a column's type
 	// changes, MySQL prepares again by itself, but keeps the old types of the
 	// parameters. Of another process's change the Cluster may never be told.
@@ -24,5 +26,6 @@ var defaultTiming = timing{
 	killGrace:     700 * time.Millisecond,
 	kill:          2 * time.Second,
 	recheck:       2 * time.Second,
+	laneTurn:      time.Second,
 	statementLife: 2 * time.Second,
 }

@@ -40,6 +40,7 @@ type watch struct {
 	mu       sync.Mutex
 	ctx      context.Context // nil between statements
 	sql      string
+	start    time.Time
 	stopping *stopping
 
 	// The drain timer is left running between statements, since nearly every
@@ -80,7 +81,7 @@ func (c *Conn) begin(ctx context.Context, sql string) error {
 	}
 	w := &c.watch
 	w.mu.Lock()
-	w.ctx, w.sql = ctx, sql
+	w.ctx, w.sql, w.start = ctx, sql, time.Now()
 	w.mu.Unlock()
 	if ctx.Done() != nil {
 		if w.onCancel == nil {

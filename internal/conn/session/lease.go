@@ -72,7 +72,7 @@ func (l *Lease) borrow(ctx context.Context, sources []int) (err error) {
 		sources = slices.DeleteFunc(slices.Clone(sources), func(source int) bool { return source == 0 })
 	}
 	if len(sources) > 0 {
-		demand := backend.Demand{Sources: sources, State: s.state, Holding: s.pinned != nil}
+		demand := backend.Demand{Sources: sources, State: s.state, Holding: s.pinned}
 		if l.borrowed, err = s.cluster.Borrow(ctx, demand, l.buffer[:0]); err != nil {
 			return err
 		}

@@ -111,8 +111,12 @@ func (s *Session) Pin(ctx context.Context) error {
 // Pinned reports whether Pin is in effect.
 func (s *Session) Pinned() bool { return s.pinned != nil }
 
-func (s *Session) holding() bool {
-	return s.pinned != nil || s.tx != nil && len(s.tx.branches) > 0
+// holding returns one of the connections that the session keeps, or nil.
+func (s *Session) holding() *backend.Conn {
+	if s.tx != nil && len(s.tx.branches) > 0 {
+		return s.tx.branches[0].Conn
+	}
+	return s.pinned
 }
 
 // unpin closes the pinned connection, and with it all that the caller left there.
