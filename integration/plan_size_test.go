@@ -51,8 +51,7 @@ func TestPlanSizeIsNotUnderestimated(t *testing.T) {
 		"UPDATE orders SET n = n + 1 WHERE id > ?",
 		"DELETE FROM orders WHERE id = ?",
 	} {
-		text, err := sqltext.Parse(query)
-		require.NoError(t, err)
+		text := sqltext.Scan(query, sqltext.Names{})
 		explain := func(variant int) {
 			result := testkit.Query(t.Context(), db, fmt.Sprint("EXPLAIN SHARDS ", query, " # ", variant), slices.Repeat([]any{1}, text.Params)...)
 			require.NoError(t, result.Err, query)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/shardmysql/shardmysql/integration/internal/testlink"
 	"github.com/shardmysql/shardmysql/integration/internal/testserver"
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"

@@ -47,7 +47,11 @@ func (s send) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	return call.Send(ctx, exec.Target{Statement: call.Statement(sqltext.Expr{SQL: string(s), Args: call.Args})}, false)
 }
 
-func (send) Explain(context.Context, *exec.Call) ([]exec.Step, error) { return nil, nil }
+func (send) Plan(e sqltext.Expr) (exec.Input, error) {
+	return exec.Input{Node: send(e.SQL), Slots: e.Args}, nil
+}
+
+func (send) Steps(context.Context, *exec.Call) ([]exec.Step, error) { return nil, nil }
 
 func newCall(t *testing.T, params string) *exec.Call {
 	t.Helper()
@@ -67,7 +71,7 @@ func newCall(t *testing.T, params string) *exec.Call {
 	require.NoError(t, err)
 	sessions := session.NewFactory(cluster, options.Default())
 	env := &exec.Env{Options: options.Default(), Layout: l, Names: sqltext.Names{Listed: func(string) string { return "" }},
-		Plan: func(sql string) (exec.Operator, error) { return send(sql), nil }}
+		Planner: send("")}
 	call := &exec.Call{Env: env, Session: sessions.New(), Cost: &exec.Cost{}}
 	t.Cleanup(func() {
 		require.NoError(t, call.Session.Close())

@@ -20,13 +20,13 @@ func (c *control) Run(ctx context.Context, call *exec.Call) (exec.Result, error)
 	return exec.Result{}, c.do(ctx, call)
 }
 
-func (c *control) Explain(context.Context, *exec.Call) ([]exec.Step, error) {
+func (c *control) Steps(context.Context, *exec.Call) ([]exec.Step, error) {
 	return []exec.Step{exec.LocalStep("session", exec.Direct, c.what)}, nil
 }
 
 // planControl plans SET, USE and the statements of transactions. It returns
 // nil for any other.
-func (e *Engine) planControl(s *sqltext.Statement) (exec.Operator, error) {
+func (e *Engine) planControl(s *sqltext.Statement) (exec.Node, error) {
 	words := make([]string, 0, 8)
 	for i := range min(len(s.Tokens), cap(words)) {
 		if !s.Is(i, "WORK") || i != 1 || s.Is(0, "SAVEPOINT", "USE") {
@@ -79,7 +79,7 @@ func (e *Engine) planControl(s *sqltext.Statement) (exec.Operator, error) {
 	return &control{what: s.Text(s.All()), do: do}, nil
 }
 
-func planSet(s *sqltext.Statement) (exec.Operator, error) {
+func planSet(s *sqltext.Statement) (exec.Node, error) {
 	if table := s.Mentioned(); table != "" {
 		return nil, fault.Refuse("SET a variable from the listed table "+table, "SELECT the value, and pass it as an argument")
 	}

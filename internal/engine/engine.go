@@ -45,13 +45,7 @@ func New(l *layout.Layout, o options.Options) (*Engine, error) {
 		Catalog:  schema.NewCatalog(l),
 		Ledger:   changes.New(l),
 		Sessions: session.NewFactory(cluster, o),
-		Plan: func(sql string) (exec.Operator, error) {
-			plan, err := e.Plan(sql)
-			if err != nil {
-				return nil, err
-			}
-			return plan.operator, nil
-		},
+		Planner:  inputs{e},
 	}
 	e.programs = program.NewCatalog(l, e.env.Catalog, cluster)
 	if e.reads, err = read.NewPlanner(e.env); err != nil {
@@ -85,4 +79,14 @@ func (e *Engine) closeServers() error {
 	e.programs.Close()
 	e.env.Catalog.Close()
 	return errors.Join(e.env.Sessions.Close(), e.cluster.Close())
+}
+
+type inputs struct{ *Engine }
+
+func (i inputs) Plan(statement sqltext.Expr) (exec.Input, error) {
+	plan, err := i.Engine.Plan(statement.SQL)
+	if err != nil {
+		return exec.Input{}, err
+	}
+	return exec.Input{Node: plan.operator, Slots: statement.Args}, nil
 }

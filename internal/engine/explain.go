@@ -16,9 +16,9 @@ import (
 )
 
 // explain is EXPLAIN SHARDS: it returns the steps of another operator as rows.
-type explain struct{ inner exec.Operator }
+type explain struct{ inner exec.Node }
 
-func (e *Engine) planExplain(s *sqltext.Statement) (exec.Operator, error) {
+func (e *Engine) planExplain(s *sqltext.Statement) (exec.Node, error) {
 	if s.Is(2, "EXPLAIN") && s.Is(3, "SHARDS") {
 		return nil, fault.Refuse("explain EXPLAIN SHARDS", "write it once")
 	}
@@ -41,7 +41,7 @@ var explainHeader = func() exec.Header {
 }()
 
 func (e *explain) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
-	steps, err := e.inner.Explain(ctx, call)
+	steps, err := exec.Explain(ctx, e.inner, call)
 	if err != nil {
 		return exec.Result{}, err
 	}
@@ -58,8 +58,8 @@ func (e *explain) Run(ctx context.Context, call *exec.Call) (exec.Result, error)
 	return exec.Result{Rows: rows}, nil
 }
 
-func (e *explain) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	return e.inner.Explain(ctx, call)
+func (e *explain) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	return e.inner.Steps(ctx, call)
 }
 
 // formatArgs returns arguments as [1, "text", NULL], or nothing for none.

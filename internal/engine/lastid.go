@@ -63,7 +63,7 @@ type withID struct {
 }
 
 // planWithID returns nil for a statement that needs no withID.
-func planWithID(s *sqltext.Statement) (exec.Operator, error) {
+func planWithID(s *sqltext.Statement) (exec.Node, error) {
 	switch use := idUseOf(s); {
 	case use.sets && s.Is(0, "SET"):
 		return nil, fault.Refuse("call LAST_INSERT_ID(expr) in SET", "call it in a SELECT or DO of its own")
@@ -76,14 +76,15 @@ func planWithID(s *sqltext.Statement) (exec.Operator, error) {
 }
 
 func (w *withID) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
-	operator, err := call.Plan(spellID(call, w.text, w.reads))
+	input, err := call.Planner.Plan(sqltext.Plain(spellID(call, w.text, w.reads)))
+	operator := input.Node
 	if err != nil {
 		return exec.Result{}, err
 	}
 	return operator.Run(ctx, call)
 }
 
-func (w *withID) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (w *withID) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	return call.Explain(ctx, sqltext.Expr{SQL: spellID(call, w.text, w.reads), Args: call.Args})
 }
 

@@ -21,7 +21,7 @@ type Plan struct {
 	Params int
 
 	text     *sqltext.Statement
-	operator exec.Operator
+	operator exec.Node
 	needs    needs
 	programs *program.Statement
 	// parts are the statements of a script, which has no operator.
@@ -73,7 +73,7 @@ func (e *Engine) plan(s *sqltext.Statement) (*Plan, error) {
 
 // operator sends a statement to the planner of its kind. Whatever names no
 // listed table, and concerns no other source, goes to the first as it is.
-func (e *Engine) operator(s *sqltext.Statement) (exec.Operator, error) {
+func (e *Engine) operator(s *sqltext.Statement) (exec.Node, error) {
 	if s.Is(0, "EXPLAIN") && s.Is(1, "SHARDS") && len(s.Tokens) > 2 {
 		return e.planExplain(s)
 	}

@@ -20,7 +20,7 @@ type unlisted struct {
 	ids     idUse
 }
 
-func (e *Engine) planUnlisted(s *sqltext.Statement) exec.Operator {
+func (e *Engine) planUnlisted(s *sqltext.Statement) exec.Node {
 	reads := s.Is(0, "SELECT", "(", "SHOW", "DESC", "DESCRIBE", "EXPLAIN", "TABLE", "VALUES", "HELP") ||
 		s.Is(0, "WITH") && s.Is(s.Find(s.All(), "SELECT", "UPDATE", "DELETE"), "SELECT")
 	return &unlisted{
@@ -56,6 +56,6 @@ func (u *unlisted) Run(ctx context.Context, call *exec.Call) (exec.Result, error
 	return u.ids.send(ctx, call, u)
 }
 
-func (u *unlisted) Explain(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+func (u *unlisted) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
 	return exec.Steps("send", exec.Direct, u.target(call)), nil
 }

@@ -24,9 +24,7 @@ type Env struct {
 	Ledger    *changes.Ledger
 	Sessions  *session.Factory
 	Sequences sequence.Sequences
-	// Plan returns the operator for a statement on logical tables, from the
-	// cache of plans where it can.
-	Plan func(sql string) (Operator, error)
+	Planner   Planner
 }
 
 // Call is one execution of one statement.
@@ -88,20 +86,20 @@ func (c *Call) Part(args []driver.Value) *Call {
 
 // Run plans and runs a statement on logical tables as a part of this call.
 func (c *Call) Run(ctx context.Context, statement sqltext.Expr) (Result, error) {
-	operator, err := c.Plan(statement.SQL)
+	input, err := c.Planner.Plan(statement)
 	if err != nil {
 		return Result{}, err
 	}
-	return operator.Run(ctx, c.Part(statement.Args))
+	return input.Run(ctx, c)
 }
 
-// Explain is to Run what Operator.Explain is to Operator.Run.
+// Explain is to Run what Node.Steps is to Node.Run.
 func (c *Call) Explain(ctx context.Context, statement sqltext.Expr) ([]Step, error) {
-	operator, err := c.Plan(statement.SQL)
+	input, err := c.Planner.Plan(statement)
 	if err != nil {
 		return nil, err
 	}
-	return operator.Explain(ctx, c.Part(statement.Args))
+	return Explain(ctx, input.Node, input.call(c, nil))
 }
 
 // Settings returns the session's settings, on which all sources agree, and a

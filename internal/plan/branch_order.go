@@ -21,7 +21,7 @@ type branchOrder struct {
 
 // OrderBranches returns the operator for a local statement that only filters
 // or limits the rows of a UNION ALL, or else nil.
-func OrderBranches(text *sqltext.Statement, s *scope.Scope) exec.Operator {
+func OrderBranches(text *sqltext.Statement, s *scope.Scope) exec.Node {
 	q := text.Select()
 	if s.NotLocal != nil || q == nil || len(s.Top.Items) != 1 || !scope.KeepsRows(q.Node) || !q.OrderBy.Empty() || !q.Lock.Empty() ||
 		s.Settings.SelectLimit != exec.NoLimit {
@@ -77,6 +77,6 @@ func (o branchOrder) rewrite(_ context.Context, call *exec.Call, _ exec.Header) 
 	return o.sorted(call), nil
 }
 
-func (o branchOrder) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (o branchOrder) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	return call.Explain(ctx, o.sorted(call))
 }

@@ -17,7 +17,7 @@ type clock struct {
 }
 
 // planClock returns nil for a statement that does not read the clock.
-func planClock(st statement) exec.Operator {
+func planClock(st statement) exec.Node {
 	c := clock{statement: st}
 	for i := range st.Tokens {
 		reading := span(i, i+1)
@@ -69,11 +69,11 @@ func (c clock) rewrite(ctx context.Context, call *exec.Call, _ exec.Header) (sql
 	return c.edited(call, edits...), err
 }
 
-func (c clock) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (c clock) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	steps, err := explainHeld(ctx, call, c.query(call), "<now>")
 	if err != nil {
 		return nil, err
 	}
-	rest, err := planSteps(c.statement).Explain(ctx, call)
+	rest, err := planSteps(c.statement).Steps(ctx, call)
 	return append(steps, rest...), err
 }

@@ -24,7 +24,7 @@ import (
 
 // Plan returns the operator for a statement that is not local, stands in
 // parentheses or reads an unlisted table. It returns nil if there is none.
-func Plan(text *sqltext.Statement, s *scope.Scope) exec.Operator {
+func Plan(text *sqltext.Statement, s *scope.Scope) exec.Node {
 	st := statement{text, s}
 	steps := planSteps(st)
 	if steps == nil {
@@ -33,7 +33,7 @@ func Plan(text *sqltext.Statement, s *scope.Scope) exec.Operator {
 	return cmp.Or(planClock(st), steps)
 }
 
-func planSteps(st statement) exec.Operator {
+func planSteps(st statement) exec.Node {
 	s := st.scope
 	switch {
 	case s.Final:
@@ -82,7 +82,7 @@ type statement struct {
 type rewriter interface {
 	// rewrite runs what it needs to. Header is that of the statement.
 	rewrite(ctx context.Context, call *exec.Call, header exec.Header) (sqltext.Expr, error)
-	Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error)
+	Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error)
 }
 
 // composed runs a rewritten statement under the header of the original.

@@ -27,7 +27,7 @@ type correlated struct {
 	calls []sqltext.Span
 }
 
-func planCorrelated(st statement) exec.Operator {
+func planCorrelated(st statement) exec.Node {
 	for _, b := range st.scope.Blocks {
 		if c, ok := st.correlation(b); ok {
 			return composed{st, c}
@@ -165,7 +165,7 @@ func (c correlated) rewrite(_ context.Context, call *exec.Call, _ exec.Header) (
 	return c.edited(call, edit{c.BlockSpan(c.block.Node), b.Expr()}), nil
 }
 
-func (c correlated) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (c correlated) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	query, err := c.rewrite(ctx, call, nil)
 	if err != nil {
 		return nil, err

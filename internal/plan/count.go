@@ -22,7 +22,7 @@ type count struct {
 }
 
 // planCount returns nil unless the statement only counts the rows of its one part.
-func planCount(st statement, parts []*scope.Block) exec.Operator {
+func planCount(st statement, parts []*scope.Block) exec.Node {
 	q, inner := st.Select(), parts[0]
 	if len(parts) > 1 || len(st.scope.Top.Items) != 1 || inner.Use.Item != st.scope.Top.Items[0] || inner.Use.United ||
 		len(q.Items) != 1 || q.From.To != len(st.Tokens) || st.DropsClauses() || !st.Clauses(st.BlockSpan(inner.Node)).Lock.Empty() {
@@ -97,7 +97,7 @@ func (c count) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	return exec.Result{Rows: &exec.Buffer{Header: header, Rows: [][]driver.Value{{int64(min(total-min(total, offset), limit))}}}}, nil
 }
 
-func (c count) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (c count) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	query, counts, err := c.query(call)
 	if err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 
 // Locking returns the operator for a transaction's locking read that needs more
 // than sending it to its shards, or nil. Places is empty if it is not local.
-func Locking(call *exec.Call, text *sqltext.Statement, s *scope.Scope, places []scope.Place) (exec.Operator, error) {
+func Locking(call *exec.Call, text *sqltext.Statement, s *scope.Scope, places []scope.Place) (exec.Node, error) {
 	if call.Nested || !call.Session.InTransaction() {
 		return nil, nil
 	}
@@ -198,7 +198,7 @@ func (c copyLock) Run(ctx context.Context, call *exec.Call) (exec.Result, error)
 	return exec.Result{Rows: rows}, nil
 }
 
-func (c copyLock) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (c copyLock) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	unlocked, err := c.keyed(call, false)
 	if err != nil {
 		return nil, err

@@ -28,13 +28,13 @@ type lookupSide struct {
 	column string
 }
 
-func planLookup(st statement) exec.Operator {
+func planLookup(st statement) exec.Node {
 	for _, b := range st.scope.Blocks {
 		if !b.Correlated || !b.Apart() || b.Node == nil || b.Use.United {
 			continue
 		}
 		for _, item := range b.Items {
-			var found exec.Operator
+			var found exec.Node
 			b.Equated(item, func(key, other *sqlparser.ColName) {
 				inner, innerOK := st.lookupSide(b, key)
 				outer, outerOK := st.lookupSide(b, other)
@@ -92,7 +92,7 @@ func (l lookup) rewrite(ctx context.Context, call *exec.Call, _ exec.Header) (sq
 	return l.edited(call, edit{l.inner.table, b.Expr()}), nil
 }
 
-func (l lookup) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (l lookup) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	query, err := l.rewrite(ctx, call, nil)
 	if err != nil {
 		return nil, err

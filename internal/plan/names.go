@@ -22,7 +22,7 @@ type naming struct {
 
 // NameColumns returns the operator for a statement that groups or sorts by a
 // column of * that has no name, or else nil.
-func NameColumns(text *sqltext.Statement, s *scope.Scope) exec.Operator {
+func NameColumns(text *sqltext.Statement, s *scope.Scope) exec.Node {
 	if s.NotLocal != nil || text.Select() == nil || !needsNames(s.Top) {
 		return nil
 	}
@@ -44,7 +44,7 @@ func hasUnnamed(b *scope.Block) bool {
 	})
 }
 
-func planNaming(st statement) exec.Operator {
+func planNaming(st statement) exec.Node {
 	n := naming{statement: st}
 	for _, b := range st.scope.Blocks {
 		if b.Use.Item == nil || b.Node == nil {
@@ -90,6 +90,6 @@ func (n naming) rewrite(_ context.Context, call *exec.Call, _ exec.Header) (sqlt
 	return n.edited(call, n.aliases...), nil
 }
 
-func (n naming) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (n naming) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	return call.Explain(ctx, n.edited(call, n.aliases...))
 }

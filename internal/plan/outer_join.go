@@ -118,7 +118,7 @@ func (o outerJoin) rewrite(ctx context.Context, call *exec.Call, _ exec.Header) 
 	return o.settled(call, identity, matched.Expr().Wrap("SELECT * FROM ", " AS _matched")), nil
 }
 
-func (o outerJoin) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (o outerJoin) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	identity, query, err := o.queries(ctx, call)
 	if err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ type parentheses struct {
 	open int
 }
 
-func planParentheses(st statement) exec.Operator {
+func planParentheses(st statement) exec.Node {
 	open, _ := st.withEnd(0)
 	if !st.Is(open, "(") {
 		return nil
@@ -25,7 +25,7 @@ func planParentheses(st statement) exec.Operator {
 
 // planInnerParentheses finds an inner query in parentheses whose ORDER BY or
 // LIMIT can move inside them, where the shards apply it.
-func planInnerParentheses(st statement) exec.Operator {
+func planInnerParentheses(st statement) exec.Node {
 	for outer := range st.Tokens {
 		if !st.Is(outer, "(") {
 			continue
@@ -92,7 +92,7 @@ func (p parentheses) rewrite(_ context.Context, call *exec.Call, _ exec.Header) 
 	return p.edited(call, edit{span(p.open, p.open), plain("SELECT * FROM")}, edit{span(after, after), plain("AS _query")}), nil
 }
 
-func (p parentheses) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (p parentheses) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	query, err := p.rewrite(ctx, call, nil)
 	if err != nil {
 		return nil, err

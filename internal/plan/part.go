@@ -185,7 +185,7 @@ func checkSigns(use scope.Use, table *value.Table) error {
 	return fault.Refuse("compare with ANY or ALL of integers beyond 2^63 across shards", "CAST them AS DECIMAL(20) in the subquery")
 }
 
-func (s substitution) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (s substitution) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	steps, edits, err := s.explainParts(ctx, call)
 	return append(steps, then(s.edited(call, edits...))), err
 }

@@ -20,7 +20,7 @@ type skipLocked struct {
 	key string
 }
 
-func planSkipLocked(q *sqltext.Select, s *scope.Scope) exec.Operator {
+func planSkipLocked(q *sqltext.Select, s *scope.Scope) exec.Node {
 	it := s.Top.Items[0]
 	if q.Find(q.Lock, "SKIP") == q.Lock.To || q.Node.Limit == nil || len(s.Blocks) > 1 || len(s.Top.Items) > 1 || it.Table == nil ||
 		!scope.KeepsRows(q.Node) || len(it.Table.Def.Primary) != 1 || !it.Table.Def.Column(it.Table.Def.Primary[0]).Integer() {
@@ -80,7 +80,7 @@ func (s skipLocked) Run(ctx context.Context, call *exec.Call) (exec.Result, erro
 	return call.Run(ctx, s.among(call, s.in(locked)))
 }
 
-func (s skipLocked) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (s skipLocked) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	offset, count, err := call.Limit(ctx, s.Node.Limit)
 	if err != nil {
 		return nil, err

@@ -26,7 +26,7 @@ type union struct {
 	node *sqlparser.Union
 }
 
-func planUnion(st statement) exec.Operator {
+func planUnion(st statement) exec.Node {
 	node, ok := st.AST.(*sqlparser.Union)
 	if open, _ := st.withEnd(0); st.FindSetOperator(st.All()) == len(st.Tokens) && st.Is(open, "(") {
 		return planParentheses(st)
@@ -133,7 +133,7 @@ func (u union) rewrite(ctx context.Context, call *exec.Call, header exec.Header)
 	return u.substitution.rewrite(ctx, call, header)
 }
 
-func (u union) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (u union) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	if err := u.check(); err != nil {
 		return nil, err
 	}
@@ -144,5 +144,5 @@ func (u union) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error
 	if u.streams(header) {
 		return call.Explain(ctx, u.derived(call, header))
 	}
-	return u.substitution.Explain(ctx, call)
+	return u.substitution.Steps(ctx, call)
 }

@@ -81,9 +81,9 @@ func (u unlisted) rewrite(ctx context.Context, call *exec.Call, header exec.Head
 	return h.checked(u.edited(call, edits...))
 }
 
-func (u unlisted) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (u unlisted) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	if parts := u.scope.UnlistedParts(); len(parts) > 0 {
-		return substitution{u.statement, parts}.Explain(ctx, call)
+		return substitution{u.statement, parts}.Steps(ctx, call)
 	}
 	visits, err := u.visits(ctx, call)
 	if err != nil {

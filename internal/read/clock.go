@@ -8,15 +8,15 @@ import (
 
 // clocked runs an operator with one reading of the clock, for all of its shards
 // and rounds, as one server has for a statement.
-type clocked struct{ exec.Operator }
+type clocked struct{ exec.Node }
 
 func (c clocked) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	defer call.Session.HoldClock()()
-	return c.Operator.Run(ctx, call)
+	return c.Node.Run(ctx, call)
 }
 
 // atOneTime returns operator, with a held clock if the query or a view in it reads that.
-func (q *query) atOneTime(call *exec.Call, operator exec.Operator) exec.Operator {
+func (q *query) atOneTime(call *exec.Call, operator exec.Node) exec.Node {
 	if !q.readsClock && !call.Permit.Effects().Clock {
 		return operator
 	}

@@ -113,7 +113,7 @@ func (c *count) Run(ctx context.Context, call *exec.Call, places []scope.Place) 
 	return result, nil
 }
 
-func (c *count) Explain(_ context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
+func (c *count) Steps(_ context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
 	fan, err := c.fan(call, places, c.pager.StartCounting(call, c.scope, &c.filter) != nil)
 	return append(exec.Steps("count", exec.FanOut, fan.Targets...), exec.LocalStep("merge", exec.FanOut, "add the counts")), err
 }

@@ -28,7 +28,7 @@ func NewPlanner(env *exec.Env) (*Planner, error) {
 func (p *Planner) Close() { p.pager.Close() }
 
 // Plan returns the operator for a parsed SELECT or UNION that has Refs.
-func (p *Planner) Plan(s *sqltext.Statement) (exec.Operator, error) {
+func (p *Planner) Plan(s *sqltext.Statement) (exec.Node, error) {
 	if c := s.Traits(s.All()).Connection; c != "" {
 		return nil, fault.Refuse("use "+c+" in a statement on "+s.Refs[0].Table+", since it differs between connections",
 			"select it by itself, and pass the value as an argument")
@@ -49,7 +49,7 @@ type query struct {
 // across is an operator for a local statement, on the places of one call.
 type across interface {
 	Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error)
-	Explain(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error)
+	Steps(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error)
 }
 
 // shape is how a statement is run when no one place has all its rows.
@@ -58,13 +58,13 @@ type shape struct {
 	across across
 	// rewritten, if not nil, answers the statement by running others. It serves
 	// where across is nil, or where the route is refused.
-	rewritten exec.Operator
+	rewritten exec.Node
 	// refusal says why there is neither.
 	refusal error
 }
 
 // choose returns the operator for this call.
-func (q *query) choose(ctx context.Context, call *exec.Call) (exec.Operator, error) {
+func (q *query) choose(ctx context.Context, call *exec.Call) (exec.Node, error) {
 	s, shape, err := q.shapes.Get(ctx, call, q.text, func(s *scope.Scope) (*shape, error) { return q.planner.shape(q.text, s), nil })
 	if err != nil {
 		return nil, err
@@ -108,12 +108,12 @@ func (q *query) run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	return operator.Run(ctx, call)
 }
 
-func (q *query) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (q *query) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	operator, err := q.choose(ctx, call)
 	if err != nil {
 		return nil, err
 	}
-	return operator.Explain(ctx, call)
+	return operator.Steps(ctx, call)
 }
 
 // placed is an operator across shards, with the places of one call.
@@ -128,6 +128,6 @@ func (p placed) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	return exec.Result{Rows: rows}, err
 }
 
-func (p placed) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	return p.across.Explain(ctx, call, p.places)
+func (p placed) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	return p.across.Steps(ctx, call, p.places)
 }

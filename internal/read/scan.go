@@ -68,7 +68,7 @@ func (s *merged) Run(ctx context.Context, call *exec.Call, places []scope.Place)
 	return s.pager.Page(ctx, bound, window)
 }
 
-func (s *merged) Explain(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
+func (s *merged) Steps(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
 	bound, err := s.bind(ctx, call, places)
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (s *merged) Explain(ctx context.Context, call *exec.Call, places []scope.Pl
 	if err != nil {
 		return nil, err
 	}
-	return s.pager.Explain(ctx, bound, window)
+	return s.pager.Steps(ctx, bound, window)
 }
 
 // openScan is a paging.Opener.

@@ -23,6 +23,6 @@ func (w whole) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	return call.Send(ctx, w.target(call), false)
 }
 
-func (w whole) Explain(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+func (w whole) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
 	return exec.Steps("send", exec.Direct, w.target(call)), nil
 }

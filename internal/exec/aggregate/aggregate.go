@@ -78,8 +78,8 @@ func (o *Operator) Run(ctx context.Context, call *exec.Call, places []scope.Plac
 	return rows, err
 }
 
-// Explain returns what Run would do.
-func (o *Operator) Explain(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
+// Steps returns what Run would do.
+func (o *Operator) Steps(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
 	e, err := o.bind(ctx, call, places)
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ type alter struct {
 	setsCounter bool
 }
 
-func (p *planner) alterTable(at int) (exec.Operator, error) {
+func (p *planner) alterTable(at int) (exec.Node, error) {
 	if p.Is(at, "IF") {
 		return nil, nil
 	}
@@ -43,7 +43,7 @@ func (p *planner) alterTable(at int) (exec.Operator, error) {
 	return a, nil
 }
 
-func (p *planner) index(at int) (exec.Operator, error) {
+func (p *planner) index(at int) (exec.Node, error) {
 	a := &alter{definition: p.define(p.tableAt(p.Find(p.rest(at), "ON") + 1))}
 	switch {
 	case !a.subject.listed:
@@ -212,6 +212,6 @@ func (a *alter) apply(ctx context.Context, j *job, sites []site, mixed bool) (af
 	return affected, nil
 }
 
-func (a *alter) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (a *alter) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	return explain(ctx, call, a.subject.table, &a.template)
 }

@@ -22,7 +22,7 @@ type create struct {
 	ifNotExists bool
 }
 
-func (p *planner) createTable(at int) (exec.Operator, error) {
+func (p *planner) createTable(at int) (exec.Node, error) {
 	subject := p.tableAt(p.skipCondition(at))
 	c := &create{definition: p.define(subject), ifNotExists: subject.From > at}
 	body := p.rest(subject.To)
@@ -52,7 +52,7 @@ func (p *planner) createTable(at int) (exec.Operator, error) {
 }
 
 // fromQuery plans CREATE TABLE ... SELECT, whose query starts at token at.
-func (c *create) fromQuery(at int) (exec.Operator, error) {
+func (c *create) fromQuery(at int) (exec.Node, error) {
 	query := sqltext.Scan(c.Text(c.rest(at)), c.env.Names)
 	if !c.subject.listed && len(c.Executable) == 0 && !c.has(sqltext.Span{To: at}, "(", "WITH") &&
 		query.Parse() == nil && len(query.Refs) == 0 && !query.Is(0, "TABLE") {
@@ -158,6 +158,6 @@ func (c *create) clash(l *layout.Layout, missing, existing layout.Shard) error {
 	}
 }
 
-func (c *create) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (c *create) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	return explain(ctx, call, c.subject.table, &c.template)
 }

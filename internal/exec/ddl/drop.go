@@ -21,7 +21,7 @@ type drop struct {
 	ifExists bool
 }
 
-func (p *planner) dropTables(at int) (exec.Operator, error) {
+func (p *planner) dropTables(at int) (exec.Node, error) {
 	tables, listed := p.tablesAt(p.skipCondition(at))
 	if !listed || p.Is(1, "TEMPORARY") {
 		return p.asWritten, nil
@@ -171,7 +171,7 @@ func (d *drop) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	return exec.Result{}, objection
 }
 
-func (d *drop) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (d *drop) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	j := newJob(call)
 	groups, _, err := d.removals(ctx, j)
 	var targets []exec.Target

@@ -43,7 +43,7 @@ func FuzzPlan(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, sql string) {
 		s := sqltext.Scan(sql, env.Names)
-		send := func(*sqltext.Statement) exec.Operator { return &truncate{} }
+		send := func(*sqltext.Statement) exec.Node { return &truncate{} }
 		_, _ = introspect.Plan(env, s, send) // a refusal is as good as a plan
 		operator, _ := Plan(env, s, send)
 		var d *definition

@@ -13,7 +13,7 @@ import (
 )
 
 // like plans CREATE TABLE ... LIKE model.
-func (c *create) like(model tableName) (exec.Operator, error) {
+func (c *create) like(model tableName) (exec.Node, error) {
 	apart := slices.ContainsFunc(c.subject.table.Shards, func(s layout.Shard) bool { return shardOn(model.table, s.Source) == nil })
 	switch {
 	case !c.subject.listed && !model.listed:
@@ -80,7 +80,7 @@ func (c *createCopy) Run(ctx context.Context, call *exec.Call) (exec.Result, err
 	return call.Run(ctx, statement)
 }
 
-func (c *createCopy) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (c *createCopy) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	statement, err := c.spelledOut(ctx, call)
 	if err != nil {
 		return nil, err

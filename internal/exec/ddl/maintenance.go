@@ -20,7 +20,7 @@ type maintenance struct {
 	tables []tableName
 }
 
-func (p *planner) maintenance(at int) (exec.Operator, error) {
+func (p *planner) maintenance(at int) (exec.Node, error) {
 	tables, listed := p.tablesAt(at)
 	if !listed {
 		return p.asWritten, nil
@@ -97,7 +97,7 @@ func (m *maintenance) logicalRow(j *job, name tableName, shard layout.Shard, row
 	return row
 }
 
-func (m *maintenance) Explain(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+func (m *maintenance) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
 	j := newJob(call)
 	var targets []exec.Target
 	for _, name := range m.tables {

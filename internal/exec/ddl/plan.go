@@ -18,7 +18,7 @@ import (
 // Plan returns the operator for a DDL statement that mentions a listed table's
 // name, or nil for any other statement. When the name turns out to be a column's
 // or an index's it calls send, whose operator must send s to the first source.
-func Plan(env *exec.Env, s *sqltext.Statement, send func(*sqltext.Statement) exec.Operator) (exec.Operator, error) {
+func Plan(env *exec.Env, s *sqltext.Statement, send func(*sqltext.Statement) exec.Node) (exec.Node, error) {
 	if !s.Is(0, "CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "ANALYZE", "OPTIMIZE", "CHECK", "REPAIR") {
 		return nil, nil
 	}
@@ -32,7 +32,7 @@ func Plan(env *exec.Env, s *sqltext.Statement, send func(*sqltext.Statement) exe
 	p := &planner{Statement: s, env: env, asWritten: asWritten}
 	kind := s.Find(s.All(), "TABLE", "TABLES", "INDEX", "VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT")
 	isTable := s.Is(kind, "TABLE", "TABLES")
-	var plan func(at int) (exec.Operator, error)
+	var plan func(at int) (exec.Node, error)
 	switch {
 	case s.Is(0, "TRUNCATE"):
 		plan, kind = p.truncate, p.skip(1, "TABLE")-1
@@ -80,7 +80,7 @@ func checkDatabase(env *exec.Env, s *sqltext.Statement) error {
 type planner struct {
 	*sqltext.Statement
 	env       *exec.Env
-	asWritten exec.Operator
+	asWritten exec.Node
 }
 
 // tableName is a table as a statement names it.
@@ -149,7 +149,7 @@ func (p *planner) checkComments() error {
 	return nil
 }
 
-func (p *planner) renameTables(at int) (exec.Operator, error) {
+func (p *planner) renameTables(at int) (exec.Node, error) {
 	for at = p.skipCondition(at); at < len(p.Tokens); {
 		name := p.tableAt(at)
 		if name.listed {

@@ -10,7 +10,7 @@ import (
 // truncate is TRUNCATE TABLE.
 type truncate struct{ *definition }
 
-func (p *planner) truncate(at int) (exec.Operator, error) {
+func (p *planner) truncate(at int) (exec.Node, error) {
 	subject := p.tableAt(at)
 	if !subject.listed {
 		return p.asWritten, nil
@@ -43,6 +43,6 @@ func (t *truncate) Run(ctx context.Context, call *exec.Call) (exec.Result, error
 	return exec.Result{}, restartSequence(ctx, call, t.subject.table)
 }
 
-func (t *truncate) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (t *truncate) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	return explain(ctx, call, t.subject.table, &t.template)
 }

@@ -17,7 +17,7 @@ type broadcast struct {
 	tables []*target
 }
 
-func (c *change) chooseForCopies(s *scope.Scope, w *written) (exec.Operator, error) {
+func (c *change) chooseForCopies(s *scope.Scope, w *written) (exec.Node, error) {
 	t := w.tables[slices.IndexFunc(w.tables, func(t *target) bool { return t.copied() })]
 	if s.Unlisted != "" || slices.ContainsFunc(s.Tables, (*scope.Table).Sharded) {
 		return nil, fault.Refuse("write to the broadcast table "+t.Name+" from a table that is not broadcast, since each source has other rows of that",
@@ -49,7 +49,7 @@ func (o *broadcast) targets(call *exec.Call) []exec.Target {
 	return targets
 }
 
-func (o *broadcast) Explain(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+func (o *broadcast) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
 	return exec.Steps(o.verb(), exec.FanOut, o.targets(call)...), nil
 }
 

@@ -31,7 +31,7 @@ type byPrimaryKey struct {
 	spanning []spanningIndex
 }
 
-func newByPrimaryKey(c *change, t *target, places []scope.Place) (exec.Operator, error) {
+func newByPrimaryKey(c *change, t *target, places []scope.Place) (exec.Node, error) {
 	o := &byPrimaryKey{change: c, table: t, places: places, primary: t.primary()}
 	if len(o.primary) == 0 || c.hasWith {
 		return nil, fault.Refuse("pick rows of "+t.Name+" across shards, for a LIMIT or a change of a key, without a primary key or after WITH",
@@ -130,7 +130,7 @@ func (o *byPrimaryKey) home(values []driver.Value) (int, error) {
 	return o.table.Router.Home(values[len(values)-len(o.table.Keys):], o.table.settings.TimeZone)
 }
 
-func (o *byPrimaryKey) Explain(ctx context.Context, call *exec.Call) (steps []exec.Step, err error) {
+func (o *byPrimaryKey) Steps(ctx context.Context, call *exec.Call) (steps []exec.Step, err error) {
 	if o.ordered() {
 		if steps, err = call.Explain(ctx, o.selection(call.Logical())); err != nil {
 			return nil, err

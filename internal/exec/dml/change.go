@@ -185,7 +185,7 @@ func (c *change) constantHome(call *exec.Call, t *target) (shard int, known bool
 }
 
 // choose returns the operator for one call.
-func (c *change) choose(ctx context.Context, call *exec.Call) (exec.Operator, error) {
+func (c *change) choose(ctx context.Context, call *exec.Call) (exec.Node, error) {
 	if err := c.uses.checkAnywhere(c.Refs[0].Table); err != nil {
 		return nil, err
 	}
@@ -204,7 +204,7 @@ func (c *change) sender(call *exec.Call, freeze bool) sender {
 	return sender{call: call, freeze: freeze, setsID: c.uses.setsID, returns: !c.Returning().Empty(), asWritten: true}
 }
 
-func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (exec.Operator, error) {
+func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (exec.Node, error) {
 	if slices.ContainsFunc(w.tables, func(t *target) bool { return t.copied() }) {
 		return c.chooseForCopies(s, w)
 	}

@@ -40,7 +40,7 @@ func (o *insert) Run(ctx context.Context, call *exec.Call) (exec.Result, error) 
 	return b.run(ctx)
 }
 
-func (o *insert) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (o *insert) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	b, err := o.text.newBatch(ctx, call)
 	if err != nil {
 		return nil, err

@@ -40,7 +40,7 @@ func (b *batch) selection() sqltext.Expr {
 	return e
 }
 
-func (o *insertSelect) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (o *insertSelect) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	b, err := o.newBatch(ctx, call)
 	if err != nil {
 		return nil, err

@@ -18,7 +18,7 @@ import (
 )
 
 // Plan returns the operator for a parsed INSERT, REPLACE, UPDATE or DELETE that has Refs.
-func Plan(s *sqltext.Statement) (exec.Operator, error) {
+func Plan(s *sqltext.Statement) (exec.Node, error) {
 	node, ok := s.AST.(*sqlparser.Insert)
 	if !ok {
 		c := newChange(s)
@@ -38,7 +38,7 @@ func Plan(s *sqltext.Statement) (exec.Operator, error) {
 }
 
 // chooser is an operator that picks another for each call.
-type chooser func(context.Context, *exec.Call) (exec.Operator, error)
+type chooser func(context.Context, *exec.Call) (exec.Node, error)
 
 func (choose chooser) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	if call.Permit.Effects().Clock {
@@ -51,10 +51,10 @@ func (choose chooser) Run(ctx context.Context, call *exec.Call) (exec.Result, er
 	return operator.Run(ctx, call)
 }
 
-func (choose chooser) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (choose chooser) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	operator, err := choose(ctx, call)
 	if err != nil {
 		return nil, err
 	}
-	return operator.Explain(ctx, call)
+	return operator.Steps(ctx, call)
 }

@@ -28,7 +28,7 @@ func (o *scatter) targets(call *exec.Call) []exec.Target {
 	return targets
 }
 
-func (o *scatter) Explain(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+func (o *scatter) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
 	targets := o.targets(call)
 	return exec.Steps(o.verb(), technique(targets), targets...), nil
 }

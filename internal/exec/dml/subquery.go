@@ -33,7 +33,7 @@ type resolving struct {
 }
 
 // resolveFirst returns the operator for a change that was refused as it is.
-func (c *change) resolveFirst(s *scope.Scope, w *written, refusal error) (exec.Operator, error) {
+func (c *change) resolveFirst(s *scope.Scope, w *written, refusal error) (exec.Node, error) {
 	o := &resolving{change: c, written: w, held: c.heldTables(s, w), refusal: refusal}
 	for i := 0; i < len(c.Tokens) && !c.hasWith; i++ {
 		if !c.opensQuery(i) {
@@ -60,7 +60,7 @@ func (c *change) readsAnyTable(span sqltext.Span) bool {
 	return false
 }
 
-func (o *resolving) Explain(ctx context.Context, call *exec.Call) (steps []exec.Step, err error) {
+func (o *resolving) Steps(ctx context.Context, call *exec.Call) (steps []exec.Step, err error) {
 	var queries []sqltext.Expr
 	for _, open := range o.queries {
 		e := o.Render(o.Inside(open), call.Logical())
@@ -107,7 +107,8 @@ func (o *resolving) Run(ctx context.Context, call *exec.Call) (result exec.Resul
 		if err != nil {
 			return err
 		}
-		operator, err := call.Plan(e.SQL)
+		input, err := call.Planner.Plan(e)
+		operator := input.Node
 		if err != nil {
 			return err
 		}

@@ -21,7 +21,7 @@ const statusColumns = "TABLE_NAME AS `Name`, ENGINE AS `Engine`, VERSION AS `Ver
 	"DATA_FREE AS `Data_free`, AUTO_INCREMENT AS `Auto_increment`, CREATE_TIME AS `Create_time`, UPDATE_TIME AS `Update_time`, " +
 	"CHECK_TIME AS `Check_time`, TABLE_COLLATION AS `Collation`, CHECKSUM AS `Checksum`, CREATE_OPTIONS AS `Create_options`, TABLE_COMMENT AS `Comment`"
 
-func planList(env *exec.Env, s *sqltext.Statement, at int, asWritten func(*sqltext.Statement) exec.Operator) exec.Operator {
+func planList(env *exec.Env, s *sqltext.Statement, at int, asWritten func(*sqltext.Statement) exec.Node) exec.Node {
 	if s.Is(at, "FROM", "IN") {
 		if !strings.EqualFold(s.Name(at+1), env.Names.Database) {
 			return asWritten(s)
@@ -81,7 +81,7 @@ func (l *list) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	return call.Run(ctx, query)
 }
 
-func (l *list) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (l *list) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	query, err := l.query(ctx, call)
 	if err != nil {
 		return nil, err

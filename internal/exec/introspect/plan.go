@@ -12,7 +12,7 @@ import (
 
 // Plan returns the operator for a statement that asks about tables, or nil if s
 // is of another kind. asWritten must return one that sends s to the first source.
-func Plan(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement) exec.Operator) (exec.Operator, error) {
+func Plan(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement) exec.Node) (exec.Node, error) {
 	switch {
 	case len(env.Layout.Tables()) == 0:
 		return nil, nil

@@ -24,7 +24,7 @@ type query struct {
 	words map[string]bool
 }
 
-func planQuery(env *exec.Env, s *sqltext.Statement) (exec.Operator, error) {
+func planQuery(env *exec.Env, s *sqltext.Statement) (exec.Node, error) {
 	q := &query{text: s}
 	if q.references, q.qualifiers = findReferences(s); len(q.references) == 0 {
 		return nil, nil
@@ -106,7 +106,7 @@ func (q *query) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	return exec.Result{Rows: &headedRows{Rows: rows, header: header}}, nil
 }
 
-func (q *query) Explain(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+func (q *query) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	statement, err := q.rewrite(ctx, call)
 	return exec.Steps("send", exec.Direct, exec.Target{Statement: call.Statement(statement)}), err
 }

@@ -20,7 +20,7 @@ type show struct {
 	name sqltext.Span
 }
 
-func planShow(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement) exec.Operator) exec.Operator {
+func planShow(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement) exec.Node) exec.Node {
 	at := 1
 	for s.Is(at, "EXTENDED", "FULL") {
 		at++
@@ -104,7 +104,7 @@ func (s *show) counter(ctx context.Context, call *exec.Call) (next uint64, err e
 	return next, nil
 }
 
-func (s *show) Explain(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+func (s *show) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
 	return exec.Steps("send", exec.Direct, s.target(call)), nil
 }
 

@@ -8,9 +8,9 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec/scan"
 )
 
-// Explain returns what Page would send now. Where the page must first be
+// Steps returns what Page would send now. Where the page must first be
 // located, it gives the first round of that, and the fetch without its bound.
-func (p *Pager) Explain(ctx context.Context, sc *scan.Scan, w Window) ([]exec.Step, error) {
+func (p *Pager) Steps(ctx context.Context, sc *scan.Scan, w Window) ([]exec.Step, error) {
 	if cursor := sc.Call.Cursor; cursor != nil && cursor.Token != "" {
 		if !sc.Bounded {
 			return nil, refuseCursor()

@@ -1,36 +1,10 @@
-// Package exec is what all operators share: the Operator interface, the state
-// of one call, and the ways to send statements to shards.
 package exec
 
 import (
 	"context"
-	"database/sql/driver"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 )
-
-// Operator is a planned statement. It is cached by the statement's text and
-// shared by goroutines, so it holds no argument and no state of a call.
-type Operator interface {
-	// Run executes the statement.
-	Run(ctx context.Context, call *Call) (Result, error)
-	// Explain returns what Run would send, in order. It changes nothing, and
-	// reads no more than definitions.
-	Explain(ctx context.Context, call *Call) ([]Step, error)
-}
-
-// Result is the outcome of a statement.
-type Result struct {
-	// Rows is nil for a statement that returns none. The receiver closes it.
-	Rows Rows
-	// Affected and InsertID are what the server's OK packet would hold.
-	Affected, InsertID int64
-	// Server is the inner driver's own result, if one server gave the whole of it.
-	Server driver.Result
-	// Followed says that a statement of the driver's has run on the server's
-	// connection since, which no longer has this one's ROW_COUNT().
-	Followed bool
-}
 
 // Step is one row of EXPLAIN SHARDS.
 type Step struct {
@@ -40,6 +14,29 @@ type Step struct {
 	// Target is what is sent. For work done in the driver, Source is Local and
 	// SQL describes the work.
 	Target
+
+	// These are set instead in the step of an Input.
+	node Node
+	call *Call
+}
+
+// Explain walks a plan, and returns the steps of all its nodes in the order in which they run.
+func Explain(ctx context.Context, node Node, call *Call) ([]Step, error) {
+	own, err := node.Steps(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	var all []Step
+	for _, step := range own {
+		steps := []Step{step}
+		if step.node != nil {
+			if steps, err = Explain(ctx, step.node, step.call); err != nil {
+				return nil, err
+			}
+		}
+		all = append(all, steps...)
+	}
+	return all, nil
 }
 
 // Local is the Source of a step that no server runs.
