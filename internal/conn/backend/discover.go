@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -121,7 +122,7 @@ func (c *Cluster) record(src *source, settings *Settings) uint64 {
 	var retired []*Conn
 	if before := src.settings.Load(); before == nil || *before != *settings {
 		for _, other := range c.sources {
-			if known := other.settings.Load(); known != nil && known.meaning != settings.meaning {
+			if known := other.settings.Load(); known != nil && known.Key != settings.Key {
 				c.generation++
 				retired = c.takeIdle(func(*Conn) bool { return true })
 				break
@@ -136,14 +137,15 @@ func (c *Cluster) record(src *source, settings *Settings) uint64 {
 }
 
 func disagreement(reference *source, want *Settings, src *source, got *Settings) error {
-	if want.meaning == got.meaning {
+	if want.Key == got.Key {
 		return nil
 	}
+	wanted, found := strings.Split(want.Key, ";"), strings.Split(got.Key, ";")
 	for i, variable := range meaningVariables {
-		if want.meaning[i] != got.meaning[i] {
+		if wanted[i] != found[i] {
 			return &fault.SettingsError{
 				Source: src.name, Reference: reference.name,
-				Variable: variable, Value: got.meaning[i], Want: want.meaning[i],
+				Variable: variable, Value: found[i], Want: wanted[i],
 			}
 		}
 	}

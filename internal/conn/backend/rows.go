@@ -5,21 +5,14 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
-	"reflect"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Column describes a column of a result, as go-sql-driver does.
-type Column struct {
-	Name string
-	// Type is the DatabaseTypeName.
-	Type                   string
-	Nullable, HasPrecision bool
-	Precision, Scale       int64
-	ScanType               reflect.Type
-}
+type Column = value.Field
 
 type wireRows interface {
 	driver.RowsNextResultSet

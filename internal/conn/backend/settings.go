@@ -7,35 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Settings are the server variables that decide what a statement means.
-type Settings struct {
-	MariaDB                    bool
-	Version, SQLMode, TimeZone string
-	// SystemTimeZone says what a TimeZone of SYSTEM stands for: "UTC", or else its offsets.
-	SystemTimeZone                                   string
-	ClientCharset, ConnectionCharset, ResultsCharset string
-	Collation                                        string
-	MaxSortLength, DivPrecision                      int
-	GroupConcatMaxLen, SelectLimit                   uint64
-	MaxAllowedPacket                                 int
-	// IDIncrement and IDOffset are auto_increment_increment and auto_increment_offset.
-	IDIncrement, IDOffset uint64
-	// FoldsNames says that the names of tables and databases match in any letter case.
-	FoldsNames bool
-	// Guarded says that sql_safe_updates or max_join_size can reject a statement.
-	Guarded bool
-	// Isolation is the session's level, such as "REPEATABLE-READ".
-	Isolation string
-	// Key is equal when statements mean the same.
-	Key string
-
-	autocommit bool
-	// meaning has the values of meaningVariables.
-	meaning [len(meaningVariables)]string
-}
+type Settings = value.Settings
 
 // meaningVariables must be the same on all sources: with another value, a
 // statement that succeeds gives or stores something else.
@@ -97,7 +73,7 @@ func parseSettings(row []string) *Settings {
 		ResultsCharset: value("character_set_results"), Collation: value("collation_connection"),
 		MaxSortLength: count(value("max_sort_length")), DivPrecision: count(value("div_precision_increment")),
 		GroupConcatMaxLen: number(value("group_concat_max_len")), SelectLimit: number(value("sql_select_limit")),
-		MaxAllowedPacket: count(value("max_allowed_packet")), autocommit: value("autocommit + 0") == "1",
+		MaxAllowedPacket: count(value("max_allowed_packet")), Autocommit: value("autocommit + 0") == "1",
 		IDIncrement: number(value("auto_increment_increment")), IDOffset: number(value("auto_increment_offset")),
 		FoldsNames: value("lower_case_table_names") != "0",
 		Guarded:    value("sql_safe_updates + 0") == "1" || value("sql_big_selects + 0") == "0", Isolation: value("transaction_isolation"),
@@ -110,9 +86,9 @@ func parseSettings(row []string) *Settings {
 	if zone == "+00:00" || zone == "Etc/UTC" {
 		zone = "UTC"
 	}
-	copy(s.meaning[:], row)
-	s.meaning[slices.Index(settingsNames, "time_zone")] = zone
-	s.Key = strings.Join(s.meaning[:], ";")
+	meaning := slices.Clone(row[:len(meaningVariables)])
+	meaning[slices.Index(settingsNames, "time_zone")] = zone
+	s.Key = strings.Join(meaning, ";")
 	return s
 }
 
@@ -134,45 +110,4 @@ func (c *Conn) ReadSettings(ctx context.Context) (*Settings, error) {
 		return nil, err
 	}
 	return parseSettings(rows[0]), nil
-}
-
-// Under these modes a server reads text in another way than the parser does.
-var misreadModes = []string{
-	"ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "PIPES_AS_CONCAT", "HIGH_NOT_PRECEDENCE",
-	"ORACLE", "MSSQL", "EMPTY_STRING_IS_NULL",
-}
-
-// In these character sets a byte that looks like a quote or a backslash may be
-// something else.
-var misreadCharsets = []string{"big5", "cp932", "gb18030", "gbk", "sjis", "swe7"}
-
-// Check refuses settings under which the driver could give a wrong answer.
-func (s *Settings) Check() error {
-	oldest := []int{8, 0, 30}
-	if s.MariaDB {
-		oldest = []int{10, 11, 0}
-	}
-	version := make([]int, 3)
-	if _, err := fmt.Sscanf(s.Version, "%d.%d.%d", &version[0], &version[1], &version[2]); err != nil || slices.Compare(version, oldest) < 0 {
-		return fault.Refuse("use server version "+s.Version, "use MySQL 8.0.30 or MariaDB 10.11, or a later version")
-	}
-	for mode := range strings.SplitSeq(s.SQLMode, ",") {
-		if slices.Contains(misreadModes, mode) {
-			return fault.Refuse("use sql_mode "+mode,
-				"it changes how SQL text is read, so leave it out of sql_mode (a source's DSN can set sql_mode)")
-		}
-	}
-	for _, charset := range []string{s.ClientCharset, s.ConnectionCharset} {
-		if slices.Contains(misreadCharsets, charset) {
-			return fault.Refuse("use the connection character set "+charset,
-				"quotes in it can be misread, so connect with utf8mb4 (columns may keep their character set)")
-		}
-	}
-	if slices.Contains([]string{"ucs2", "utf16", "utf16le", "utf32"}, s.ResultsCharset) {
-		return fault.Refuse("use character_set_results "+s.ResultsCharset, "use utf8mb4")
-	}
-	if !s.autocommit {
-		return fault.Refuse("use autocommit=0", "put autocommit=1 in the source's DSN, and begin transactions explicitly")
-	}
-	return nil
 }

@@ -75,7 +75,7 @@ func (s *statement) describe(ctx context.Context) error {
 	var query sqltext.Builder
 	query.Add(s.render(sqltext.Span{To: s.q.Keyword})).Text(" SELECT * FROM ").
 		Add(sqltext.Join(", ", s.withoutRows(ofRows, "_rows"), s.withoutRows(ofGroups, "_groups")))
-	types, err := materialize.Describe(ctx, s.call, s.target, query.Expr(), len(terms))
+	types, err := s.call.Describe(ctx, s.target, query.Expr(), len(terms))
 	if errno.Is(err, errno.BadField, errno.OperandColumns) {
 		return refuseOperands(err)
 	} else if err != nil {
@@ -84,9 +84,9 @@ func (s *statement) describe(ctx context.Context) error {
 	for i, t := range terms {
 		t.typ = types[i]
 		if f := t.function; f != nil && f.extreme() {
-			t.typ.Refine(f.args[0].def)
+			t.typ.Refine(f.args[0].def.ValueType())
 		} else {
-			t.typ.Refine(t.def)
+			t.typ.Refine(t.def.ValueType())
 		}
 	}
 	return s.describeDerived(ctx)
@@ -145,13 +145,13 @@ func (s *statement) overAllRows(t *term) sqltext.Expr {
 
 // key returns the way to compare the values of a term.
 func (s *statement) key(ctx context.Context, t *term, desc bool) (order.Key, error) {
-	typ := order.Type{Name: t.typ.Name, Charset: t.typ.Charset, Collation: t.typ.Collation, Nullable: true, Column: t.column != nil}
+	typ := order.Operand{Type: t.typ, Nullable: true, Column: t.column != nil}
 	if t.def != nil {
-		typ = order.OfColumn(t.def)
+		typ = t.def.Operand()
 	} else if t.typ.Name == "timestamp" && s.scope.Settings.MariaDB {
 		typ.Column = true // its expressions keep the instant
 	}
-	return order.NewKey(ctx, s.call, s.at.Source, readable(t.sql), typ, desc)
+	return s.call.SortKey(ctx, s.at.Source, readable(t.sql), typ, desc)
 }
 
 // sortKey is key for a term of ORDER BY.

@@ -13,7 +13,6 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
-	"github.com/shardmysql/shardmysql/internal/sql/order"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -68,7 +67,7 @@ func (b *batch) checkSelected(ctx context.Context, source sqltext.Expr, from []s
 		if column.Type == "JSON" && to[i].Type == "json" && holds(typedJSON.Match) {
 			documents = append(documents, losesAsText("c"+strconv.Itoa(i)))
 		}
-		if to[i].Type == "timestamp" && (column.Type == "TIMESTAMP" || column.Type == "DATETIME") && !order.FixedZone(b.table.settings) {
+		if to[i].Type == "timestamp" && (column.Type == "TIMESTAMP" || column.Type == "DATETIME") && !b.table.settings.FixedZone() {
 			for _, row := range rows {
 				if local, ok := argument(column.Column, row[i]).(string); ok && !strings.HasPrefix(local, "0") {
 					times = append(times, local)

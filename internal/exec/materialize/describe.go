@@ -4,48 +4,15 @@ import (
 	"context"
 	"database/sql/driver"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
-	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Address makes a statement into a target.
 type Address func(sqltext.Expr) exec.Target
-
-// Describe returns the types of the columns of query, which has physical names
-// and gives no rows, and of which there are width.
-func Describe(ctx context.Context, call *exec.Call, address Address, query sqltext.Expr, width int) ([]value.Type, error) {
-	names, columns := make([]string, width), make([]string, width)
-	for i := range names {
-		names[i] = "c" + strconv.Itoa(i)
-		columns[i] = names[i] + ", CAST(CHARSET(" + names[i] + ") AS BINARY), CAST(COLLATION(" + names[i] + ") AS BINARY)"
-	}
-	target := address(query.Wrap("WITH _none ("+strings.Join(names, ", ")+") AS (",
-		") SELECT "+strings.Join(columns, ", ")+" FROM (SELECT 1) AS _one LEFT JOIN _none ON TRUE LIMIT 1"))
-	settings, err := call.Session.Settings(ctx, target.Source)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := call.Query(ctx, target, false)
-	if err != nil {
-		return nil, err
-	}
-	header, types := rows.Columns(), make([]value.Type, width)
-	return types, exec.Each(rows, func(row []driver.Value) error {
-		for i := range types {
-			charset, _ := row[3*i+1].([]byte)
-			collation, _ := row[3*i+2].([]byte)
-			types[i] = value.TypeOf(header[3*i], settings)
-			types[i].Charset, types[i].Collation = string(charset), string(collation)
-		}
-		return nil
-	})
-}
 
 // Header returns the columns of a SELECT or UNION on logical tables, or the
 // error that a server finds in it. It reads no rows.

@@ -77,7 +77,7 @@ func (s *selection) describe(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	types, err := Describe(ctx, s.call, address, empty, len(header))
+	types, err := s.call.Describe(ctx, address, empty, len(header))
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (s *selection) describe(ctx context.Context) (err error) {
 			t.Name = "bit" // MariaDB's derived table made it a number
 		}
 		if s.outputs != nil {
-			t.Refine(s.definition(s.outputs[i].Expr))
+			t.Refine(s.definition(s.outputs[i].Expr).ValueType())
 		}
 		if t.Padded {
 			return fault.Refuse("carry the ZEROFILL column "+name+" from one shard to another", "add 0 to it, or CAST it AS CHAR")

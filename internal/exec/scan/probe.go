@@ -7,7 +7,6 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/merge"
-	"github.com/shardmysql/shardmysql/internal/sql/order"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/rewrite"
 )
@@ -106,7 +105,7 @@ func (f *Filter) Highest(physical func(logical string) string) (string, bool) {
 	if lead == nil || lead.Table == nil || len(lead.Table.Def.Primary) != 1 {
 		return "", false
 	}
-	if key := lead.Table.Def.Column(lead.Table.Def.Primary[0]); !order.OfColumn(key).Integer() {
+	if key := lead.Table.Def.Column(lead.Table.Def.Primary[0]); !key.Integer() {
 		return "", false
 	}
 	return "(SELECT HEX(MAX(" + sqltext.Quote(lead.Table.Def.Primary[0]) + ")) FROM " + sqltext.Quote(physical(lead.Table.Name)) + ")", true

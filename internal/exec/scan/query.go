@@ -5,6 +5,7 @@ package scan
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -105,7 +106,7 @@ func (b *orderBuilder) build(ctx context.Context) error {
 	terms := b.terms
 	b.terms = nil
 	for i, t := range terms {
-		key, err := order.NewKey(ctx, b.call, b.at.Source, t.render(b.Select, b.call.Logical()).SQL, types[i], t.desc)
+		key, err := b.call.SortKey(ctx, b.at.Source, t.render(b.Select, b.call.Logical()).SQL, types[i], t.desc)
 		if fault.IsRefusal(err) && i >= asked {
 			b.Bounded = false // a tie stays unbroken, as it would in MySQL
 			continue
@@ -130,30 +131,29 @@ func (b *orderBuilder) divides(t term) bool {
 	})
 }
 
-func (b *orderBuilder) types(ctx context.Context) ([]order.Type, error) {
+func (b *orderBuilder) types(ctx context.Context) ([]order.Operand, error) {
 	q, in := b.Select, b.call.Binding(b.at)
-	types := make([]order.Type, len(b.terms))
+	types := make([]order.Operand, len(b.terms))
 	var unknown []int
 	var exprs []sqltext.Expr
 	for i, t := range b.terms {
 		if t.item != nil && t.item.Table != nil && t.item.Table.Def.Column(t.column) != nil {
-			types[i] = order.OfColumn(t.item.Table.Def.Column(t.column))
+			types[i] = t.item.Table.Def.Column(t.column).Operand()
 			types[i].Nullable = types[i].Nullable || t.item.Optional
 		} else {
-			unknown, exprs = append(unknown, i), append(exprs, t.render(q, in))
+			unknown, exprs = append(unknown, i), append(exprs, t.render(q, in).Wrap("", " AS _key"+strconv.Itoa(i)))
 		}
 	}
 	if len(unknown) == 0 {
 		return types, nil
 	}
 	address := func(e sqltext.Expr) exec.Target { return b.call.Target(b.at, e) }
-	described, err := order.Describe(ctx, b.call, address, q.Render(sqltext.Span{To: q.Keyword}, in), exprs, q.Render(q.From, in).Wrap("FROM ", ""))
+	described, err := b.call.Describe(ctx, address, b.withoutRows(exprs...), len(exprs))
 	if err != nil {
 		return nil, b.serverVerdict(ctx, err)
 	}
 	for n, i := range unknown {
-		types[i] = described[n]
-		types[i].Column = b.terms[i].column != ""
+		types[i] = order.Operand{Type: described[n], Nullable: true, Column: b.terms[i].column != ""}
 		if types[i].Column && b.Scope.Settings.MariaDB {
 			if err := b.unwrap(ctx, &types[i], exprs[n]); err != nil {
 				return nil, err
@@ -163,13 +163,18 @@ func (b *orderBuilder) types(ctx context.Context) ([]order.Type, error) {
 	return types, nil
 }
 
+// withoutRows selects exprs from the query's tables, and reads none of them.
+func (b *orderBuilder) withoutRows(exprs ...sqltext.Expr) sqltext.Expr {
+	q, in := b.Select, b.call.Binding(b.at)
+	var query sqltext.Builder
+	return query.Add(q.Render(sqltext.Span{To: q.Keyword}, in)).Text(" SELECT ").Add(sqltext.Join(", ", exprs...)).
+		Clause(" FROM ", q.Render(q.From, in)).Text(" LIMIT 0").Expr()
+}
+
 // unwrap corrects the type of a derived table's column. The one more derived
 // table that describes it can make MariaDB's ENUM or SET a VARCHAR.
-func (b *orderBuilder) unwrap(ctx context.Context, t *order.Type, column sqltext.Expr) error {
-	q, in := b.Select, b.call.Binding(b.at)
-	var probe sqltext.Builder
-	probe.Add(q.Render(sqltext.Span{To: q.Keyword}, in)).Text(" SELECT ").Add(column).Clause(" FROM ", q.Render(q.From, in)).Text(" LIMIT 0")
-	rows, err := b.call.Query(ctx, b.call.Target(b.at, probe.Expr()), false)
+func (b *orderBuilder) unwrap(ctx context.Context, t *order.Operand, column sqltext.Expr) error {
+	rows, err := b.call.Query(ctx, b.call.Target(b.at, b.withoutRows(column)), false)
 	if err != nil {
 		return err
 	}

@@ -143,7 +143,11 @@ func (s *Scan) keys(shard int, backward bool) []rewrite.Key {
 	in := s.Call.Binding(s.Places[shard])
 	keys := make([]rewrite.Key, len(s.terms))
 	for i := range s.terms {
-		keys[i] = s.Order.Keys[i].Term(s.terms[i].render(s.Select, in), s.terms[i].desc != backward)
+		key, e := &s.Order.Keys[i], s.terms[i].render(s.Select, in)
+		keys[i] = rewrite.Key{
+			Expr: rewrite.Expr(e), Desc: key.Desc != backward, Nullable: key.Nullable,
+			Compare: func(operator string, v driver.Value) rewrite.Expr { return rewrite.Expr(key.Compare(e, operator, v)) },
+		}
 	}
 	return keys
 }

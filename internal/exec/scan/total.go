@@ -8,7 +8,6 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
-	"github.com/shardmysql/shardmysql/internal/sql/order"
 )
 
 // has reports whether a column is already a sort key.
@@ -47,7 +46,7 @@ func (b *orderBuilder) breakTies() {
 			// Rows that are equal in every column can stand for each other.
 			b.Bounded = false
 			for i := range def.Columns {
-				if c := &def.Columns[i]; order.OfColumn(c).Sortable() && c.Length < 256 {
+				if c := &def.Columns[i]; c.Operand().Sortable() && c.Length < 256 {
 					add(item, []string{c.Name})
 				}
 			}

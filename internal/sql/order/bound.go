@@ -10,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
-	"github.com/shardmysql/shardmysql/rewrite"
 )
 
 // Values returns a row's sort key in a form that can be stored, and made into
@@ -94,22 +93,12 @@ func (k *Key) Portable(value driver.Value) driver.Value {
 	return nil
 }
 
-// Term returns the key, whose expression is e, as a term of a key bound.
-func (k *Key) Term(e sqltext.Expr, desc bool) rewrite.Key {
-	return rewrite.Key{
-		Expr: rewrite.Expr(e), Desc: desc, Nullable: k.Nullable,
-		Compare: func(operator string, value driver.Value) rewrite.Expr {
-			return rewrite.Expr(k.compare(e, operator, value))
-		},
-	}
-}
-
 // maxListedMembers bounds the list that stands for a range of an ENUM.
 const maxListedMembers = 64
 
-// compare returns the condition that e sorts "<", "=" or ">" value, in a form
+// Compare returns the condition that e sorts "<", "=" or ">" value, in a form
 // that can seek in an index.
-func (k *Key) compare(e sqltext.Expr, operator string, value driver.Value) sqltext.Expr {
+func (k *Key) Compare(e sqltext.Expr, operator string, value driver.Value) sqltext.Expr {
 	var b sqltext.Builder
 	s, _ := value.(string)
 	switch {

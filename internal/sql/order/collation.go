@@ -2,17 +2,14 @@ package order
 
 import (
 	"bytes"
-	"context"
 	"database/sql/driver"
 	"encoding/hex"
 	"slices"
 	"sync"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
-	"github.com/shardmysql/shardmysql/internal/conn/session"
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // weights is a way to read a collation's order from WEIGHT_STRING.
@@ -44,7 +41,7 @@ var awkward = []string{
 // calibrated holds the weights of each server version and collation.
 var calibrated sync.Map
 
-func weightsOf(ctx context.Context, call *exec.Call, source int, s *session.Settings, t Type) (*weights, error) {
+func weightsOf(s *value.Settings, ask Ask, t value.Type) (*weights, error) {
 	name := [2]string{s.Version, t.Collation}
 	if known, ok := calibrated.Load(name); ok {
 		return known.(*weights), nil //nolint:forcetypeassert // the map holds nothing else
@@ -53,7 +50,7 @@ func weightsOf(ctx context.Context, call *exec.Call, source int, s *session.Sett
 	if s.MariaDB {
 		levels = []int{0, 1, 2, 3}
 	}
-	sorted, err := sortAwkward(ctx, call, source, t, levels)
+	sorted, err := sortAwkward(ask, t, levels)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +77,7 @@ type sample struct {
 	weights [][]byte // by level
 }
 
-func sortAwkward(ctx context.Context, call *exec.Call, source int, t Type, levels []int) ([]sample, error) {
+func sortAwkward(ask Ask, t value.Type, levels []int) ([]sample, error) {
 	var query sqltext.Builder
 	query.Text("SELECT CAST(DENSE_RANK() OVER (ORDER BY s) AS SIGNED) AS r, n")
 	for _, number := range levels {
@@ -95,16 +92,12 @@ func sortAwkward(ctx context.Context, call *exec.Call, source int, t Type, level
 		query.Text("CONVERT(CONVERT(X'", hex.EncodeToString([]byte(s)), "' USING utf8mb4) USING ", t.Charset, ") COLLATE ", t.Collation, " AS s")
 	}
 	query.Text(") AS samples ORDER BY r LIMIT 100")
-	rows, err := call.Query(ctx, exec.Target{Source: source, Statement: backend.Statement{SQL: query.Expr().SQL}}, false)
-	if err != nil {
-		return nil, err
-	}
 	var sorted []sample
-	err = exec.Each(rows, func(row []driver.Value) error {
+	err := ask(query.Expr().SQL, func(row []driver.Value) error {
 		s := sample{space: row[1] == int64(1)}
 		s.rank, _ = row[0].(int64)
-		for _, value := range row[2:] {
-			weight, _ := value.([]byte)
+		for _, v := range row[2:] {
+			weight, _ := v.([]byte)
 			s.weights = append(s.weights, bytes.Clone(weight))
 		}
 		sorted = append(sorted, s)
@@ -131,7 +124,7 @@ func (w *weights) reproduces(sorted []sample) bool {
 // sortLength returns how many bytes of weight the server's sort is sure to
 // look at, or 0 for all. MySQL cuts only PAD SPACE weights, at max_sort_length
 // bytes. MariaDB cuts all text, at worst at a quarter as many characters.
-func (w *weights) sortLength(s *session.Settings) int {
+func (w *weights) sortLength(s *value.Settings) int {
 	pad := len(w.levels[0].pad)
 	switch {
 	case s.MariaDB:

@@ -1,19 +1,18 @@
 package order
 
 import (
-	"context"
+	"database/sql/driver"
 	"strconv"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/conn/session"
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Key is one term of an order.
 type Key struct {
-	Type
+	Operand
 	Desc bool
 
 	kind    kind
@@ -27,14 +26,13 @@ type Key struct {
 	plainText bool
 }
 
-// NewKey returns the key for values of type t, or a refusal that names what,
-// the expression. It may ask source, once for each collation, how text sorts.
-func NewKey(ctx context.Context, call *exec.Call, source int, what string, t Type, desc bool) (Key, error) {
-	k := Key{Type: t, Desc: desc, kind: t.kind()}
-	s, err := call.Session.Settings(ctx, source)
-	if err != nil {
-		return Key{}, err
-	}
+// Ask runs a query that names no table on a server, and gives each row to visit.
+type Ask func(query string, visit func(row []driver.Value) error) error
+
+// NewKey returns the key for an operand, or a refusal that names what, its
+// expression. It may ask the server of s, once for each collation, how text sorts.
+func NewKey(s *value.Settings, ask Ask, what string, t Operand, desc bool) (k Key, err error) {
+	k = Key{Operand: t, Desc: desc, kind: t.kind()}
 	switch k.kind {
 	case unsortable:
 		wayOut := "CAST it to a number or to text"
@@ -43,7 +41,7 @@ func NewKey(ctx context.Context, call *exec.Call, source int, what string, t Typ
 		}
 		return Key{}, fault.Refuse("compare the "+strings.ToUpper(t.Name)+" value "+what+" across shards", wayOut)
 	case timestamp:
-		k.fixedZone = FixedZone(s)
+		k.fixedZone = s.FixedZone()
 	case binary:
 		if s.MariaDB {
 			k.sortLength = s.MaxSortLength - 4 // it keeps the length in the same space
@@ -53,7 +51,7 @@ func NewKey(ctx context.Context, call *exec.Call, source int, what string, t Typ
 			return Key{}, fault.Refuse("compare the CHAR column "+what+" across shards under "+t.Collation+", since MariaDB pads it in some plans and not in others",
 				"make it VARCHAR")
 		}
-		if k.weights, err = weightsOf(ctx, call, source, s, t); err != nil {
+		if k.weights, err = weightsOf(s, ask, t.Type); err != nil {
 			return Key{}, err
 		}
 		k.sortLength = k.weights.sortLength(s)
@@ -61,17 +59,6 @@ func NewKey(ctx context.Context, call *exec.Call, source int, what string, t Typ
 			s.ClientCharset == t.Charset && s.ConnectionCharset == t.Charset && s.ResultsCharset == t.Charset
 	}
 	return k, nil
-}
-
-// FixedZone reports whether the session's local time never repeats.
-func FixedZone(s *session.Settings) bool {
-	zone := s.TimeZone
-	if zone == "SYSTEM" {
-		zone = s.SystemTimeZone
-		// An abbreviation such as GMT may be a zone's winter time.
-		return zone == "UTC"
-	}
-	return zone == "UTC" || zone == "Etc/UTC" || strings.HasPrefix(zone, "+") || strings.HasPrefix(zone, "-")
 }
 
 // Width is the number of helper columns.
@@ -129,6 +116,9 @@ func (k *Key) Signature() string {
 func (k *Key) OwnHelper() bool { return k.kind == integer && !k.mayBeBool() }
 
 func (k *Key) mayBeBool() bool { return k.Name == "tinyint" || k.Name == "boolean" }
+
+// Integer reports whether the values are whole numbers in their own order.
+func (k *Key) Integer() bool { return k.kind == integer }
 
 // Decimal reports whether the key is a DECIMAL.
 func (k *Key) Decimal() bool { return k.kind == decimal }

@@ -17,7 +17,6 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
@@ -49,7 +48,7 @@ type Table struct {
 }
 
 // NewTable returns an empty table that holds memoryLimit bytes at most.
-func NewTable(s *session.Settings, memoryLimit int64, columns []Column) *Table {
+func NewTable(s *Settings, memoryLimit int64, columns []Column) *Table {
 	return &Table{Columns: columns, memoryLimit: memoryLimit, packetLimit: s.MaxAllowedPacket,
 		noZeroDates: !s.MariaDB && strings.Contains(s.SQLMode, "NO_ZERO")}
 }

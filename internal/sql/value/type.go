@@ -2,13 +2,10 @@ package value
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
-	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/meta/schema"
-	"github.com/shardmysql/shardmysql/internal/sql/order"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -46,21 +43,35 @@ type Type struct {
 	zoned bool
 }
 
-// TypeOf returns the type of a result's column, less its character set.
-func TypeOf(c backend.Column, s *session.Settings) Type {
-	name, unsigned := strings.CutPrefix(strings.ToLower(c.Type), "unsigned ")
-	return Type{Name: name, Unsigned: unsigned, Precision: c.Precision, Scale: c.Scale, zoned: name == "timestamp" && !order.FixedZone(s)}
+// Field describes a column of a result, as go-sql-driver does.
+type Field struct {
+	Name string
+	// Type is the DatabaseTypeName.
+	Type                   string
+	Nullable, HasPrecision bool
+	Precision, Scale       int64
+	ScanType               reflect.Type
 }
 
-// Refine adds what only the definition of a value's column shows. Def may be nil.
-func (t *Type) Refine(def *schema.Column) {
-	switch {
-	case def == nil:
-	case def.Type == "bit":
-		t.Name = "bit" // MariaDB's derived table makes it a number
-	case strings.HasSuffix(def.FullType, "zerofill"):
-		t.Padded = true
+// ValueType returns the field's type, less its character set.
+func (f Field) ValueType() Type {
+	name, unsigned := strings.CutPrefix(strings.ToLower(f.Type), "unsigned ")
+	return Type{Name: name, Unsigned: unsigned, Precision: f.Precision, Scale: f.Scale}
+}
+
+// TypeOf returns the type of a result's column in a session, less its character set.
+func TypeOf(f Field, s *Settings) Type {
+	t := f.ValueType()
+	t.zoned = t.Name == "timestamp" && !s.FixedZone()
+	return t
+}
+
+// Refine adds what only the declared type of a value's column shows.
+func (t *Type) Refine(declared Type) {
+	if declared.Class() == Bit {
+		t.Name = declared.Name // MariaDB's derived table makes it a number
 	}
+	t.Padded = declared.Padded
 }
 
 // Class returns the type's class.
@@ -80,14 +91,36 @@ func (t Type) Class() Class {
 		return Temporal
 	case "json":
 		return JSON
-	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set",
-		"binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob":
+	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set":
 		if t.Charset == "binary" {
 			return Binary
 		}
 		return Text
+	case "binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob":
+		// With character_set_results=binary, the protocol gives text these names too.
+		if t.Charset != "" && t.Charset != "binary" {
+			return Text
+		}
+		return Binary
 	}
 	return Unsupported
+}
+
+// Bits returns the width of one of the five integer types, and otherwise 0.
+func (t Type) Bits() int {
+	switch t.Name {
+	case "boolean", "tinyint":
+		return 8
+	case "smallint":
+		return 16
+	case "mediumint":
+		return 24
+	case "int":
+		return 32
+	case "bigint":
+		return 64
+	}
+	return 0
 }
 
 // Numbered reports whether the type is an ENUM or a SET. In a Table it is
@@ -139,7 +172,7 @@ func (t Type) RankWire(e sqltext.Expr) sqltext.Expr {
 
 // Direct reports whether a value of the type needs no Wire in the binary
 // protocol, whatever parseTime is.
-func (t Type) Direct(s *session.Settings) bool {
+func (t Type) Direct(s *Settings) bool {
 	switch t.Class() {
 	case Integer:
 		return t.Name != "boolean"
@@ -222,7 +255,7 @@ func (t Type) stringType(longest, factor int) string {
 
 // AnyOf returns e, which has one value in each group, in a form that
 // ONLY_FULL_GROUP_BY lets a grouped query select.
-func AnyOf(s *session.Settings, e sqltext.Expr) sqltext.Expr {
+func AnyOf(s *Settings, e sqltext.Expr) sqltext.Expr {
 	switch {
 	case !strings.Contains(s.SQLMode, "ONLY_FULL_GROUP_BY"):
 		return e

@@ -1,0 +1,58 @@
+package exec
+
+import (
+	"context"
+	"database/sql/driver"
+	"strconv"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/sql/order"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
+)
+
+// Describe asks a server for the types of the columns of query, which has physical
+// names and gives no rows, and of which there are width. It takes one round.
+func (c *Call) Describe(ctx context.Context, address func(sqltext.Expr) Target, query sqltext.Expr, width int) ([]value.Type, error) {
+	names, columns := make([]string, width), make([]string, width)
+	for i := range names {
+		names[i] = "c" + strconv.Itoa(i)
+		columns[i] = names[i] + ", CAST(CHARSET(" + names[i] + ") AS BINARY), CAST(COLLATION(" + names[i] + ") AS BINARY)"
+	}
+	target := address(query.Wrap("WITH _none ("+strings.Join(names, ", ")+") AS (",
+		") SELECT "+strings.Join(columns, ", ")+" FROM (SELECT 1) AS _one LEFT JOIN _none ON TRUE LIMIT 1"))
+	settings, err := c.Session.Settings(ctx, target.Source)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := c.Query(ctx, target, false)
+	if err != nil {
+		return nil, err
+	}
+	header, types := rows.Columns(), make([]value.Type, width)
+	return types, Each(rows, func(row []driver.Value) error {
+		for i := range types {
+			charset, _ := row[3*i+1].([]byte)
+			collation, _ := row[3*i+2].([]byte)
+			types[i] = value.TypeOf(header[3*i], settings)
+			types[i].Charset, types[i].Collation = string(charset), string(collation)
+		}
+		return nil
+	})
+}
+
+// SortKey returns the key for an operand, as [order.NewKey] does for a source.
+func (c *Call) SortKey(ctx context.Context, source int, what string, operand order.Operand, desc bool) (order.Key, error) {
+	settings, err := c.Session.Settings(ctx, source)
+	if err != nil {
+		return order.Key{}, err
+	}
+	return order.NewKey(settings, func(query string, visit func([]driver.Value) error) error {
+		rows, err := c.Query(ctx, Target{Source: source, Statement: backend.Statement{SQL: query}}, false)
+		if err != nil {
+			return err
+		}
+		return Each(rows, visit)
+	}, what, operand, desc)
+}
