@@ -35,23 +35,24 @@ type createCopy struct {
 	model *layout.Table
 }
 
-func (c *createCopy) spelledOut(ctx context.Context, call *exec.Call) (sqltext.Expr, error) {
+// spelledOut plans the statement for the model as it is defined now.
+func (c *createCopy) spelledOut(ctx context.Context, call *exec.Call) (exec.Input, error) {
 	j := newJob(call)
 	face := c.model.Shards[schema.Face(c.model)]
 	creation, err := j.showCreate(ctx, face)
 	if err != nil {
-		return sqltext.Expr{}, err
+		return exec.Input{}, err
 	}
 	if creation == nil {
-		return sqltext.Expr{}, schema.NoSuchTable(call.Layout, c.model.Name)
+		return exec.Input{}, schema.NoSuchTable(call.Layout, c.model.Name)
 	}
 	// The servers show a character that utf8mb3 lacks as a question mark.
 	if creation.View || strings.Contains(creation.Text, "?") {
-		return sqltext.Expr{}, fault.Refuse("copy the definition of "+c.model.Name+" to another source", "spell out the columns of "+c.subject.table.Name)
+		return exec.Input{}, fault.Refuse("copy the definition of "+c.model.Name+" to another source", "spell out the columns of "+c.subject.table.Name)
 	}
 	settings, err := call.Session.Settings(ctx, face.Source)
 	if err != nil {
-		return sqltext.Expr{}, err
+		return exec.Input{}, err
 	}
 
 	// As with LIKE: no counter, no foreign keys, and on MySQL new names for checks.
@@ -69,21 +70,18 @@ func (c *createCopy) spelledOut(ctx context.Context, call *exec.Call) (sqltext.E
 		elements = append(elements, model.SQL[model.Tokens[element.From].Start:end])
 	}
 	options := model.SQL[model.Tokens[model.Tokens[open].Pair].Start:]
-	return sqltext.Expr{SQL: c.Text(sqltext.Span{To: c.subject.To}) + " (" + strings.Join(elements, ", ") + options}, nil
+	return call.Planner.Plan(sqltext.Plain(c.Text(sqltext.Span{To: c.subject.To}) + " (" + strings.Join(elements, ", ") + options))
 }
 
 func (c *createCopy) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
-	statement, err := c.spelledOut(ctx, call)
+	input, err := c.spelledOut(ctx, call)
 	if err != nil {
 		return exec.Result{}, err
 	}
-	return call.Run(ctx, statement)
+	return input.Run(ctx, call)
 }
 
 func (c *createCopy) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	statement, err := c.spelledOut(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	return call.Explain(ctx, statement)
+	input, err := c.spelledOut(ctx, call)
+	return []exec.Step{input.Step(call)}, err
 }

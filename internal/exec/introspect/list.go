@@ -10,46 +10,43 @@ import (
 
 // list is SHOW TABLES or SHOW TABLE STATUS. It is answered as the query of
 // information_schema.TABLES that it stands for.
-type list struct {
-	text *sqltext.Statement
-	// filter is the token of LIKE or WHERE, or the end.
-	filter int
-}
+type list struct{ mysql, mariaDB exec.Input }
 
 const statusColumns = "TABLE_NAME AS `Name`, ENGINE AS `Engine`, VERSION AS `Version`, ROW_FORMAT AS `Row_format`, TABLE_ROWS AS `Rows`, " +
 	"AVG_ROW_LENGTH AS `Avg_row_length`, DATA_LENGTH AS `Data_length`, MAX_DATA_LENGTH AS `Max_data_length`, INDEX_LENGTH AS `Index_length`, " +
 	"DATA_FREE AS `Data_free`, AUTO_INCREMENT AS `Auto_increment`, CREATE_TIME AS `Create_time`, UPDATE_TIME AS `Update_time`, " +
 	"CHECK_TIME AS `Check_time`, TABLE_COLLATION AS `Collation`, CHECKSUM AS `Checksum`, CREATE_OPTIONS AS `Create_options`, TABLE_COMMENT AS `Comment`"
 
-func planList(env *exec.Env, s *sqltext.Statement, at int, asWritten func(*sqltext.Statement) exec.Node) exec.Node {
+func planList(env *exec.Env, s *sqltext.Statement, at int, asWritten func(*sqltext.Statement) exec.Node) (exec.Node, error) {
 	if s.Is(at, "FROM", "IN") {
 		if !strings.EqualFold(s.Name(at+1), env.Names.Database) {
-			return asWritten(s)
+			return asWritten(s), nil
 		}
 		at += 2
 	}
 	if at < len(s.Tokens) && !s.Is(at, "WHERE") && (!s.Is(at, "LIKE") || at+2 != len(s.Tokens)) {
-		return asWritten(s) // for the server's syntax error
+		return asWritten(s), nil // for the server's syntax error
 	}
-	return &list{text: s, filter: at}
+	mysql, err := env.Planner.Plan(listQuery(env, s, at, false))
+	if err != nil {
+		return nil, err
+	}
+	mariaDB, err := env.Planner.Plan(listQuery(env, s, at, true))
+	return &list{mysql, mariaDB}, err
 }
 
-func (l *list) query(ctx context.Context, call *exec.Call) (sqltext.Expr, error) {
-	settings, err := call.Session.Settings(ctx, 0)
-	if err != nil {
-		return sqltext.Expr{}, err
-	}
-	s := l.text
-	operand := s.Render(sqltext.Span{From: l.filter + 1, To: len(s.Tokens)}, call.Logical())
-
+// listQuery returns the query for one kind of server. Filter is the token of
+// LIKE or WHERE, or the end.
+func listQuery(env *exec.Env, s *sqltext.Statement, filter int, mariaDB bool) sqltext.Expr {
+	operand := s.Render(sqltext.Span{From: filter + 1, To: len(s.Tokens)}, sqltext.Binding{Args: sqltext.Slots(s.Params)})
 	columns := statusColumns
 	if s.Is(1, "TABLE") {
-		if settings.MariaDB {
+		if mariaDB {
 			columns += ", MAX_INDEX_LENGTH AS `Max_index_length`, TEMPORARY AS `Temporary`"
 		}
 	} else {
-		first := "Tables_in_" + call.Names.Database
-		if s.Is(l.filter, "LIKE") && len(operand.SQL) >= 2 {
+		first := "Tables_in_" + env.Names.Database
+		if s.Is(filter, "LIKE") && len(operand.SQL) >= 2 {
 			first += " (" + operand.SQL[1:len(operand.SQL)-1] + ")"
 		}
 		first = sqltext.Quote(first)
@@ -59,32 +56,37 @@ func (l *list) query(ctx context.Context, call *exec.Call) (sqltext.Expr, error)
 	}
 	// In SHOW, MariaDB tells names apart by case, unlike in information_schema.
 	exact := ""
-	if settings.MariaDB {
+	if mariaDB {
 		exact = " COLLATE utf8mb3_bin"
 	}
 	var b sqltext.Builder
 	b.Text("SELECT ", columns, " FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE()")
 	switch {
-	case s.Is(l.filter, "LIKE"):
+	case s.Is(filter, "LIKE"):
 		b.Text(" AND TABLE_NAME", exact, " LIKE ").Add(operand)
-	case s.Is(l.filter, "WHERE"):
+	case s.Is(filter, "WHERE"):
 		b.Text(" HAVING ").Add(operand)
 	}
-	return b.Text(" ORDER BY TABLE_NAME", exact).Expr(), nil
+	return b.Text(" ORDER BY TABLE_NAME", exact).Expr()
+}
+
+func (l *list) input(ctx context.Context, call *exec.Call) (exec.Input, error) {
+	settings, err := call.Session.Settings(ctx, 0)
+	if err == nil && settings.MariaDB {
+		return l.mariaDB, nil
+	}
+	return l.mysql, err
 }
 
 func (l *list) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
-	query, err := l.query(ctx, call)
+	input, err := l.input(ctx, call)
 	if err != nil {
 		return exec.Result{}, err
 	}
-	return call.Run(ctx, query)
+	return input.Run(ctx, call)
 }
 
 func (l *list) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	query, err := l.query(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	return call.Explain(ctx, query)
+	input, err := l.input(ctx, call)
+	return []exec.Step{input.Step(call)}, err
 }

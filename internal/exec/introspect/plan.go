@@ -19,7 +19,7 @@ func Plan(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement
 	case s.Is(0, "SHOW") && len(s.Executable) > 0 && s.Find(s.All(), "TABLES", "TABLE") < len(s.Tokens):
 		return nil, fault.Refuse("run a /*! comment in a SHOW of tables", "write its content as plain SQL")
 	case s.Is(0, "SHOW"):
-		return planShow(env, s, asWritten), nil
+		return planShow(env, s, asWritten)
 	case s.Is(0, "DESC", "DESCRIBE", "EXPLAIN") && describesTable(s):
 		if t, span := listedAt(env, s, 1); t != nil {
 			return &show{text: s, table: t, name: span}, nil

@@ -20,7 +20,7 @@ type show struct {
 	name sqltext.Span
 }
 
-func planShow(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement) exec.Node) exec.Node {
+func planShow(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement) exec.Node) (exec.Node, error) {
 	at := 1
 	for s.Is(at, "EXTENDED", "FULL") {
 		at++
@@ -32,11 +32,11 @@ func planShow(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.State
 		return planList(env, s, at+2, asWritten)
 	case s.Is(at, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS"), s.Is(at, "CREATE") && s.Is(at+1, "TABLE"):
 		if t, span := listedAt(env, s, at+2); t != nil {
-			return &show{text: s, table: t, name: span}
+			return &show{text: s, table: t, name: span}, nil
 		}
-		return asWritten(s)
+		return asWritten(s), nil
 	}
-	return nil
+	return nil, nil
 }
 
 func (s *show) target(call *exec.Call) exec.Target {
