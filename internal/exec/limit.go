@@ -2,15 +2,16 @@ package exec
 
 import (
 	"context"
+	"database/sql/driver"
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // NoLimit is the count of a statement that has no LIMIT.
@@ -36,9 +37,8 @@ func (c *Call) limitValue(ctx context.Context, e sqlparser.Expr) (uint64, error)
 	probe, text := sqltext.Expr{SQL: "SELECT 1 LIMIT ?"}, ""
 	switch e := e.(type) {
 	case *sqlparser.Argument:
-		index, _ := strconv.Atoi(strings.TrimPrefix(e.Name, "v")) // the parser's own name for a ?
-		probe.Args = c.Args[index-1 : index]
-		switch arg := probe.Args[0].(type) {
+		given := value.ArgOf(e, c.Args)
+		switch arg := given.(type) {
 		case uint64:
 			return arg, nil
 		case int64:
@@ -50,6 +50,7 @@ func (c *Call) limitValue(ctx context.Context, e sqlparser.Expr) (uint64, error)
 		default:
 			text = fmt.Sprint(arg)
 		}
+		probe.Args = []driver.Value{given}
 	default:
 		text = sqlparser.String(e)
 		if n, err := strconv.ParseUint(text, 10, 64); err == nil {

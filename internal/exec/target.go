@@ -32,6 +32,16 @@ func (c *Call) Binding(p scope.Place) sqltext.Binding {
 	return sqltext.Binding{Args: c.Args, Physical: p.Physical}
 }
 
+// IsHole reports whether token i of the call's statement is a placeholder that
+// gives way to SQL. The parentheses around it must then be sent with it.
+func (c *Call) IsHole(s *sqltext.Statement, i int) bool {
+	if s.Tokens[i].Kind != sqltext.Param {
+		return false
+	}
+	_, hole := c.Args[s.ParamsBefore(i)].(sqltext.Fill)
+	return hole
+}
+
 // Target addresses e, which is rendered for a place, to its source.
 func (c *Call) Target(p scope.Place, e sqltext.Expr) Target {
 	main := p.Main()

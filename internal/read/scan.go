@@ -32,7 +32,7 @@ func (s *merged) bind(ctx context.Context, call *exec.Call, places []scope.Place
 	if !s.text.OrderBy.Empty() {
 		for _, span := range []sqltext.Span{s.text.Head, s.text.From, s.text.OrderBy} {
 			for _, arg := range call.Args[s.text.ParamsBefore(span.From):s.text.ParamsBefore(span.To)] {
-				types = fmt.Appendf(types, "%T %t ", arg, call.Binary)
+				types = fmt.Append(sqltext.AppendType(types, arg), call.Binary)
 			}
 		}
 	}

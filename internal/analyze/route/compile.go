@@ -86,7 +86,7 @@ func (c compiler) comparison(into *conjunction, e *sqlparser.ComparisonExpr) {
 		c.in(into, e.Right, []sqlparser.Expr{e.Left}, form)
 	case sqlparser.InOp:
 		if values, ok := e.Right.(sqlparser.ValTuple); ok {
-			c.in(into, e.Left, values, list{alone: len(values) == 1})
+			c.in(into, e.Left, values, list{alone: len(values) == 1, hole: isListHole(values)})
 		}
 	default:
 		if seen, ok := operators[e.Operator]; ok {
@@ -100,7 +100,7 @@ func (c compiler) comparison(into *conjunction, e *sqlparser.ComparisonExpr) {
 // how a server chooses the type in which to compare each column.
 func (c compiler) in(into *conjunction, left sqlparser.Expr, values []sqlparser.Expr, form list) {
 	if columns, isTuple := left.(sqlparser.ValTuple); isTuple {
-		form.alone = false
+		form.alone, form.hole = false, false
 		for i, column := range columns {
 			if parts, ok := partsAt(values, i, len(columns)); ok {
 				c.in(into, column, parts, form)
@@ -120,11 +120,17 @@ func (c compiler) in(into *conjunction, left sqlparser.Expr, values []sqlparser.
 	into.lists = append(into.lists, form)
 }
 
+// isListHole reports whether a list is written as sqltext.ListHole.
+func isListHole(list sqlparser.ValTuple) bool {
+	_, placeholder := list[0].(*sqlparser.Argument)
+	return placeholder && len(list) == 2 && sqlparser.IsNull(list[1])
+}
+
 func partsAt(rows []sqlparser.Expr, position, width int) ([]sqlparser.Expr, bool) {
 	parts := make([]sqlparser.Expr, len(rows))
 	for i, row := range rows {
 		tuple, _ := row.(sqlparser.ValTuple)
-		if len(tuple) != width {
+		if len(tuple) != width || isListHole(tuple) { // the NULL of a hole is not what is sent
 			return nil, false
 		}
 		parts[i] = tuple[position]

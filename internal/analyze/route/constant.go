@@ -129,7 +129,7 @@ func (o *operand) value(args []driver.Value) constant {
 	return fromValue(args[o.position-1])
 }
 
-// listed returns the values that fill o, if it is a hole and they are known.
+// listed returns the values that fill the placeholder o, if it is a hole and they are known.
 func (o *operand) listed(args []driver.Value) ([]operand, bool) {
 	if o.position == 0 || o.position > len(args) {
 		return nil, false

@@ -51,11 +51,15 @@ type list struct {
 	// alone is set for one value outside any tuple: a plain comparison.
 	alone    bool
 	nullSafe bool
+	// hole says that the first value may be a sqltext.Fill that stands for all of them.
+	hole bool
 }
 
 func (l *list) shards(r *Router, args []driver.Value, zone string) Set {
-	if values, ok := l.values[0].listed(args); ok {
-		l = &list{key: l.key, values: values, alone: len(values) == 1, nullSafe: l.nullSafe}
+	if l.hole {
+		if values, ok := l.values[0].listed(args); ok {
+			l = &list{key: l.key, values: values, alone: len(values) == 1}
+		}
 	}
 	if len(l.values) == 1 {
 		c := l.values[0].value(args)

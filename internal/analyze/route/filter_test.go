@@ -13,6 +13,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/testroute"
 	"github.com/shardmysql/shardmysql/topology"
 )
@@ -81,6 +82,35 @@ func TestIntegerConditions(t *testing.T) {
 		k < 50 OR k >= 300 -> [0 3]
 		k BETWEEN 200 AND 9223372036854775807 -> [2 3]
 		(k, other) > (199, 5) -> [1 2 3]`)
+}
+
+func TestHoles(t *testing.T) {
+	router := testroute.Router(t, byMod, nil, testroute.Column("BIGINT"))
+	list := func(values ...driver.Value) sqltext.Fill { return sqltext.FillList(values) }
+	subquery := sqltext.Fill{Expr: sqltext.Expr{SQL: "SELECT ? + 1", Args: []driver.Value{int64(1)}}}
+	const all = "[0 1 2 3 4 5 6 7]"
+	for _, c := range []struct {
+		condition string
+		arg       driver.Value
+		want      string
+	}{
+		{"k IN (?, NULL)", list(int64(1), nil, int64(12)), "[1 4]"},
+		{"k IN (?, NULL)", list(int64(9007199254740993), int64(3)), "[1 3]"},
+		{"k IN (?, NULL)", list(), "[]"},
+		{"k IN (?, NULL)", int64(3), "[3]"},
+		{"k IN (?, NULL)", subquery, all},
+		{"k NOT IN (?, NULL)", list(), all},
+		{"k = (?)", list(int64(1)), "[1]"},
+		{"k = (?)", subquery, all},
+		{"k <=> (?)", list(), all},
+		{"k = -(?)", list(int64(1)), "[7]"},
+		{"k IN ((?), 5)", list(int64(1)), "[1 5]"},
+		{"(other, k) = (?, NULL)", subquery, all},
+		{"(k, other) IN (?, NULL)", list(int64(1), int64(2)), all},
+		{"k = ?", sqltext.FirstShard{}, all},
+	} {
+		assert.Equal(t, c.want, fmt.Sprint(testroute.Compile(t, router, c.condition).Shards([]driver.Value{c.arg}, "")), "%s with %v", c.condition, c.arg)
+	}
 }
 
 // In each of these, a server matches a row that the constant seems to rule out.

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"database/sql/driver"
 	"slices"
 	"strings"
 
@@ -134,13 +135,22 @@ func (s *statement) readKeys() error {
 
 // clauseTerm returns a term of GROUP BY or ORDER BY, which may be a position.
 func (s *statement) clauseTerm(node sqlparser.Expr, span sqltext.Span, rule lookup) (*term, error) {
-	if _, ok := node.(*sqlparser.Argument); ok {
+	if _, ok := node.(*sqlparser.Argument); ok && !holdsSubquery(node, s.call.Args) {
 		return nil, fault.Refuse("group or sort by a placeholder across shards, since servers differ on whether it is a position", "write the column in the statement")
 	}
 	if position, ok := scope.Position(node); ok && position <= len(s.outputs) {
 		return s.outputs[position-1], nil
 	}
 	return s.term(span, rule)
+}
+
+// holdsSubquery reports whether e is a hole that is filled with SQL, and not with plain values.
+func holdsSubquery(e sqlparser.Expr, args []driver.Value) bool {
+	if list, ok := e.(sqlparser.ValTuple); ok {
+		e = list[0]
+	}
+	fill, ok := value.ArgOf(e, args).(sqltext.Fill)
+	return ok && !fill.Listed
 }
 
 // confined reports whether rows that are equal in terms lie on one shard.

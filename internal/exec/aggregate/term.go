@@ -82,7 +82,7 @@ func (s *statement) isSubquery(i int) bool {
 // term returns the term for the expression in span.
 func (s *statement) term(span sqltext.Span, rule lookup) (*term, error) {
 	q := s.q
-	for q.Is(span.From, "(") && q.Next(span.From) == span.To && !s.isSubquery(span.From) {
+	for q.Is(span.From, "(") && q.Next(span.From) == span.To && !s.isSubquery(span.From) && !s.call.IsHole(q.Statement, span.From+1) {
 		span = q.Inside(span.From)
 	}
 	names, err := s.columnNames(span)
@@ -96,7 +96,7 @@ func (s *statement) term(span sqltext.Span, rule lookup) (*term, error) {
 		if err != nil {
 			return nil, err
 		} else if end == i {
-			t.divides = t.divides || q.Is(i, "/")
+			t.divides = t.divides || q.Is(i, "/") || s.call.IsHole(q.Statement, i)
 			i++
 			continue
 		} else if p.operand != nil && i == span.From && end == span.To {

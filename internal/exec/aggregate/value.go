@@ -125,7 +125,7 @@ func (r *regrouping) checkPart(p part) error {
 	case t.numbered() && !value.UsedAsText(p.use.parent, p.use.child, p.use.args):
 		return fault.Refuse("use the ENUM or SET "+readable(t.sql)+" beside an aggregate across shards, where it may be read as a number",
 			"CAST it AS CHAR where its text is meant; where its number is, group in a derived table that selects column + 0")
-	case t.typ.Name == "time" && t.function != nil && t.function.extreme() && !r.scope.Settings.MariaDB && comparesWithConstant(p.use.parent):
+	case t.typ.Name == "time" && t.function != nil && t.function.extreme() && !r.scope.Settings.MariaDB && p.use.comparesWithConstant():
 		return fault.Refuse("compare the TIME "+readable(t.sql)+" with a constant across shards, since MySQL compares the two as text", "to compare them as times, compare their TIME_TO_SEC; as text, CAST it AS CHAR")
 	case t.typ.Class() == value.Bit, t.typ.Padded:
 		switch p.use.parent.(type) {
@@ -137,13 +137,13 @@ func (r *regrouping) checkPart(p part) error {
 	return nil
 }
 
-func comparesWithConstant(parent sqlparser.SQLNode) bool {
-	switch c := parent.(type) {
+func (u use) comparesWithConstant() bool {
+	switch c := u.parent.(type) {
 	case *sqlparser.BetweenExpr:
 		return true
 	case *sqlparser.ComparisonExpr:
 		_, list := c.Right.(sqlparser.ValTuple)
-		return list || sqlparser.IsValue(c.Left) || sqlparser.IsValue(c.Right)
+		return (list || sqlparser.IsValue(c.Left) || sqlparser.IsValue(c.Right)) && !holdsSubquery(c.Left, u.args) && !holdsSubquery(c.Right, u.args)
 	}
 	return false
 }

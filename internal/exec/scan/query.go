@@ -123,7 +123,7 @@ func (b *orderBuilder) build(ctx context.Context) error {
 func (b *orderBuilder) divides(t term) bool {
 	return t.column != "" || slices.ContainsFunc(t.pieces, func(p piece) bool {
 		for i := p.span.From; i < p.span.To; i++ {
-			if b.Select.Is(i, "/", "SELECT") {
+			if b.Select.Is(i, "/", "SELECT") || b.call.IsHole(b.Select.Statement, i) {
 				return true
 			}
 		}

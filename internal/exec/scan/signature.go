@@ -87,6 +87,12 @@ func appendArg(text []byte, arg driver.Value) []byte {
 		return fmt.Appendf(text, "?j%x %t", []byte(v), v == nil)
 	case time.Time:
 		return v.UTC().AppendFormat(append(text, '?'), time.RFC3339Nano)
+	case sqltext.Fill:
+		text = strconv.AppendQuote(append(text, '?', '('), v.SQL)
+		for _, arg := range v.Args {
+			text = appendArg(append(text, 0), arg)
+		}
+		return append(text, ')')
 	}
 	return fmt.Appendf(text, "?%T %v", arg, arg)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 	"github.com/shardmysql/shardmysql/rewrite"
 )
 
@@ -56,6 +57,9 @@ func columnTerm(item *scope.Item, column string) term {
 func (b *orderBuilder) resolve(ctx context.Context, node sqlparser.Expr, span sqltext.Span) (term, error) {
 	switch node := node.(type) {
 	case *sqlparser.Argument:
+		if _, hole := value.ArgOf(node, b.call.Args).(sqltext.Fill); hole {
+			return term{}, nil
+		}
 		return term{}, fault.Refuse("sort by a placeholder across shards, since servers differ on whether it is a position", "write the column in the statement")
 	case *sqlparser.Literal:
 		if node.Type != sqlparser.IntVal {

@@ -3,7 +3,6 @@ package value
 import (
 	"database/sql/driver"
 	"slices"
-	"strconv"
 	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
@@ -53,8 +52,7 @@ func isText(e sqlparser.Expr, args []driver.Value) bool {
 	case *sqlparser.Literal:
 		return e.Type == sqlparser.StrVal
 	case *sqlparser.Argument:
-		index, _ := strconv.Atoi(strings.TrimPrefix(e.Name, "v")) // the parser's own name for a ?
-		_, ok := args[index-1].(string)
+		_, ok := ArgOf(e, args).(string)
 		return ok
 	case sqlparser.ValTuple:
 		return !slices.ContainsFunc(e, func(member sqlparser.Expr) bool { return !isText(member, args) })
