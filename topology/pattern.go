@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/meta/rule"
+	"github.com/shardmysql/shardmysql/internal/config/rule"
 )
 
 const maxPatterns = 8

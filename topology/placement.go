@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/meta/rule"
+	"github.com/shardmysql/shardmysql/internal/config/rule"
 )
 
 // A Shard is one physical table.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/shardmysql/shardmysql/internal/meta/rule"
+	"github.com/shardmysql/shardmysql/internal/config/rule"
 )
 
 const dsnForm = "user:password@tcp(host:3306)/database?option=value"

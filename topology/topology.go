@@ -8,7 +8,7 @@ package topology
 import (
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/meta/rule"
+	"github.com/shardmysql/shardmysql/internal/config/rule"
 )
 
 // A Topology lists sources and the tables that are spread over them.

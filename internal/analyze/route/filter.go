@@ -3,7 +3,7 @@ package route
 import (
 	"database/sql/driver"
 
-	"github.com/shardmysql/shardmysql/internal/meta/rule"
+	"github.com/shardmysql/shardmysql/internal/config/rule"
 )
 
 // A Filter is a compiled condition. It is safe for concurrent use.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/meta/rule"
+	"github.com/shardmysql/shardmysql/internal/config/rule"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 )
 

@@ -20,9 +20,9 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/shardmysql/shardmysql/internal/config/rule"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
-	"github.com/shardmysql/shardmysql/internal/meta/rule"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 )
 

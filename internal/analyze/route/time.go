@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/meta/rule"
+	"github.com/shardmysql/shardmysql/internal/config/rule"
 )
 
 // Times are counted in microseconds.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/config/env"
-	"github.com/shardmysql/shardmysql/internal/meta/rule"
+	"github.com/shardmysql/shardmysql/internal/config/rule"
 	"github.com/shardmysql/shardmysql/topology"
 )
 
