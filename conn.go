@@ -32,7 +32,7 @@ func (c *conn) Prepare(query string) (driver.Stmt, error) {
 }
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
-	plan, err := c.connector.engine.Plan(query)
+	plan, err := c.engine.Plan(query)
 	if err != nil {
 		var refused execution // it will never run, so it is reported now
 		refused.begin(ctx, c.connector, statement{query: query})
@@ -84,7 +84,7 @@ func (c *conn) run(ctx context.Context, s statement, e *execution, discard bool)
 	request := engine.Request{Prepared: s.plan != nil, Discard: discard}
 	var err error
 	if s.plan == nil {
-		s.plan, err = c.connector.engine.Plan(s.query)
+		s.plan, err = c.engine.Plan(s.query)
 		if err == nil && s.plan.Params != len(s.args) {
 			return exec.Result{}, driver.ErrSkip // database/sql then prepares it, and reports the mismatch
 		}

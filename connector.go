@@ -54,4 +54,7 @@ func (c *Connector) connect() *conn { return &conn{connector: c, engine: c.engin
 func (c *Connector) Driver() driver.Driver { return shardDriver{connector: c} }
 
 // Close ends background work and closes the connections to the sources.
-func (c *Connector) Close() error { return c.engine.Close() }
+func (c *Connector) Close() error {
+	c.engine.Close()
+	return nil
+}

@@ -98,7 +98,7 @@ func TestFullBudget(t *testing.T) {
 	waiter := make(chan error)
 	go func() { waiter <- r.run(0, "DO 1") }()
 	r.eventually("a request waits", func() bool { return r.cluster.Stats().Waiting == 1 })
-	require.NoError(t, r.cluster.Close())
+	r.cluster.Close()
 	require.ErrorIs(t, <-waiter, backend.ErrClosed)
 	r.cluster.Return(held...)
 }
@@ -155,6 +155,6 @@ func TestCrowdOnASmallServer(t *testing.T) {
 		}
 		group.Wait()
 		require.Positive(t, r.cluster.Stats().Waits)
-		require.NoError(t, r.cluster.Close())
+		r.cluster.Close()
 	}
 }

@@ -25,7 +25,7 @@ func (r *rig) caller() *caller {
 		}
 	}()
 	r.Cleanup(func() {
-		require.NoError(r, r.cluster.Close())
+		r.cluster.Close()
 		<-c.finish()
 		close(c.work)
 	})

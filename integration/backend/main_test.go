@@ -59,7 +59,7 @@ func (r *rig) open() *rig {
 	r.cluster = cluster
 	cluster.BePatient()
 	r.Cleanup(func() {
-		require.NoError(r, cluster.Close())
+		cluster.Close()
 		require.Zero(r, cluster.Stats().Open, "a connection was not returned")
 	})
 	return r

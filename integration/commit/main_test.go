@@ -167,8 +167,8 @@ func (b *bank) recoveringProcess(change ...func(*mysql.Config)) *process {
 }
 
 func (p *process) close() {
-	require.NoError(p.bank, p.factory.Close())
-	require.NoError(p.bank, p.cluster.Close())
+	p.factory.Close()
+	p.cluster.Close()
 }
 
 // tryRecovery gives recovery the passes, and on MariaDB the time, in which it

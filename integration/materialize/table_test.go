@@ -75,8 +75,8 @@ func newCall(t *testing.T, params string) *exec.Call {
 	call := &exec.Call{Env: env, Session: sessions.New(), Cost: &exec.Cost{}}
 	t.Cleanup(func() {
 		require.NoError(t, call.Session.Close())
-		require.NoError(t, sessions.Close())
-		require.NoError(t, cluster.Close())
+		sessions.Close()
+		cluster.Close()
 	})
 	return call
 }

@@ -56,8 +56,8 @@ func newRig(t *testing.T, setup string, shards ...string) *rig {
 	r.catalog.BePatient()
 	t.Cleanup(func() {
 		r.catalog.Close()
-		require.NoError(t, r.sessions.Close())
-		require.NoError(t, cluster.Close())
+		r.sessions.Close()
+		cluster.Close()
 	})
 	return r
 }

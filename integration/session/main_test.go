@@ -52,8 +52,8 @@ func newRig(t testing.TB, change ...func(*options.Options)) *rig {
 	require.NoError(t, err)
 	r.factory = session.NewFactory(r.cluster, o)
 	t.Cleanup(func() {
-		require.NoError(t, r.factory.Close())
-		require.NoError(t, r.cluster.Close())
+		r.factory.Close()
+		r.cluster.Close()
 		require.Zero(t, r.cluster.Stats().Open, "a connection was not returned")
 	})
 	return r

@@ -321,7 +321,9 @@ func TestNothingRemainsAfterClose(t *testing.T) {
 	r.begin(s)
 	r.write(s, 2, increment)
 
-	require.NoError(t, errors.Join(s.Close(), r.factory.Close(), r.cluster.Close()))
+	require.NoError(t, s.Close())
+	r.factory.Close()
+	r.cluster.Close()
 	goleak.VerifyNone(t, before)
 	require.Eventually(t, func() bool {
 		var open int

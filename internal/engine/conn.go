@@ -15,10 +15,12 @@ import (
 
 // Conn is a virtual connection. It is used by one goroutine at a time.
 type Conn struct {
-	engine  *Engine
-	session *session.Session
-	journal *changes.Journal
-	lastID  uint64
+	engine *Engine
+	// generation is that of the last statement. The session and the journal belong to it.
+	generation *generation
+	session    *session.Session
+	journal    *changes.Journal
+	lastID     uint64
 	// heldLast says that the last statement ran, as written, on a connection of
 	// the first source that the session still holds.
 	heldLast bool
@@ -38,7 +40,22 @@ type Conn struct {
 
 // Connect returns a virtual connection. It connects to no server.
 func (e *Engine) Connect() *Conn {
-	return &Conn{engine: e, session: e.env.Sessions.New(), journal: e.env.Ledger.NewJournal()}
+	g := e.current.Load()
+	return &Conn{engine: e, generation: g, session: g.env.Sessions.New(), journal: g.env.Ledger.NewJournal()}
+}
+
+// follow moves to the current generation, unless the session keeps connections
+// of its own. Rows that are still open keep the session and the journal that they had.
+func (c *Conn) follow() {
+	if g := c.engine.current.Load(); g != c.generation && !c.session.InTransaction() && !c.session.Pinned() {
+		c.generation, c.session, c.journal = g, g.env.Sessions.Continue(c.session), g.env.Ledger.NewJournal()
+	}
+}
+
+// Plan returns the plan of sql, or a refusal. It connects to no server.
+func (c *Conn) Plan(sql string) (*Plan, error) {
+	c.follow()
+	return c.generation.Plan(sql)
 }
 
 // Request is what one execution of a plan is given.
@@ -57,7 +74,7 @@ type Request struct {
 }
 
 func (c *Conn) call(request Request) *exec.Call {
-	env := c.engine.env
+	env := c.generation.env
 	call := &exec.Call{
 		Env: env, Session: c.session, Journal: c.journal, LastID: &c.lastID,
 		Args: request.Args, Discard: request.Discard, Paging: request.Paging, Cursor: request.Cursor, Cost: request.Cost,
@@ -69,8 +86,14 @@ func (c *Conn) call(request Request) *exec.Call {
 	return call
 }
 
-// Run executes a plan. The result has no rows if the request discards them.
-func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (exec.Result, error) {
+// Run executes a plan, or makes it again if it is of another generation. The
+// result has no rows if the request discards them.
+func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (_ exec.Result, err error) {
+	if c.follow(); plan.generation != c.generation {
+		if plan, err = c.generation.Plan(plan.text.SQL); err != nil {
+			return exec.Result{}, err
+		}
+	}
 	if plan.operator == nil {
 		return c.runScript(ctx, plan.parts, request)
 	}
@@ -166,6 +189,7 @@ func (r *writingRows) Close() error {
 
 // Begin starts a transaction. No source hears of it until it is touched.
 func (c *Conn) Begin(ctx context.Context, options driver.TxOptions) error {
+	c.follow()
 	c.wroteListed, c.calledProgram = false, false
 	c.advanced = c.advanced && c.session.Pinned()
 	return begin(ctx, c.call(Request{}), options)
@@ -178,7 +202,10 @@ func (c *Conn) Commit(ctx context.Context) error { return commit(ctx, c.call(Req
 func (c *Conn) Rollback(ctx context.Context) error { return rollback(ctx, c.call(Request{})) }
 
 // Ping reports whether the sources answer.
-func (c *Conn) Ping(ctx context.Context) error { return c.session.Ping(ctx) }
+func (c *Conn) Ping(ctx context.Context) error {
+	c.follow()
+	return c.session.Ping(ctx)
+}
 
 // Valid is called as the connection goes back to the pool, and reports whether
 // it may be used again. What a caller SET for its own statements ends here. A

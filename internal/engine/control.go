@@ -26,7 +26,7 @@ func (c *control) Steps(context.Context, *exec.Call) ([]exec.Step, error) {
 
 // planControl plans SET, USE and the statements of transactions. It returns
 // nil for any other.
-func (e *Engine) planControl(s *sqltext.Statement) (exec.Node, error) {
+func (g *generation) planControl(s *sqltext.Statement) (exec.Node, error) {
 	words := make([]string, 0, 8)
 	for i := range min(len(s.Tokens), cap(words)) {
 		if !s.Is(i, "WORK") || i != 1 || s.Is(0, "SAVEPOINT", "USE") {
@@ -63,7 +63,7 @@ func (e *Engine) planControl(s *sqltext.Statement) (exec.Node, error) {
 			call.Journal.Doubt()
 			return call.Session.RollbackTo(ctx, name)
 		}
-	case named("USE") && name == e.env.Names.Database:
+	case named("USE") && name == g.env.Names.Database:
 		do = func(context.Context, *exec.Call) error { return nil }
 	case s.Is(0, "USE"):
 		return nil, fault.Refuse("USE another database", "write its name before the table's, or open another sql.DB")

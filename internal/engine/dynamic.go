@@ -36,7 +36,7 @@ func (c *Conn) dynamicPrograms(ctx context.Context, call *exec.Call, plan *Plan)
 		return plan.programs, nil
 	}
 	// The text may be in a variable, so the first source is asked for it.
-	if _, err := c.engine.programs.Check(ctx, c.session, plan.programs); err != nil {
+	if _, err := c.generation.programs.Check(ctx, c.session, plan.programs); err != nil {
 		return nil, err
 	}
 	query := s.Render(span, call.Logical()).Wrap("SELECT CAST(CONVERT(", " USING utf8mb4) AS BINARY) LIMIT 1")
@@ -57,7 +57,7 @@ func (c *Conn) dynamicPrograms(ctx context.Context, call *exec.Call, plan *Plan)
 	if err != nil || !s.Is(0, "PREPARE") {
 		return inner, err
 	}
-	if _, err := c.engine.programs.Check(ctx, c.session, inner); err != nil {
+	if _, err := c.generation.programs.Check(ctx, c.session, inner); err != nil {
 		return nil, err
 	}
 	if c.prepared == nil || !c.session.Pinned() {

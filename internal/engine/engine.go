@@ -3,90 +3,62 @@
 package engine
 
 import (
-	"errors"
+	"sync"
+	"sync/atomic"
 
-	"github.com/shardmysql/shardmysql/internal/analyze/program"
-	"github.com/shardmysql/shardmysql/internal/cache"
 	"github.com/shardmysql/shardmysql/internal/config/options"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
-	"github.com/shardmysql/shardmysql/internal/conn/session"
-	"github.com/shardmysql/shardmysql/internal/exec"
-	"github.com/shardmysql/shardmysql/internal/meta/changes"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
-	"github.com/shardmysql/shardmysql/internal/meta/schema"
-	"github.com/shardmysql/shardmysql/internal/read"
-	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
-
-// planCacheBytes bounds the cache of plans.
-const planCacheBytes = 32 << 20
 
 // Engine is the state of one connector. It is safe for concurrent use.
 type Engine struct {
-	env      *exec.Env
-	cluster  *backend.Cluster
-	programs *program.Catalog
-	aliases  aliases
-	reads    *read.Planner
-	plans    *cache.Cache[string, *Plan]
+	options options.Options
+	current atomic.Pointer[generation]
+
+	mu sync.Mutex
+	// generations are all that were made, since any may still be pinned. It is nil once closed.
+	generations []*generation
 }
 
 // New returns an engine. It connects to no server.
 func New(l *layout.Layout, o options.Options) (*Engine, error) {
-	cluster, err := backend.NewCluster(l.Sources, o)
+	g, err := newGeneration(l, o)
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{cluster: cluster, aliases: aliasesOf(l), plans: cache.New[string, *Plan](planCacheBytes)}
-	e.env = &exec.Env{
-		Options:  o,
-		Layout:   l,
-		Names:    names(l),
-		Catalog:  schema.NewCatalog(l),
-		Ledger:   changes.New(l),
-		Sessions: session.NewFactory(cluster, o),
-		Planner:  inputs{e},
-	}
-	e.programs = program.NewCatalog(l, e.env.Catalog, cluster)
-	if e.reads, err = read.NewPlanner(e.env); err != nil {
-		return nil, errors.Join(err, e.closeServers())
-	}
+	e := &Engine{options: o, generations: []*generation{g}}
+	e.current.Store(g)
 	return e, nil
 }
 
-func names(l *layout.Layout) sqltext.Names {
-	return sqltext.Names{
-		Database: l.Sources[0].Config.DBName,
-		Listed: func(name string) string {
-			if t := l.Table(name); t != nil {
-				return t.Name
-			}
-			return ""
-		},
+// Swap makes later statements use another layout. Statements, transactions and
+// pinned sessions that are under way finish on theirs. An error changes nothing.
+func (e *Engine) Swap(l *layout.Layout) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.generations == nil {
+		return backend.ErrClosed
 	}
+	g, err := newGeneration(l, e.options)
+	if err != nil {
+		return err
+	}
+	g.inherit(e.current.Load())
+	e.generations = append(e.generations, g)
+	e.current.Store(g)
+	return nil
 }
 
-// Pools returns a snapshot of the pools.
-func (e *Engine) Pools() backend.Stats { return e.cluster.Stats() }
+// Pools returns a snapshot of the current generation's pools.
+func (e *Engine) Pools() backend.Stats { return e.current.Load().cluster.Stats() }
 
 // Close ends the engine's background work and closes its connections.
-func (e *Engine) Close() error {
-	e.reads.Close()
-	return e.closeServers()
-}
-
-func (e *Engine) closeServers() error {
-	e.programs.Close()
-	e.env.Catalog.Close()
-	return errors.Join(e.env.Sessions.Close(), e.cluster.Close())
-}
-
-type inputs struct{ *Engine }
-
-func (i inputs) Plan(statement sqltext.Expr) (exec.Input, error) {
-	plan, err := i.Engine.Plan(statement.SQL)
-	if err != nil {
-		return exec.Input{}, err
+func (e *Engine) Close() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, g := range e.generations {
+		g.close()
 	}
-	return exec.Input{Node: plan.operator, Slots: statement.Args}, nil
+	e.generations = nil
 }

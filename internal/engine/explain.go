@@ -18,11 +18,11 @@ import (
 // explain is EXPLAIN SHARDS: it returns the steps of another operator as rows.
 type explain struct{ inner exec.Node }
 
-func (e *Engine) planExplain(s *sqltext.Statement) (exec.Node, error) {
+func (g *generation) planExplain(s *sqltext.Statement) (exec.Node, error) {
 	if s.Is(2, "EXPLAIN") && s.Is(3, "SHARDS") {
 		return nil, fault.Refuse("explain EXPLAIN SHARDS", "write it once")
 	}
-	plan, err := e.Plan(s.SQL[s.Tokens[2].Start:])
+	plan, err := g.Plan(s.SQL[s.Tokens[2].Start:])
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,8 @@ type Plan struct {
 	// Params is the number of arguments that it takes.
 	Params int
 
+	generation *generation
+
 	text     *sqltext.Statement
 	operator exec.Node
 	needs    needs
@@ -29,22 +31,22 @@ type Plan struct {
 }
 
 // Plan returns the plan of sql, or a refusal. It connects to no server.
-func (e *Engine) Plan(sql string) (*Plan, error) {
-	if plan, ok := e.plans.Get(sql); ok {
+func (g *generation) Plan(sql string) (*Plan, error) {
+	if plan, ok := g.plans.Get(sql); ok {
 		return plan, nil
 	}
 	if err := sqltext.CheckSize(sql); err != nil {
 		return nil, err
 	}
-	s := sqltext.Scan(sql, e.env.Names)
+	s := sqltext.Scan(sql, g.env.Names)
 	if err := s.CheckWords(); err != nil {
 		return nil, err
 	}
-	plan, err := e.plan(s)
+	plan, err := g.plan(s)
 	if err != nil {
 		return nil, err
 	}
-	e.plans.Put(sql, plan, PlanSize(s))
+	g.plans.Put(sql, plan, PlanSize(s))
 	return plan, nil
 }
 
@@ -52,46 +54,46 @@ func (e *Engine) Plan(sql string) (*Plan, error) {
 // TestPlanSizeIsNotUnderestimated measures it.
 func PlanSize(s *sqltext.Statement) int { return 8192 + 8*len(s.SQL) + 300*len(s.Tokens) }
 
-func (e *Engine) plan(s *sqltext.Statement) (*Plan, error) {
+func (g *generation) plan(s *sqltext.Statement) (*Plan, error) {
 	if body, ok := wrappedInComment(s); ok {
-		return e.Plan(body)
+		return g.Plan(body)
 	}
-	plan := &Plan{Params: s.Params, text: s}
+	plan := &Plan{Params: s.Params, generation: g, text: s}
 	var err error
-	if plan.parts, err = e.planScript(s); err != nil || plan.parts != nil {
+	if plan.parts, err = g.planScript(s); err != nil || plan.parts != nil {
 		return plan, err
 	}
 	plan.needs = needsOf(s)
-	plan.operator, err = e.operator(s)
+	plan.operator, err = g.operator(s)
 	_, reads := s.AST.(sqlparser.TableStatement)
 	plan.needs.writesListed = len(s.Refs) > 0 && !reads
 	if err == nil {
-		plan.programs = e.programsOf(s)
+		plan.programs = g.programsOf(s)
 	}
 	return plan, err
 }
 
 // operator sends a statement to the planner of its kind. Whatever names no
 // listed table, and concerns no other source, goes to the first as it is.
-func (e *Engine) operator(s *sqltext.Statement) (exec.Node, error) {
+func (g *generation) operator(s *sqltext.Statement) (exec.Node, error) {
 	if s.Is(0, "EXPLAIN") && s.Is(1, "SHARDS") && len(s.Tokens) > 2 {
-		return e.planExplain(s)
+		return g.planExplain(s)
 	}
 	if operator, err := planWithID(s); operator != nil || err != nil {
 		return operator, err
 	}
-	if operator, err := introspect.Plan(e.env, s, e.planUnlisted); operator != nil || err != nil {
+	if operator, err := introspect.Plan(g.env, s, g.planUnlisted); operator != nil || err != nil {
 		return operator, err
 	}
-	if operator, err := e.planControl(s); operator != nil || err != nil {
+	if operator, err := g.planControl(s); operator != nil || err != nil {
 		return operator, err
 	}
-	if operator, err := ddl.Plan(e.env, s, e.planUnlisted); operator != nil || err != nil {
+	if operator, err := ddl.Plan(g.env, s, g.planUnlisted); operator != nil || err != nil {
 		return operator, err
 	}
 	table := s.Mentioned()
 	if table == "" {
-		return e.planUnlisted(s), nil
+		return g.planUnlisted(s), nil
 	}
 	var syntax *sqltext.SyntaxError
 	if err := s.Parse(); errors.As(err, &syntax) && len(s.Sequences(s.All())) > 0 {
@@ -105,7 +107,7 @@ func (e *Engine) operator(s *sqltext.Statement) (exec.Node, error) {
 	switch s.AST.(type) {
 	case sqlparser.TableStatement:
 		if len(s.Refs) > 0 {
-			return e.reads.Plan(s)
+			return g.reads.Plan(s)
 		}
 	case *sqlparser.Insert, *sqlparser.Update, *sqlparser.Delete:
 		if len(s.Refs) > 0 {
@@ -117,7 +119,7 @@ func (e *Engine) operator(s *sqltext.Statement) (exec.Node, error) {
 	default:
 		return nil, refuseKind(s, table)
 	}
-	return e.planUnlisted(s), nil
+	return g.planUnlisted(s), nil
 }
 
 func refuseKind(s *sqltext.Statement, table string) error {

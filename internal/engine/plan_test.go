@@ -18,7 +18,7 @@ func newEngine(tb testing.TB, source string) *Engine {
 	require.NoError(tb, err)
 	e, err := New(l, options)
 	require.NoError(tb, err)
-	tb.Cleanup(func() { require.NoError(tb, e.Close()) })
+	tb.Cleanup(e.Close)
 	return e
 }
 
@@ -42,7 +42,7 @@ func FuzzPlan(f *testing.F) {
 	}
 	e := newEngine(f, "u@unix(/nowhere)/shop?multiStatements=true")
 	f.Fuzz(func(t *testing.T, sql string) {
-		plan, err := e.Plan(sql)
+		plan, err := e.Connect().Plan(sql)
 		if err != nil {
 			return
 		}

@@ -12,9 +12,9 @@ import (
 )
 
 // programsOf returns what a planned statement can set off on the servers.
-func (e *Engine) programsOf(s *sqltext.Statement) *program.Statement {
+func (g *generation) programsOf(s *sqltext.Statement) *program.Statement {
 	if s.Is(0, "EXPLAIN") && s.Is(1, "SHARDS") && len(s.Tokens) > 2 {
-		if inner, err := e.Plan(s.SQL[s.Tokens[2].Start:]); err == nil {
+		if inner, err := g.Plan(s.SQL[s.Tokens[2].Start:]); err == nil {
 			return inner.programs
 		}
 	}
@@ -24,7 +24,7 @@ func (e *Engine) programsOf(s *sqltext.Statement) *program.Statement {
 // permit refuses a statement whose views, routines, triggers or cascades would
 // not act as on one server, and else readies the connection for them.
 func (c *Conn) permit(ctx context.Context, plan *Plan, call *exec.Call) (err error) {
-	if err := checkAliases(ctx, call, c.engine.aliases.in(plan.text)); err != nil {
+	if err := checkAliases(ctx, call, c.generation.aliases.in(plan.text)); err != nil {
 		return err
 	}
 	_, asWritten := plan.operator.(*unlisted)
@@ -37,7 +37,7 @@ func (c *Conn) permit(ctx context.Context, plan *Plan, call *exec.Call) (err err
 	if err != nil {
 		return err
 	}
-	if call.Permit, err = c.engine.programs.Check(ctx, c.session, statement); err != nil {
+	if call.Permit, err = c.generation.programs.Check(ctx, c.session, statement); err != nil {
 		return err
 	}
 	effects := call.Permit.Effects()
@@ -87,6 +87,6 @@ func (c *Conn) shareSettings(ctx context.Context, call *exec.Call) error {
 // forgetPrograms drops the definitions that a statement may have changed.
 func (c *Conn) forgetPrograms(plan *Plan, call *exec.Call) {
 	if plan.text.Is(0, "CREATE", "ALTER", "DROP", "RENAME", "GRANT") && plan.needs.commits || call.Permit.Effects().Defines {
-		c.engine.programs.Forget()
+		c.generation.programs.Forget()
 	}
 }

@@ -28,12 +28,12 @@ func wrappedInComment(s *sqltext.Statement) (string, bool) {
 // planScript returns the plans of several statements separated by semicolons,
 // or nil for one statement. A stored program's body is never cut, so it runs
 // with whatever follows it.
-func (e *Engine) planScript(s *sqltext.Statement) ([]*Plan, error) {
+func (g *generation) planScript(s *sqltext.Statement) ([]*Plan, error) {
 	spans := s.Split(s.All(), ";")
 	if len(spans) < 2 || definesProgram(s, spans[0]) {
 		return nil, nil
 	}
-	if !e.env.Layout.Sources[0].Config.MultiStatements {
+	if !g.env.Layout.Sources[0].Config.MultiStatements {
 		return nil, fault.Refuse("run several statements in one call", "send them one by one, or add multiStatements=true to the sources' DSNs")
 	}
 	var parts []*Plan
@@ -44,7 +44,7 @@ func (e *Engine) planScript(s *sqltext.Statement) ([]*Plan, error) {
 			end = s.Tokens[span.To].Start
 		}
 		if text := s.SQL[start:end]; !span.Empty() || strings.Contains(text, "/*!") {
-			part, err := e.Plan(text)
+			part, err := g.Plan(text)
 			if err != nil {
 				return nil, err
 			}

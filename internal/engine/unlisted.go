@@ -20,7 +20,7 @@ type unlisted struct {
 	ids     idUse
 }
 
-func (e *Engine) planUnlisted(s *sqltext.Statement) exec.Node {
+func (g *generation) planUnlisted(s *sqltext.Statement) exec.Node {
 	reads := s.Is(0, "SELECT", "(", "SHOW", "DESC", "DESCRIBE", "EXPLAIN", "TABLE", "VALUES", "HELP") ||
 		s.Is(0, "WITH") && s.Is(s.Find(s.All(), "SELECT", "UPDATE", "DELETE"), "SELECT")
 	return &unlisted{

@@ -15,7 +15,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// Env is what the calls of one connector share.
+// Env is what the calls of one generation share.
 type Env struct {
 	Options   options.Options
 	Layout    *layout.Layout
@@ -23,7 +23,7 @@ type Env struct {
 	Catalog   *schema.Catalog
 	Ledger    *changes.Ledger
 	Sessions  *session.Factory
-	Sequences sequence.Sequences
+	Sequences *sequence.Sequences
 	Planner   Planner
 }
 

@@ -15,17 +15,17 @@ import (
 
 // Planner plans the reads of one connector.
 type Planner struct {
-	pager *paging.Pager
+	Pager *paging.Pager
 }
 
 // NewPlanner returns a planner. It fails if a declared mark is not valid SQL.
 func NewPlanner(env *exec.Env) (*Planner, error) {
 	pager, err := paging.New(env, openScan)
-	return &Planner{pager: pager}, err
+	return &Planner{Pager: pager}, err
 }
 
 // Close ends background work.
-func (p *Planner) Close() { p.pager.Close() }
+func (p *Planner) Close() { p.Pager.Close() }
 
 // Plan returns the operator for a parsed SELECT or UNION that has Refs.
 func (p *Planner) Plan(s *sqltext.Statement) (exec.Node, error) {

@@ -36,7 +36,7 @@ func (p *Planner) localShape(q *sqltext.Select, s *scope.Scope) *shape {
 	case q == nil:
 		return &shape{refusal: fault.Refuse("merge a query in parentheses across shards", "leave out the parentheses")}
 	case countsRows(q, s):
-		return &shape{across: newCount(p.pager, q, s)}
+		return &shape{across: newCount(p.Pager, q, s)}
 	}
 	aggregates, window := sqltext.Aggregates(q.Node)
 	switch {
@@ -47,7 +47,7 @@ func (p *Planner) localShape(q *sqltext.Select, s *scope.Scope) *shape {
 	case aggregates || q.Node.GroupBy != nil || q.Node.Distinct || !s.Top.GroupsWithinShards(q.Node):
 		return &shape{across: aggregate.New(q, s)}
 	}
-	return &shape{across: &merged{pager: p.pager, text: q, scope: s}}
+	return &shape{across: &merged{pager: p.Pager, text: q, scope: s}}
 }
 
 // unsafeAcrossShards refuses what gives another answer when several servers

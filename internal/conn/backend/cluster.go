@@ -46,11 +46,11 @@ type Cluster struct {
 	servers map[uint64]*server // by instance
 	// undiscovered counts the sources whose server is not known yet.
 	undiscovered int
-	// generation rises when sources are found to disagree. Older connections are retired.
-	generation uint64
-	queue      queue
-	lane       lane
-	expiry     *time.Timer // closes idle connections; nil while there are none
+	// epoch rises when sources are found to disagree. Older connections are retired.
+	epoch  uint64
+	queue  queue
+	lane   lane
+	expiry *time.Timer // closes idle connections; nil while there are none
 }
 
 // source is one database on one server.
@@ -128,7 +128,7 @@ func (c *Cluster) ForgetStatements() { c.definitions.Add(1) }
 
 // Close closes the idle connections, fails the waiting requests and waits for
 // work in the background. A lent connection is closed when it comes back.
-func (c *Cluster) Close() error {
+func (c *Cluster) Close() {
 	c.end()
 	c.mu.Lock()
 	c.closed = true
@@ -141,7 +141,6 @@ func (c *Cluster) Close() error {
 
 	hangUp(idle)
 	c.background.Wait()
-	return nil
 }
 
 // spawn runs short work in the background, where Close can wait for it.

@@ -28,7 +28,7 @@ type Conn struct {
 	server  *server
 	*link   // nil until connected, and once closed
 
-	generation uint64
+	epoch      uint64
 	state      *State
 	frozenAt   string
 	statements statementCache

@@ -93,7 +93,7 @@ func (c *Cluster) accept(ctx context.Context, conn *Conn) error {
 		}
 		break
 	}
-	conn.generation = c.record(src, conn.settings)
+	conn.epoch = c.record(src, conn.settings)
 	return nil
 }
 
@@ -114,7 +114,7 @@ func (c *Cluster) recheck(ctx context.Context, src *source) *Settings {
 	return l.settings
 }
 
-// record notes a source's settings and returns the current generation. If they
+// record notes a source's settings and returns the current epoch. If they
 // are news that disagrees with what was known, all older connections are
 // retired, so that each source is judged again.
 func (c *Cluster) record(src *source, settings *Settings) uint64 {
@@ -123,17 +123,17 @@ func (c *Cluster) record(src *source, settings *Settings) uint64 {
 	if before := src.settings.Load(); before == nil || *before != *settings {
 		for _, other := range c.sources {
 			if known := other.settings.Load(); known != nil && known.Key != settings.Key {
-				c.generation++
+				c.epoch++
 				retired = c.takeIdle(func(*Conn) bool { return true })
 				break
 			}
 		}
 		src.settings.Store(settings)
 	}
-	generation := c.generation
+	epoch := c.epoch
 	c.mu.Unlock()
 	hangUp(retired)
-	return generation
+	return epoch
 }
 
 func disagreement(reference *source, want *Settings, src *source, got *Settings) error {

@@ -188,7 +188,7 @@ func (c *Cluster) doubt(conn *Conn, other *lookalike) (err error) {
 		}
 		src.sighting.Store(nil)
 		c.mu.Lock()
-		c.generation++
+		c.epoch++
 		retired := c.takeIdle(func(*Conn) bool { return true })
 		if src.open > 0 {
 			err = &fault.SourceError{Source: src.name, Err: errors.New("it could not be told apart from source " + conn.source.name + ": " + other.err.Error())}

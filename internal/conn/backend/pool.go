@@ -61,7 +61,7 @@ func (conn *Conn) uncount() {
 // put makes a connection idle. If it returns false instead, the caller must
 // hang up. The caller holds c.mu.
 func (c *Cluster) put(conn *Conn, now time.Time) bool {
-	if c.closed || conn.link == nil || conn.generation != c.generation || len(conn.server.open) > max(conn.server.total, len(conn.server.sources)) {
+	if c.closed || conn.link == nil || conn.epoch != c.epoch || len(conn.server.open) > max(conn.server.total, len(conn.server.sources)) {
 		conn.uncount()
 		return false
 	}

@@ -15,7 +15,7 @@ import (
 // Settings are the server variables that decide what a statement means.
 type Settings = backend.Settings
 
-// Factory makes the sessions of one connector, and owns its recovery.
+// Factory makes the sessions of one cluster, and owns its recovery.
 type Factory struct {
 	cluster     *backend.Cluster
 	options     options.Options
@@ -30,14 +30,17 @@ func NewFactory(c *backend.Cluster, o options.Options) *Factory {
 // New returns a session, which holds no connection yet.
 func (f *Factory) New() *Session { return &Session{factory: f, cluster: f.cluster} }
 
+// Continue returns a session that takes the place of another factory's, which
+// must be neither pinned nor in a transaction.
+func (f *Factory) Continue(s *Session) *Session {
+	return &Session{factory: f, cluster: f.cluster, state: s.state, changed: s.changed, next: s.next, strayBegin: s.strayBegin}
+}
+
 // Coordinator returns what commits and recovers the sessions' transactions.
 func (f *Factory) Coordinator() *commit.Coordinator { return f.coordinator }
 
 // Close stops recovery. The caller closes the cluster after it.
-func (f *Factory) Close() error {
-	f.coordinator.Close()
-	return nil
-}
+func (f *Factory) Close() { f.coordinator.Close() }
 
 // Session is one virtual connection. One goroutine uses it at a time, though
 // the connections of a lease may be used concurrently with each other.

@@ -16,8 +16,8 @@ type Bookmark struct {
 	// Counted is when that was counted. A bookmark derived from another
 	// inherits its time. It is zero for one that can only be a hint.
 	Counted time.Time
-	// generation is that of the tables when it was counted.
-	generation uint64
+	// version is that of the tables when it was counted.
+	version uint64
 }
 
 func (b *Bookmark) atStart() bool { return b.Cut.Key == nil && !b.Cut.After }
@@ -110,7 +110,7 @@ func (s *search) nearest(trusted bool) (best Bookmark, found bool) {
 }
 
 func (s *search) trusted(b *Bookmark) bool {
-	return s.recent(b.Counted) && b.generation == s.generation
+	return s.recent(b.Counted) && b.version == s.version
 }
 
 // recent reports whether something counted then may still be trusted.

@@ -62,7 +62,7 @@ func (s *search) approachInTurn(ctx context.Context) (approach, error) {
 		if !s.settled || distance <= far {
 			return a, nil
 		}
-		own := &flight{to: Bookmark{Position: s.Offset, Counted: a.from.Counted, generation: s.generation}, done: make(chan struct{})}
+		own := &flight{to: Bookmark{Position: s.Offset, Counted: a.from.Counted, version: s.version}, done: make(chan struct{})}
 		other := s.flights.join(s.signature, own, func(b Bookmark) bool { return (!s.trusts || s.trusted(&b)) && s.distance(b.Position) < distance/2 })
 		if other == nil {
 			s.flight = own

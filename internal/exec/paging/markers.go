@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,7 +29,7 @@ const idleRefreshes = 10
 type markers struct {
 	pager  *Pager
 	open   Opener
-	tables map[*layout.Table][]*marker
+	tables map[layout.TableID][]*marker
 	// building lets one order be read at a time, to leave the budget to queries.
 	building sync.Mutex
 
@@ -55,14 +56,14 @@ type published struct {
 }
 
 func newMarkers(p *Pager, open Opener) (*markers, error) {
-	m := &markers{pager: p, open: open, tables: map[*layout.Table][]*marker{}}
+	m := &markers{pager: p, open: open, tables: map[layout.TableID][]*marker{}}
 	for _, table := range p.env.Layout.Tables() {
 		for i, mark := range table.Marks {
 			query, err := markQuery(table, mark, p.env.Names)
 			if err != nil {
 				return nil, fmt.Errorf("shardmysql: tables.%s.marks[%d]: %w", table.Name, i, err)
 			}
-			m.tables[table] = append(m.tables[table], &marker{Mark: mark, query: query})
+			m.tables[table.ID] = append(m.tables[table.ID], &marker{Mark: mark, query: query})
 		}
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
@@ -88,6 +89,16 @@ func markQuery(table *layout.Table, mark layout.Mark, names sqltext.Names) (*sql
 	return q, nil
 }
 
+func (m *markers) inherit(previous *markers) {
+	for id, marks := range m.tables {
+		for _, mark := range marks {
+			if i := slices.IndexFunc(previous.tables[id], func(old *marker) bool { return old.Mark == mark.Mark }); i >= 0 {
+				mark.current.Store(previous.tables[id][i].current.Load())
+			}
+		}
+	}
+}
+
 func (m *markers) close() {
 	m.mu.Lock()
 	m.stop()
@@ -97,7 +108,7 @@ func (m *markers) close() {
 
 // use notes that a table's marks are wanted, and starts their workers.
 func (m *markers) use(s *scope.Scope) {
-	for _, mark := range m.tables[s.Tables[0].Table] {
+	for _, mark := range m.tables[s.Tables[0].ID] {
 		mark.used.Store(time.Now().UnixNano())
 		if mark.running.Load() || mark.running.Swap(true) {
 			continue
@@ -113,7 +124,7 @@ func (m *markers) use(s *scope.Scope) {
 // nearest returns the best mark for a window. Under paging=recent they are
 // trusted whatever was written, until twice their refresh has passed.
 func (m *markers) nearest(s *search) (Bookmark, bool) {
-	for _, mark := range m.tables[s.Scope.Tables[0].Table] {
+	for _, mark := range m.tables[s.Scope.Tables[0].ID] {
 		p := mark.current.Load()
 		if p != nil && (s.signature == p.forward || s.signature == p.flipped) && s.started.Sub(p.counted) <= 2*mark.Refresh {
 			return p.nearest(s.Window, s.signature == p.flipped)
@@ -125,7 +136,7 @@ func (m *markers) nearest(s *search) (Bookmark, bool) {
 // failures says which of a table's marks could not be built, and why.
 func (m *markers) failures(table *layout.Table) []string {
 	var failures []string
-	for _, mark := range m.tables[table] {
+	for _, mark := range m.tables[table.ID] {
 		if err := mark.failure.Load(); err != nil {
 			failures = append(failures, fmt.Sprintf("the marks for ORDER BY %s are not built: %v", mark.Order, *err))
 		}
@@ -155,6 +166,9 @@ func (m *markers) work(mark *marker) {
 
 // refresh takes fresh marks from another process, or else builds them.
 func (m *markers) refresh(mark *marker) error {
+	if p := mark.current.Load(); p != nil && time.Since(p.counted) < mark.Refresh { // inherited
+		return nil
+	}
 	env, shared := m.pager.env, m.pager.shared
 	call := &exec.Call{Env: env, Session: env.Sessions.New(), Nested: true, Paging: options.PagingExact, Cost: &exec.Cost{}}
 	defer call.Session.Close()

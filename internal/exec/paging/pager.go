@@ -27,7 +27,7 @@ const (
 	tallyCacheBytes    = 4 << 20
 )
 
-// Pager holds what one connector knows of positions. It is safe for concurrent use.
+// Pager holds what one generation knows of positions. It is safe for concurrent use.
 type Pager struct {
 	env       *exec.Env
 	bookmarks *cache.Cache[scan.Signature, *shelf]
@@ -57,6 +57,13 @@ func New(env *exec.Env, open Opener) (*Pager, error) {
 	return p, nil
 }
 
+// Inherit takes over the bookmarks and marks of another layout's pager, before
+// first use. They hold wherever the rows lie; the counts of shards do not.
+func (p *Pager) Inherit(previous *Pager) {
+	p.bookmarks = previous.bookmarks
+	p.marks.inherit(previous.marks)
+}
+
 // Close ends background work.
 func (p *Pager) Close() {
 	p.marks.close()
@@ -81,9 +88,9 @@ type search struct {
 	settled bool
 	// trusts says that recent ones may be used as they are.
 	trusts bool
-	// started and generation are taken before anything is read.
+	// started and version are taken before anything is read.
 	started           time.Time
-	generation        uint64
+	version           uint64
 	filter, signature scan.Signature
 	// flight is set while other searches may wait for this one.
 	flight *flight
@@ -92,7 +99,7 @@ type search struct {
 }
 
 func (p *Pager) newSearch(sc *scan.Scan, w Window) *search {
-	s := &search{Pager: p, Scan: sc, Window: w, started: time.Now(), generation: writesTo(sc.Call, sc.Scope)}
+	s := &search{Pager: p, Scan: sc, Window: w, started: time.Now(), version: writesTo(sc.Call, sc.Scope)}
 	s.remembers = s.locates()
 	s.settled = s.remembers && sc.Stable && !sc.Call.Session.InTransaction() && !sc.Call.Session.Pinned()
 	s.trusts = s.settled && sc.Call.Paging == options.PagingRecent
@@ -238,6 +245,6 @@ func (s *search) keep(cut scan.Cut, position uint64, counted time.Time) {
 		counted = time.Time{}
 	}
 	if position > 0 {
-		s.shelve(s.signature, Bookmark{Cut: cut, Position: position, Counted: counted, generation: s.generation})
+		s.shelve(s.signature, Bookmark{Cut: cut, Position: position, Counted: counted, version: s.version})
 	}
 }

@@ -40,7 +40,7 @@ func (s *search) byShardMarks(ctx context.Context, known *tally) (Bookmark, bool
 	}
 	b, ok, err := w.run(ctx)
 	// Some counts are older than the tally, so no write may have come in between.
-	if err == nil && w.tally != nil && w.learned && w.tally.generation == s.generation {
+	if err == nil && w.tally != nil && w.learned && w.tally.version == s.version {
 		w.tally.counted = w.counted
 		w.tally.Finish(w.counts())
 	}

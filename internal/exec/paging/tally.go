@@ -28,7 +28,7 @@ type tally struct {
 	shards []ShardCount // by number
 	// counted and finished are when the counting began and ended.
 	counted, finished time.Time
-	generation        uint64
+	version           uint64
 	// balance, for a whole table, lets the counts follow this connector's
 	// inserts and deletes.
 	balance *changes.Balance
@@ -94,7 +94,7 @@ func (p *Pager) StartCounting(call *exec.Call, s *scope.Scope, filter *scan.Filt
 		return nil
 	}
 	t := &Counting{pager: p, filter: filter, signature: filter.Signature(call.Args)}
-	t.counted, t.generation = time.Now(), writesTo(call, s)
+	t.counted, t.version = time.Now(), writesTo(call, s)
 	if whole := filter.Whole; whole != nil && !whole.Def.Cascaded && !whole.Def.View {
 		t.balance = new(p.env.Ledger.Balance(whole.Table))
 	}
@@ -120,7 +120,7 @@ func (t *Counting) Finish(counts []ShardCount) {
 func (s *search) knownTally(ctx context.Context, far bool) *tally {
 	t, ok := s.tallies.Get(s.filter)
 	if ok && (!s.trusts || s.recent(t.counted)) {
-		if t.generation == s.generation {
+		if t.version == s.version {
 			return t
 		}
 		if t.balance != nil {

@@ -13,9 +13,9 @@ func writesTo(call *exec.Call, s *scope.Scope) uint64 {
 	var sum uint64
 	for _, t := range s.Tables {
 		if t.Def.Cascaded || t.Def.View || s.Unlisted != "" {
-			return call.Ledger.AnyGeneration()
+			return call.Ledger.AnyVersion()
 		}
-		sum += call.Ledger.Generation(t.Table)
+		sum += call.Ledger.Version(t.Table)
 	}
 	return sum
 }

@@ -29,11 +29,13 @@ func (l *Ledger) NewJournal() *Journal {
 	return &Journal{ledger: l, entries: map[*layout.Table]*entry{}}
 }
 
-// Touch must be called before a statement writes to t. A nil t stands for the
-// tables that are not listed.
+// unsharded stands for all unsharded tables.
+var unsharded = new(layout.Table)
+
+// Touch must be called before a statement writes to t. A nil t stands for any unsharded table.
 func (j *Journal) Touch(t *layout.Table) {
-	if _, listed := j.ledger.listed[t]; !listed {
-		t = nil
+	if t == nil || t.ID == "" {
+		t = unsharded
 	}
 	e := j.entries[t]
 	if e == nil {
@@ -49,7 +51,7 @@ func (j *Journal) Touch(t *layout.Table) {
 // TouchAll is Touch for a statement that may write anywhere, such as one that
 // fires a trigger.
 func (j *Journal) TouchAll() {
-	for t := range j.ledger.listed {
+	for _, t := range j.ledger.tables {
 		j.Touch(t)
 	}
 	j.Touch(nil)
@@ -92,7 +94,7 @@ func (j *Journal) Committing() {
 	for t, e := range j.entries {
 		if !e.open {
 			e.open = true
-			j.ledger.open(j.ledger.account(t))
+			j.ledger.open(t)
 		}
 	}
 }
@@ -108,7 +110,7 @@ func (j *Journal) Settle(committed bool) {
 	j.Committing()
 	for t, e := range j.entries {
 		counted := committed && e.uncounted == 0
-		j.ledger.close(j.ledger.account(t), e.delta, counted)
+		j.ledger.close(t, e.delta, counted)
 		if counted && len(e.delta) > 0 && j.ledger.OnCounted != nil {
 			j.ledger.OnCounted(t, e.delta, j.began)
 		}

@@ -1,13 +1,14 @@
 // Package changes records what one connector has written, so that a position
 // counted before a write is not trusted after it.
 //
-// A reader takes a table's generation before it reads, and keeps it with what
-// it learned. A writer raises the generation before it commits and again
+// A reader takes a table's version before it reads, and keeps it with what
+// it learned. A writer raises the version before it commits and again
 // afterwards. So whatever was read before a commit ended carries an old
-// generation, however slow the read was.
+// version, however slow the read was.
 package changes
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,11 +19,11 @@ import (
 
 // Ledger is safe for concurrent use.
 type Ledger struct {
-	listed map[*layout.Table]*account
-	// unlisted stands for all tables of the first source that are not listed.
-	unlisted account
-	// writes is raised with the generation of any table.
-	writes atomic.Uint64
+	tables []*layout.Table
+	// accounts has one under the empty id for all unsharded tables.
+	accounts map[layout.TableID]*account
+	// writes is raised with the version of any table.
+	writes *atomic.Uint64
 	// OnCounted, if set before first use, hears of each committed change in the
 	// row counts of a table, with the time at which its commit began.
 	OnCounted func(t *layout.Table, delta Delta, began time.Time)
@@ -32,62 +33,66 @@ type Ledger struct {
 type Delta map[int]int64
 
 type account struct {
-	generation atomic.Uint64
-	written    atomic.Pointer[time.Time]
+	version atomic.Uint64
+	written atomic.Pointer[time.Time]
 
 	mu         sync.Mutex
 	committing int
-	uncounted  uint64  // commits whose effect on the row counts is unknown
-	net        []int64 // rows added less rows removed, by shard
+	uncounted  uint64                   // commits whose effect on the row counts is unknown
+	net        map[layout.ShardID]int64 // rows added less rows removed
 }
 
 // New returns an empty ledger for the tables of l.
 func New(l *layout.Layout) *Ledger {
-	ledger := &Ledger{listed: map[*layout.Table]*account{}}
+	ledger := &Ledger{tables: l.Tables(), accounts: map[layout.TableID]*account{unsharded.ID: {}}, writes: new(atomic.Uint64)}
 	for _, t := range l.Tables() {
-		ledger.listed[t] = &account{net: make([]int64, len(t.Shards))}
+		ledger.accounts[t.ID] = &account{net: map[layout.ShardID]int64{}}
 	}
 	return ledger
 }
 
-func (l *Ledger) account(t *layout.Table) *account {
-	if a, ok := l.listed[t]; ok {
-		return a
-	}
-	return &l.unlisted
+// Inherit shares the accounts of another layout's ledger, before first use. A
+// write under either layout then counts in both.
+func (l *Ledger) Inherit(previous *Ledger) {
+	maps.Copy(l.accounts, previous.accounts)
+	l.writes = previous.writes
 }
 
-// Generation returns a number that rises with each write to t.
-func (l *Ledger) Generation(t *layout.Table) uint64 { return l.account(t).generation.Load() }
+// Version returns a number that rises with each write to t.
+func (l *Ledger) Version(t *layout.Table) uint64 { return l.accounts[t.ID].version.Load() }
 
-// AnyGeneration returns a number that rises with each write. It serves for a
+// AnyVersion returns a number that rises with each write. It serves for a
 // table whose rows change with others: a view, or the child of a cascade.
-func (l *Ledger) AnyGeneration() uint64 { return l.writes.Load() }
+func (l *Ledger) AnyVersion() uint64 { return l.writes.Load() }
 
 // Idle reports whether this connector has left t alone for the last period.
 func (l *Ledger) Idle(t *layout.Table, period time.Duration) bool {
-	written := l.account(t).written.Load()
+	written := l.accounts[t.ID].written.Load()
 	return l.Balance(t).quiet && (written == nil || time.Since(*written) > period)
 }
 
 // Balance is the state of one table's account at one time.
 type Balance struct {
-	generation, uncounted uint64
-	quiet                 bool
-	net                   []int64
+	version, uncounted uint64
+	quiet              bool
+	net                []int64
 }
 
 // Balance returns the present state of t's account.
 func (l *Ledger) Balance(t *layout.Table) Balance {
-	a := l.account(t)
+	a := l.accounts[t.ID]
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return Balance{generation: a.generation.Load(), uncounted: a.uncounted, quiet: a.committing == 0, net: slices.Clone(a.net)}
+	b := Balance{version: a.version.Load(), uncounted: a.uncounted, quiet: a.committing == 0, net: make([]int64, len(t.ShardIDs))}
+	for i, id := range t.ShardIDs {
+		b.net[i] = a.net[id]
+	}
+	return b
 }
 
 // Undisturbed reports whether no commit was under way at any time from b to later.
 func (b Balance) Undisturbed(later Balance) bool {
-	return b.quiet && b.generation == later.generation
+	return b.quiet && b.version == later.version
 }
 
 // Change returns the rows that each shard gained from b to later, if every
@@ -103,26 +108,28 @@ func (b Balance) Change(later Balance) ([]int64, bool) {
 	return change, true
 }
 
-func (l *Ledger) open(a *account) {
+func (l *Ledger) open(t *layout.Table) {
+	a := l.accounts[t.ID]
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.committing++
-	a.generation.Add(1)
+	a.version.Add(1)
 	l.writes.Add(1)
 }
 
-func (l *Ledger) close(a *account, delta Delta, counted bool) {
+func (l *Ledger) close(t *layout.Table, delta Delta, counted bool) {
+	a := l.accounts[t.ID]
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.committing--
 	a.written.Store(new(time.Now()))
-	a.generation.Add(1)
+	a.version.Add(1)
 	l.writes.Add(1)
 	if !counted {
 		a.uncounted++
 		return
 	}
 	for shard, rows := range delta {
-		a.net[shard] += rows
+		a.net[t.ShardIDs[shard]] += rows
 	}
 }

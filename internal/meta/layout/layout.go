@@ -28,14 +28,23 @@ type Layout struct {
 
 // Source is one database on one server.
 type Source struct {
+	// Name is also the source's id, which outlasts a change of its number or DSN.
 	Name   string
 	Config *mysql.Config
 	// Shards gives the listed table of each physical table on the source.
 	Shards map[string]string
 }
 
+// TableID names a sharded or broadcast table in every layout that has it.
+type TableID string
+
+// ShardID names a shard in every layout that has it.
+type ShardID struct{ source, table string }
+
 // Table is a table as statements name it.
 type Table struct {
+	// ID is empty for an unsharded table.
+	ID        TableID
 	Name      string
 	Broadcast bool
 	// Keys are the distinct shard key columns, the source's first. A broadcast
@@ -45,7 +54,9 @@ type Table struct {
 	Levels []rule.Level
 	// Shards are in the order of their numbers. A broadcast table has one a source.
 	Shards []Shard
-	Marks  []Mark
+	// ShardIDs has the id of each shard, unless the table is unsharded.
+	ShardIDs []ShardID
+	Marks    []Mark
 }
 
 // Shard is one physical table.
@@ -89,10 +100,11 @@ func New(t *topology.Topology) (*Layout, error) {
 }
 
 func newTable(name string, t topology.Table, sourceNumbers map[string]int) (*Table, error) {
-	table := &Table{Name: name, Broadcast: t.Broadcast}
+	table := &Table{ID: TableID(strings.ToLower(name)), Name: name, Broadcast: t.Broadcast}
 	for _, shard := range t.Shards {
 		source, physical, _ := strings.Cut(shard, ".")
 		table.Shards = append(table.Shards, Shard{Source: sourceNumbers[source], Table: physical})
+		table.ShardIDs = append(table.ShardIDs, ShardID{strings.ToLower(source), physical})
 	}
 	if t.Broadcast {
 		return table, nil

@@ -35,7 +35,7 @@ type Catalog struct {
 	names    *Names
 	patience patience
 
-	listed        map[*layout.Table]*atomic.Pointer[entry]
+	listed        map[layout.TableID]*atomic.Pointer[entry]
 	unlisted      sync.Map // table name -> *entry
 	unlistedBytes atomic.Int64
 
@@ -54,15 +54,28 @@ func NewCatalog(l *layout.Layout) *Catalog {
 		layout:   l,
 		names:    NewNames(l),
 		patience: defaultPatience,
-		listed:   map[*layout.Table]*atomic.Pointer[entry]{},
+		listed:   map[layout.TableID]*atomic.Pointer[entry]{},
 		stalled:  make([]atomic.Bool, len(l.Sources)),
 	}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	for _, t := range l.Tables() {
-		c.listed[t] = new(atomic.Pointer[entry])
-		c.listed[t].Store(newEntry(c, t))
+		c.listed[t.ID] = new(atomic.Pointer[entry])
+		c.listed[t.ID].Store(newEntry(c, t))
 	}
 	return c
+}
+
+// errInherited marks a definition that has not been checked against this layout's shards.
+var errInherited = errors.New("the definition is inherited")
+
+// Inherit takes over the definitions of another layout's catalog, before first use.
+// Each is checked against the shards, and keeps its pointer if they bear it out.
+func (c *Catalog) Inherit(previous *Catalog) {
+	for id, slot := range previous.listed {
+		if known := slot.Load().verdict.Load(); known != nil && c.listed[id] != nil {
+			c.listed[id].Load().verdict.Store(&verdict{def: known.def, err: errInherited})
+		}
+	}
 }
 
 // Names returns the mapping between physical and logical names.
@@ -75,7 +88,7 @@ func (c *Catalog) Names() *Names { return c.names }
 // *fault.DriftError. It never touches the session's transaction.
 func (c *Catalog) Table(ctx context.Context, s *session.Session, t *layout.Table) (*Table, error) {
 	var e *entry
-	if slot, ok := c.listed[t]; ok {
+	if slot, ok := c.listed[t.ID]; ok {
 		e = slot.Load()
 	} else {
 		if s.Pinned() {
@@ -155,14 +168,14 @@ func (c *Catalog) charge(bytes int) {
 // Forget drops the definitions of the named tables, or of all if none is named.
 func (c *Catalog) Forget(names ...string) {
 	if len(names) == 0 {
-		for t, slot := range c.listed {
-			slot.Store(newEntry(c, t))
+		for _, t := range c.layout.Tables() {
+			c.listed[t.ID].Store(newEntry(c, t))
 		}
 		c.unlisted.Clear()
 	}
 	for _, name := range names {
 		if t := c.layout.Table(name); t != nil {
-			c.listed[t].Store(newEntry(c, t))
+			c.listed[t.ID].Store(newEntry(c, t))
 			continue
 		}
 		for key := range c.unlisted.Range {

@@ -217,7 +217,7 @@ func (e *entry) judge(r *round, before *verdict, failure error) verdict {
 	}
 	if before != nil && before.def != nil && before.def.Fingerprint == def.Fingerprint {
 		def = before.def
-	} else if e.catalog.listed[e.table] == nil {
+	} else if e.table.ID == "" {
 		e.catalog.charge(2 * len(def.encode()))
 	}
 	return verdict{def: def, at: r.began}

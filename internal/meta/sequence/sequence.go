@@ -12,6 +12,7 @@ package sequence
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,17 +28,22 @@ const trustAge = time.Second
 // Sequences holds what a connector knows of its tables' sequences. The zero
 // value is ready, and it is safe for concurrent use.
 type Sequences struct {
-	tables sync.Map // *layout.Table to *state
+	tables sync.Map // layout.TableID to *state
 }
 
 type state struct {
-	// surveyed is the definition under which the shards' counters were last read.
-	surveyed atomic.Pointer[schema.Table]
+	surveyed atomic.Pointer[surveyed]
 
 	mu sync.Mutex
 	// last is the highest value that the sequence was seen to have, at seenAt.
 	last   uint64
 	seenAt time.Time
+}
+
+// surveyed says whose counters were last read, and under which definition.
+type surveyed struct {
+	shards []layout.ShardID
+	def    *schema.Table
 }
 
 func (known *state) seen() (last uint64, at time.Time) {
@@ -57,9 +63,9 @@ func (known *state) note(last uint64, at time.Time, wentBack bool) {
 }
 
 func (q *Sequences) state(t *layout.Table) *state {
-	known, ok := q.tables.Load(t)
+	known, ok := q.tables.Load(t.ID)
 	if !ok {
-		known, _ = q.tables.LoadOrStore(t, &state{})
+		known, _ = q.tables.LoadOrStore(t.ID, &state{})
 	}
 	return known.(*state)
 }
@@ -68,7 +74,8 @@ func (q *Sequences) state(t *layout.Table) *state {
 // above. Def must have an AUTO_INCREMENT column. A rollback does not give ids back.
 func (q *Sequences) Take(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, step Step, count, above uint64) (first, last uint64, err error) {
 	known := q.state(t)
-	surveys := known.surveyed.Load() != def
+	before := known.surveyed.Load()
+	surveys := before == nil || before.def != def || !slices.Equal(before.shards, t.ShardIDs)
 	if surveys {
 		// Rows may have been written without the driver since the last process ran.
 		highest, err := survey(ctx, s, t, def, reachableShards)
@@ -81,7 +88,7 @@ func (q *Sequences) Take(ctx context.Context, s *session.Session, t *layout.Tabl
 		return 0, 0, err
 	}
 	if surveys {
-		known.surveyed.Store(def)
+		known.surveyed.Store(&surveyed{t.ShardIDs, def})
 	}
 	return last - step.span(count), last, nil
 }

@@ -126,7 +126,9 @@ func Run(ctx context.Context, config Config) (report *Report, err error) {
 	c := &checker{Config: config, cluster: cluster, catalog: schema.NewCatalog(config.Layout), session: sessions.New()}
 	defer func() {
 		c.catalog.Close()
-		err = errors.Join(err, c.session.Close(), sessions.Close(), cluster.Close())
+		err = errors.Join(err, c.session.Close())
+		sessions.Close()
+		cluster.Close()
 	}()
 
 	report = &Report{Sources: c.sources(ctx), Tables: []Table{}}
