@@ -13,6 +13,31 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
+// badValueErrors say that a column does not take a value.
+var badValueErrors = []errno.Number{
+	errno.BadNull, errno.WarnDataOutOfRange, errno.WarnDataTruncated, errno.TruncatedWrongValue,
+	errno.NoDefaultForField, errno.TruncatedWrongValueForField, errno.DataTooLong,
+}
+
+// preferServerError returns MySQL's own error in place of the refusal of a key or
+// an id, if no server would take the rows either. It tries them on one shard,
+// and rolls back.
+func (b *batch) preferServerError(ctx context.Context, refusal error) error {
+	t := b.table
+	if !b.strict() || t.Def.Triggers || t.Def.NonTransactional || b.uses.checkAcrossShards() != nil {
+		return refusal
+	}
+	t.touch(b.call)
+	_, err := t.atomically(ctx, b.call, func() (exec.Result, error) {
+		_, err := b.sender(false).inOrder(ctx, b.targets(0, b.all()))
+		return exec.Result{}, cmp.Or(err, refusal)
+	})
+	if errno.Is(err, badValueErrors...) {
+		return err
+	}
+	return refusal
+}
+
 // blamesRow reports whether a write failed for the values of a row.
 func blamesRow(err error) bool {
 	server, ok := errors.AsType[*mysql.MySQLError](err)
@@ -34,7 +59,7 @@ var errRowsPass = errors.New("shardmysql: the rows were only tried")
 // rows that fails. Unlike a write row by row, that locks the sources in order.
 func (b *batch) firstFailure(ctx context.Context, rows []*row, failure error) error {
 	t := b.table
-	several := t.hasGlobalIndex() || slices.ContainsFunc(rows, func(r *row) bool { return r.shard != rows[0].shard })
+	several := len(t.global) > 0 || slices.ContainsFunc(rows, func(r *row) bool { return r.shard != rows[0].shard })
 	if !several || !blamesRow(failure) || len(rows) > searchedRows || t.Def.Triggers || t.Def.NonTransactional {
 		return failure
 	}

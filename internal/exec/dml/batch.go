@@ -16,9 +16,8 @@ import (
 
 // batch is the rows of one execution of an INSERT.
 type batch struct {
-	*insertText
-	call  *exec.Call
-	table *table
+	*insert
+	call *exec.Call
 	// columns are those that each row has a cell for.
 	columns []*schema.Column
 	rows    []row
@@ -34,8 +33,6 @@ type batch struct {
 	generates bool
 	// ids says how they are checked.
 	ids idCheck
-	// inTransaction says that the caller has one open.
-	inTransaction bool
 	// header is that of the rows that the shards return, if any.
 	header exec.Header
 }
@@ -48,41 +45,13 @@ type row struct {
 	generated bool
 }
 
-// namedColumns returns the columns that an INSERT fills.
-func (p *insertParts) namedColumns(def *schema.Table) ([]*schema.Column, error) {
-	var columns []*schema.Column
-	for i := 0; p.columns == nil && i < len(def.Columns); i++ {
-		if !def.Columns[i].Invisible {
-			columns = append(columns, &def.Columns[i])
-		}
-	}
-	for _, name := range p.columns {
-		column := def.Column(name)
-		if column == nil {
-			return nil, errno.New(errno.BadField, "Unknown column '%s' in 'field list'", name)
-		}
-		columns = append(columns, column)
-	}
-	return columns, nil
-}
-
-func newBatch(text *insertText, call *exec.Call, t *table) (*batch, error) {
-	columns, err := text.namedColumns(t.Def)
-	if err != nil {
-		return nil, err
-	}
-	if err := t.checkDefaults(text.Statement, func(c *schema.Column) bool { return !slices.Contains(columns, c) }); err != nil {
-		return nil, err
-	}
-	b := &batch{insertText: text, call: call, table: t, columns: columns, rows: make([]row, len(text.rows)), args: slices.Clip(call.Args)}
-	b.inTransaction = call.Session.InTransaction()
-	for i, cells := range text.rows {
-		if len(cells) != len(columns) {
-			return nil, valueCountError(i)
-		}
+// newBatch returns the rows of the text for one call.
+func (o *insert) newBatch(call *exec.Call) *batch {
+	b := &batch{insert: o, call: call, columns: slices.Clip(o.named), rows: make([]row, len(o.rows)), args: slices.Clip(call.Args)}
+	for i, cells := range o.rows {
 		b.rows[i].cells = cells
 	}
-	return b, nil
+	return b
 }
 
 func valueCountError(row int) error {
@@ -123,12 +92,14 @@ func (b *batch) set(r *row, at int, value driver.Value) {
 	r.cells[at] = cell{arg: len(b.args)}
 }
 
-// cell returns a row's cell for a column. One that the statement leaves out is a default.
-func (b *batch) cell(r *row, column *schema.Column) cell {
-	if at := b.position(column); at >= 0 {
-		return r.cells[at]
+func (b *batch) cell(r *row, column *schema.Column) cell { return cellOf(r.cells, b.position(column)) }
+
+// cellOf returns a cell of a row. One that the statement leaves out, at -1, is a default.
+func cellOf(row []cell, at int) cell {
+	if at < 0 {
+		return cell{}
 	}
-	return cell{}
+	return row[at]
 }
 
 func (c cell) isDefault() bool {
@@ -165,7 +136,7 @@ func (b *batch) place() (err error) {
 	if !t.Sharded() {
 		return nil
 	}
-	columns := t.keyColumns()
+	columns := t.keys
 	keys, values := make([]sqlparser.Expr, len(columns)), make([]driver.Value, 0, len(columns))
 	for n := 0; n < len(b.rows) && err == nil; n++ {
 		r := &b.rows[n]
@@ -273,7 +244,7 @@ func (b *batch) tail(in sqltext.Binding) sqltext.Expr {
 	var sql sqltext.Builder
 	if alias := b.node.RowAlias; alias != nil && len(alias.Columns) > 0 {
 		sql.Text(" ", b.Text(sqltext.Span{From: b.alias.From, To: b.alias.To - 1}))
-		for i := len(b.insertText.rows[0]); i < len(b.columns); i++ {
+		for i := len(b.named); i < len(b.columns); i++ {
 			sql.Text(", ", schema.OwnPrefix, strconv.Itoa(i))
 		}
 		sql.Text(")")
@@ -285,4 +256,12 @@ func (b *batch) tail(in sqltext.Binding) sqltext.Expr {
 		sql.Text(", ", reading(b.table.id))
 	}
 	return sql.Text(b.Gap(len(b.Tokens) - 1)).Expr()
+}
+
+func (b *batch) all() []*row {
+	rows := make([]*row, len(b.rows))
+	for i := range b.rows {
+		rows[i] = &b.rows[i]
+	}
+	return rows
 }

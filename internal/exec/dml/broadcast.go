@@ -39,7 +39,7 @@ func (o *broadcast) targets(call *exec.Call) []exec.Target {
 	if o.limit != nil { // the primary key makes the order total
 		var sql sqltext.Builder
 		sql.Text(o.Lead()).Add(o.Render(o.start(), in)).Clause(" WHERE ", o.Render(o.clauses.Where, in))
-		sql.Clause(" ORDER BY ", sqltext.Join(", ", o.Render(o.clauses.OrderBy, in), sqltext.Expr{SQL: columnList(t.primary())}))
+		sql.Clause(" ORDER BY ", sqltext.Join(", ", o.Render(o.clauses.OrderBy, in), sqltext.Expr{SQL: columnList(t.primary)}))
 		e = sql.Clause(" LIMIT ", o.Render(o.clauses.Limit, in)).Clause(" ", o.Render(o.Returning(), in)).Expr()
 	}
 	targets := make([]exec.Target, len(t.Shards))

@@ -32,18 +32,16 @@ type byPrimaryKey struct {
 }
 
 func newByPrimaryKey(c *change, t *target, places []scope.Place) (exec.Node, error) {
-	o := &byPrimaryKey{change: c, table: t, places: places, primary: t.primary()}
+	o := &byPrimaryKey{change: c, table: t, places: places, primary: t.primary}
 	if len(o.primary) == 0 || c.hasWith {
 		return nil, fault.Refuse("pick rows of "+t.Name+" across shards, for a LIMIT or a change of a key, without a primary key or after WITH",
 			"give the table a primary key that the account may read, and write WITH queries as subqueries")
 	}
-	for _, u := range t.changedGlobal() {
-		columns, err := t.columnsOf(u)
-		if err != nil {
-			return nil, err
-		}
-		o.global, o.watched = append(o.global, indexValues{index: u, columns: columns}), append(o.watched, columns...)
+	var err error
+	if o.global, err = noValues(t.changedGlobal()); err != nil {
+		return nil, err
 	}
+	o.watched = o.global.columns()
 	if len(places) > 1 {
 		o.spanning = t.changedSpanning()
 	}
@@ -112,6 +110,22 @@ func (o *byPrimaryKey) selection(in sqltext.Binding) sqltext.Expr {
 // ordered reports whether the order of the rows across shards matters.
 func (o *byPrimaryKey) ordered() bool { return o.limit != nil || len(o.spanning) > 0 }
 
+// merges reports whether the rows of several shards must be locked in one order.
+func (o *byPrimaryKey) merges() bool { return o.ordered() && len(o.places) > 1 }
+
+// input returns the selection as a query of the logical table, which merges the
+// shards' rows. The first call that needs it plans it.
+func (o *byPrimaryKey) input(call *exec.Call) (exec.Input, error) {
+	if planned := o.table.selection.Load(); planned != nil {
+		return *planned, nil
+	}
+	input, err := call.Planner.Plan(o.selection(unbound(o.Statement)))
+	if err == nil {
+		o.table.selection.Store(&input)
+	}
+	return input, err
+}
+
 // tracked returns the select list of the watched columns, the entries of the
 // spanning indexes, and the shard keys.
 func (o *byPrimaryKey) tracked() string {
@@ -122,7 +136,7 @@ func (o *byPrimaryKey) tracked() string {
 	for _, index := range o.spanning {
 		list = append(list, index.entry)
 	}
-	return strings.Join(append(list, o.table.keyList()), ", ")
+	return strings.Join(append(list, columnList(o.table.keys)), ", ")
 }
 
 // home returns the shard of a row, from values that end with those of followed.
@@ -130,13 +144,15 @@ func (o *byPrimaryKey) home(values []driver.Value) (int, error) {
 	return o.table.Router.Home(values[len(values)-len(o.table.Keys):], o.table.settings.TimeZone)
 }
 
-func (o *byPrimaryKey) Steps(ctx context.Context, call *exec.Call) (steps []exec.Step, err error) {
-	if o.ordered() {
-		if steps, err = call.Explain(ctx, o.selection(call.Logical())); err != nil {
+func (o *byPrimaryKey) Steps(_ context.Context, call *exec.Call) (steps []exec.Step, err error) {
+	if o.merges() {
+		input, err := o.input(call)
+		if err != nil {
 			return nil, err
 		}
+		steps = append(steps, input.Step(call))
 	}
-	for i := 0; !o.ordered() && i < len(o.places); i++ {
+	for i := 0; !o.merges() && i < len(o.places); i++ {
 		steps = append(steps, exec.Steps("lock", exec.FanOut, call.Target(o.places[i], o.selection(call.Binding(o.places[i]))))...)
 	}
 	steps = append(steps, exec.LocalStep(o.verb(), exec.FanOut, o.verb()+" the locked rows of "+o.table.Name+" by primary key"))
@@ -173,7 +189,7 @@ func (o *byPrimaryKey) lock(ctx context.Context, call *exec.Call) (map[int][]loc
 		position++
 		return err
 	}
-	if !o.ordered() || len(o.places) == 1 {
+	if !o.merges() {
 		for i, place := range o.places {
 			found, err := read(ctx, call, call.Target(place, o.selection(call.Binding(place))))
 			for j := 0; err == nil && j < len(found); j++ {
@@ -189,8 +205,11 @@ func (o *byPrimaryKey) lock(ctx context.Context, call *exec.Call) (map[int][]loc
 	for i, place := range o.places {
 		positions[place.Shard] = i
 	}
-	e := o.selection(call.Logical())
-	result, err := call.Run(ctx, e)
+	input, err := o.input(call)
+	if err != nil {
+		return nil, err
+	}
+	result, err := input.Run(ctx, call)
 	if err != nil {
 		return nil, err
 	}

@@ -119,8 +119,7 @@ func (b *batch) checkCharacters(from backend.Column, to *schema.Column, holds fu
 			"connect with charset=utf8mb4")
 	}
 	// Between text and bytes a server converts nothing.
-	readsTables := b.hasSubquery || !b.source.Empty()
-	recoded := isBytes(from) && form == textForm && charsetOf(to) != sent || !isBytes(from) && from.Type != "BIT" && from.Type != "JSON" && form == bytesForm && readsTables
+	recoded := isBytes(from) && form == textForm && charsetOf(to) != sent || !isBytes(from) && from.Type != "BIT" && from.Type != "JSON" && form == bytesForm && b.readsTables()
 	if recoded && holds(func(v []byte) bool { return !isASCII(string(v)) }) {
 		return fault.Refuse("carry a "+from.Type+" value that is not ASCII to the "+strings.ToUpper(to.Type)+" column "+to.Name+" across shards",
 			"CAST it AS BINARY, or CONVERT it USING the column's character set")
@@ -145,9 +144,13 @@ func checkDocuments(ctx context.Context, call *exec.Call, source sqltext.Expr, w
 	for i := range names {
 		names[i] = "c" + strconv.Itoa(i)
 	}
-	found, err := query(ctx, call, source.Wrap("WITH _selected ("+strings.Join(names, ", ")+") AS (",
+	input, err := call.Planner.Plan(source.Wrap("WITH _selected ("+strings.Join(names, ", ")+") AS (",
 		") SELECT 1 FROM _selected WHERE "+strings.Join(conditions, " OR ")+" LIMIT 1"))
-	if err == nil && len(found) > 0 {
+	if err != nil {
+		return err
+	}
+	found, err := inputReader{call: call}.run(ctx, input)
+	if err == nil && len(found.rows) > 0 {
 		return fault.Refuse("carry JSON across shards that its text would not give back, as with a DECIMAL or a date in it", "CAST it AS CHAR, to store what its text says")
 	}
 	return err

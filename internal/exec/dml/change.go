@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
@@ -75,6 +76,8 @@ type target struct {
 	// assigned holds, for each column that may change, its assignments by position.
 	// One that changes by itself has none.
 	assigned map[*schema.Column][]int
+	// selection keeps byPrimaryKey.input.
+	selection atomic.Pointer[exec.Input]
 }
 
 func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error) {
@@ -87,7 +90,7 @@ func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error)
 		}
 		at := slices.IndexFunc(w.tables, func(t *target) bool { return t.Table == it.Table })
 		if at < 0 {
-			at, w.tables = len(w.tables), append(w.tables, &target{newTable(it.Table, s.Settings), map[*schema.Column][]int{}})
+			at, w.tables = len(w.tables), append(w.tables, &target{table: newTable(it.Table, s.Settings), assigned: map[*schema.Column][]int{}})
 		}
 		return w.tables[at]
 	}
@@ -162,8 +165,8 @@ func (t *target) changesKey() bool { return slices.ContainsFunc(t.Keys, t.change
 
 // changedGlobal returns the global unique indexes whose values may change.
 func (t *target) changedGlobal() []uniqueIndex {
-	return slices.DeleteFunc(slices.Clone(t.unique), func(u uniqueIndex) bool {
-		return !u.global || !slices.ContainsFunc(u.Parts, func(p schema.IndexPart) bool {
+	return slices.DeleteFunc(slices.Clone(t.global), func(u uniqueIndex) bool {
+		return !slices.ContainsFunc(u.Parts, func(p schema.IndexPart) bool {
 			return p.Column == "" && len(t.assigned) > 0 || t.changes(p.Column)
 		})
 	})

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
-	"github.com/shardmysql/shardmysql/internal/meta/schema"
 )
 
 // errConflict says that another shard may hold a unique value of the rows just
@@ -125,7 +124,7 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 	case b.ignores:
 		return insertResult{}, nil
 	default:
-		return insertResult{}, t.duplicateError(conflicts[0].values.index, conflicts[0].entry)
+		return insertResult{}, t.duplicateError(conflicts[0].values.uniqueIndex, conflicts[0].entry)
 	}
 	if total, err = b.send(ctx, b.partition(rows), false); err != nil {
 		return insertResult{}, err
@@ -144,11 +143,11 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 // that row if the update gives it the new row's shard key.
 func (b *batch) updateConflicting(ctx context.Context, r *row, h conflict, global uniqueValues, attempt int) (insertResult, error) {
 	t := b.table
-	keys := t.keyColumns()
+	keys := t.keys
 	target := b.targets(h.shard, []*row{r})[0]
 	home := h.shard
 	if b.updates(keys) {
-		if i := slices.IndexFunc(keys, func(key *schema.Column) bool { return b.effectOn(key) == kept }); i >= 0 {
+		if i := slices.IndexFunc(keys, b.keeps); i >= 0 {
 			return insertResult{}, refuseUpdateOf(t, keys[i])
 		}
 		home = r.shard
@@ -177,7 +176,7 @@ func (b *batch) updateConflicting(ctx context.Context, r *row, h conflict, globa
 			return insertResult{}, err
 		}
 	}
-	updated := slices.DeleteFunc(global, func(c indexValues) bool { return !b.updates(c.columns) || c.index.Name == h.values.index.Name })
+	updated := slices.DeleteFunc(global, func(c indexValues) bool { return !b.updates(c.columns) || c.Name == h.values.Name })
 	for i := range updated {
 		updated[i].homes = []int{home}
 	}

@@ -59,13 +59,12 @@ func (t *table) differsBySource(l *layout.Layout, column *schema.Column) bool {
 }
 
 // pendingDefault returns the SQL of a column's default, if it must be computed first.
-func (b *batch) pendingDefault(column *schema.Column, decides bool) (string, error) {
-	t := b.table
+func (t *table) pendingDefault(l *layout.Layout, column *schema.Column, decides bool) (string, error) {
 	if !column.DefaultIsExpression || column.Default == nil {
 		return "", nil
 	}
 	s := scanDefault(column)
-	needed := decides || t.copied() && s.Traits(s.All()).Random != "" || t.differsBySource(b.call.Layout, column)
+	needed := decides || t.copied() && s.Traits(s.All()).Random != "" || t.differsBySource(l, column)
 	// Equal DSNs can still give USER() another host, so it is computed first wherever that is possible.
 	if !needed && (t.Def.NonTransactional || !slices.Contains(t.local, column)) {
 		return "", nil

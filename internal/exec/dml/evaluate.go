@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
@@ -17,18 +19,42 @@ const evaluationWidth = 500
 // pending is a cell whose value the driver must know, or that no shard can
 // compute. One server computes it, and the shards get the value.
 type pending struct {
-	row    *row
+	row    int
 	column *schema.Column
 	sql    sqltext.Expr
 }
 
-// pendingCells returns the cells that must be computed before the rows are sent.
-func (b *batch) pendingCells() ([]pending, error) {
-	t := b.table
-	subqueries := b.hasSubquery
+// evaluation is a query that computes pending cells.
+type evaluation struct {
+	*rowSource
+	cells []pending
+}
+
+// evaluations compute the defaults that come from MariaDB's sequences, and then the other pending cells.
+type evaluations struct{ sequences, others []evaluation }
+
+// planEvaluations finds the pending cells of rows, and plans their queries.
+func (o *insert) planEvaluations(call *exec.Call, rows [][]cell) (e evaluations, err error) {
+	cells, err := o.sequenceCells(call.Layout, rows)
+	if err == nil {
+		e.sequences, err = o.planQueries(call, cells)
+	}
+	if err == nil {
+		cells, err = o.pendingCells(call.Layout, rows)
+	}
+	if err == nil {
+		e.others, err = o.planQueries(call, cells)
+	}
+	return e, err
+}
+
+// pendingCells returns the cells that must be computed, other than sequenceCells.
+func (o *insert) pendingCells(l *layout.Layout, rows [][]cell) ([]pending, error) {
+	t, in := o.table, unbound(o.Statement)
+	subqueries := o.hasSubquery
 	if subqueries {
 		// MySQL lets an INSERT read its own table under an alias.
-		if err := checkTarget(b.Statement, b.node.Rows, t.settings, func(table string, aliased bool) bool { return table == t.Name && !aliased }); err != nil {
+		if err := checkTarget(o.Statement, o.node.Rows, t.settings, func(table string, aliased bool) bool { return table == t.Name && !aliased }); err != nil {
 			return nil, err
 		}
 	}
@@ -36,30 +62,27 @@ func (b *batch) pendingCells() ([]pending, error) {
 	for n := range t.Def.Columns {
 		column := &t.Def.Columns[n]
 		decides := t.isKey(column) || column == t.id ||
-			slices.ContainsFunc(t.unique, func(u uniqueIndex) bool { return u.global && u.holdsAll([]string{column.Name}) })
+			slices.ContainsFunc(t.global, func(u uniqueIndex) bool { return u.holdsAll([]string{column.Name}) })
 		if !decides && !subqueries && !t.copied() && !slices.Contains(t.local, column) {
 			continue
 		}
-		at := b.position(column)
-		defaultSQL, defaultErr := b.pendingDefault(column, decides)
-		for i := range b.rows {
-			var c cell
-			if at >= 0 {
-				c = b.rows[i].cells[at]
-			}
-			switch {
+		defaultSQL, defaultErr := t.pendingDefault(l, column, decides)
+		at := slices.Index(o.named, column)
+		for i, row := range rows {
+			switch c := cellOf(row, at); {
+			case c.isDefault() && t.usesFirstSequence(column):
 			case c.isDefault():
 				if defaultErr != nil {
 					return nil, defaultErr
 				} else if defaultSQL != "" {
-					cells = append(cells, pending{&b.rows[i], column, sqltext.Expr{SQL: defaultSQL}})
+					cells = append(cells, pending{i, column, sqltext.Expr{SQL: defaultSQL}})
 				}
 			case c.isConstant():
-			case decides && !b.routable(c, column), readsTables(c.node), t.copied() && constructsOf(b.Statement, c.span, c.node).checkOnCopies(t.Name, 0) != nil:
+			case decides && !o.routable(c, column), readsTables(c.node), t.copied() && constructsOf(o.Statement, c.span, c.node).checkOnCopies(t.Name, 0) != nil:
 				if readsRow(c.node) {
 					return nil, fault.Refuse("compute "+t.Name+"."+column.Name+" from the other columns of a new row", "compute it in the program, and pass it as an argument")
 				}
-				cells = append(cells, pending{&b.rows[i], column, b.Render(c.span, b.call.Logical())})
+				cells = append(cells, pending{i, column, o.Render(c.span, in)})
 			}
 		}
 	}
@@ -67,45 +90,39 @@ func (b *batch) pendingCells() ([]pending, error) {
 }
 
 // routable reports whether a cell converts a constant in a way that the router knows.
-func (b *batch) routable(c cell, column *schema.Column) bool {
-	return column != b.table.id && b.Is(c.span.From, "UNHEX", "UUID_TO_BIN") && b.Next(c.span.From+1) == c.span.To &&
-		c.span.To == c.span.From+4 && b.Tokens[c.span.From+2].Kind != sqltext.Word && b.Tokens[c.span.From+2].Kind != sqltext.Variable
-}
-
-func evaluation(cells []pending) sqltext.Expr {
-	list := make([]sqltext.Expr, len(cells))
-	for i, c := range cells {
-		list[i] = c.sql.Wrap("", " AS c"+strconv.Itoa(i))
-	}
-	return sqltext.Join(", ", list...).Wrap("SELECT ", " LIMIT 1")
+func (o *insert) routable(c cell, column *schema.Column) bool {
+	return column != o.table.id && o.Is(c.span.From, "UNHEX", "UUID_TO_BIN") && o.Next(c.span.From+1) == c.span.To &&
+		c.span.To == c.span.From+4 && o.Tokens[c.span.From+2].Kind != sqltext.Word && o.Tokens[c.span.From+2].Kind != sqltext.Variable
 }
 
 // neverWarns matches the commonest computed values, for which a round is spared.
 var neverWarns = regexp.MustCompile(`(?i)^(UUID_TO_BIN\()?(NOW|CURRENT_TIMESTAMP|UTC_TIMESTAMP|CURDATE|CURRENT_DATE|UUID|UUID_SHORT|RAND)(\(\d?\))?\)?$`)
 
-// evaluate replaces the cells by their values.
-func (b *batch) evaluate(ctx context.Context, cells []pending) error {
-	b.evaluated = true
+func (o *insert) planQueries(call *exec.Call, cells []pending) (all []evaluation, err error) {
 	for chunk := range slices.Chunk(cells, evaluationWidth) {
-		e := evaluation(chunk)
-		if b.hasSubquery && b.inTransaction {
-			e = latest(b.call, e, b.table.settings)
+		list, to := make([]sqltext.Expr, len(chunk)), make([]*schema.Column, len(chunk))
+		for i, c := range chunk {
+			list[i], to[i] = c.sql.Wrap("", " AS c"+strconv.Itoa(i)), c.column
 		}
-		f := b.reader()
-		f.strict = f.strict && slices.ContainsFunc(chunk, func(c pending) bool { return !neverWarns.MatchString(c.sql.SQL) })
-		columns, rows, err := f.values(ctx, e)
+		source, err := o.planSource(call, sqltext.Join(", ", list...).Wrap("SELECT ", " LIMIT 1"), to, o.hasSubquery)
+		if err != nil {
+			return nil, err
+		}
+		source.strict = source.strict && slices.ContainsFunc(chunk, func(c pending) bool { return !neverWarns.MatchString(c.sql.SQL) })
+		all = append(all, evaluation{source, chunk})
+	}
+	return all, nil
+}
+
+// evaluate replaces pending cells by their values.
+func (b *batch) evaluate(ctx context.Context, evaluations []evaluation) error {
+	for _, e := range evaluations {
+		rows, err := b.read(ctx, e.rowSource)
 		if err != nil {
 			return err
 		}
-		to := make([]*schema.Column, len(chunk))
-		for i, c := range chunk {
-			to[i] = c.column
-		}
-		if err := b.checkSelected(ctx, e, columns, to, rows); err != nil {
-			return err
-		}
-		for i, c := range chunk {
-			b.set(c.row, b.include(c.column), argument(columns[i].Column, rows[0][i]))
+		for i, c := range e.cells {
+			b.set(&b.rows[c.row], b.include(c.column), rows[0][i])
 		}
 	}
 	return nil

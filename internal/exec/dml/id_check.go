@@ -85,7 +85,7 @@ func isUniqueColumn(index schema.Index) bool { return index.Unique && len(index.
 
 // idsTogether reports whether equal ids belong on the same shards.
 func (t *table) idsTogether() bool {
-	return !t.Sharded() || len(t.Shards) == 1 || !slices.ContainsFunc(t.keyColumns(), func(key *schema.Column) bool { return key != t.id })
+	return !t.Sharded() || len(t.Shards) == 1 || !slices.ContainsFunc(t.keys, func(key *schema.Column) bool { return key != t.id })
 }
 
 // hidesDuplicateIDs reports whether a row's own shard could hold its id, and the
@@ -101,11 +101,7 @@ func (b *batch) checksIDs() bool {
 		return true
 	}
 	// A lone row that IGNORE skips leaves nothing to roll back.
-	return b.replaces || !b.onDuplicate.Empty() || b.ignores && (len(b.rows) > 1 || b.table.copied() || b.table.Def.Triggers || b.table.hasGlobalIndex())
-}
-
-func (t *table) hasGlobalIndex() bool {
-	return slices.ContainsFunc(t.unique, func(u uniqueIndex) bool { return u.global })
+	return b.replaces || !b.onDuplicate.Empty() || b.ignores && (len(b.rows) > 1 || b.table.copied() || b.table.Def.Triggers || len(b.table.global) > 0)
 }
 
 // newIDs is the ids that were generated for some rows.
@@ -138,7 +134,7 @@ func (b *batch) newIDs(rows []*row) newIDs {
 // indexValues returns the ids as values of their index. Unless written, no shard holds them yet.
 func (ids newIDs) indexValues(written bool) uniqueValues {
 	t := ids.table
-	c := indexValues{index: uniqueIndex{Index: t.idIndex()}, columns: []*schema.Column{t.id}}
+	c := indexValues{uniqueIndex: uniqueIndex{Index: t.idIndex(), columns: []*schema.Column{t.id}}}
 	for _, r := range ids.generated {
 		home := -1
 		if written {

@@ -3,72 +3,153 @@ package dml
 import (
 	"cmp"
 	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
 
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
-	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
 )
 
-// insert is INSERT or REPLACE with VALUES or SET: each row goes to its shard.
-type insert struct{ text *insertText }
+// insertNode is INSERT or REPLACE: each row goes to its shard. With a SELECT, the
+// driver runs that query, and writes its rows as if they were the statement's VALUES.
+type insertNode struct {
+	text *insertText
+	// A query locks its rows by its own text in the caller's transaction, so there are two plans.
+	autocommit, inTransaction atomic.Pointer[insert]
+}
 
-// newBatch returns the rows of the text for one call.
-func (text *insertText) newBatch(ctx context.Context, call *exec.Call) (*batch, error) {
-	name := text.Name(text.head.To - 1)
-	listed := call.Layout.Unlisted(name)
-	if text.Refs[0].Token < text.head.To {
-		listed = call.Layout.Table(name)
-	} else if text.Is(text.head.To-2, ".") && text.Name(text.head.To-3) != call.Names.Database {
-		return nil, fault.Refuse("insert rows of a listed table into another database", "select them, and insert them by a statement of their own")
-	}
-	if err := text.uses.checkAnywhere(name); err != nil {
-		return nil, err
-	}
-	t, err := text.target.get(ctx, call, listed)
+// insert is the plan of an INSERT for one definition of its table, and one set of settings.
+type insert struct {
+	*insertText
+	table *table
+	// named are the columns that the statement gives values for.
+	named []*schema.Column
+	// locking says that its queries must read past the snapshot of the caller's transaction.
+	locking bool
+	// selection is the SELECT, if any.
+	selection *rowSource
+	// evaluations are those of VALUES. Those of a SELECT depend on the number of its rows.
+	evaluations evaluations
+	// refusal is that of ON DUPLICATE KEY UPDATE, which stands once there is a row to write.
+	refusal error
+	// constants are assigned by that clause, and must be each row's own.
+	constants []assignedConstant
+}
+
+// plan returns the plan for what the catalog and the session know now.
+func (n *insertNode) plan(ctx context.Context, call *exec.Call) (*insert, error) {
+	target, err := n.text.target(call)
 	if err != nil {
 		return nil, err
 	}
-	return newBatch(text, call, t)
+	def, err := call.Catalog.Table(ctx, call.Session, target)
+	if err != nil {
+		return nil, err
+	}
+	settings, _, err := call.Settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	last, locking := &n.autocommit, n.text.readsTables() && call.Session.InTransaction()
+	if locking {
+		last = &n.inTransaction
+	}
+	if o := last.Load(); o != nil && o.table.Def == def && o.table.settings.Key == settings.Key {
+		return o, nil
+	}
+	t, err := scope.NewTable(call.Layout, target, def, settings)
+	if err != nil {
+		return nil, err
+	}
+	o := &insert{insertText: n.text, table: newTable(t, settings), locking: locking}
+	if err := o.plan(call); err != nil {
+		return nil, err
+	}
+	last.Store(o)
+	return o, nil
 }
 
-func (o *insert) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
-	b, err := o.text.newBatch(ctx, call)
+// target returns the table that gets the rows.
+func (text *insertText) target(call *exec.Call) (*layout.Table, error) {
+	name := text.Name(text.head.To - 1)
+	switch {
+	case text.Refs[0].Token < text.head.To:
+		return call.Layout.Table(name), text.uses.checkAnywhere(name)
+	case text.Is(text.head.To-2, ".") && text.Name(text.head.To-3) != call.Names.Database:
+		return nil, fault.Refuse("insert rows of a listed table into another database", "select them, and insert them by a statement of their own")
+	}
+	return call.Layout.Unlisted(name), text.uses.checkAnywhere(name)
+}
+
+func (o *insert) plan(call *exec.Call) (err error) {
+	t := o.table
+	if o.named, err = o.namedColumns(t.Def); err != nil {
+		return err
+	}
+	if err := t.checkDefaults(o.Statement, func(c *schema.Column) bool { return !slices.Contains(o.named, c) }); err != nil {
+		return err
+	}
+	if at := slices.IndexFunc(o.rows, func(cells []cell) bool { return len(cells) != len(o.named) }); at >= 0 {
+		return valueCountError(at)
+	}
+	o.refusal = o.planUpdates(call.Layout)
+	if !o.source.Empty() {
+		return o.planSelection(call)
+	}
+	o.evaluations, err = o.planEvaluations(call, o.rows)
+	return err
+}
+
+// strict reports whether a value that does not fit its column fails the statement.
+func (o *insert) strict() bool {
+	return !o.ignores && strings.Contains(o.table.settings.SQLMode, "STRICT_")
+}
+
+func (n *insertNode) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	o, err := n.plan(ctx, call)
 	if err != nil {
 		return exec.Result{}, err
 	}
-	return b.run(ctx)
+	b := o.newBatch(call)
+	if o.selection != nil {
+		return b.atomically(ctx, func() (exec.Result, error) { return b.runSelection(ctx) })
+	}
+	return b.run(ctx, o.evaluations)
 }
 
-func (o *insert) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	b, err := o.text.newBatch(ctx, call)
+func (n *insertNode) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	o, err := n.plan(ctx, call)
 	if err != nil {
 		return nil, err
 	}
-	cells, err := b.sequenceCells()
-	if err == nil && cells == nil {
-		cells, err = b.pendingCells()
-	}
-	if err != nil {
-		return nil, err
-	}
+	b := o.newBatch(call)
 	later := exec.LocalStep("insert", exec.FanOut, "send each row to its shard of "+b.table.Name)
-	if len(cells) > 0 {
-		steps, err := call.Explain(ctx, evaluation(cells[:min(len(cells), evaluationWidth)]))
-		return append(steps, later), err
+	var steps []exec.Step
+	if o.selection != nil {
+		steps = append(steps, o.selection.Step(call))
+	}
+	for _, e := range slices.Concat(o.evaluations.sequences, o.evaluations.others) {
+		steps = append(steps, e.Step(call))
+	}
+	if len(steps) > 0 {
+		return append(steps, later), nil
 	}
 	if err := b.readIDs(); err != nil {
 		return nil, err
 	}
 	rows := b.all()
-	var steps []exec.Step
 	if b.generates {
 		steps = append(steps, exec.LocalStep("ids", exec.Direct, "take new ids for "+b.table.Name+" from its sequence"))
 		if b.table.isKey(b.table.id) {
 			return append(steps, later), nil
 		}
 	}
-	if err := cmp.Or(b.place(), b.checkUpdates(), b.checkUpsertSubqueries(ctx)); err != nil {
+	if err := cmp.Or(b.place(), b.checkUpdates(ctx)); err != nil {
 		return nil, err
 	}
 	targets := b.partition(rows).targets
@@ -84,52 +165,12 @@ func (o *insert) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error
 	return steps, nil
 }
 
-func (b *batch) all() []*row {
-	rows := make([]*row, len(b.rows))
-	for i := range b.rows {
-		rows[i] = &b.rows[i]
-	}
-	return rows
-}
-
-// badValueErrors say that a column does not take a value.
-var badValueErrors = []errno.Number{
-	errno.BadNull, errno.WarnDataOutOfRange, errno.WarnDataTruncated, errno.TruncatedWrongValue,
-	errno.NoDefaultForField, errno.TruncatedWrongValueForField, errno.DataTooLong,
-}
-
-// preferServerError returns MySQL's own error in place of the refusal of a key or
-// an id, if no server would take the rows either. It tries them on one shard,
-// and rolls back.
-func (b *batch) preferServerError(ctx context.Context, refusal error) error {
-	t := b.table
-	if !b.strict() || t.Def.Triggers || t.Def.NonTransactional || b.uses.checkAcrossShards() != nil {
-		return refusal
-	}
-	t.touch(b.call)
-	_, err := t.atomically(ctx, b.call, func() (exec.Result, error) {
-		_, err := b.sender(false).inOrder(ctx, b.targets(0, b.all()))
-		return exec.Result{}, cmp.Or(err, refusal)
-	})
-	if errno.Is(err, badValueErrors...) {
-		return err
-	}
-	return refusal
-}
-
 // run computes what the rows lack, and writes them.
-func (b *batch) run(ctx context.Context) (exec.Result, error) {
-	cells, err := b.sequenceCells()
-	if err == nil && cells != nil {
-		err = b.evaluate(ctx, cells)
-	}
-	if err == nil {
-		cells, err = b.pendingCells()
-	}
-	if err != nil {
+func (b *batch) run(ctx context.Context, e evaluations) (exec.Result, error) {
+	if err := b.evaluate(ctx, e.sequences); err != nil {
 		return exec.Result{}, err
 	}
-	if len(cells) == 0 {
+	if len(e.others) == 0 {
 		return b.write(ctx)
 	}
 	return b.atomically(ctx, func() (exec.Result, error) {
@@ -138,14 +179,14 @@ func (b *batch) run(ctx context.Context) (exec.Result, error) {
 				return exec.Result{}, err
 			}
 		}
-		if err := b.evaluate(ctx, cells); err != nil {
+		if err := b.evaluate(ctx, e.others); err != nil {
 			return exec.Result{}, err
 		}
 		return b.write(ctx)
 	})
 }
 
-func (b *batch) readsClock() bool { return b.uses.Clock != "" || b.table.readsClock() }
+func (o *insert) readsClock() bool { return o.uses.Clock != "" || o.table.readsClock }
 
 // insertResult adds up the outcome of writing rows, in their order.
 type insertResult struct {
@@ -170,15 +211,6 @@ func (t *insertResult) add(next insertResult) {
 	}
 }
 
-// admit refuses an upsert that would break an invariant, or else announces the write.
-func (b *batch) admit(ctx context.Context) error {
-	if err := cmp.Or(b.checkUpdates(), b.checkUpsertSubqueries(ctx)); err != nil {
-		return err
-	}
-	b.table.touch(b.call)
-	return nil
-}
-
 func (b *batch) write(ctx context.Context) (exec.Result, error) {
 	if err := b.readIDs(); err != nil {
 		return exec.Result{}, b.preferServerError(ctx, err)
@@ -191,9 +223,10 @@ func (b *batch) write(ctx context.Context) (exec.Result, error) {
 			return b.preferServerError(ctx, err)
 		}
 		if attempt == 1 {
-			if err := b.admit(ctx); err != nil {
+			if err := b.checkUpdates(ctx); err != nil {
 				return err
 			}
+			b.table.touch(b.call)
 		}
 		if err := b.lookFirst(ctx, rows); err != nil {
 			return err

@@ -5,6 +5,8 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -110,6 +112,24 @@ func (p *insertParts) cellAt(span sqltext.Span) cell {
 	return c
 }
 
+// namedColumns returns the columns that an INSERT fills.
+func (p *insertParts) namedColumns(def *schema.Table) ([]*schema.Column, error) {
+	var columns []*schema.Column
+	for i := 0; p.columns == nil && i < len(def.Columns); i++ {
+		if !def.Columns[i].Invisible {
+			columns = append(columns, &def.Columns[i])
+		}
+	}
+	for _, name := range p.columns {
+		column := def.Column(name)
+		if column == nil {
+			return nil, errno.New(errno.BadField, "Unknown column '%s' in 'field list'", name)
+		}
+		columns = append(columns, column)
+	}
+	return columns, nil
+}
+
 // tolerant reports whether a row that repeats a unique value is no error.
 func (p *insertParts) tolerant() bool { return p.ignores || p.replaces || !p.onDuplicate.Empty() }
 
@@ -122,7 +142,6 @@ type insertText struct {
 	// updateUses are those of onDuplicate alone.
 	updateUses  constructs
 	hasSubquery bool
-	target      loadedTable
 }
 
 func newInsertText(s *sqltext.Statement, node *sqlparser.Insert) (*insertText, error) {
@@ -148,6 +167,9 @@ func newInsertText(s *sqltext.Statement, node *sqlparser.Insert) (*insertText, e
 	}
 	return text, nil
 }
+
+// readsTables reports whether the rows come from a SELECT, or the statement has a subquery.
+func (text *insertText) readsTables() bool { return text.hasSubquery || !text.source.Empty() }
 
 // onlyBroadcast reports whether every table that node reads is a broadcast table.
 func onlyBroadcast(l *layout.Layout, node sqlparser.SQLNode, s *sqltext.Statement) bool {

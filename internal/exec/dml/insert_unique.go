@@ -1,9 +1,7 @@
 package dml
 
 import (
-	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -12,10 +10,7 @@ import (
 // uniqueValues returns the values that rows give to the global unique indexes.
 func (b *batch) uniqueValues(rows []*row) (uniqueValues, error) {
 	var all uniqueValues
-	for _, u := range b.table.unique {
-		if !u.global {
-			continue
-		}
+	for _, u := range b.table.global {
 		c, err := b.indexValues(u, rows)
 		if err != nil {
 			return nil, err
@@ -29,12 +24,11 @@ func (b *batch) uniqueValues(rows []*row) (uniqueValues, error) {
 
 // indexValues leaves out the rows with a NULL, and those with a new id, which has a check of its own.
 func (b *batch) indexValues(u uniqueIndex, rows []*row) (indexValues, error) {
-	t := b.table
-	columns, err := t.columnsOf(u)
-	if err != nil {
-		return indexValues{}, err
+	if u.refusal != nil {
+		return indexValues{}, u.refusal
 	}
-	c := indexValues{index: u, columns: columns}
+	t, columns, c := b.table, u.columns, indexValues{uniqueIndex: u}
+	var err error
 	values := make([]sqltext.Expr, len(columns))
 	for _, r := range rows {
 		repeatable := !r.generated || !slices.Contains(columns, t.id)
@@ -61,13 +55,4 @@ func (b *batch) indexValues(u uniqueIndex, rows []*row) (indexValues, error) {
 // fillsIn reports whether a server can store a value of its own in a column that is given none.
 func (b *batch) fillsIn(column *schema.Column) bool {
 	return !column.Nullable && (!b.strict() || column.Type == "enum")
-}
-
-// strict reports whether a value that does not fit its column fails the statement.
-func (b *batch) strict() bool {
-	return !b.ignores && strings.Contains(b.table.settings.SQLMode, "STRICT_")
-}
-
-func sameExpr(a, b sqltext.Expr) bool {
-	return a.SQL == b.SQL && (len(a.Args)+len(b.Args) == 0 || reflect.DeepEqual(a.Args, b.Args))
 }

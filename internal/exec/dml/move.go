@@ -56,9 +56,6 @@ func (t *table) withoutForeignKeys(target exec.Target) exec.Target {
 	return target
 }
 
-// keyList returns the shard keys in the form that Router.Home takes.
-func (t *table) keyList() string { return columnList(t.keyColumns()) }
-
 // takeOut deletes the rows of a shard that match a condition, and keeps them for
 // reinsert. There must be count of them, all locked.
 func (m *move) takeOut(ctx context.Context, shard int, condition sqltext.Expr, count int) error {
@@ -70,7 +67,7 @@ func (m *move) takeOut(ctx context.Context, shard int, condition sqltext.Expr, c
 		m.origins = append(m.origins, shard)
 	}
 	rows, err := read(ctx, m.call, t.target(m.call, shard,
-		condition.Wrap("SELECT "+readings(m.columns)+", "+t.keyList()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
+		condition.Wrap("SELECT "+readings(m.columns)+", "+columnList(t.keys)+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
 	if err != nil {
 		return m.explainFailure(shard, err)
 	}
@@ -121,29 +118,20 @@ func (m *move) hasZeroID(values []driver.Value) bool {
 	return string(id) == "0" || values[at] == float64(0)
 }
 
-// noteUnique notes the global unique values of a lifted row. A writer of the same
+// noteUnique notes the global unique values of a deleted row. A writer of the same
 // value can look at the new shard too early and at the old one too late, so the
 // move must look for that writer in turn.
-func (m *move) noteUnique(values []driver.Value, home int) error {
+func (m *move) noteUnique(row []driver.Value, home int) (err error) {
 	if m.unique == nil {
-		for _, u := range m.table.unique {
-			if !u.global {
-				continue
-			}
-			columns, err := m.table.columnsOf(u)
-			if err != nil {
-				return err
-			}
-			m.unique = append(m.unique, indexValues{index: u, columns: columns})
+		if m.unique, err = noValues(m.table.global); err != nil {
+			return err
 		}
 	}
-	var held []driver.Value
-	for _, c := range m.unique {
-		for _, column := range c.columns {
-			held = append(held, values[slices.Index(m.columns, column)])
-		}
+	var values []driver.Value
+	for _, column := range m.unique.columns() {
+		values = append(values, row[slices.Index(m.columns, column)])
 	}
-	return m.unique.addChanged(nil, held, home)
+	return m.unique.addChanged(nil, values, home)
 }
 
 // reinsert inserts the lifted rows. That goes back to earlier sources, so it gives

@@ -234,10 +234,14 @@ func (m *move) replacesInPlace(ctx context.Context, shard int, locked sqltext.Ex
 			names, values = append(names, name), append(values, "0")
 		}
 	}
+	first := " ORDER BY " + columnList(m.columns[:1]) + " LIMIT 1"
+	if len(t.primary) > 0 {
+		first = " ORDER BY " + columnList(t.primary) + " LIMIT 1"
+	}
 	trial := []sqltext.Expr{locked.Wrap("REPLACE INTO "+t.physical(shard)+" ("+strings.Join(names, ", ")+") SELECT "+strings.Join(values, ", ")+
-		" FROM "+t.physical(shard)+" WHERE ", " ORDER BY "+columnList(t.primaryOr(m.columns))+" LIMIT 1")}
+		" FROM "+t.physical(shard)+" WHERE ", first)}
 	if len(filled) > 0 {
-		fill := locked.Wrap("UPDATE "+t.physical(shard)+" SET "+strings.Join(filled, ", ")+" WHERE ", " ORDER BY "+columnList(t.primaryOr(m.columns))+" LIMIT 1")
+		fill := locked.Wrap("UPDATE "+t.physical(shard)+" SET "+strings.Join(filled, ", ")+" WHERE ", first)
 		trial = slices.Insert(trial, 0, fill)
 	}
 	err = m.call.Session.Atomically(ctx, func() error {
@@ -263,13 +267,6 @@ func (m *move) replacesInPlace(ctx context.Context, shard int, locked sqltext.Ex
 		return proved, nil
 	}
 	return false, err
-}
-
-func (t *table) primaryOr(columns []*schema.Column) []*schema.Column {
-	if len(t.Def.Primary) == 0 {
-		return columns[:1]
-	}
-	return t.primary()
 }
 
 // explainFailure turns an error of the move's own statements on a shard, which

@@ -31,10 +31,7 @@ func Plan(s *sqltext.Statement) (exec.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !text.source.Empty() {
-		return &insertSelect{text}, nil
-	}
-	return &insert{text}, nil
+	return &insertNode{text: text}, nil
 }
 
 // chooser is an operator that picks another for each call.

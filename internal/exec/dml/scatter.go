@@ -83,5 +83,5 @@ func (o *scatter) Run(ctx context.Context, call *exec.Call) (result exec.Result,
 
 // storesTime reports whether the change can store the time in t without naming it.
 func (c *change) storesTime(t *target) bool {
-	return t.Def.Triggers || c.assignments != nil && t.readsClock()
+	return t.Def.Triggers || c.assignments != nil && t.readsClock
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"vitess.io/vitess/go/vt/sqlparser"
-
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
@@ -24,12 +22,6 @@ type inputReader struct {
 	settings *session.Settings
 	// strict says that their warnings can fail the write.
 	strict bool
-}
-
-// reader is not strict for a UNION on MariaDB, which runs it before strict mode begins.
-func (b *batch) reader() inputReader {
-	_, united := b.node.Rows.(*sqlparser.Union)
-	return inputReader{b.call, b.table.settings, b.strict() && (!united || !b.table.settings.MariaDB)}
 }
 
 // reader is never strict for MariaDB's DELETE, which no warning fails.

@@ -44,7 +44,7 @@ func (f inputReader) limitBound(ctx context.Context, q *sqltext.Select, args []d
 		return nil, refuseBeyondLimit(warning)
 	}
 	c := &limitBound{inputReader: f, q: q, in: sqltext.Binding{Args: args}, table: newTable(s.Top.Items[0].Table, f.settings)}
-	primary := c.table.primary()
+	primary := c.table.primary
 	terms, columns := c.ordering()
 	plain := !slices.Contains(columns, nil)
 	if !plain {
@@ -155,7 +155,7 @@ func (c *limitBound) upTo(columns []*schema.Column, values []driver.Value) (sqlt
 		bound = "(" + before + " OR " + name + " <=> " + value + " AND " + bound + ")"
 	}
 	// Under IF it is no range, so that the server keeps its plan.
-	return among(c.table.primary(), c.keys).Wrap("IF("+bound+" OR ", ", TRUE, FALSE)"), nil
+	return among(c.table.primary, c.keys).Wrap("IF("+bound+" OR ", ", TRUE, FALSE)"), nil
 }
 
 // strictError evaluates the query on the rows that one server would, and returns its error.
@@ -168,7 +168,7 @@ func (c *limitBound) strictError(ctx context.Context) error {
 		return c.search
 	}
 	for keys := range slices.Chunk(c.keys, listLength) {
-		queries = append(queries, sqltext.Join("", c.q.Render(c.q.Columns, c.in), c.source(c.in, among(c.table.primary(), keys))).Wrap("SELECT ", ""))
+		queries = append(queries, sqltext.Join("", c.q.Render(c.q.Columns, c.in), c.source(c.in, among(c.table.primary, keys))).Wrap("SELECT ", ""))
 	}
 	for _, e := range queries {
 		w, err := c.watch(func(call *exec.Call) error {

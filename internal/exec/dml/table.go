@@ -5,39 +5,48 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
-	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// table is a table that a statement writes to.
+// table is a table that a statement writes to. Goroutines may share it.
 type table struct {
 	*scope.Table
 	settings *session.Settings
 	// id is the column that a sequence fills, if any.
 	id *schema.Column
-	// unique holds the unique indexes, in the order in which a server checks them.
-	unique []uniqueIndex
+	// keys is the shard key, and primary the primary key.
+	keys, primary []*schema.Column
+	// unique holds the unique indexes, in the order in which a server checks them,
+	// and global those of them that no server can enforce.
+	unique, global []uniqueIndex
 	// local holds the columns of localDefaults.
 	local []*schema.Column
+	// readsClock says that a write can store the time without naming it.
+	readsClock bool
 }
 
 type uniqueIndex struct {
 	schema.Index
-	// global says that rows which it calls equal may belong on different shards,
-	// so that no server can enforce it.
-	global bool
+	// global says that rows which it calls equal may belong on different shards.
+	global  bool
+	columns []*schema.Column
+	// refusal is set in place of columns if its values cannot be looked up on other shards.
+	refusal error
 }
 
 func newTable(t *scope.Table, settings *session.Settings) *table {
 	w := &table{Table: t, settings: settings, local: localDefaults(t)}
+	w.keys, w.primary = w.columnsNamed(t.Keys), w.columnsNamed(t.Def.Primary)
+	w.readsClock = t.Def.Triggers || slices.ContainsFunc(t.Def.Columns, func(c schema.Column) bool {
+		return c.OnUpdate || defaultTraits(&c).Clock != ""
+	})
 	if t.Sharded() || t.Broadcast {
 		w.id = t.Def.AutoIncrement()
 	}
@@ -48,42 +57,12 @@ func newTable(t *scope.Table, settings *session.Settings) *table {
 		u := uniqueIndex{Index: index}
 		implied := index.Name != "PRIMARY" && len(t.Def.Primary) > 0 && u.holdsAll(t.Def.Primary)
 		u.global = t.Sharded() && len(t.Shards) > 1 && !implied && (!u.holdsAll(t.Keys) || !t.Router.EqualKeysTogether())
-		w.unique = append(w.unique, u)
+		u.columns, u.refusal = w.columnsOf(u)
+		if w.unique = append(w.unique, u); u.global {
+			w.global = append(w.global, u)
+		}
 	}
 	return w
-}
-
-// loadedTable keeps a plan's table for as long as its definition and the
-// session's settings stay the same.
-type loadedTable struct {
-	mu   sync.Mutex
-	last *table
-}
-
-func (l *loadedTable) get(ctx context.Context, call *exec.Call, t *layout.Table) (*table, error) {
-	def, err := call.Catalog.Table(ctx, call.Session, t)
-	if err != nil {
-		return nil, err
-	}
-	settings, _, err := call.Settings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	l.mu.Lock()
-	last := l.last
-	l.mu.Unlock()
-	if last != nil && last.Def == def && last.settings.Key == settings.Key {
-		return last, nil
-	}
-	loaded, err := call.Definitions(ctx).Table(t.Name)
-	if err != nil {
-		return nil, err
-	}
-	last = newTable(loaded, settings)
-	l.mu.Lock()
-	l.last = last
-	l.mu.Unlock()
-	return last, nil
 }
 
 func (u uniqueIndex) holdsAll(columns []string) bool {
@@ -95,8 +74,6 @@ func (u uniqueIndex) holdsAll(columns []string) bool {
 	return true
 }
 
-// columnsOf returns the columns of an index whose values can be looked up on
-// other shards, or a refusal.
 func (t *table) columnsOf(u uniqueIndex) ([]*schema.Column, error) {
 	columns := make([]*schema.Column, len(u.Parts))
 	for i, part := range u.Parts {
@@ -131,15 +108,10 @@ func (t *table) checkDefaults(s *sqltext.Statement, omitted func(*schema.Column)
 	return nil
 }
 
-func (t *table) isKey(column *schema.Column) bool { return containsName(t.Keys, column.Name) }
+func (t *table) isKey(column *schema.Column) bool { return slices.Contains(t.keys, column) }
 
 // copied reports whether the table has several copies to keep equal.
 func (t *table) copied() bool { return t.Broadcast && len(t.Shards) > 1 }
-
-// readsClock reports whether a write can store the time without naming it.
-func (t *table) readsClock() bool {
-	return t.Def.Triggers || slices.ContainsFunc(t.Def.Columns, func(c schema.Column) bool { return c.OnUpdate || defaultTraits(&c).Clock != "" })
-}
 
 // shardsInOrder returns the numbers of all shards, in the order of their sources.
 func (t *table) shardsInOrder() []int {
@@ -205,9 +177,6 @@ func (t *table) atomically(ctx context.Context, call *exec.Call, work func() (ex
 	}
 	return result, nil
 }
-
-func (t *table) primary() []*schema.Column    { return t.columnsNamed(t.Def.Primary) }
-func (t *table) keyColumns() []*schema.Column { return t.columnsNamed(t.Keys) }
 
 func (t *table) columnsNamed(names []string) []*schema.Column {
 	columns := make([]*schema.Column, len(names))

@@ -26,21 +26,39 @@ const listLength = 2000
 
 // indexValues is values of one unique index that rows hold, or will.
 type indexValues struct {
-	index   uniqueIndex
-	columns []*schema.Column
-	tuples  []sqltext.Expr
+	uniqueIndex
+	tuples []sqltext.Expr
 	// homes holds the shard of each tuple's row.
 	homes []int
 }
 
 type uniqueValues []indexValues
 
+// noValues returns an entry for each index, which holds no value yet.
+func noValues(indexes []uniqueIndex) (uniqueValues, error) {
+	all := make(uniqueValues, len(indexes))
+	for i, u := range indexes {
+		if all[i].uniqueIndex = u; u.refusal != nil {
+			return nil, u.refusal
+		}
+	}
+	return all, nil
+}
+
+// columns returns the columns of all the indexes, one index after another.
+func (cs uniqueValues) columns() (columns []*schema.Column) {
+	for _, c := range cs {
+		columns = append(columns, c.columns...)
+	}
+	return columns
+}
+
 // lookup returns the query for a row of a shard that holds one of the tuples.
 func (c *indexValues) lookup(t *table, shard int, what string, tuples []sqltext.Expr, lock string) sqltext.Expr {
 	from := t.physical(shard)
 	// A scan would meet the locks of other rows.
-	if c.index.Name != "" && c.index.Visible && slices.ContainsFunc(t.Def.Indexes, func(i schema.Index) bool { return i.Name == c.index.Name }) {
-		from += " FORCE INDEX (" + sqltext.Quote(c.index.Name) + ")"
+	if c.Name != "" && c.Visible && slices.ContainsFunc(t.Def.Indexes, func(i schema.Index) bool { return i.Name == c.Name }) {
+		from += " FORCE INDEX (" + sqltext.Quote(c.Name) + ")"
 	}
 	return among(c.columns, tuples).Wrap("SELECT "+what+" FROM "+from+" WHERE ", " LIMIT 1"+lock)
 }
@@ -145,7 +163,7 @@ func (cs uniqueValues) enforceOn(ctx context.Context, call *exec.Call, t *table,
 					return err
 				}
 				if len(rows) > 0 {
-					return t.duplicateError(cs[i].index, rows[0][0])
+					return t.duplicateError(cs[i].uniqueIndex, rows[0][0])
 				}
 			}
 		}

@@ -29,15 +29,14 @@ type spanningIndex struct {
 func (t *target) changedSpanning() []spanningIndex {
 	var indexes []spanningIndex
 	for _, u := range t.unique {
-		columns, err := t.columnsOf(u)
-		if err != nil || !u.global && !t.changesKey() || !slices.ContainsFunc(columns, func(c *schema.Column) bool { return t.changes(c.Name) }) {
+		if !u.global && !t.changesKey() || !slices.ContainsFunc(u.columns, func(c *schema.Column) bool { return t.changes(c.Name) }) {
 			continue
 		}
 		entry := "CAST(CONCAT("
-		for _, column := range columns {
+		for _, column := range u.columns {
 			entry += "HEX(" + compared(column) + "), ',', "
 		}
-		indexes = append(indexes, spanningIndex{u, entry + "':', CAST(CONCAT_WS('-', " + columnList(columns) + ") AS BINARY)) AS BINARY)"})
+		indexes = append(indexes, spanningIndex{u, entry + "':', CAST(CONCAT_WS('-', " + columnList(u.columns) + ") AS BINARY)) AS BINARY)"})
 	}
 	return indexes
 }

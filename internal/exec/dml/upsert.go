@@ -1,12 +1,16 @@
 package dml
 
 import (
+	"context"
+	"reflect"
 	"slices"
 	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
@@ -21,13 +25,13 @@ const (
 	computed               // anything else
 )
 
-func (b *batch) effectOn(column *schema.Column) effect {
+func (o *insert) effectOn(column *schema.Column) effect {
 	result := kept
-	for _, assignment := range b.node.OnDup {
+	for _, assignment := range o.node.OnDup {
 		if !assignment.Name.Name.EqualString(column.Name) {
 			continue
 		}
-		result = max(result, b.effectOf(assignment.Expr, column))
+		result = max(result, o.effectOf(assignment.Expr, column))
 	}
 	if result == kept && column.OnUpdate {
 		return computed
@@ -35,21 +39,21 @@ func (b *batch) effectOn(column *schema.Column) effect {
 	return result
 }
 
-func (b *batch) effectOf(e sqlparser.Expr, column *schema.Column) effect {
+func (o *insert) effectOf(e sqlparser.Expr, column *schema.Column) effect {
 	switch e := e.(type) {
 	case *sqlparser.FuncExpr:
 		if e.Name.EqualString("last_insert_id") && len(e.Exprs) == 1 && column.AutoIncrement {
-			return b.effectOf(e.Exprs[0], column)
+			return o.effectOf(e.Exprs[0], column)
 		}
 	case *sqlparser.ValuesFuncExpr:
 		if e.Name.Name.EqualString(column.Name) {
 			return taken
 		}
 	case *sqlparser.ColName:
-		alias := b.node.RowAlias
+		alias := o.node.RowAlias
 		ofAlias := alias != nil && e.Qualifier.Name.String() == alias.TableName.String()
 		if alias != nil && len(alias.Columns) > 0 && (ofAlias || e.Qualifier.IsEmpty()) {
-			if at := alias.Columns.FindColumn(e.Name); at >= 0 && at == b.position(column) {
+			if at := alias.Columns.FindColumn(e.Name); at >= 0 && at == slices.Index(o.named, column) {
 				return taken
 			} else if at >= 0 {
 				return computed
@@ -64,81 +68,95 @@ func (b *batch) effectOf(e sqlparser.Expr, column *schema.Column) effect {
 	return computed
 }
 
-// checkUpdates refuses an ON DUPLICATE KEY UPDATE that could break an invariant.
-func (b *batch) checkUpdates() error {
-	t := b.table
-	if b.onDuplicate.Empty() {
+// assignedConstant is a constant that ON DUPLICATE KEY UPDATE assigns to a column
+// that it may not compute. It does no harm if each row has that very value.
+type assignedConstant struct {
+	column *schema.Column
+	value  cell
+}
+
+// planUpdates refuses an ON DUPLICATE KEY UPDATE that could break an invariant.
+func (o *insert) planUpdates(l *layout.Layout) error {
+	t := o.table
+	if o.onDuplicate.Empty() {
 		return nil
 	}
-	if readsTables(b.node.OnDup) && !onlyBroadcast(b.call.Layout, b.node.OnDup, b.Statement) {
+	if readsTables(o.node.OnDup) && !onlyBroadcast(l, o.node.OnDup, o.Statement) {
 		return fault.Refuse("use a subquery in ON DUPLICATE KEY UPDATE on "+t.Name, "put it among the row's values, and use VALUES(column)")
 	}
 	if t.copied() {
-		if err := b.updateUses.checkOnCopies(t.Name, 0); err != nil {
+		if err := o.updateUses.checkOnCopies(t.Name, 0); err != nil {
 			return err
 		}
 	}
-	for _, assignment := range b.node.OnDup {
-		if err := t.checkAssignedDefaults(b.call.Layout, assignment); err != nil {
+	for _, assignment := range o.node.OnDup {
+		if err := t.checkAssignedDefaults(l, assignment); err != nil {
 			return err
 		}
 	}
-	if t.id != nil && b.effectOn(t.id) == computed && !b.assignsOwnKey(t.id) {
-		return refuseUpdateOf(t, t.id)
+	protected := slices.Clone(t.keys)
+	if t.id != nil {
+		protected = slices.Insert(protected, 0, t.id)
 	}
-	if !t.Sharded() {
-		return nil
-	}
-	for _, key := range t.Keys {
-		if column := t.Def.Column(key); b.effectOn(column) == computed && !b.assignsOwnKey(column) {
-			return refuseUpdateOf(t, column)
-		}
-	}
-	for _, u := range t.unique {
-		if !u.global {
-			continue
-		}
-		columns, err := t.columnsOf(u)
-		if err != nil {
-			return err
-		}
+	for _, u := range t.global {
 		// Only the new row's values are looked up on the other shards.
-		for _, column := range columns {
-			if effect := b.effectOn(column); effect == computed && !b.assignsOwnKey(column) || effect == kept && b.updates(columns) && len(t.unique) > 1 {
-				return refuseUpdateOf(t, column)
-			}
+		if at := slices.IndexFunc(u.columns, o.keeps); at >= 0 && o.updates(u.columns) && len(t.unique) > 1 {
+			return refuseUpdateOf(t, u.columns[at])
+		}
+		protected = append(protected, u.columns...)
+	}
+	for _, column := range protected {
+		if o.effectOn(column) == computed && !o.noteConstants(column) {
+			return refuseUpdateOf(t, column)
 		}
 	}
 	return nil
 }
 
+func (o *insert) keeps(column *schema.Column) bool { return o.effectOn(column) == kept }
+
 // updates reports whether ON DUPLICATE KEY UPDATE can change one of the columns.
-func (b *batch) updates(columns []*schema.Column) bool {
-	return slices.ContainsFunc(columns, func(column *schema.Column) bool { return b.effectOn(column) != kept })
+func (o *insert) updates(columns []*schema.Column) bool {
+	return slices.ContainsFunc(columns, func(column *schema.Column) bool { return !o.keeps(column) })
 }
 
-// assignsOwnKey reports whether the column is assigned the very constant that
-// each row has for it.
-func (b *batch) assignsOwnKey(column *schema.Column) bool {
-	assignments := b.Split(sqltext.Span{From: b.onDuplicate.From + 4, To: b.onDuplicate.To}, ",")
-	for i, assignment := range b.node.OnDup {
-		if !assignment.Name.Name.EqualString(column.Name) {
-			continue
-		}
-		if !isConstant(assignment.Expr) {
-			return false
-		}
-		assigned := b.cellAt(sqltext.Span{From: b.Find(assignments[i], "=") + 1, To: assignments[i].To})
-		assigned.node = assignment.Expr
-		value, number := b.render(assigned, b.call.Logical()), b.constantOf(assigned)
-		for r := range b.rows {
-			c := b.cell(&b.rows[r], column)
-			if given := b.constantOf(c); (given.kind != integerConstant || given != number) && !sameExpr(value, b.render(c, b.call.Logical())) {
+// noteConstants reports whether the column is assigned constants alone, and notes them.
+func (o *insert) noteConstants(column *schema.Column) bool {
+	for i, span := range o.Split(sqltext.Span{From: o.onDuplicate.From + 4, To: o.onDuplicate.To}, ",") {
+		if assignment := o.node.OnDup[i]; assignment.Name.Name.EqualString(column.Name) {
+			value := o.cellAt(sqltext.Span{From: o.Find(span, "=") + 1, To: span.To})
+			if value.node = assignment.Expr; !value.isConstant() {
 				return false
 			}
+			o.constants = append(o.constants, assignedConstant{column, value})
 		}
 	}
 	return !column.OnUpdate
+}
+
+// checkUpdates refuses ON DUPLICATE KEY UPDATE for the rows at hand.
+func (b *batch) checkUpdates(ctx context.Context) error {
+	if b.refusal != nil || b.onDuplicate.Empty() {
+		return b.refusal
+	}
+	for _, assigned := range b.constants {
+		value, number := b.render(assigned.value, b.call.Logical()), b.constantOf(assigned.value)
+		for r := range b.rows {
+			c := b.cell(&b.rows[r], assigned.column)
+			if given := b.constantOf(c); (given.kind != integerConstant || given != number) && !sameExpr(value, b.render(c, b.call.Logical())) {
+				return refuseUpdateOf(b.table, assigned.column)
+			}
+		}
+	}
+	// Each source's copies could give its rows another value.
+	if b.table.Sharded() && len(b.insert.rows) != 1 && readsTables(b.node.OnDup) {
+		return scope.CheckUpsert(b.call.Definitions(ctx), b.Statement, b.node)
+	}
+	return nil
+}
+
+func sameExpr(a, b sqltext.Expr) bool {
+	return a.SQL == b.SQL && (len(a.Args)+len(b.Args) == 0 || reflect.DeepEqual(a.Args, b.Args))
 }
 
 func refuseUpdateOf(t *table, column *schema.Column) error {

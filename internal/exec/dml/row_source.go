@@ -1,0 +1,85 @@
+package dml
+
+import (
+	"context"
+	"database/sql/driver"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// rowSource is a query on logical tables whose values an INSERT stores.
+type rowSource struct {
+	exec.Input
+	sql string
+	// to holds the column that gets each value of a row.
+	to []*schema.Column
+	// strict says that its warnings fail the write.
+	strict bool
+	// divides says that a value may be a quotient, which has more digits than a result shows.
+	divides bool
+}
+
+// unbound renders a statement's text for a plan: with its logical tables, and slots for its arguments.
+func unbound(s *sqltext.Statement) sqltext.Binding {
+	return sqltext.Binding{Args: sqltext.Slots(s.Params)}
+}
+
+func (o *insert) planSource(call *exec.Call, e sqltext.Expr, to []*schema.Column, readsTables bool) (*rowSource, error) {
+	if o.locking && readsTables {
+		e = latest(call, e, o.table.settings)
+	}
+	text := sqltext.Scan(e.SQL, call.Names)
+	input, err := call.Planner.Plan(e)
+	return &rowSource{input, e.SQL, to, o.strict(), divides(text, text.All())}, err
+}
+
+// read returns the rows of a source as arguments, unless their columns would store other values.
+func (b *batch) read(ctx context.Context, source *rowSource) (rows [][]driver.Value, err error) {
+	b.evaluated = true
+	f := inputReader{b.call, b.table.settings, source.strict}
+	e := sqltext.Expr{SQL: source.sql, Args: sqltext.Bind(source.Slots, b.call.Args)}
+	var columns []selected
+	if source.divides {
+		columns, rows, err = f.values(ctx, e)
+	} else {
+		var found queryResult
+		if found, err = f.run(ctx, source.Input); err == nil {
+			rows, err = found.rows, f.strictError(ctx, e, len(found.rows), found.warned)
+		}
+		for _, column := range found.header {
+			columns = append(columns, selected{Column: column})
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(columns) != len(source.to) {
+		return nil, valueCountError(0)
+	}
+	if err := b.checkSelected(ctx, e, columns, source.to, rows); err != nil {
+		return nil, err
+	}
+	for _, row := range rows {
+		for i := range row {
+			row[i] = argument(columns[i].Column, row[i])
+		}
+	}
+	return rows, nil
+}
+
+// run returns the rows of an input, in the protocol that keeps floats exact.
+func (f inputReader) run(ctx context.Context, input exec.Input) (found queryResult, err error) {
+	found.warned, err = f.watch(func(call *exec.Call) error {
+		call.Binary = true
+		result, err := input.Run(ctx, call)
+		if err != nil {
+			return err
+		}
+		found.header = result.Rows.Columns()
+		found.rows, err = collect(call, result.Rows)
+		return err
+	})
+	return found, err
+}
