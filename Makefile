@@ -1,5 +1,6 @@
 # Each target does its own set-up; scripts/servers says where servers come from.
 #
+#   make unit  TESTFLAGS=-update PACKAGES=./rewrite
 #   make test  TESTFLAGS='-race -run Paging' PACKAGES=./integration
 #   make bench BENCHFLAGS='-rows 100000 -latency 1ms'    (BENCHFLAGS=-h lists them)
 #   make demo  DEMOFLAGS='-rows 1000000'
@@ -11,7 +12,10 @@ BENCHFLAGS ?=
 DEMOFLAGS ?=
 SOAK ?= 5m
 
-.PHONY: test demo bench soak lint
+.PHONY: unit test demo bench soak lint
+
+unit:
+	@scripts/test "$(or $(PACKAGES),./...)" $(TESTFLAGS)
 
 test:
 	@scripts/servers mysqld redis -- go run ./integration/internal/testserver/withserver scripts/test "$(PACKAGES)" $(TESTFLAGS)

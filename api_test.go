@@ -8,7 +8,6 @@ import (
 	"go/types"
 	"io"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -23,20 +22,16 @@ var updateAPI = flag.Bool("update", false, "write api.txt again")
 // TestExportedAPI holds the exported names to api.txt. Programs are written
 // against them, so a line may be added there but never changed or removed.
 func TestExportedAPI(t *testing.T) {
-	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
-		file, err := exec.CommandContext(t.Context(), "go", "list", testgo.Race(), "-export", "-f", "{{.Export}}", path).Output()
-		if err != nil {
-			return nil, err
-		}
-		return os.Open(strings.TrimSpace(string(file)))
-	})
-	public, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...").Output()
-	require.NoError(t, err)
+	public := strings.Fields(testgo.Run(t, ".", nil, "go", "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./..."))
+	public = slices.DeleteFunc(public, func(path string) bool { return strings.Contains(path, "/internal/") })
+	exports := map[string]string{}
+	for line := range strings.Lines(testgo.Run(t, ".", nil, "go", append([]string{"list", testgo.Race(), "-export", "-f", "{{.ImportPath}} {{.Export}}"}, public...)...)) {
+		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
+		exports[path] = file
+	}
+	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
 	var lines []string
-	for path := range strings.FieldsSeq(string(public)) {
-		if strings.Contains(path, "/internal/") {
-			continue
-		}
+	for _, path := range public {
 		p, err := compiled.Import(path)
 		require.NoError(t, err)
 		for _, name := range p.Scope().Names() {

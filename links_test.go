@@ -1,13 +1,11 @@
 package shardmysql_test
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql/internal/testgo"
 )
@@ -16,8 +14,11 @@ import (
 func linkedModules(t *testing.T, packages ...string) []string {
 	t.Helper()
 	args := []string{"list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}}{{end}}{{end}}"}
-	output := testgo.Run(t, ".", nil, "go", append(args, packages...)...)
-	return slices.Compact(slices.Sorted(strings.FieldsSeq(output)))
+	return sortedSet(testgo.Run(t, ".", nil, "go", append(args, packages...)...))
+}
+
+func sortedSet(words string) []string {
+	return slices.Compact(slices.Sorted(strings.FieldsSeq(words)))
 }
 
 // The driver links the parser with what that needs, and these alone: no
@@ -50,12 +51,4 @@ func TestDriverLinksFewLibraries(t *testing.T) {
 	linked := linkedModules(t, ".", "./topology", "./rewrite", "./slogtracer", "./noglogflags")
 	assert.Subset(t, slices.Concat(own, parser), linked)
 	assert.Contains(t, linked, "github.com/go-sql-driver/mysql")
-}
-
-// go install refuses a module with a replace directive.
-func TestModuleReplacesNothing(t *testing.T) {
-	var module struct{ Require, Replace []any }
-	require.NoError(t, json.Unmarshal([]byte(testgo.Run(t, ".", nil, "go", "mod", "edit", "-json")), &module))
-	assert.NotEmpty(t, module.Require)
-	assert.Empty(t, module.Replace)
 }

@@ -81,7 +81,7 @@ func TestReadmeExample(t *testing.T) {
 	})
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "shards.yaml"), []byte(sources+"tables:"+tables), 0o600))
-	testgo.Run(t, ".", nil, "go", "build", testgo.Race(), "-o", dir, "../examples/pager")
+	testgo.Run(t, ".", nil, "go", "build", testgo.Race(), "-ldflags=-s -w", "-o", dir, "../examples/pager")
 
 	program := exec.CommandContext(t.Context(), filepath.Join(dir, "pager"))
 	program.Dir, program.Env = dir, []string{"DB_PASSWORD=" + testkit.Password}

@@ -15,7 +15,7 @@ import (
 func build(t *testing.T, files ...string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "verbose")
-	testgo.Run(t, filepath.Join("testdata", "verbose"), nil, "go", append([]string{"build", testgo.Race(), "-o", program}, files...)...)
+	testgo.Run(t, filepath.Join("testdata", "verbose"), nil, "go", append([]string{"build", testgo.Race(), "-ldflags=-s -w", "-o", program}, files...)...)
 	return program
 }
 

@@ -9,11 +9,8 @@ fail() {
 	exit 1
 }
 
-# modules lists the Go modules: the driver's, then those nested in integration/.
-modules() {
-	echo .
-	find integration -name go.mod -exec dirname {} \;
-}
+# The packages of both modules, which go.work joins. The slowest tests come first.
+all_packages=(./integration/... ./...)
 
 # conda_install NAME=VERSION installs a conda-forge package into the cache, once,
 # and prints its prefix. It fails if there is no client to do it with.

@@ -23,6 +23,7 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
+          cache-dependency-path: "**/go.sum"
       - run: sudo apt-get update && sudo apt-get install --yes redis-server
       - run: make test TESTFLAGS=-race
 
@@ -34,4 +35,5 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
+          cache-dependency-path: "**/go.sum"
       - run: make lint
