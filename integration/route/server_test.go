@@ -21,6 +21,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 	"github.com/shardmysql/shardmysql/internal/testroute"
 	"github.com/shardmysql/shardmysql/topology"
 )
@@ -37,7 +38,7 @@ type bench struct {
 	scenario
 	rng       *rand.Rand
 	conn      *sql.Conn
-	session   route.Session
+	session   *value.Settings
 	router    *route.Router
 	column    schema.Column
 	placement *topology.Placement
@@ -72,7 +73,7 @@ func newBench(t *testing.T, s scenario, config *mysql.Config) *bench {
 	require.NoError(t, err)
 	db := sql.OpenDB(connector)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
-	b := &bench{scenario: s, session: route.Session{ClientCharset: "utf8mb4", ConnectionCharset: "utf8mb4"}}
+	b := &bench{scenario: s, session: &value.Settings{ClientCharset: "utf8mb4", ConnectionCharset: "utf8mb4"}}
 	b.conn, err = db.Conn(t.Context())
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, b.conn.Close()) })

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"database/sql/driver"
 	"io"
-	"strconv"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
@@ -53,31 +52,23 @@ func (r *serverRows) end() error {
 	return ended()
 }
 
-// roundAsText rounds floats as the text protocol prints them, which is the one
-// way in which the two protocols' values differ.
+// roundAsText rounds floats as the text protocol prints them.
 func (r *serverRows) roundAsText(row []driver.Value) {
 	for i, value := range row {
 		switch v := value.(type) {
 		case float32:
-			row[i] = float32(r.printed(i, float64(v), 6, 32))
+			row[i] = float32(r.column(i).Printed(float64(v), 32))
 		case float64:
-			row[i] = r.printed(i, v, -1, 64)
+			row[i] = r.column(i).Printed(v, 64)
 		}
 	}
 }
 
-func (r *serverRows) printed(column int, value float64, digits, bits int) float64 {
+func (r *serverRows) column(i int) *backend.Column {
 	if r.columns == nil {
 		r.columns = r.Columns()
 	}
-	format := byte('g')
-	if scale := r.columns[column].Scale; scale < 31 {
-		format, digits = 'f', int(scale)
-	} else if digits < 0 {
-		return value
-	}
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, format, digits, 64), bits) // it parses its own output
-	return rounded
+	return &r.columns[i]
 }
 
 func (r *serverRows) Close() error {

@@ -14,7 +14,7 @@ type Filter struct {
 
 // Shards returns every shard on which the condition can match a row: all of
 // them when nothing is proved, and perhaps none. zone is the session's
-// time_zone, which matters only if the router NeedsZone.
+// time_zone, which matters only for a TIMESTAMP key.
 func (f *Filter) Shards(args []driver.Value, zone string) Set {
 	return f.root.shards(f.router, args, zone)
 }
@@ -65,8 +65,8 @@ func (l *list) shards(r *Router, args []driver.Value, zone string) Set {
 		c := l.values[0].value(args)
 		return l.shardsOf(r, c, l.key.comparisonWith(c, l.alone), zone)
 	}
-	how := listed
-	for i := 0; i < len(l.values) && how != loose; i++ {
+	how := inList
+	for i := 0; i < len(l.values) && how != asDoubles; i++ {
 		how = l.key.comparisonWith(l.values[i].value(args), false)
 	}
 	var some union

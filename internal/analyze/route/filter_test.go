@@ -14,6 +14,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 	"github.com/shardmysql/shardmysql/internal/testroute"
 	"github.com/shardmysql/shardmysql/topology"
 )
@@ -144,11 +145,10 @@ func TestTimeConditions(t *testing.T) {
 		k > '2030-12-05' -> all`)
 
 	stamps := testroute.Router(t, byMonth, nil, testroute.Column("TIMESTAMP"))
-	assert.True(t, stamps.NeedsZone())
 	for zone, want := range map[string]string{"+00:00": "[2]", "+08:00": "[1]", "Asia/Shanghai": "[1]", "SYSTEM": "[1 2]", "CET": "[1 2]"} {
 		assertRoutes(t, stamps, zone, "k = '2024-03-01 07:00:00' -> "+want)
 	}
-	assertRoutes(t, stamps.For(route.Session{SystemTimeZone: "UTC"}), "SYSTEM", "k = '2024-03-01 07:00:00' -> [2]")
+	assertRoutes(t, stamps.For(&value.Settings{SystemTimeZone: "UTC"}), "SYSTEM", "k = '2024-03-01 07:00:00' -> [2]")
 	// New York has 01:30 twice on that day, at 05:30 and at 06:30 UTC.
 	hours := tableOf(topology.Rule{Kind: topology.Range, Bounds: []string{"2024-11-03 06:00:00"}}, 2)
 	assertRoutes(t, testroute.Router(t, hours, nil, testroute.Column("TIMESTAMP")), "America/New_York", `
@@ -184,7 +184,7 @@ func TestTextGoesToOneShardOnlyWhereEqualKeysDo(t *testing.T) {
 		}
 	}
 	assertRoutes(t, testroute.Router(t, byFolded, nil, testroute.Column("VARCHAR(9) COLLATE utf8mb4_general_ci")), "", "k = 'A ' -> [3]\nk = 'á' -> all")
-	latin1 := route.Session{ClientCharset: "latin1", ConnectionCharset: "latin1"}
+	latin1 := &value.Settings{ClientCharset: "latin1", ConnectionCharset: "latin1"}
 	assertRoutes(t, testroute.Router(t, byCRC, nil, testroute.Column("CHAR(9) COLLATE utf8mb4_bin")).For(latin1), "", "k = 'a' -> [3]\nk = 'á' -> all")
 }
 

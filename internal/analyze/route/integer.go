@@ -22,8 +22,6 @@ type span struct {
 
 func exactly(n rule.Int) span { return span{lo: n, hi: n, exact: true} }
 
-var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "integer": 32, "bigint": 64}
-
 // maxDecimalDigits is the widest DECIMAL whose values all fit a rule.Int key.
 const maxDecimalDigits = 19
 
@@ -36,14 +34,13 @@ func integerRange(column *schema.Column) (lowest, highest rule.Int, ok bool) {
 		}
 		return lowest, highest, ok
 	}
-	width, ok := integerBits[column.Type]
-	switch {
-	case !ok:
+	if !column.Integer() {
 		return lowest, highest, false
-	case column.Unsigned:
-		return rule.Signed(0), rule.Unsigned(math.MaxUint64 >> (64 - width)), true
 	}
-	return rule.Signed(-1 << (width - 1)), rule.Signed(math.MaxInt64 >> (64 - width)), true
+	if highest = rule.Unsigned(column.ValueType().Highest()); !column.Unsigned {
+		lowest = highest.Neg().Plus(-1)
+	}
+	return lowest, highest, true
 }
 
 // wholeNumber returns a constant that is written as an integer.
@@ -74,29 +71,29 @@ func wholeNumber(c constant) (rule.Int, bool) {
 type comparison uint8
 
 const (
-	// loose may compare doubles. One such constant, or a NULL, makes its whole
-	// list loose.
-	loose comparison = iota
-	// listed compares integers, in an IN, a BETWEEN or a tuple.
-	listed
-	// plain compares integers, the key with one constant.
-	plain
+	// asDoubles may compare doubles. One such constant, or a NULL, decides for its
+	// whole list.
+	asDoubles comparison = iota
+	// inList compares integers, in an IN, a BETWEEN or a tuple.
+	inList
+	// direct compares integers, the key with one constant.
+	direct
 )
 
 func (k *key) comparisonWith(c constant, alone bool) comparison {
 	switch {
 	case k.keyType != rule.Integer:
-		return loose
+		return asDoubles
 	case alone && c.kind == integer:
-		return plain
+		return direct
 	case c.kind == integer:
-		return listed
+		return inList
 	}
 	// Text is converted to the type of a BIGINT beside it, if it fits.
 	if n, whole := wholeNumber(c); whole && alone && (c.kind != text || k.column.Type == "bigint" && k.holds(n)) {
-		return plain
+		return direct
 	}
-	return loose
+	return asDoubles
 }
 
 func (k *key) holds(n rule.Int) bool { return !n.Less(k.lowest) && !k.highest.Less(n) }
@@ -153,16 +150,16 @@ func numberPrefix(s string) (keys span, wholeText, ok bool) {
 
 // comparedInteger returns the keys that may be called equal to c.
 func (k *key) comparedInteger(c constant, how comparison) (span, bool) {
-	s, ok := integerSpan(c, how != loose)
+	s, ok := integerSpan(c, how != asDoubles)
 	// In lists, tuples and converted arguments, MySQL may confuse -1 and 2^64-1.
 	first, last := rule.Signed(math.MinInt64), rule.Signed(math.MaxInt64)
 	if k.column.Unsigned {
 		first = rule.Signed(0)
-		if how != loose {
+		if how != asDoubles {
 			last = rule.Unsigned(math.MaxUint64)
 		}
 	}
-	if wraps := s.lo.Less(first) || last.Less(s.hi); wraps && (how != plain || c.kind != integer) {
+	if wraps := s.lo.Less(first) || last.Less(s.hi); wraps && (how != direct || c.kind != integer) {
 		return s, false
 	}
 	if !k.holds(s.lo) || !k.holds(s.hi) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/config/rule"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 var (
@@ -100,7 +101,7 @@ func (k *key) defaultValue() (constant, error) {
 		return constant{}, errGenerated
 	case column.Default == nil:
 		return constant{}, errNull
-	case column.DefaultIsExpression || k.binary || k.keyType == rule.Instant || !isASCII(*column.Default):
+	case column.DefaultIsExpression || k.binary || k.keyType == rule.Instant || !value.IsASCII(*column.Default):
 		// The schema shows the last three in the terms of the session that read it.
 		return constant{}, errComputed
 	default:

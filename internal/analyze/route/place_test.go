@@ -13,6 +13,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 	"github.com/shardmysql/shardmysql/internal/testroute"
 	"github.com/shardmysql/shardmysql/topology"
 )
@@ -61,7 +62,7 @@ func TestPlaceValuesThatTheServerSupplies(t *testing.T) {
 
 	serial := testroute.Router(t, byMod, nil, schema.Column{Name: "k", Type: "int", AutoIncrement: true})
 	assertPlaces(t, serial, "", "9 -> 1\n0 -> would generate\n'0' -> would generate\nDEFAULT -> would generate")
-	assertPlaces(t, serial.For(route.Session{SQLMode: "ANSI,NO_AUTO_VALUE_ON_ZERO"}), "", "0 -> 0")
+	assertPlaces(t, serial.For(&value.Settings{SQLMode: "ANSI,NO_AUTO_VALUE_ON_ZERO"}), "", "0 -> 0")
 
 	generated := testroute.Router(t, byMod, nil, schema.Column{Name: "k", Type: "int", Generated: true})
 	assertPlaces(t, generated, "", "9 -> would generate")
@@ -79,9 +80,9 @@ func TestPlaceTimes(t *testing.T) {
 		'2023-12-31 23:59:59' -> outside the periods
 		'0000-00-00' -> not a valid time
 		NOW() -> compute it in the program`)
-	assertPlaces(t, router.For(route.Session{}), "", "'2024-01-31 23:59:59.5' -> 1\n'2024-12-31 23:59:59.5' -> outside the periods")
-	assertPlaces(t, router.For(route.Session{MariaDB: true}), "", "'2024-01-31 23:59:59.5' -> 0")
-	assertPlaces(t, router.For(route.Session{SQLMode: "TIME_TRUNCATE_FRACTIONAL"}), "", "'2024-01-31 23:59:59.5' -> 0\n'2024-01-31 23:59:59.9999995' -> may round it")
+	assertPlaces(t, router.For(&value.Settings{}), "", "'2024-01-31 23:59:59.5' -> 1\n'2024-12-31 23:59:59.5' -> outside the periods")
+	assertPlaces(t, router.For(&value.Settings{MariaDB: true}), "", "'2024-01-31 23:59:59.5' -> 0")
+	assertPlaces(t, router.For(&value.Settings{SQLMode: "TIME_TRUNCATE_FRACTIONAL"}), "", "'2024-01-31 23:59:59.5' -> 0\n'2024-01-31 23:59:59.9999995' -> may round it")
 
 	stamps := testroute.Router(t, byMonth, nil, testroute.Column("TIMESTAMP"))
 	assertPlaces(t, stamps, "+08:00", "'2024-02-01 07:59:59' -> 0\n'2024-02-01 08:00:00' -> 1")

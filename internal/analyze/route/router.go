@@ -24,6 +24,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // A Router routes for one table, as it is defined now. It is safe for
@@ -106,6 +107,26 @@ func (r *Router) readConfig(source *mysql.Config) {
 	}
 }
 
+// For returns a router for sessions with these settings; it costs a small
+// copy. A router from New takes the character set from the DSN, and refuses
+// every row whose place depends on the other settings, such as a time within
+// half a second of a period's end.
+func (r *Router) For(s *value.Settings) *Router {
+	modes := strings.Split(s.SQLMode, ",")
+	copied := *r
+	copied.systemZone = s.SystemTimeZone
+	copied.keepsZero = slices.Contains(modes, "NO_AUTO_VALUE_ON_ZERO")
+	copied.rounding = rounds
+	if slices.Contains(modes, "TIME_TRUNCATE_FRACTIONAL") || s.MariaDB && !slices.Contains(modes, "TIME_ROUND_FRACTIONAL") {
+		copied.rounding = truncates
+	}
+	copied.charset = ""
+	if s.ClientCharset == s.ConnectionCharset {
+		copied.charset = s.ClientCharset
+	}
+	return &copied
+}
+
 func (r *Router) newKey(column *schema.Column) (*key, error) {
 	k := &key{column: column, lowest: rule.Lowest, highest: rule.Highest, step: 1, together: true}
 	switch lowest, highest, isInteger := integerRange(column); {
@@ -117,8 +138,8 @@ func (r *Router) newKey(column *schema.Column) (*key, error) {
 		k.keyType, k.step = rule.WallTime, int64(math.Pow10(6-column.Scale))
 	case column.Type == "timestamp":
 		k.keyType, k.step = rule.Instant, int64(math.Pow10(6-column.Scale))
-	case isText(column):
-		k.keyType, k.binary = rule.Text, slices.Contains(binaryTypes, column.Type)
+	case column.Type == "uuid", (column.Class() == value.Text || column.Class() == value.Binary) && !column.ValueType().Numbered():
+		k.keyType, k.binary = rule.Text, column.Class() == value.Binary
 	default:
 		return nil, fmt.Errorf("a shard key must be an integer, a DECIMAL of up to %d whole digits, a date, a string or a UUID", maxDecimalDigits)
 	}
@@ -141,12 +162,6 @@ func (r *Router) newKey(column *schema.Column) (*key, error) {
 		}
 	}
 	return k, nil
-}
-
-// NeedsZone reports whether a key is a TIMESTAMP, whose constants are read in
-// the session's time zone.
-func (r *Router) NeedsZone() bool {
-	return slices.ContainsFunc(r.keys, func(k *key) bool { return k.keyType == rule.Instant })
 }
 
 // EqualKeysTogether reports whether keys that their columns call equal always
@@ -172,7 +187,7 @@ func (r *Router) From(keyNumber int, value driver.Value, upward bool) Set {
 	if !upward && k.column.Nullable {
 		return r.all
 	}
-	s, ok := r.spanOf(k, fromValue(value), plain, "")
+	s, ok := r.spanOf(k, fromValue(value), direct, "")
 	switch {
 	case !ok:
 		return r.all

@@ -4,17 +4,14 @@ import (
 	"encoding/hex"
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 var (
-	textTypes   = []string{"char", "varchar", "tinytext", "text", "mediumtext", "longtext"}
-	binaryTypes = []string{"binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob"}
-
 	// Collations under which equal strings have equal bytes, but for the spaces
 	// at their end in the second case.
 	byBytes       = regexp.MustCompile(`^(utf8mb4_0900|(utf8|utf8mb3|utf8mb4|latin1|ascii)_nopad)_bin$`)
@@ -25,15 +22,11 @@ var (
 		`utf8mb4_0900_a[is]_c[is]|utf8mb[34]_uca1400(_nopad)?_a[is]_c[is]|(ascii_general|latin1_swedish)(_nopad)?_ci)$`)
 )
 
-func isText(column *schema.Column) bool {
-	return column.Type == "uuid" || slices.Contains(textTypes, column.Type) || slices.Contains(binaryTypes, column.Type)
-}
-
 // foldsEqualKeys reports whether strings that the column calls equal are the
 // same bytes once they are stored and folded.
 func foldsEqualKeys(column *schema.Column, fold string) bool {
 	switch {
-	case !slices.Contains(textTypes, column.Type) || byBytes.MatchString(column.Collation):
+	case column.Class() != value.Text || byBytes.MatchString(column.Collation):
 		return true
 	case byPaddedBytes.MatchString(column.Collation):
 		return fold != "" || column.Type == "char"
@@ -54,8 +47,8 @@ func (r *Router) textOf(k *key, c constant) (string, bool) {
 		}
 		return uuidText(uuidToBin(c))
 	case k.binary:
-		return c.text, c.kind != text || r.charset != "" || isASCII(c.text)
-	case !fits(c.text, column.Charset) || !isASCII(c.text) && !fits(c.text, r.charset):
+		return c.text, c.kind != text || r.charset != "" || value.IsASCII(c.text)
+	case !fits(c.text, column.Charset) || !value.IsASCII(c.text) && !fits(c.text, r.charset):
 		return "", false
 	case column.Type == "char":
 		return strings.TrimRight(c.text, " "), true
@@ -71,10 +64,6 @@ func uuidText(c constant) (string, bool) {
 	return digits[:8] + "-" + digits[8:12] + "-" + digits[12:16] + "-" + digits[16:20] + "-" + digits[20:], true
 }
 
-func isASCII(s string) bool {
-	return !strings.ContainsFunc(s, func(r rune) bool { return r >= utf8.RuneSelf })
-}
-
 // fits reports whether s means in a character set what it means in UTF-8.
 func fits(s, charset string) bool {
 	switch charset {
@@ -85,7 +74,7 @@ func fits(s, charset string) bool {
 	case "ucs2", "utf16", "utf16le", "utf32", "swe7":
 		return false
 	}
-	return isASCII(s)
+	return value.IsASCII(s)
 }
 
 // storedText returns what the column would hold once given c.

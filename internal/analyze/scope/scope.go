@@ -67,10 +67,7 @@ func NewTable(l *layout.Layout, table *layout.Table, def *schema.Table, s *sessi
 	if err != nil {
 		return nil, err
 	}
-	t.Router = router.For(route.Session{
-		MariaDB: s.MariaDB, SQLMode: s.SQLMode, SystemTimeZone: s.SystemTimeZone,
-		ClientCharset: s.ClientCharset, ConnectionCharset: s.ConnectionCharset,
-	})
+	t.Router = router.For(s)
 	return t, nil
 }
 

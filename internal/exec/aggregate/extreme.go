@@ -40,8 +40,8 @@ func (r *regrouping) extreme(ctx context.Context, t *term, e sqltext.Expr) (int,
 		return 0, err
 	}
 	ranked := t.sql
-	if r.hiddenDigits(t) {
-		ranked = r.quotientOf(t).carry(ranked)
+	if q, ok := r.quotient(t); ok {
+		ranked = q.Wire(ranked)
 	}
 	var columns []int
 	for _, helper := range key.Helpers(ranked) {

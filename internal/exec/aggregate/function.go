@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 var aggregateFunctions = []string{
@@ -69,7 +70,7 @@ func (s *statement) aggregateCall(at int, rule lookup) (*term, error) {
 	case "MIN", "MAX":
 		f.distinct = false
 	case "SUM", "AVG":
-		if arg := f.args[0]; f.distinct && (arg.def == nil || !arg.def.Integer() && arg.def.Type != "decimal") {
+		if arg := f.args[0]; f.distinct && (arg.def == nil || !arg.def.Integer() && arg.def.Class() != value.Decimal) {
 			// Values are told apart as the numbers that they are added as.
 			f.args[0] = s.intern(&term{sql: arg.enclosed().Wrap("(", " + 0)"), random: arg.random, numberOf: arg})
 		}

@@ -47,11 +47,10 @@ type summer struct {
 func (r *regrouping) sum(t *term, to int) starter {
 	s := summer{typ: t.typ, wholeDigits: 65}
 	e := t.typ.Wire(t.sql)
-	if r.hiddenDigits(t) {
-		q := r.quotientOf(t)
-		s.typ, s.wholeDigits, e = q.carried(), q.wholeDigits(), q.carry(t.sql)
+	if q, ok := r.quotient(t); ok {
+		s.typ, s.wholeDigits, e = q.Type(), q.WholeDigits(), q.Wire(t.sql)
 		if !r.groupsInTemporaryTable() {
-			e = q.carry(t.function.args[0].sql).Wrap("SUM(", ")")
+			e = q.Wire(t.function.args[0].sql).Wrap("SUM(", ")")
 		}
 	}
 	s.move = move{r.selects(e), to}

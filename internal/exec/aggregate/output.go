@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql/driver"
 	"io"
-	"strconv"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
@@ -83,8 +82,8 @@ func (r *outputRows) conform(value driver.Value, column *backend.Column) driver.
 			return int64(0)
 		}
 	case float64:
-		if !r.binary && column.Scale < 31 { // as the text protocol prints it
-			v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'f', int(column.Scale), 64), 64) // it parses its own output
+		if !r.binary {
+			v = column.Printed(v, 64)
 		}
 		if column.Type == "FLOAT" {
 			return float32(v)

@@ -19,7 +19,14 @@ import (
 // needsServer reports whether only a server can give the term's value.
 func (r *regrouping) needsServer(t *term) bool {
 	f := t.function
-	return t.aggregated && (f == nil || f.name == "GROUP_CONCAT" || f.name == "SUM" && r.hiddenDigits(t))
+	_, quotient := r.quotient(t)
+	return t.aggregated && (f == nil || f.name == "GROUP_CONCAT" || f.name == "SUM" && quotient)
+}
+
+// quotient reports whether an aggregate's value may have more digits than its type.
+func (r *regrouping) quotient(t *term) (value.Quotient, bool) {
+	q, ok := t.typ.Quotient(r.scope.Settings)
+	return q, ok && t.divides && t.function != nil && !t.function.distinct
 }
 
 // shown returns the place of t's value as the caller sees it.
@@ -166,9 +173,8 @@ func (r *regrouping) operandOf(ctx context.Context, t *term) (sqltext.Expr, erro
 	}
 	input := value.Column{Name: "_v" + strconv.Itoa(len(r.evaluate.inputs)+1), Type: t.typ}
 	e, wire := plain(input.Name), t.typ.Wire
-	if r.hiddenDigits(t) {
-		q := r.quotientOf(t)
-		e, wire, input.Type = q.restore(e), q.carry, q.carried()
+	if q, ok := r.quotient(t); ok {
+		e, wire, input.Type = q.Restore(e), q.Wire, q.Type()
 	} else if t.typ.Class() == value.Text && strings.Contains(identity(t.sql), " COLLATE ") {
 		e = e.Wrap("(", " COLLATE "+t.typ.Collation+")")
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // checkCompletion refuses to create the missing shards of t, unless they are
@@ -102,7 +103,7 @@ func (j *job) checkPlacement(ctx context.Context, t *layout.Table, filled []site
 		if err != nil {
 			return err
 		}
-		router := router.For(route.Session{MariaDB: settings.MariaDB, SystemTimeZone: settings.SystemTimeZone})
+		router := router.For(&value.Settings{MariaDB: settings.MariaDB, SystemTimeZone: settings.SystemTimeZone})
 		for _, query := range keyQueries(t, at.Shard) {
 			err := j.eachRow(ctx, at.Source, query, func(keys []driver.Value) error {
 				if home, err := router.Home(keys, settings.TimeZone); err == nil && home == at.number {

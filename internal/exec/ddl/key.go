@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -53,13 +52,10 @@ func (a *alter) checkKeys(ctx context.Context, j *job, def *schema.Table, face s
 	return nil
 }
 
-var (
-	typeSynonyms = map[string]string{
-		"integer": "int", "int1": "tinyint", "int2": "smallint", "int3": "mediumint", "int4": "int", "int8": "bigint", "serial": "bigint",
-		"bool": "tinyint", "boolean": "tinyint", "dec": "decimal", "numeric": "decimal", "fixed": "decimal",
-	}
-	integerTypes = []string{"tinyint", "smallint", "mediumint", "int", "bigint"}
-)
+var typeSynonyms = map[string]string{
+	"integer": "int", "int1": "tinyint", "int2": "smallint", "int3": "mediumint", "int4": "int", "int8": "bigint", "serial": "bigint",
+	"bool": "tinyint", "boolean": "tinyint", "dec": "decimal", "numeric": "decimal", "fixed": "decimal",
+}
 
 // typeOf reads the type that a column's definition starts with.
 func (a *alter) typeOf(c column) schema.Column {
@@ -110,7 +106,7 @@ func (a *alter) collationOf(ctx context.Context, j *job, c column, def *schema.T
 
 // widens reports whether next holds every value of old unchanged.
 func widens(old, next *schema.Column) bool {
-	if was, will := slices.Index(integerTypes, old.Type), slices.Index(integerTypes, next.Type); was >= 0 && will >= 0 {
+	if was, will := old.ValueType().Bits(), next.ValueType().Bits(); was > 0 && will > 0 {
 		return old.Unsigned == next.Unsigned && will >= was || old.Unsigned && will > was
 	}
 	if old.Type != next.Type || old.Collation != next.Collation {

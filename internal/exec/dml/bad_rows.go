@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // badValueErrors say that a column does not take a value.
@@ -93,14 +94,12 @@ func (b *batch) zeroNulls() {
 		if column.Nullable || column.AutoIncrement || column.Generated || t.isKey(column) {
 			continue
 		}
-		var zero any
-		switch column.Type {
-		case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "bit", "year", "float", "double", "date", "datetime", "time", "set":
-			zero = int64(0)
-		case "char", "varchar", "binary", "varbinary", "tinytext", "text", "mediumtext", "longtext", "tinyblob", "blob", "mediumblob", "longblob":
-			zero = ""
-		default:
+		var zero any = int64(0)
+		switch class := column.Class(); {
+		case class == value.Unsupported, class == value.JSON, column.Type == "timestamp", column.Type == "enum":
 			continue
+		case (class == value.Text || class == value.Binary) && column.Type != "set":
+			zero = ""
 		}
 		for i := range b.rows {
 			c := b.rows[i].cells[at]

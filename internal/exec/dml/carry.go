@@ -14,6 +14,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // A selected value reaches its shard as an argument, which has lost the value's
@@ -40,7 +41,7 @@ func argument(column backend.Column, value driver.Value) driver.Value {
 }
 
 func isBytes(column backend.Column) bool {
-	return strings.Contains(column.Type, "BINARY") || strings.Contains(column.Type, "BLOB") || column.Type == "GEOMETRY"
+	return column.ValueType().Class() == value.Binary || column.Type == "GEOMETRY"
 }
 
 // checkSelected refuses the rows of a query unless the columns that they go to
@@ -120,15 +121,11 @@ func (b *batch) checkCharacters(from backend.Column, to *schema.Column, holds fu
 	}
 	// Between text and bytes a server converts nothing.
 	recoded := isBytes(from) && form == textForm && charsetOf(to) != sent || !isBytes(from) && from.Type != "BIT" && from.Type != "JSON" && form == bytesForm && b.readsTables()
-	if recoded && holds(func(v []byte) bool { return !isASCII(string(v)) }) {
+	if recoded && holds(func(v []byte) bool { return !value.IsASCII(string(v)) }) {
 		return fault.Refuse("carry a "+from.Type+" value that is not ASCII to the "+strings.ToUpper(to.Type)+" column "+to.Name+" across shards",
 			"CAST it AS BINARY, or CONVERT it USING the column's character set")
 	}
 	return nil
-}
-
-func isASCII(text string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool { return r > 0x7f })
 }
 
 // typedJSON matches the text of any document with a decimal, a time or bytes in it.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // The other shards are searched for what a column stores, which may not be what
@@ -209,7 +210,7 @@ func (c constant) conversion(column *schema.Column) (before, after string) {
 		return "LEFT(CAST(", " AS BINARY), " + length + ")"
 	case column.Charset == "": // MariaDB's UUID and INET
 		return "CONCAT(", ")"
-	case !fits || column.Charset != "utf8mb4" && !isASCII(c.text):
+	case !fits || column.Charset != "utf8mb4" && !value.IsASCII(c.text):
 		before, after = "LEFT(CONVERT(", " USING "+column.Charset+") COLLATE "+column.Collation+", "+length+")"
 	}
 	if column.Type == "char" {

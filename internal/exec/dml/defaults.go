@@ -12,6 +12,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // scanDefault returns the tokens of a column's default, or none if it is a constant.
@@ -70,7 +71,7 @@ func (t *table) pendingDefault(l *layout.Layout, column *schema.Column, decides 
 		return "", nil
 	}
 	// The schema does not show other text in the form that a server reads.
-	if node, err := s.ParseExpr(s.All()); err == nil && !readsRow(node) && isASCII(s.SQL) && !strings.Contains(s.SQL, `\`) {
+	if node, err := s.ParseExpr(s.All()); err == nil && !readsRow(node) && value.IsASCII(s.SQL) && !strings.Contains(s.SQL, `\`) {
 		return s.SQL, nil
 	} else if !needed {
 		return "", nil

@@ -3,7 +3,6 @@ package dml
 import (
 	"context"
 	"database/sql/driver"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,14 +74,10 @@ func readID(s *sqltext.Statement, c cell, args []driver.Value, settings *session
 
 // highestID returns the greatest value that an AUTO_INCREMENT column holds.
 func highestID(column *schema.Column) uint64 {
-	bits, ok := map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}[column.Type]
-	switch {
-	case !ok:
+	if !column.Integer() {
 		return 1 << 24 // a FLOAT or DOUBLE
-	case column.Unsigned:
-		return math.MaxUint64 >> (64 - bits)
 	}
-	return math.MaxInt64 >> (64 - bits)
+	return column.ValueType().Highest()
 }
 
 // readIDs notes which rows need an id, and the ids of the others.

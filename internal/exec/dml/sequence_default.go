@@ -9,6 +9,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // usesFirstSequence reports whether a column's default comes from one of MariaDB's
@@ -64,7 +65,7 @@ func (t *table) sequenceDefault(l *layout.Layout, column *schema.Column) (string
 		at = s.Tokens[use.To-1].End
 	}
 	others := sqltext.Scan(rest.String()+s.SQL[at:], sqltext.Names{})
-	if node, err := others.ParseExpr(others.All()); !known || err != nil || readsRow(node) || !isASCII(others.SQL) {
+	if node, err := others.ParseExpr(others.All()); !known || err != nil || readsRow(node) || !value.IsASCII(others.SQL) {
 		return "", fault.Refuse("compute the default of "+t.Name+"."+column.Name+" from the first source's sequence", "give the column a value")
 	}
 	return sql.String() + s.SQL[at:], nil

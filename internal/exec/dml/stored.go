@@ -29,17 +29,14 @@ const (
 )
 
 func formOf(column *schema.Column) form {
-	switch column.Type {
-	case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "bit", "year":
+	switch class := column.Class(); {
+	case class == value.Integer, class == value.Decimal, class == value.Bit:
 		return numberForm
-	case "float", "double":
+	case class == value.Float:
 		return floatForm
-	case "date", "datetime", "timestamp", "time":
+	case class == value.Temporal:
 		return timeForm
-	case "json", "uuid", "inet4", "inet6":
-		return textForm
-	}
-	if column.Charset != "" && column.Charset != "binary" {
+	case class == value.Text, class == value.JSON, column.Type == "uuid", column.Type == "inet4", column.Type == "inet6":
 		return textForm
 	}
 	return bytesForm

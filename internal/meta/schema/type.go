@@ -16,6 +16,9 @@ func (c *Column) ValueType() value.Type {
 		Charset: c.Charset, Collation: c.Collation, Padded: strings.HasSuffix(c.FullType, "zerofill")}
 }
 
+// Class returns the class of c's type.
+func (c *Column) Class() value.Class { return c.ValueType().Class() }
+
 // Integer reports whether c, which may be nil, has one of the five integer types.
 func (c *Column) Integer() bool { return c.ValueType().Bits() > 0 }
 

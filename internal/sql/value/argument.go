@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 )
@@ -18,4 +19,9 @@ func ArgOf(e sqlparser.Expr, args []driver.Value) driver.Value {
 		}
 	}
 	return nil
+}
+
+// IsASCII reports whether s means the same in every character set that a connection can have.
+func IsASCII(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r >= utf8.RuneSelf })
 }

@@ -38,9 +38,7 @@ type Settings struct {
 func (s *Settings) FixedZone() bool {
 	zone := s.TimeZone
 	if zone == "SYSTEM" {
-		zone = s.SystemTimeZone
-		// An abbreviation such as GMT may be a zone's winter time.
-		return zone == "UTC"
+		return s.SystemTimeZone == "UTC" // an abbreviation such as GMT may be a zone's winter time
 	}
 	return zone == "UTC" || zone == "Etc/UTC" || strings.HasPrefix(zone, "+") || strings.HasPrefix(zone, "-")
 }

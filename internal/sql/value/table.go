@@ -1,9 +1,3 @@
-// Package value turns rows that the driver holds into a derived table that a
-// server can read.
-//
-// The rows travel as one bound argument, a JSON array that JSON_TABLE unpacks.
-// Numbers and times are JSON strings, so that no JSON parser rounds them, and
-// the whole is ASCII, so that no character set of a connection changes it.
 package value
 
 import (
@@ -27,8 +21,13 @@ type Column struct {
 	Type
 }
 
-// Table is rows on their way to a server. There every column is nullable, a
-// CHAR is a VARCHAR, a TIMESTAMP is a DATETIME and a BIT is a number.
+// Table is materialized rows, which a server can read as a derived table. There
+// every column is nullable, a CHAR is a VARCHAR, a TIMESTAMP is a DATETIME and a
+// BIT is a number.
+//
+// The rows travel as one bound argument, a JSON array that JSON_TABLE unpacks.
+// Numbers and times are JSON strings, so that no JSON parser rounds them, and
+// the whole is ASCII, so that no character set of a connection changes it.
 type Table struct {
 	// Columns may be renamed.
 	Columns []Column
@@ -149,17 +148,17 @@ func (t *Table) addBytes(i int, raw []byte) error {
 	t.longest[i] = max(t.longest[i], len(raw))
 	switch class := c.Class(); {
 	case class == JSON && len(raw) == 0:
-		return fault.Refuse("carry a JSON document that holds a DECIMAL or another SQL value from one shard to another", "CAST it AS CHAR, or take the value with ->>")
+		return fault.Refuse("materialize a JSON document that holds a DECIMAL or another SQL value across shards", "CAST it AS CHAR, or take the value with ->>")
 	case len(raw) > maxValue:
-		return fault.Refuse("carry a value of more than 4 MB from one shard to another", "select a part of it, or read it by a query of its own")
+		return fault.Refuse("materialize a value of more than 4 MB across shards", "select a part of it, or read it by a query of its own")
 	case class == Text && !utf8.Valid(raw):
-		return fault.Refuse("carry text that is not valid Unicode from one shard to another", "CAST it AS BINARY")
+		return fault.Refuse("materialize text that is not valid Unicode across shards", "CAST it AS BINARY")
 	case class == Text:
 		t.document = appendEscaped(t.document, raw)
 	case class == Binary, class == JSON:
 		t.document = hex.AppendEncode(t.document, raw)
 	case class == Temporal && t.noZeroDates && bytes.Contains(raw[1:], []byte("-00")):
-		return fault.Refuse("carry the date "+string(raw)+" from one shard to another, since sql_mode forbids it",
+		return fault.Refuse("materialize the date "+string(raw)+" across shards, since sql_mode forbids it",
 			"leave NO_ZERO_DATE and NO_ZERO_IN_DATE out of sql_mode, or filter such dates out")
 	case strings.Trim(string(raw), "0123456789-.: ") != "":
 		return fmt.Errorf("shardmysql: column %s is not a %s: a table's definition has just changed", c.Name, c.Type.Name)

@@ -1,8 +1,13 @@
+// Package value is the model of a MySQL value: its type and the class of that
+// type, the settings that it is read under, and the forms in which it passes
+// through the driver from one server to another without a change.
 package value
 
 import (
 	"fmt"
+	"math"
 	"reflect"
+	"strconv"
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -57,6 +62,22 @@ type Field struct {
 func (f Field) ValueType() Type {
 	name, unsigned := strings.CutPrefix(strings.ToLower(f.Type), "unsigned ")
 	return Type{Name: name, Unsigned: unsigned, Precision: f.Precision, Scale: f.Scale}
+}
+
+// notFixed is the least Scale of a float that is printed with as many decimals as it needs.
+const notFixed = 31
+
+// Printed rounds a float of so many bits as the text protocol prints it in the
+// column, which is the one way in which the two protocols' values differ.
+func (f *Field) Printed(number float64, bits int) float64 {
+	format, digits := byte('g'), 6
+	if f.Scale < notFixed {
+		format, digits = 'f', int(f.Scale)
+	} else if bits == 64 {
+		return number
+	}
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(number, format, digits, 64), bits) // it parses its own output
+	return rounded
 }
 
 // TypeOf returns the type of a result's column in a session, less its character set.
@@ -123,6 +144,14 @@ func (t Type) Bits() int {
 	return 0
 }
 
+// Highest returns the greatest value of a type that has Bits.
+func (t Type) Highest() uint64 {
+	if t.Unsigned {
+		return math.MaxUint64 >> (64 - t.Bits())
+	}
+	return math.MaxInt64 >> (64 - t.Bits())
+}
+
 // Numbered reports whether the type is an ENUM or a SET. In a Table it is
 // text, so it must not be used as a number: see [UsedAsText].
 func (t Type) Numbered() bool { return t.Name == "enum" || t.Name == "set" }
@@ -136,7 +165,7 @@ func (t Type) Check(what string) error {
 	if t.Class() != Unsupported {
 		return nil
 	}
-	return fault.Refuse("carry the "+strings.ToUpper(t.Name)+" value "+what+" from one shard to another", "convert it to text or to bytes, as with ST_AsText")
+	return fault.Refuse("materialize the "+strings.ToUpper(t.Name)+" value "+what+" across shards", "convert it to text or to bytes, as with ST_AsText")
 }
 
 // Wire returns what to select so that the value of e reaches the driver whole,
@@ -186,9 +215,6 @@ func (t Type) Direct(s *Settings) bool {
 	return false
 }
 
-// FixedScale reports whether the type is a float that is printed with Scale decimals.
-func (t Type) FixedScale() bool { return t.Class() == Float && t.Scale < 31 }
-
 // maxValue is what a MEDIUMTEXT holds of any string. From a LONGTEXT in
 // hexadecimal, MariaDB would store the empty string.
 const maxValue = 1<<22 - 1
@@ -211,7 +237,7 @@ func (t Type) declare(column string, longest int) (declaration, value string) {
 	case Decimal:
 		return fmt.Sprintf("DECIMAL(%d,%d)", min(max(t.Precision, t.Scale, int64(longest)), 65), t.Scale), column
 	case Float:
-		if declaration = strings.ToUpper(t.Name); t.FixedScale() {
+		if declaration = strings.ToUpper(t.Name); t.Scale < notFixed {
 			declaration += fmt.Sprintf("(255,%d)", t.Scale)
 		}
 		return declaration, column

@@ -14,6 +14,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // uniqueKey is a unique index of some shard.
@@ -114,7 +115,7 @@ func (k uniqueKey) identity(part int) string {
 	switch column := k.columns[part]; {
 	case column == nil:
 		format = "IF(CHARSET(%[1]s) = 'binary', " + format + ", " + weight + ")"
-	case column.Type == "float" || column.Type == "double":
+	case column.Class() == value.Float:
 		format = "CAST(%[1]s + 0e0 AS BINARY)" // a FLOAT prints too few digits
 	case column.Collation != "" && column.Members == nil:
 		format = weight

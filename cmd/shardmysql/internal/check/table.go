@@ -75,11 +75,7 @@ func (c *checker) router(t *layout.Table, def *schema.Table) *route.Router {
 		c.found(Error, Schema, t.Name, "%v", err)
 		return nil
 	}
-	s := c.settings[source]
-	return router.For(route.Session{
-		MariaDB: s.MariaDB, SQLMode: s.SQLMode, SystemTimeZone: s.SystemTimeZone,
-		ClientCharset: s.ClientCharset, ConnectionCharset: s.ConnectionCharset,
-	})
+	return router.For(c.settings[source])
 }
 
 // shapes reports the drift that the driver lives with: indexes, defaults,
