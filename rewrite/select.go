@@ -1,13 +1,6 @@
-// Package rewrite turns a SELECT on logical tables into the SELECT for one
-// shard: physical table names, a key bound and a constant limit. It works on
-// text alone, and keeps all of the caller's that an edit does not replace.
-//
-// The driver does this by itself. The package serves tools that want the same
-// rewriting without it.
 package rewrite
 
 import (
-	"cmp"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -58,6 +51,9 @@ type Edit struct {
 	Bound Expr
 	// OrderBy and Limit replace those clauses, less their keywords.
 	OrderBy, Limit Expr
+
+	// count is set by the methods of Order that count in a subquery.
+	count *subcount
 }
 
 // Rewrite returns the statement with edit made. Args are the arguments of the
@@ -68,44 +64,45 @@ func (s *Select) Rewrite(args []driver.Value, edit Edit) (Expr, error) {
 		return Expr{}, fmt.Errorf("rewrite: the statement takes %d arguments, not %d", q.Params, len(args))
 	}
 	in := sqltext.Binding{Args: args, Physical: edit.Table}
-	replaced := func(span sqltext.Span, by Expr) sqltext.Expr {
-		if by.SQL != "" {
-			return sqltext.Expr(by)
-		}
-		return q.Render(span, in)
+	if edit.count != nil && edit.count.unless != nil {
+		return Expr(edit.count.statement(q, in)), nil
 	}
-	var b sqltext.Builder
-	b.Text(q.Lead())
+
+	columns := sqltext.Expr(edit.Columns)
+	if edit.count != nil {
+		columns = sqltext.Join(", ", edit.count.subquery(q, in).Wrap("", " AS _kn"), columns)
+	}
+	edits := make([]sqltext.Edit, 0, 6)
 	if edit.OnlyColumns {
-		// The gap holds any optimizer hints.
-		b.Add(q.Render(sqltext.Span{To: q.Columns.From}, in)).Text(cmp.Or(q.Gap(q.Columns.From-1), " ")).Add(sqltext.Expr(edit.Columns))
-	} else {
-		b.Add(q.Render(q.Head, in)).Clause(", ", sqltext.Expr(edit.Columns))
+		edits = append(edits, sqltext.Replace(q.Columns, columns))
+	} else if columns.SQL != "" {
+		edits = append(edits, sqltext.Insert(q.Columns.To, columns.Wrap(", ", "")))
 	}
-	from, where := q.Render(q.From, in), q.Render(q.Where, in)
-	if edit.Index != "" {
-		from = from.Wrap("", " FORCE INDEX ("+sqltext.Quote(edit.Index)+")")
+	edits = seek(edits, q, edit.Index, edit.Bound)
+	end := max(q.Head.To, q.From.To, q.Where.To, q.GroupBy.To, q.Having.To, q.Window.To)
+	edits = setClause(edits, q.OrderBy, end, "ORDER BY ", edit.OrderBy)
+	edits = setClause(edits, q.Limit, max(end, q.OrderBy.To), "LIMIT ", edit.Limit)
+	return Expr(q.Edited(in, edits...)), nil
+}
+
+// seek adds the edits that make q read only the rows within bound, by an index.
+func seek(edits []sqltext.Edit, q *sqltext.Select, index string, bound Expr) []sqltext.Edit {
+	if index != "" {
+		edits = append(edits, sqltext.Insert(q.From.To, sqltext.Plain("FORCE INDEX ("+sqltext.Quote(index)+")")))
 	}
-	if where.SQL != "" && edit.Bound.SQL != "" {
-		where = where.Wrap("(", ")")
+	if bound.SQL != "" {
+		edits = append(edits, q.Restrict(sqltext.Expr(bound))...)
 	}
-	for _, clause := range []struct {
-		keywords string
-		original sqltext.Span
-		text     sqltext.Expr
-	}{
-		{"FROM ", q.From, from},
-		{"WHERE ", q.Where, sqltext.Join(" AND ", where, sqltext.Expr(edit.Bound))},
-		{"GROUP BY ", q.GroupBy, q.Render(q.GroupBy, in)},
-		{"HAVING ", q.Having, q.Render(q.Having, in)},
-		{"WINDOW ", q.Window, q.Render(q.Window, in)},
-		{"ORDER BY ", q.OrderBy, replaced(q.OrderBy, edit.OrderBy)},
-		{"LIMIT ", q.Limit, replaced(q.Limit, edit.Limit)},
-		{"", q.Lock, q.Render(q.Lock, in)},
-	} {
-		if clause.text.SQL != "" {
-			b.Text(q.CommentsBefore(clause.original, strings.Count(clause.keywords, " ")), " ", clause.keywords).Add(clause.text)
-		}
+	return edits
+}
+
+// setClause adds the edit that replaces a clause, or writes an absent one before token at.
+func setClause(edits []sqltext.Edit, clause sqltext.Span, at int, keywords string, by Expr) []sqltext.Edit {
+	switch {
+	case by.SQL == "":
+		return edits
+	case clause.Empty():
+		return append(edits, sqltext.Insert(at, sqltext.Expr(by).Wrap(keywords, "")))
 	}
-	return Expr(b.Text(q.Gap(len(q.Tokens) - 1)).Expr()), nil
+	return append(edits, sqltext.Replace(clause, sqltext.Expr(by)))
 }

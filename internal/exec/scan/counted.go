@@ -10,13 +10,11 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/merge"
-	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // A counted read proves where its rows lie. Each shard gives its rows past the
 // cut, and the number of those before it, in one statement and so from one
-// snapshot. The number is a subquery in the select list, which leaves the types
-// of the other columns alone, as a UNION would not.
+// snapshot. rewrite/count.go makes those statements.
 //
 // A shard with no rows to give cannot carry the number. Going backward it is
 // then zero. Going forward a second statement gives it, but only if in its own
@@ -102,55 +100,7 @@ func (a ask) ifExhausted() ask {
 	return a
 }
 
-// subquery selects from a shard's rows on one side of a cut.
-func (s *Scan) subquery(shard int, column string, cut Cut, backward bool) sqltext.Expr {
-	q, in := s.Select, s.Call.Binding(s.Places[shard])
-	bound, where := s.bound(shard, s.keys(shard, backward), cut, backward), q.Render(q.Where, in)
-	if where.SQL != "" {
-		where = where.Wrap("(", ")")
-	}
-	var b sqltext.Builder
-	b.Text("(", s.selectKeyword(), column, " FROM ").Add(q.Render(q.From, in))
-	if s.index != "" && bound.SQL != "" {
-		b.Text(" FORCE INDEX (", sqltext.Quote(s.index), ")")
-	}
-	return b.Clause(" WHERE ", sqltext.Join(" AND ", where, bound)).Text(")").Expr()
-}
-
-// selectKeyword returns SELECT with the caller's optimizer hints.
-func (s *Scan) selectKeyword() string {
-	if gap := s.Select.Gap(s.Select.Keyword); gap != "" {
-		return "SELECT" + gap
-	}
-	return "SELECT "
-}
-
-// countBefore returns the subquery for the number of rows before an ask's cut.
-func (s *Scan) countBefore(a ask) sqltext.Expr {
-	if s.Filter.traits.UserVariable != "" {
-		// A subquery that reads a variable runs again for each row; a derived table does not.
-		return s.subquery(a.shard, "COUNT(*) AS n", a.from, true).Wrap("(SELECT n FROM ", " AS _counted)")
-	}
-	return s.subquery(a.shard, "COUNT(*)", a.from, true)
-}
-
-// countTarget returns the statement of an ask for no rows.
-func (s *Scan) countTarget(a ask) exec.Target {
-	q, place := s.Select, s.Places[a.shard]
-	var b sqltext.Builder
-	b.Text(q.Lead())
-	if q.Keyword > 0 {
-		b.Add(q.Render(sqltext.Span{To: q.Keyword}, s.Call.Binding(place))).Text(" ")
-	}
-	if b.Text(s.selectKeyword()); a.kind == countIfExhausted {
-		b.Add(s.subquery(a.shard, "1", a.from, false).Wrap("IF(EXISTS ", ", NULL, ")).Add(s.countBefore(a)).Text(")")
-	} else {
-		b.Add(s.countBefore(a))
-	}
-	return s.Call.Target(place, b.Text(" LIMIT 1").Expr())
-}
-
-// readCount reads the result of a countTarget. It returns false if that gave no count.
+// readCount reads the result of an ask for no rows. It returns false if that gave no count.
 func readCount(rows exec.Rows) (count uint64, ok bool, err error) {
 	err = exec.Each(rows, func(row []driver.Value) (err error) {
 		if ok = row[0] != nil; ok {

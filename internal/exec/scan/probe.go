@@ -8,7 +8,6 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/merge"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
-	"github.com/shardmysql/shardmysql/rewrite"
 )
 
 // Probe asks one shard for the sort key of its Nth row past a cut, from 1.
@@ -64,16 +63,7 @@ func Between(shard int, from, to Cut, backward bool) Range {
 func (s *Scan) rangeTargets(ranges []Range) []exec.Target {
 	targets := make([]exec.Target, len(ranges))
 	for i, r := range ranges {
-		bound := sqltext.Join(" AND ", s.bound(r.Shard, s.keys(r.Shard, false), r.From, false), s.bound(r.Shard, s.keys(r.Shard, true), r.To, true))
-		index := s.index
-		if bound.SQL == "" {
-			index = ""
-		}
-		targets[i] = s.rewritten(r.Shard, rewrite.Edit{
-			Index:   index,
-			Columns: rewrite.Expr{SQL: "COUNT(*)"}, OnlyColumns: true, Bound: rewrite.Expr(bound),
-			OrderBy: rewrite.Expr{SQL: "NULL"}, Limit: rewrite.Expr{SQL: "1"},
-		})
+		targets[i] = s.rewritten(r.Shard, s.orderOn(r.Shard).Count(s.cutOn(r.Shard, r.From), s.cutOn(r.Shard, r.To)))
 	}
 	return targets
 }

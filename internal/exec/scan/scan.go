@@ -138,80 +138,76 @@ const (
 	countIfExhausted
 )
 
-// keys returns the sort keys for a shard, flipped if backward.
-func (s *Scan) keys(shard int, backward bool) []rewrite.Key {
+// orderOn returns the order as a shard's statements spell it.
+func (s *Scan) orderOn(shard int) rewrite.Order {
 	in := s.Call.Binding(s.Places[shard])
 	keys := make([]rewrite.Key, len(s.terms))
 	for i := range s.terms {
 		key, e := &s.Order.Keys[i], s.terms[i].render(s.Select, in)
 		keys[i] = rewrite.Key{
-			Expr: rewrite.Expr(e), Desc: key.Desc != backward, Nullable: key.Nullable,
+			Expr: rewrite.Expr(e), Desc: key.Desc, Nullable: key.Nullable,
 			Compare: func(operator string, v driver.Value) rewrite.Expr { return rewrite.Expr(key.Compare(e, operator, v)) },
 		}
 	}
-	return keys
+	return rewrite.Order{Keys: keys, Index: s.index}
 }
 
-// bound returns the condition that a shard's row lies past a cut, going in the
-// direction of keys.
-func (s *Scan) bound(shard int, keys []rewrite.Key, cut Cut, backward bool) sqltext.Expr {
-	if cut.Key == nil {
-		if cut.After == backward {
-			return sqltext.Expr{}
-		}
-		return sqltext.Expr{SQL: "FALSE"}
+// cutOn returns where a cut lies among a shard's rows. A row of another shard
+// with the same sort key is before or after the cut by that shard's number.
+func (s *Scan) cutOn(shard int, cut Cut) rewrite.Cut {
+	if number := s.Places[shard].Shard; cut.Key != nil && s.shardTies && number != cut.Shard {
+		cut.After = (number > cut.Shard) == s.tiesDescend()
 	}
-	inclusive := cut.After == backward
-	if number := s.Places[shard].Shard; s.shardTies && number != cut.Shard {
-		inclusive = (number > cut.Shard) == (s.tiesDescend() == backward)
-	}
-	return sqltext.Expr(rewrite.After(keys, cut.Key, inclusive))
+	return rewrite.Cut{Key: cut.Key, After: cut.After}
 }
 
 // shortPage is the most rows for which reading in index order always pays.
 const shortPage = 2400
 
 func (s *Scan) target(a ask) exec.Target {
-	if a.kind != someRows {
-		return s.countTarget(a)
+	order, from := s.orderOn(a.shard), s.cutOn(a.shard, a.from)
+	switch a.kind {
+	case waiting, countOnly:
+		return s.rewritten(a.shard, order.Count(rewrite.Cut{}, from))
+	case countIfExhausted:
+		return s.rewritten(a.shard, order.CountIfLast(from))
 	}
-	keys := s.keys(a.shard, a.backward)
-	edit := rewrite.Edit{OnlyColumns: a.keysOnly, Bound: rewrite.Expr(s.bound(a.shard, keys, a.from, a.backward))}
-	if a.limit <= shortPage && (!a.keysOnly || a.from.Key != nil) {
-		edit.Index = s.index
-	}
-	var helpers sqltext.Builder
+	helpers := s.helpers(order.Keys, a.lean)
+	var edit rewrite.Edit
 	if a.counts {
-		helpers.Add(s.countBefore(a)).Text(" AS _kn")
+		edit = order.CountedPage(from, a.backward, a.limit)
+	} else {
+		edit = order.Page(from, a.backward, a.skip, a.limit)
 	}
-	column := 0
-	for i := range keys {
-		if a.lean && i == len(keys)-1 {
-			break
-		}
-		first := "_k" + strconv.Itoa(column)
-		for _, helper := range s.Order.Keys[i].Helpers(sqltext.Expr(keys[i].Expr)) {
-			if column > 0 || a.counts {
-				helpers.Text(", ")
-			}
-			helpers.Add(helper).Text(" AS _k", strconv.Itoa(column))
-			column++
-		}
-		if s.terms[i].drawn {
-			keys[i].Expr = rewrite.Expr{SQL: first} // sort by the draw that is sent
-		}
+	edit.Columns, edit.OnlyColumns = helpers, a.keysOnly
+	if a.limit > shortPage || a.keysOnly && from.Key == nil {
+		edit.Index = ""
 	}
-	edit.Columns, edit.OrderBy = rewrite.Expr(helpers.Expr()), rewrite.OrderBy(keys)
-	if len(keys) == 0 && !s.Select.OrderBy.Empty() {
+	if len(order.Keys) == 0 && !s.Select.OrderBy.Empty() {
 		edit.OrderBy.SQL = "NULL"
 	}
-	switch {
-	case a.skip > 0:
-		edit.Limit = rewrite.Expr{SQL: strconv.FormatUint(a.limit, 10) + " OFFSET ?", Args: []driver.Value{a.skip}}
-	case a.limit != exec.NoLimit || !s.Select.Limit.Empty() || s.Scope.Settings.SelectLimit != exec.NoLimit:
-		edit.Limit.SQL = strconv.FormatUint(a.limit, 10)
+	if a.limit == exec.NoLimit && s.Select.Limit.Empty() && s.Scope.Settings.SelectLimit == exec.NoLimit {
+		edit.Limit = rewrite.Expr{}
 	}
 	return s.rewritten(a.shard, edit)
+}
+
+// helpers returns the columns by which a merge ranks rows. It makes a random
+// key sort by its column, so that rows come in the order of the values sent.
+func (s *Scan) helpers(keys []rewrite.Key, lean bool) rewrite.Expr {
+	if lean {
+		keys = keys[:len(keys)-1]
+	}
+	var columns []sqltext.Expr
+	for i, key := range keys {
+		if s.terms[i].drawn {
+			keys[i].Expr = rewrite.Expr{SQL: "_k" + strconv.Itoa(len(columns))}
+		}
+		for _, helper := range s.Order.Keys[i].Helpers(sqltext.Expr(key.Expr)) {
+			columns = append(columns, helper.Wrap("", " AS _k"+strconv.Itoa(len(columns))))
+		}
+	}
+	return rewrite.Expr(sqltext.Join(", ", columns...))
 }
 
 func (s *Scan) rewritten(shard int, edit rewrite.Edit) exec.Target {

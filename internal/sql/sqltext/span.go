@@ -1,7 +1,5 @@
 package sqltext
 
-import "strings"
-
 // Span is the tokens From up to, but not including, To.
 type Span struct{ From, To int }
 
@@ -71,17 +69,3 @@ func (s *Statement) Gap(i int) string {
 	return s.SQL[s.Tokens[i].End:s.Tokens[i+1].Start]
 }
 
-// CommentsBefore returns the comments around the keywords, of which there are
-// count, that lead a clause.
-func (s *Statement) CommentsBefore(clause Span, count int) string {
-	if clause.Empty() {
-		return ""
-	}
-	comments := ""
-	for i := clause.From - count - 1; i < clause.From; i++ {
-		if gap := s.Gap(i); len(gap) > 1 && strings.TrimSpace(gap) != "" {
-			comments += strings.TrimRight(gap, " ")
-		}
-	}
-	return comments
-}

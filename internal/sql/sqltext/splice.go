@@ -30,16 +30,35 @@ func List(values []driver.Value) Expr {
 }
 
 // Splice renders whole with edits made. They must not overlap; insertions at
-// one token keep their order.
+// one token keep their order. Comments between tokens stay, unless an edit
+// replaces the tokens on both sides: they may be hints, or SQL that a server runs.
 func (s *Statement) Splice(whole Span, in Binding, edits ...Edit) Expr {
-	edits = slices.Clone(edits)
-	slices.SortStableFunc(edits, func(a, b Edit) int { return a.From - b.From })
-	var pieces []Expr
-	for _, e := range edits {
-		pieces = append(pieces, s.Render(Span{whole.From, e.From}, in), e.By)
-		whole.From = e.To
+	if byPlace := func(a, b Edit) int { return a.From - b.From }; !slices.IsSortedFunc(edits, byPlace) {
+		edits = slices.SortedStableFunc(slices.Values(edits), byPlace)
 	}
-	return Join(" ", append(pieces, s.Render(whole, in))...)
+	var b Builder
+	b.sql.Grow(len(s.Text(whole)) + 32*len(edits))
+	at := whole.From
+	advance := func(to int, by Expr) {
+		if b.spaced(by); at < to && to < whole.To && strings.TrimSpace(s.Gap(to-1)) != "" {
+			b.Text(s.Gap(to - 1))
+		}
+		at = to
+	}
+	for _, e := range edits {
+		advance(e.From, s.Render(Span{at, e.From}, in))
+		advance(e.To, e.By)
+	}
+	advance(whole.To, s.Render(Span{at, whole.To}, in))
+	return b.Expr()
+}
+
+// spaced appends e, after a space where one belongs.
+func (b *Builder) spaced(e Expr) {
+	if sql := b.sql.String(); sql != "" && e.SQL != "" && !strings.Contains("( \n", sql[len(sql)-1:]) && !strings.Contains("), ", e.SQL[:1]) {
+		b.Text(" ")
+	}
+	b.Add(e)
 }
 
 // Edited is Splice for all of the statement, with the comments around it.
