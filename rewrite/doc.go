@@ -17,25 +17,31 @@
 //	SELECT * FROM orders_3 WHERE id > ? ORDER BY id LIMIT 100
 //
 // [After] (bound.go) spells out the bound, for any number of keys, directions and
-// NULLs. [Shard.Rows] (page.go) joins it to the limit, and [Select.Rewrite]
+// NULLs. [Order.Page] (page.go) joins it to the limit, and [Select.Rewrite]
 // (select.go) splices both into the caller's text.
 //
 // # Finding the key
 //
 // The techniques differ in how they get a [Cut] near the page. They need only
-// reads of rows and counts (count.go). Each has a golden file in testdata, which
+// reads of rows, and counts (count.go). Each has a golden file in testdata, which
 // follows one page statement by statement.
 //
 //	plain.txt          no cut: the limit grows with the offset
-//	keyset.txt         DBLE's rewrite: the cut is the edge of a page that was served
-//	second_query.txt   Cobar's second query: probe each shard, then count up to a pivot
+//	keyset.txt         the cut is the edge of a page that was served
+//	second_query.txt   probe each shard, then count up to a pivot
 //	reverse.txt        a page near the end is read from there, in the flipped order
 //	shard_marks.txt    where the shards' keys do not overlap, counts name the page's shard
+//	rank_marks.txt     a worker has noted the key of every 128th row
 //	deferred_join.txt  with no index for the order, merge the keys alone
+//	cursor.txt         the caller brings the cut, in a token
 //	exact_page.txt     count the rows before the cut in the statement that fetches
 //
 // bounds.txt has the bound for each kind of order, and names.txt the table names.
 //
-// Choosing a technique and adding up the shards' answers is the driver's work,
-// in internal/exec/paging. docs/paging.md describes it.
+// The driver's statements differ from the goldens in two ways. They select the
+// sort keys again, as _k0, _k1 and so on, for the merge. And they first ask a shard
+// for only its likely share of a page: about 72 of 100 rows, if there are two.
+//
+// Choosing a technique and adding up the shards' answers is the work of
+// internal/exec/paging. docs/paging.md describes it.
 package rewrite

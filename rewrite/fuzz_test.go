@@ -19,6 +19,7 @@ func FuzzRewrite(f *testing.F) {
 		"/* ? */ SELECT /*+ h */ DISTINCT t.a, ? AS `?`, '?\\'' -- x\nFROM t # y\nWHERE ? GROUP BY ? HAVING ? LIMIT ?, ? FOR UPDATE; -- z",
 		"WITH c AS (SELECT ? FROM t) SELECT (SELECT 1 FROM t x), SUM(a) OVER w FROM c JOIN (t, u) USING (a) WINDOW w AS () LOCK IN SHARE MODE",
 		"SELECT 1.e1, @a, _binary'x', é FROM t USE INDEX FOR ORDER BY (i) WHERE a--1/*/*/",
+		"SELECT 1 FROM t--#",
 	} {
 		f.Add(seed)
 	}

@@ -17,15 +17,27 @@ import (
 
 var update = flag.Bool("update", false, "write the goldens again")
 
-// TestGoldens runs the cases in testdata. A case is a "-- " title, a statement,
-// directives, "----" and what shard 0 of orders and items is sent. Directives:
+// TestGoldens runs the cases in testdata. A case is "-- " comments, a statement,
+// directives, "----" and what each shard is sent, with the arguments. A case with
+// no statement goes on with that of the case before, and its args, order and index.
 //
 //	> args [1, "a"]
 //	> order a DESC NULL, b    the keys; NULL marks one that may be NULL
+//	> index NAME
+//	> shards 0 1              the default is 0
+//	> add COLUMNS             or "only"
+//
+// These call After, and set Edit.Limit:
+//
 //	> after [1, null]         or "from", which includes that row
 //	> limit 100
-//	> add COLUMNS             or "only"
-//	> index NAME
+//
+// These call the methods of Order. A CUT is start, end, before [1,2] or after [1,2].
+//
+//	> page CUT forward|backward skip 0 limit 100
+//	> counted-page CUT forward|backward limit 100
+//	> count CUT to CUT
+//	> count-if-last CUT
 func TestGoldens(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.txt")
 	require.NoError(t, err)
@@ -34,9 +46,13 @@ func TestGoldens(t *testing.T) {
 		golden, err := os.ReadFile(file)
 		require.NoError(t, err)
 		var got []string
+		var q query
 		for block := range strings.SplitSeq(strings.TrimSpace(string(golden)), "\n\n") {
-			input, _, _ := strings.Cut(block, "\n----")
-			got = append(got, input+"\n----\n"+rewritten(t, input))
+			input, _, isCase := strings.Cut(block, "\n----")
+			if isCase {
+				input += "\n----\n" + q.run(t, input)
+			}
+			got = append(got, input)
 		}
 		text := strings.Join(got, "\n\n") + "\n"
 		if *update {
@@ -53,40 +69,98 @@ func values(t *testing.T, list string) (values []driver.Value) {
 	return values
 }
 
-func rewritten(t *testing.T, input string) string {
+// query is what one case leaves to the next.
+type query struct {
+	sql   string
+	args  []driver.Value
+	order rewrite.Order
+}
+
+func (q *query) run(t *testing.T, input string) string {
 	t.Helper()
-	_, input, _ = strings.Cut(input, "\n")
-	lines := strings.Split(input, "\n> ")
-	edit := rewrite.Edit{Table: func(logical string) string { return logical + "_0" }}
-	var args []driver.Value
-	var keys []rewrite.Key
+	for strings.HasPrefix(input, "--") {
+		_, input, _ = strings.Cut(input, "\n")
+	}
+	lines := strings.Split("\n"+input, "\n> ")
+	if lines[0] != "" {
+		*q = query{sql: lines[0][1:]}
+	}
+	var edit rewrite.Edit
+	shards := []string{"0"}
 	for _, line := range lines[1:] {
 		switch directive, rest, _ := strings.Cut(line, " "); directive {
 		case "args":
-			args = values(t, rest)
+			q.args = values(t, rest)
 		case "order":
 			for key := range strings.SplitSeq(rest, ", ") {
 				name, _, _ := strings.Cut(key, " ")
-				keys = append(keys, rewrite.Key{Expr: rewrite.Expr{SQL: name}, Desc: strings.Contains(key, " DESC"), Nullable: strings.Contains(key, " NULL")})
+				q.order.Keys = append(q.order.Keys, rewrite.Key{Expr: rewrite.Expr{SQL: name}, Desc: strings.Contains(key, " DESC"), Nullable: strings.Contains(key, " NULL")})
 			}
-			edit.OrderBy = rewrite.OrderBy(keys)
-		case "after", "from":
-			edit.Bound = rewrite.After(keys, values(t, rest), directive == "from")
-		case "limit":
-			edit.Limit.SQL = rest
+			edit.OrderBy = rewrite.OrderBy(q.order.Keys)
+		case "index":
+			edit.Index, q.order.Index = rest, rest
+		case "shards":
+			shards = strings.Fields(rest)
 		case "add", "only":
 			edit.Columns.SQL, edit.OnlyColumns = rest, directive == "only"
-		case "index":
-			edit.Index = rest
+		case "after", "from":
+			edit.Bound = rewrite.After(q.order.Keys, values(t, rest), directive == "from")
+		case "limit":
+			edit.Limit.SQL = rest
 		default:
-			require.Fail(t, "unknown directive", line)
+			edit = q.orderEdit(t, directive, rest)
 		}
 	}
-	s, err := rewrite.ParseSelect(lines[0], "orders", "items", "events")
+	var sent []string
+	for _, shard := range shards {
+		edit.Table = func(logical string) string { return logical + "_" + shard }
+		sent = append(sent, q.rewritten(t, edit))
+	}
+	return strings.Join(sent, "\n")
+}
+
+func (q *query) orderEdit(t *testing.T, method, operands string) rewrite.Edit {
+	t.Helper()
+	words := strings.NewReader(operands)
+	scan := func(format string, into ...any) {
+		_, err := fmt.Fscanf(words, format, into...)
+		require.NoError(t, err, operands)
+	}
+	cut := func(format string) (c rewrite.Cut) {
+		var side, key string
+		scan(format, &side)
+		require.Contains(t, []string{"start", "end", "before", "after"}, side)
+		if side == "before" || side == "after" {
+			scan("%s", &key)
+			c.Key = values(t, key)
+		}
+		c.After = side == "after" || side == "end"
+		return c
+	}
+	var way string
+	var skip, limit uint64
+	switch from := cut("%s"); method {
+	case "page":
+		scan("%s skip %d limit %d", &way, &skip, &limit)
+		return q.order.Page(from, way == "backward", skip, limit)
+	case "counted-page":
+		scan("%s limit %d", &way, &limit)
+		return q.order.CountedPage(from, way == "backward", limit)
+	case "count":
+		return q.order.Count(from, cut(" to %s"))
+	default:
+		require.Equal(t, "count-if-last", method)
+		return q.order.CountIfLast(from)
+	}
+}
+
+func (q *query) rewritten(t *testing.T, edit rewrite.Edit) string {
+	t.Helper()
+	s, err := rewrite.ParseSelect(q.sql, "orders", "items", "events")
 	if err != nil {
 		return err.Error()
 	}
-	e, err := s.Rewrite(args, edit)
+	e, err := s.Rewrite(q.args, edit)
 	switch {
 	case err != nil:
 		return err.Error()

@@ -39,23 +39,27 @@ func (s *Statement) Splice(whole Span, in Binding, edits ...Edit) Expr {
 	var b Builder
 	b.sql.Grow(len(s.Text(whole)) + 32*len(edits))
 	at := whole.From
-	advance := func(to int, by Expr) {
-		if b.spaced(by); at < to && to < whole.To && strings.TrimSpace(s.Gap(to-1)) != "" {
-			b.Text(s.Gap(to - 1))
+	advance := func(to int, by Expr, keepLines bool) {
+		if b.spaced(by); at < to && to < whole.To {
+			if gap := s.Gap(to - 1); strings.TrimSpace(gap) != "" || keepLines && strings.Contains(gap, "\n") {
+				b.Text(gap)
+			}
 		}
 		at = to
 	}
 	for _, e := range edits {
-		advance(e.From, s.Render(Span{at, e.From}, in))
-		advance(e.To, e.By)
+		advance(e.From, s.Render(Span{at, e.From}, in), !e.Empty())
+		advance(e.To, e.By, true)
 	}
-	advance(whole.To, s.Render(Span{at, whole.To}, in))
+	b.spaced(s.Render(Span{at, whole.To}, in))
 	return b.Expr()
 }
 
-// spaced appends e, after a space where one belongs.
+// spaced appends e, after a space where one belongs. After two minus signs a
+// space would start a comment.
 func (b *Builder) spaced(e Expr) {
-	if sql := b.sql.String(); sql != "" && e.SQL != "" && !strings.Contains("( \n", sql[len(sql)-1:]) && !strings.Contains("), ", e.SQL[:1]) {
+	sql := b.sql.String()
+	if sql != "" && e.SQL != "" && !strings.Contains("( \n", sql[len(sql)-1:]) && !strings.Contains("), ", e.SQL[:1]) && !strings.HasSuffix(sql, "--") {
 		b.Text(" ")
 	}
 	b.Add(e)

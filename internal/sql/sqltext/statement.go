@@ -162,7 +162,7 @@ func (s *Statement) parse() (tree sqlparser.Statement, err error) {
 			continue
 		}
 		token := s.SQL[t.Start:t.End]
-		if i > 0 && s.Tokens[i-1].End < t.Start {
+		if i > 0 && s.Tokens[i-1].End < t.Start || token == "-" && s.Is(i-1, "-") {
 			text.WriteByte(' ')
 		}
 		switch {
