@@ -113,7 +113,7 @@ func TestEarlyClose(t *testing.T) {
 	closeEarly(conn, "SELECT * FROM t")
 	require.Equal(t, []string{"SELECT * FROM t"}, r.taps[0].Sent(), "a short remainder is drained")
 
-	r.open().cluster.SetDrain(10 * time.Millisecond)
+	r.open().cluster.Timing.Drain = 10 * time.Millisecond
 	conn = r.conn(false)
 	closeEarly(conn, endless)
 	require.Contains(t, r.taps[0].Sent(), fmt.Sprint("KILL QUERY ", conn.ID()))
@@ -158,7 +158,7 @@ func TestKillNeverHitsTheNextStatement(t *testing.T) {
 func TestCancelOnAStalledLink(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1).open()
-	r.cluster.SetKillGrace(100 * time.Millisecond)
+	r.cluster.Timing.KillGrace = 100 * time.Millisecond
 	// unheard gives up when the server has answered, and the answer is lost.
 	unheard := func(ctx context.Context, giveUp func(), statement string) error {
 		conn := r.conn(false)

@@ -86,14 +86,14 @@ func TestLaneHasRoomForSourcesNotYetReached(t *testing.T) {
 func crowded(t *testing.T) (r *rig, first, second *caller) {
 	r = newRig(t, 4)
 	r.options.MaxConns = 12 // 4 shared, 4 in the lane and 4 reserved
-	r.open().cluster.SetLaneTurn(20 * time.Millisecond)
+	r.open().cluster.Timing.LaneTurn = 20 * time.Millisecond
 	first, second = r.caller(), r.caller()
 	r.served(first.borrow(true, 0))
 	r.served(second.borrow(true, 0))
 	r.served(r.caller().borrow(false, 0))
 	r.served(r.caller().borrow(false, 0))
 	r.served(first.borrow(true, 1, 2))
-	r.eventually("the turn is over", r.cluster.LaneTurnOver)
+	time.Sleep(r.cluster.Timing.LaneTurn) // the turn expires
 	return r, first, second
 }
 
@@ -136,6 +136,6 @@ func TestLaneIsPassedOnBeforeAWaitTimesOut(t *testing.T) {
 	r, _, second := crowded(t)
 	_, err := r.cluster.Settings(t.Context(), 3) // leaves an idle connection
 	require.NoError(t, err)
-	r.cluster.SetWaitTimeout(briefWait)
+	r.cluster.Timing.Wait = briefWait
 	r.served(second.borrow(true, 3))
 }

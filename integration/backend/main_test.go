@@ -57,7 +57,9 @@ func (r *rig) open() *rig {
 	cluster, err := backend.NewCluster(r.sources, r.options)
 	require.NoError(r, err)
 	r.cluster = cluster
-	cluster.BePatient()
+	const long = 2 * time.Minute // for the waits that a test does not mean to reach
+	timing := &cluster.Timing
+	timing.Drain, timing.KillGrace, timing.Kill, timing.Recheck, timing.StatementLife = long, long, long, long, long
 	r.Cleanup(func() {
 		cluster.Close()
 		require.Zero(r, cluster.Stats().Open, "a connection was not returned")
@@ -96,8 +98,8 @@ const briefWait = 20 * time.Millisecond
 
 // briefly returns the error of work that waits for what will not come.
 func (r *rig) briefly(work func() error) error {
-	r.cluster.SetWaitTimeout(briefWait)
-	defer r.cluster.SetWaitTimeout(r.options.WaitTimeout)
+	r.cluster.Timing.Wait = briefWait
+	defer func() { r.cluster.Timing.Wait = r.options.WaitTimeout }()
 	return work()
 }
 

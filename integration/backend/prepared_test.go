@@ -51,7 +51,7 @@ func TestCachedStatementActsAsAFreshOne(t *testing.T) {
 func TestCachedStatementFollowsAnotherProcessesDDL(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1).open()
-	r.cluster.SetStatementLife(time.Second)
+	r.cluster.Timing.StatementLife = time.Second
 	conn, other := r.conn(false), r.conn(false)
 	agrees := func() bool {
 		const query = "SELECT * FROM t WHERE n = ? AND id < 3"

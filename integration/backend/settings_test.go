@@ -77,13 +77,6 @@ func TestSourcesThatDisagree(t *testing.T) {
 	}
 }
 
-func TestHostZonesAreKnownByTheirOffsets(t *testing.T) {
-	require.Equal(t, "UTC", backend.SystemZone("UTC", 0, 0))
-	require.Equal(t, "SYSTEM (+08:00 in January, +08:00 in July)", backend.SystemZone("UTC", 480, 480), "TZ=UTC-8")
-	require.Equal(t, backend.SystemZone("CET", 60, 120), backend.SystemZone("CEST", 60, 120))
-	require.Equal(t, "SYSTEM (-06:00 in January, -05:00 in July)", backend.SystemZone("CST", -360, -300))
-}
-
 func TestServerChangesAreFollowed(t *testing.T) {
 	t.Parallel()
 	r := newRigOn(t, testserver.Private(t, "--max-prepared-stmt-count=40"), 2).open()

@@ -209,7 +209,7 @@ func TestMissingGrantsAreNamed(t *testing.T) {
 	p.taps[1].Before("XA COMMIT", p.crash)
 	require.NoError(t, p.transfer(-1, 1))
 	other := b.process(asUser).coordinator
-	pass := other.Recoverer()
+	pass := recovery(other)
 	b.eventually("the branch is recovered", func() bool {
 		pass(t.Context())
 		return b.prepared() == 0

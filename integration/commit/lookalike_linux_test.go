@@ -88,7 +88,7 @@ func TestServersThatLookAlike(t *testing.T) {
 		}
 		require.Equal(t, 1, b.prepared())
 
-		pass := b.topology(1, 0).process().coordinator.Recoverer()
+		pass := recovery(b.topology(1, 0).process().coordinator)
 		b.eventually("the branch is recovered", func() bool {
 			pass(t.Context())
 			return b.prepared() == 0

@@ -1,6 +1,7 @@
 package commit_test
 
 import (
+	"context"
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
@@ -120,7 +121,7 @@ func (b *bank) eventually(what string, done func() bool) {
 func (b *bank) recover() {
 	b.Helper()
 	p := b.process()
-	pass := p.coordinator.Recoverer()
+	pass := recovery(p.coordinator)
 	b.eventually("no branch is prepared", func() bool {
 		pass(b.Context())
 		return b.prepared() == 0
@@ -161,7 +162,7 @@ func (b *bank) recoveringProcess(change ...func(*mysql.Config)) *process {
 	require.NoError(b, err)
 	p.factory = session.NewFactory(p.cluster, options.Default())
 	p.coordinator = p.factory.Coordinator()
-	p.coordinator.BePatient()
+	p.coordinator.SettleTimeout, p.coordinator.AskTimeout = time.Minute, time.Minute // for a slow machine
 	b.Cleanup(p.close)
 	return p
 }
@@ -174,7 +175,7 @@ func (p *process) close() {
 // tryRecovery gives recovery the passes, and on MariaDB the time, in which it
 // would finish any branch that it may.
 func (p *process) tryRecovery() {
-	pass := p.coordinator.Recoverer()
+	pass := recovery(p.coordinator)
 	for _, pause := range []time.Duration{0, 300 * time.Millisecond, 1100 * time.Millisecond} {
 		if p.bank.servers[0].MariaDB {
 			time.Sleep(pause)
@@ -241,3 +242,13 @@ func (p *process) verbs(source int) []string {
 
 // plainCommit matches the packet of a COMMIT, but not that of an XA COMMIT.
 const plainCommit = "\x03COMMIT"
+
+// recovery returns a function that makes one pass over every server.
+func recovery(c *commit.Coordinator) func(context.Context) {
+	recoverers := c.Recoverers()
+	return func(ctx context.Context) {
+		for _, r := range recoverers {
+			_, _ = r.Pass(ctx) // As in the background, a failed pass is made again.
+		}
+	}
+}

@@ -289,7 +289,7 @@ func TestGuardNoCommitWhileTheOwnerLeaves(t *testing.T) {
 	t.Parallel()
 	b := newBank(t)
 	p, other := b.process(), b.process()
-	pass := other.coordinator.Recoverer()
+	pass := recovery(other.coordinator)
 	attempts := make(chan time.Time, 2)
 	attempt := func(*testlink.Link) { attempts <- time.Now() }
 	other.taps[0].Before("XA COMMIT", attempt)

@@ -53,7 +53,7 @@ func newRig(t *testing.T, setup string, shards ...string) *rig {
 	cluster, err := backend.NewCluster(r.layout.Sources, options)
 	require.NoError(t, err)
 	r.catalog, r.sessions = schema.NewCatalog(r.layout), session.NewFactory(cluster, options)
-	r.catalog.BePatient()
+	r.catalog.Patience = schema.Patience{FirstGrace: time.Minute, RecheckGrace: time.Minute, Recheck: time.Minute} // for a slow machine
 	t.Cleanup(func() {
 		r.catalog.Close()
 		r.sessions.Close()
@@ -200,7 +200,7 @@ func TestSourceThatIsDownIsCheckedWhenBack(t *testing.T) {
 
 func TestStalledSourceHoldsUpNoOther(t *testing.T) {
 	r := newRig(t, plainTable, "a.t0", "b.t1")
-	r.catalog.SetRecheckGrace(250 * time.Millisecond)
+	r.catalog.Patience.RecheckGrace = 250 * time.Millisecond
 	r.sound(t)
 	r.taps[1].Before("SHOW CREATE", (*testlink.Link).Stall)
 	r.behindItsBack(t, 0, "ALTER TABLE t0 ADD extra INT")

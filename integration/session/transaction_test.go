@@ -172,38 +172,6 @@ func TestAtomically(t *testing.T) {
 	require.Equal(t, []int{1, 1, 1}, r.committed())
 }
 
-func TestFreezeClock(t *testing.T) {
-	r := newRig(t)
-	s := r.session()
-	now := func(request session.Request) (times []string) {
-		lease, err := s.Lease(t.Context(), request)
-		require.NoError(t, err)
-		defer lease.Release()
-		for _, source := range request.Sources {
-			rows, err := lease.Conn(source).QueryText(t.Context(), "SELECT NOW(6)")
-			require.NoError(t, err)
-			times = append(times, rows[0][0])
-		}
-		return times
-	}
-	frozen, running := session.Request{Sources: []int{0, 1}, FreezeClock: true}, session.Request{Sources: []int{1}}
-
-	for range 2 { // outside a transaction, then inside one
-		first := now(frozen)
-		require.Equal(t, first[0], first[1])
-		require.Greater(t, now(running)[0], first[0])
-		require.NoError(t, s.Atomically(t.Context(), func() error {
-			second := now(frozen)
-			require.Greater(t, second[0], first[0])
-			require.Equal(t, second[:1], now(session.Request{Sources: []int{2}, FreezeClock: true}))
-			return nil
-		}))
-		if !s.InTransaction() {
-			r.begin(s)
-		}
-	}
-}
-
 func TestRowsCutShortByCommitFail(t *testing.T) {
 	r := newRig(t)
 	s := r.session()

@@ -32,7 +32,8 @@ type loan struct {
 
 // Borrow returns the connections of a demand, ordered by source, in the storage
 // of buffer if they fit. It takes all of them or none, and waits at most
-// waitTimeout for the budget. The caller must Return them.
+// waitTimeout for the budget. The caller must Return them, and
+// SetClock before it relies on the time.
 func (c *Cluster) Borrow(ctx context.Context, d Demand, buffer []*Conn) ([]*Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

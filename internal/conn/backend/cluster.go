@@ -24,9 +24,11 @@ var ErrClosed = errors.New("shardmysql: the connector is closed")
 
 // Cluster is the pools of all sources. It is safe for concurrent use.
 type Cluster struct {
+	// Timing may be changed while nothing runs.
+	Timing Timing
+
 	options options.Options
 	sources []*source
-	timing  timing
 
 	// definitions counts schema changes: a statement prepared before one is not reused.
 	definitions atomic.Uint64
@@ -63,6 +65,10 @@ type source struct {
 	// columns. It forgets such options once the last row has been read.
 	describeEarly bool
 
+	// timestamp is the time at which the DSN stops the clock, or "".
+	timestamp string
+	clock     atomic.Pointer[clockReading]
+
 	shards map[string]string // as in layout.Source
 	// rivals is explained by findRivals.
 	rivals      []*source
@@ -84,7 +90,7 @@ type source struct {
 
 // NewCluster returns the pools of the given sources. It does no I/O.
 func NewCluster(sources []layout.Source, o options.Options) (*Cluster, error) {
-	c := &Cluster{options: o, timing: defaultTiming, servers: map[uint64]*server{}, undiscovered: len(sources)}
+	c := &Cluster{options: o, Timing: defaultTiming(o.WaitTimeout), servers: map[uint64]*server{}, undiscovered: len(sources)}
 	c.queue.held = map[int64]int{}
 	for i, s := range sources {
 		connector, err := newConnector(s.Config)
@@ -93,6 +99,11 @@ func NewCluster(sources []layout.Source, o options.Options) (*Cluster, error) {
 		}
 		src := &source{index: i, name: s.Name, config: s.Config, shards: s.Shards, connector: connector, discovery: make(slots, 1)}
 		src.describeEarly = s.Config.ColumnsWithAlias || strings.Contains(s.Config.FormatDSN(), "tinyInt1IsBool=true")
+		for name, value := range s.Config.Params {
+			if strings.EqualFold(name, "timestamp") && value != "0" && !strings.EqualFold(value, "DEFAULT") {
+				src.timestamp = value
+			}
+		}
 		for kind := range src.chores {
 			src.chores[kind] = make(slots, 1)
 		}

@@ -30,7 +30,7 @@ type Conn struct {
 
 	epoch      uint64
 	state      *State
-	frozenAt   string
+	clock      string // the literal of the Instant that it shows
 	statements statementCache
 	watch      watch
 	rows       *Rows // open on this connection
@@ -164,14 +164,13 @@ func (c *Conn) endOrRenew(ctx context.Context, cause error) error {
 	if !renew || ctx.Err() != nil {
 		return err
 	}
-	state := c.state
+	state, instant := c.state, Instant{literal: c.clock}
 	c.disconnect()
-	if err := c.ready(ctx, state); err != nil {
-		c.lost = err
-		return err
+	if err = c.ready(ctx, state); err == nil {
+		err = c.SetClock(ctx, instant)
 	}
-	c.unused = false
-	return nil
+	c.lost = err
+	return err
 }
 
 // check starts a loan, and reports whether the connection is usable as it is.
@@ -181,7 +180,7 @@ func (c *Conn) check(state *State) bool {
 	if c.link != nil && c.wire.ResetSession(context.Background()) != nil {
 		c.disconnect()
 	}
-	return c.link != nil && c.frozenAt == "" && c.state.equal(state)
+	return c.link != nil && c.state.equal(state)
 }
 
 // ready connects if need be, and gives the connection a state.
@@ -190,9 +189,6 @@ func (c *Conn) ready(ctx context.Context, state *State) error {
 		if err := c.connect(ctx); err != nil {
 			return err
 		}
-	}
-	if err := c.Freeze(ctx, ""); err != nil {
-		return err
 	}
 	if !c.state.equal(state) {
 		if err := c.Do(ctx, state.sql); err != nil {
@@ -209,7 +205,7 @@ func (c *Conn) connect(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	bounded, cancel := context.WithTimeout(ctx, c.cluster.options.WaitTimeout)
+	bounded, cancel := context.WithTimeout(ctx, c.cluster.Timing.Wait)
 	defer cancel()
 	l, err := dial(bounded, c.source)
 	var refused *fault.RefusedError
@@ -239,7 +235,7 @@ func (c *Conn) disconnect() {
 		c.close()
 		c.dropStatements()
 	}
-	c.link, c.state, c.frozenAt, c.lost = nil, nil, "", nil
+	c.link, c.state, c.clock, c.lost = nil, nil, "", nil
 }
 
 func (c *Conn) closeDisplaced() {

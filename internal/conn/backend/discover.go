@@ -99,7 +99,7 @@ func (c *Cluster) accept(ctx context.Context, conn *Conn) error {
 
 // recheck returns the settings of a new connection to a source, or nil.
 func (c *Cluster) recheck(ctx context.Context, src *source) *Settings {
-	ctx, cancel := context.WithTimeout(ctx, c.timing.recheck)
+	ctx, cancel := context.WithTimeout(ctx, c.Timing.Recheck)
 	defer cancel()
 	if !src.discovery.take(ctx) {
 		return nil

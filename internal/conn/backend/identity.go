@@ -121,7 +121,7 @@ func (c *Cluster) askForLock(ctx context.Context, conn *Conn, lookalikes []*look
 		return nil
 	}
 	name := "'shardmysql_" + rand.Text() + "'"
-	bounded, cancel := context.WithTimeout(ctx, c.options.WaitTimeout)
+	bounded, cancel := context.WithTimeout(ctx, c.Timing.Wait)
 	defer cancel()
 	if _, err := conn.holds(bounded, "GET_LOCK("+name+", 0)"); errno.Of(err) != 0 { // Galera has no named locks.
 		for _, other := range unknown {
@@ -129,7 +129,7 @@ func (c *Cluster) askForLock(ctx context.Context, conn *Conn, lookalikes []*look
 		}
 		return nil
 	}
-	patience, cancel := context.WithTimeout(bounded, c.timing.recheck)
+	patience, cancel := context.WithTimeout(bounded, c.Timing.Recheck)
 	defer cancel()
 	_ = Each(unknown, func(other *lookalike) error {
 		for _, src := range other.sources {

@@ -36,7 +36,7 @@ func (c *Cluster) laneOpenTo(r *request) bool {
 		if l.owner == r.holder {
 			return true
 		}
-		if time.Since(l.used) < c.timing.laneTurn {
+		if time.Since(l.used) < c.Timing.LaneTurn {
 			return false
 		}
 	}
@@ -49,7 +49,7 @@ func (c *Cluster) laneOpenTo(r *request) bool {
 	}
 	for _, s := range c.servers {
 		for conn := range s.open {
-			if ahead[conn.loan.holder] && conn.mayAwaitLock(c.timing.laneTurn) {
+			if ahead[conn.loan.holder] && conn.mayAwaitLock(c.Timing.LaneTurn) {
 				return true
 			}
 		}

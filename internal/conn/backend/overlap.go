@@ -76,7 +76,7 @@ func (c *Cluster) checkOverlap(ctx context.Context, wanted []*source) error {
 		if len(src.rivals) == 0 || src.rivalsTried.Load() {
 			continue
 		}
-		patience, cancel := context.WithTimeout(ctx, c.timing.recheck)
+		patience, cancel := context.WithTimeout(ctx, c.Timing.Recheck)
 		_ = Each(src.rivals, func(rival *source) error { return c.discover(patience, rival) }) // One that is down is compared on its return.
 		cancel()
 		if err := ctx.Err(); err != nil {
@@ -101,7 +101,7 @@ func (c *Cluster) SameDatabase(ctx context.Context, a, b int) bool {
 	if !strings.EqualFold(first.config.DBName, second.config.DBName) {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.timing.recheck)
+	ctx, cancel := context.WithTimeout(ctx, c.Timing.Recheck)
 	defer cancel()
 	if c.discoverAll(ctx, []*source{first, second}) != nil {
 		return false

@@ -49,7 +49,7 @@ func (c *Conn) prepare(s Statement) (driver.Stmt, error) {
 		cache.definitions = now
 	}
 	key := statementKey{sql: s.SQL, kinds: hashKinds(s.Args, c.source.config.Loc)}
-	if cached, ok := cache.lru.Get(key); ok && time.Since(cached.prepared) < c.cluster.timing.statementLife {
+	if cached, ok := cache.lru.Get(key); ok && time.Since(cached.prepared) < c.cluster.Timing.StatementLife {
 		cache.running = key
 		return cached.Stmt, nil
 	}

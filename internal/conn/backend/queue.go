@@ -147,15 +147,15 @@ func (c *Cluster) wait(ctx context.Context, w *waiter) ([]*Conn, error) {
 	if w.lack == shortOfFanouts {
 		budget = "fanoutConns"
 	}
-	return nil, &fault.WaitTimeoutError{Source: w.blockedAt.name, Budget: budget, Waited: c.options.WaitTimeout}
+	return nil, &fault.WaitTimeoutError{Source: w.blockedAt.name, Budget: budget, Waited: c.Timing.Wait}
 }
 
 func (c *Cluster) await(ctx context.Context, w *waiter, start time.Time) (timedOut bool) {
-	timeout := time.NewTimer(c.options.WaitTimeout / 2)
+	timeout := time.NewTimer(c.Timing.Wait / 2)
 	defer timeout.Stop()
 	var turns <-chan time.Time
 	if w.nested {
-		turns = time.Tick(c.timing.laneTurn / 4)
+		turns = time.Tick(c.Timing.LaneTurn / 4)
 	}
 	for overdue := false; ; {
 		select {
@@ -168,7 +168,7 @@ func (c *Cluster) await(ctx context.Context, w *waiter, start time.Time) (timedO
 				return true
 			}
 			overdue = true
-			timeout.Reset(c.options.WaitTimeout - time.Since(start))
+			timeout.Reset(c.Timing.Wait - time.Since(start))
 		case <-turns:
 		}
 		if w.nested {

@@ -64,7 +64,7 @@ func (c *Cluster) doChore(ctx context.Context, src *source, kind chore, work fun
 }
 
 func (c *Cluster) takeSlot(ctx context.Context, src *source, s slots) error {
-	bounded, cancel := context.WithTimeout(ctx, c.options.WaitTimeout)
+	bounded, cancel := context.WithTimeout(ctx, c.Timing.Wait)
 	defer cancel()
 	if s.take(bounded) {
 		return nil
@@ -72,7 +72,7 @@ func (c *Cluster) takeSlot(ctx context.Context, src *source, s slots) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return &fault.WaitTimeoutError{Source: src.name, Budget: "maxConns", Waited: c.options.WaitTimeout}
+	return &fault.WaitTimeoutError{Source: src.name, Budget: "maxConns", Waited: c.Timing.Wait}
 }
 
 // unguarded keeps a DSN's or a server's guards from rejecting the driver's own work.
@@ -93,6 +93,9 @@ func (c *Cluster) withConn(ctx context.Context, src *source, work func(*Conn) er
 		if err := conn.ready(ctx, state); err != nil {
 			return err
 		}
+	}
+	if err := conn.SetClock(ctx, Instant{}); err != nil {
+		return err
 	}
 	return work(conn)
 }

@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"context"
 	"slices"
 	"strings"
 )
@@ -77,33 +76,3 @@ func (c *Conn) Adopt(state *State) {
 	c.state = state
 	c.dropStatements() // They were parsed under the old one.
 }
-
-// Clock returns the server's time in the form that Freeze takes.
-func (c *Conn) Clock(ctx context.Context) (string, error) {
-	rows, err := c.QueryText(ctx, "SELECT CAST(@@timestamp AS DECIMAL(20, 6)) LIMIT 1")
-	if err != nil {
-		return "", err
-	}
-	return rows[0][0], nil
-}
-
-// Freeze makes NOW() return an instant from Clock. The empty string lets the
-// clock run again, as it does for the connection's next borrower.
-func (c *Conn) Freeze(ctx context.Context, instant string) error {
-	if c.frozenAt == instant {
-		return nil
-	}
-	sql := "SET timestamp = DEFAULT"
-	if instant != "" {
-		sql = "SET timestamp = " + instant
-	}
-	if err := c.Do(ctx, sql); err != nil {
-		c.frozenAt = "unknown"
-		return err
-	}
-	c.frozenAt = instant
-	return nil
-}
-
-// Frozen reports whether the connection's clock stands still.
-func (c *Conn) Frozen() bool { return c.frozenAt != "" }

@@ -159,9 +159,9 @@ func (c *Conn) beginDrain() {
 	switch {
 	case w.timerRunning:
 	case w.drainTimer == nil:
-		w.drainTimer = time.AfterFunc(c.cluster.timing.drain, c.checkDrain)
+		w.drainTimer = time.AfterFunc(c.cluster.Timing.Drain, c.checkDrain)
 	default:
-		w.drainTimer.Reset(c.cluster.timing.drain)
+		w.drainTimer.Reset(c.cluster.Timing.Drain)
 	}
 	w.timerRunning = true
 }
@@ -170,7 +170,7 @@ func (c *Conn) checkDrain() {
 	w := &c.watch
 	w.mu.Lock()
 	draining := !w.drainStart.IsZero()
-	if left := c.cluster.timing.drain - time.Since(w.drainStart); draining && left > 0 {
+	if left := c.cluster.Timing.Drain - time.Since(w.drainStart); draining && left > 0 {
 		w.drainTimer.Reset(left)
 		w.mu.Unlock()
 		return
@@ -211,10 +211,10 @@ func (c *Conn) stopLocked(patience time.Duration) {
 func (c *Conn) killQuery(ctx context.Context, stop *stopping) bool {
 	// Only a cancellation is worth losing a transaction for.
 	patient := func() bool { return c.loan.pinned && ctx.Err() == nil }
-	deadline := time.Now().Add(c.cluster.timing.killGrace)
+	deadline := time.Now().Add(c.cluster.Timing.KillGrace)
 	for pause := killInterval; ; pause = min(2*pause, maxKillInterval) {
 		if patient() {
-			deadline = time.Now().Add(c.cluster.timing.kill)
+			deadline = time.Now().Add(c.cluster.Timing.Kill)
 		}
 		if sent, err := c.cluster.kill(context.Background(), c.source, &c.facts, "KILL QUERY ", deadline); err == nil {
 			stop.killed = true
@@ -238,7 +238,7 @@ func (c *Conn) abandon(l *link) {
 		// If all attempts fail, the server stops when it notices the closed socket.
 		ctx := context.Background()
 		for attempt := range killAttempts {
-			deadline := time.Now().Add(cluster.timing.kill << attempt)
+			deadline := time.Now().Add(cluster.Timing.Kill << attempt)
 			if _, err := cluster.kill(ctx, src, &l.facts, "KILL CONNECTION ", deadline); err == nil {
 				return
 			}

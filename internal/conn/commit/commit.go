@@ -140,7 +140,7 @@ func (t *Transaction) prepare(ctx context.Context) error {
 
 // askDecider learns the outcome of a COMMIT that got no clear answer.
 func (t *Transaction) askDecider(ctx context.Context) (committed, known bool) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.coordinator.settleTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.coordinator.SettleTimeout)
 	defer cancel()
 	for {
 		err := t.coordinator.cluster.ReserveForRecovery(ctx, t.branches[0].Conn.Source(), func(conn *backend.Conn) (err error) {
@@ -170,7 +170,7 @@ func (t *Transaction) anyStillPrepared(ctx context.Context) bool {
 // settle tries for a moment to finish a prepared branch whose own connection
 // could not, so that the caller finds its rows committed or unlocked.
 func (c *Coordinator) settle(ctx context.Context, b *Branch, commit bool) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.settleTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.SettleTimeout)
 	defer cancel()
 	branch := orphan{xid: b.xid}
 	for {

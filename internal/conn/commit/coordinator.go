@@ -33,14 +33,15 @@ const (
 // Coordinator commits the transactions of one connector, and recovers those of
 // any process. It is safe for concurrent use.
 type Coordinator struct {
+	// SettleTimeout is how long Commit or Close works on a step that failed, before it leaves it to recovery.
+	SettleTimeout time.Duration
+	// AskTimeout bounds each of recovery's visits to a source.
+	AskTimeout time.Duration
+
 	cluster *backend.Cluster
 	options options.Options
 	tables  []table // by source
 	places  []place // by source
-	// settleTimeout is how long Commit or Close works on a step that failed, before it leaves it to recovery.
-	settleTimeout time.Duration
-	// askTimeout bounds each of recovery's visits to a source.
-	askTimeout time.Duration
 	// clock orders the registration of tables and the beginning of transactions.
 	clock atomic.Uint64
 	// recoverable tells, by source, that XA RECOVER has been seen to work.
@@ -67,8 +68,8 @@ func NewCoordinator(c *backend.Cluster, o options.Options) *Coordinator {
 		cluster:       c,
 		options:       o,
 		tables:        make([]table, c.Len()),
-		settleTimeout: 3 * time.Second,
-		askTimeout:    2 * time.Second,
+		SettleTimeout: 3 * time.Second,
+		AskTimeout:    2 * time.Second,
 		recoverable:   make([]atomic.Bool, c.Len()),
 		sweepNow:      make(chan struct{}, 1),
 	}
@@ -87,8 +88,8 @@ func (c *Coordinator) startRecovery() {
 	}
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())
-	for _, sources := range c.endpoints() {
-		c.background.Go(func() { c.newRecoverer(sources).run(ctx) })
+	for _, r := range c.Recoverers() {
+		c.background.Go(func() { r.run(ctx) })
 	}
 	c.background.Go(func() { c.runSweeper(ctx) })
 }
@@ -125,23 +126,6 @@ func (c *Coordinator) sources() []int {
 		all[source] = source
 	}
 	return all
-}
-
-// endpoints groups the sources that have one address and account. XA RECOVER
-// lists a whole server, so one of each group is enough to ask.
-func (c *Coordinator) endpoints() [][]int {
-	var groups [][]int
-	index := map[[3]string]int{}
-	for source := range c.cluster.Len() {
-		config := c.cluster.Config(source)
-		key := [3]string{config.Net, config.Addr, config.User}
-		if _, ok := index[key]; !ok {
-			index[key] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[index[key]] = append(groups[index[key]], source)
-	}
-	return groups
 }
 
 // sleep reports whether ctx is still alive after d.

@@ -15,10 +15,10 @@ func (c *Coordinator) leave(b *Branch) {
 	}
 }
 
-func (c *Coordinator) leftoversOn(sources []int) []xid {
+func (r *Recoverer) leftBehind() []xid {
 	var found []xid
-	for x, source := range c.leftovers.Range {
-		if slices.Contains(sources, source.(int)) {
+	for x, source := range r.leftovers.Range {
+		if slices.Contains(r.sources, source.(int)) {
 			found = append(found, x.(xid))
 		}
 	}
@@ -28,12 +28,11 @@ func (c *Coordinator) leftoversOn(sources []int) []xid {
 // settleLeftovers is recovery's last turn. A program that ends soon after a
 // fault would otherwise leave rows locked until another one starts.
 func (c *Coordinator) settleLeftovers() {
-	ctx, cancel := context.WithTimeout(context.Background(), c.settleTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), c.SettleTimeout)
 	defer cancel()
-	_ = backend.Each(c.endpoints(), func(sources []int) error {
-		r := c.newRecoverer(sources)
+	_ = backend.Each(c.Recoverers(), func(r *Recoverer) error {
 		var orphans []*orphan
-		for _, x := range c.leftoversOn(sources) {
+		for _, x := range r.leftBehind() {
 			c.leftovers.Delete(x)
 			orphans = append(orphans, &orphan{xid: x})
 		}

@@ -59,21 +59,33 @@ func (o *orphan) finish(ctx context.Context, conn *backend.Conn, commit bool) (b
 	return err == nil, err
 }
 
-// recoverer finishes the orphans on one server.
-type recoverer struct {
+// Recoverer finishes the orphans on one server.
+type Recoverer struct {
 	*Coordinator
 	sources []int // that lead to the server; the first is used
 	seen    map[xid]*orphan
 }
 
-func (c *Coordinator) newRecoverer(sources []int) *recoverer {
-	return &recoverer{Coordinator: c, sources: sources}
+// Recoverers returns one for each group of sources with the same address and
+// account. XA RECOVER lists a whole server, so one of a group is enough to ask.
+func (c *Coordinator) Recoverers() (all []*Recoverer) {
+	groups := map[[3]string]*Recoverer{}
+	for source := range c.cluster.Len() {
+		config := c.cluster.Config(source)
+		key := [3]string{config.Net, config.Addr, config.User}
+		if groups[key] == nil {
+			groups[key] = &Recoverer{Coordinator: c}
+			all = append(all, groups[key])
+		}
+		groups[key].sources = append(groups[key].sources, source)
+	}
+	return all
 }
 
 // run is silent about errors: what fails now is tried again.
-func (r *recoverer) run(ctx context.Context) {
+func (r *Recoverer) run(ctx context.Context) {
 	for pause := idleInterval; sleep(ctx, pause); {
-		pending, err := r.pass(ctx)
+		pending, err := r.Pass(ctx)
 		switch {
 		case recoverDenied(err):
 			pause = deniedInterval
@@ -85,10 +97,10 @@ func (r *recoverer) run(ctx context.Context) {
 	}
 }
 
-// pass looks at the server once, and reports whether branches of ours may remain.
-func (r *recoverer) pass(ctx context.Context) (pending bool, err error) {
+// Pass looks at the server once, and reports whether branches of ours may remain.
+func (r *Recoverer) Pass(ctx context.Context) (pending bool, err error) {
 	var listed []xid
-	earlier := r.leftoversOn(r.sources)
+	earlier := r.leftBehind()
 	err = r.visit(ctx, r.sources[0], func(ctx context.Context, conn *backend.Conn) (err error) {
 		listed, err = listBranches(ctx, conn)
 		return err
@@ -136,7 +148,7 @@ func (r *recoverer) pass(ctx context.Context) (pending bool, err error) {
 	return pending, nil
 }
 
-func (r *recoverer) recover(ctx context.Context, branch *orphan) (finished bool, err error) {
+func (r *Recoverer) recover(ctx context.Context, branch *orphan) (finished bool, err error) {
 	committed, err := r.verdict(ctx, branch.xid, r.sources)
 	if err != nil {
 		return false, err
@@ -153,7 +165,7 @@ func (r *recoverer) recover(ctx context.Context, branch *orphan) (finished bool,
 
 // visit runs work on recovery's connection to a source, for a bounded time.
 func (c *Coordinator) visit(ctx context.Context, source int, work func(context.Context, *backend.Conn) error) error {
-	ctx, cancel := context.WithTimeout(ctx, c.askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.AskTimeout)
 	defer cancel()
 	return c.cluster.ReserveForRecovery(ctx, source, func(conn *backend.Conn) error { return work(ctx, conn) })
 }

@@ -39,15 +39,15 @@ func (c *Coordinator) runSweeper(ctx context.Context) {
 		case <-c.sweepNow:
 		case <-time.After(sweepInterval):
 		}
-		c.sweep(ctx)
+		c.Sweep(ctx)
 	}
 }
 
-// sweep deletes the decision rows that their coordinators left behind. A row
+// Sweep deletes the decision rows that their coordinators left behind. A row
 // goes only if every source has answered, after the row was read, that it has
 // no branch of that transaction, and each participant is known to be among them.
 // What fails is left for the next sweep.
-func (c *Coordinator) sweep(ctx context.Context) {
+func (c *Coordinator) Sweep(ctx context.Context) {
 	recovered := c.countRecovered()
 	rows := c.readDecisionRows(ctx)
 	if len(rows) == 0 {
@@ -103,10 +103,10 @@ func (c *Coordinator) readDecisionRows(ctx context.Context) []decisionRow {
 func (c *Coordinator) listEverywhere(ctx context.Context) (fingerprints []string, prepared map[string]bool, err error) {
 	fingerprints = make([]string, c.cluster.Len())
 	branches := make([][]xid, c.cluster.Len())
-	err = backend.Each(c.endpoints(), func(sources []int) error {
-		return c.visit(ctx, sources[0], func(ctx context.Context, conn *backend.Conn) (err error) {
-			branches[sources[0]], err = listBranches(ctx, conn)
-			for _, source := range sources {
+	err = backend.Each(c.Recoverers(), func(r *Recoverer) error {
+		return c.visit(ctx, r.sources[0], func(ctx context.Context, conn *backend.Conn) (err error) {
+			branches[r.sources[0]], err = listBranches(ctx, conn)
+			for _, source := range r.sources {
 				fingerprints[source] = conn.Fingerprint()
 			}
 			return err

@@ -1,19 +1,56 @@
 package session
 
-// HoldClock makes NOW() the same on the connections of every lease until
-// release is called, and the same as in any statement that encloses this one.
+import (
+	"context"
+	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+)
+
+// HoldClock makes NOW() the same on the connections of every lease, until
+// release is called and any enclosing HoldClock or Atomically has ended. The
+// first such lease takes the time from its first source.
 func (s *Session) HoldClock() (release func()) {
-	if s.heldInstant != nil {
-		return func() {}
+	if s.instant == nil {
+		s.instant = new(backend.Instant)
 	}
-	s.heldInstant = new(s.instant)
-	return func() { s.heldInstant = nil }
+	s.depth++
+	return s.leave
+}
+
+// leave ends a HoldClock or an Atomically.
+func (s *Session) leave() {
+	if s.depth--; s.depth == 0 && s.instant != nil {
+		s.instant.Await()
+		s.instant = nil
+	}
 }
 
 // Aside returns a session for a part of a statement that must run outside the
 // transaction. It has this one's variables and held clock. The caller closes it.
 func (s *Session) Aside() *Session {
 	aside := s.factory.New()
-	aside.state, aside.changed, aside.heldInstant = s.state, s.changed, s.heldInstant
+	aside.state, aside.changed = s.state, s.changed
+	if s.instant != nil {
+		aside.instant, aside.depth = s.instant, 1
+	}
 	return aside
+}
+
+// setClocks stops the connections' clocks at the held instant, or lets those run
+// again that an earlier statement stopped.
+func (s *Session) setClocks(ctx context.Context, conns []*backend.Conn) (err error) {
+	var instant backend.Instant
+	if s.instant != nil && len(conns) > 0 {
+		if *s.instant == instant {
+			if *s.instant, err = conns[0].Now(ctx); err != nil {
+				return err
+			}
+		}
+		instant = *s.instant
+	}
+	if !slices.ContainsFunc(conns, func(conn *backend.Conn) bool { return !conn.Shows(instant) }) {
+		return nil
+	}
+	return backend.Each(conns, func(conn *backend.Conn) error { return conn.SetClock(ctx, instant) })
 }

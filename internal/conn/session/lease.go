@@ -15,16 +15,12 @@ type Request struct {
 	Sources []int
 	// Write says that the statement may change data on each of the sources.
 	Write bool
-	// FreezeClock makes NOW() the same on all connections, and on those of
-	// other such leases within one call of Atomically.
-	FreezeClock bool
 }
 
 // Lease is the connections of one statement.
 type Lease struct {
 	session *Session // nil once released
 	tx      *transaction
-	frozen  bool
 	conns   []*backend.Conn // ordered by source
 	// borrowed are those of conns that go back to the pool.
 	borrowed []*backend.Conn
@@ -56,11 +52,9 @@ func (s *Session) Lease(ctx context.Context, r Request) (*Lease, error) {
 	if err != nil {
 		return nil, err
 	}
-	if freeze := r.FreezeClock || s.heldInstant != nil; freeze || len(l.borrowed) < len(l.conns) {
-		if err := l.setClock(ctx, freeze); err != nil {
-			l.Release()
-			return nil, err
-		}
+	if err := s.setClocks(ctx, l.conns); err != nil {
+		l.Release()
+		return nil, err
 	}
 	return l, nil
 }
@@ -82,49 +76,6 @@ func (l *Lease) borrow(ctx context.Context, sources []int) (err error) {
 		l.conns = append([]*backend.Conn{s.pinned}, l.borrowed...)
 	}
 	return nil
-}
-
-// setClock freezes the connections' clocks, or lets those run again that an
-// earlier statement froze.
-func (l *Lease) setClock(ctx context.Context, freeze bool) error {
-	s := l.session
-	if len(l.conns) == 0 {
-		return nil
-	}
-	if !freeze {
-		if s.frozenLeases > 0 || s.instant != "" || !slices.ContainsFunc(l.conns, (*backend.Conn).Frozen) {
-			return nil
-		}
-		return backend.Each(l.conns, func(conn *backend.Conn) error { return conn.Freeze(ctx, "") })
-	}
-
-	l.frozen = true
-	s.frozenLeases++
-	if s.heldInstant != nil {
-		s.instant = *s.heldInstant
-	}
-	if s.instant == "" {
-		first := l.conns[0]
-		if err := first.Freeze(ctx, ""); err != nil {
-			return err
-		}
-		instant, err := first.Clock(ctx)
-		if err != nil {
-			return err
-		}
-		s.instant = instant
-	}
-	if s.heldInstant != nil {
-		*s.heldInstant = s.instant
-	}
-	return backend.Each(l.conns, func(conn *backend.Conn) error { return conn.Freeze(ctx, s.instant) })
-}
-
-// forgetInstant lets the next statement read the clock again, once this one is over.
-func (s *Session) forgetInstant() {
-	if s.frozenLeases == 0 && s.statementDepth == 0 {
-		s.instant = ""
-	}
 }
 
 // Conn returns the first connection to a source, or nil if none was asked for.
@@ -152,10 +103,6 @@ func (l *Lease) Release() {
 		return
 	}
 	l.session = nil
-	if l.frozen {
-		s.frozenLeases--
-		s.forgetInstant()
-	}
 	if len(l.borrowed) > 0 {
 		s.cluster.Return(l.borrowed...)
 	}

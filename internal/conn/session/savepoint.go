@@ -67,11 +67,8 @@ func (s *Session) Atomically(ctx context.Context, work func() error) error {
 	if err := s.checkStrayBegin(); err != nil {
 		return err
 	}
-	s.statementDepth++
-	defer func() {
-		s.statementDepth--
-		s.forgetInstant()
-	}()
+	s.depth++
+	defer s.leave()
 	if s.tx != nil {
 		return s.underSavepoint(ctx, work)
 	}

@@ -59,13 +59,10 @@ type Session struct {
 	// strayBegin says that a BEGIN was dropped when the session went back to the pool.
 	strayBegin bool
 
-	// statementDepth counts the calls of Atomically under way, whose leases share instant.
-	statementDepth int
-	instant        string
-	// frozenLeases counts the open leases with a frozen clock.
-	frozenLeases int
-	// heldInstant is not nil under HoldClock. It is empty until the clock is read.
-	heldInstant *string
+	// depth counts the calls of HoldClock and Atomically under way.
+	depth int
+	// instant is not nil while the clock is held. It is zero until the first lease.
+	instant *backend.Instant
 }
 
 // Reserve runs work on an autocommit connection outside any transaction, which

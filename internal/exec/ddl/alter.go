@@ -140,10 +140,7 @@ func (a *alter) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 		return exec.Result{}, err
 	}
 	if a.readsClock() {
-		if err := j.holdClock(ctx, t); err != nil {
-			return exec.Result{}, err
-		}
-		defer j.held.Release()
+		defer j.Session.HoldClock()()
 	}
 	affected, err := a.apply(ctx, j, slices.Concat(behind, ahead), mixed)
 	if err == nil && a.setsCounter {

@@ -6,9 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
@@ -116,15 +114,4 @@ func (a *alter) defaultOf(c column) sqltext.Span {
 // readsClock reports whether the statement fills existing rows with the time.
 func (a *alter) readsClock() bool {
 	return slices.ContainsFunc(a.added, func(c column) bool { return a.Traits(a.defaultOf(c)).Clock != "" })
-}
-
-// holdClock makes the job's statements all see one instant. The caller releases j.held.
-func (j *job) holdClock(ctx context.Context, t *layout.Table) (err error) {
-	var sources []int
-	for _, shard := range t.Shards {
-		sources = append(sources, shard.Source)
-	}
-	slices.Sort(sources)
-	j.held, err = j.Session.Lease(ctx, session.Request{Sources: slices.Compact(sources), FreezeClock: true})
-	return err
 }

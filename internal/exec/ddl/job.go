@@ -20,8 +20,6 @@ import (
 type job struct {
 	*exec.Call
 	names *schema.Names
-	// held, if not nil, is the lease that all the statements run on.
-	held *session.Lease
 	// shards are all that the statement is for; done are those that have its change.
 	shards []layout.Shard
 	done   map[layout.Shard]bool
@@ -53,14 +51,11 @@ func newJob(call *exec.Call) *job {
 
 // on runs work on a connection to a source, in the session's state.
 func (j *job) on(ctx context.Context, source int, work func(*backend.Conn) error) error {
-	lease := j.held
-	if lease == nil {
-		var err error
-		if lease, err = j.Session.Lease(ctx, session.Request{Sources: []int{source}}); err != nil {
-			return err
-		}
-		defer lease.Release()
+	lease, err := j.Session.Lease(ctx, session.Request{Sources: []int{source}})
+	if err != nil {
+		return err
 	}
+	defer lease.Release()
 	j.Cost.Rounds.Add(1)
 	return j.names.InError(source, work(lease.Conn(source)))
 }

@@ -256,9 +256,7 @@ func (o *byPrimaryKey) Run(ctx context.Context, call *exec.Call) (result exec.Re
 func (o *byPrimaryKey) write(ctx context.Context, call *exec.Call, m *move, attempt int) (total exec.Result, err error) {
 	t := o.table
 	if o.uses.Clock != "" {
-		if err := holdClock(ctx, call); err != nil {
-			return total, err
-		}
+		defer call.Session.HoldClock()()
 	}
 	if err := o.checkGuards(ctx, call, o.places); err != nil {
 		return total, err

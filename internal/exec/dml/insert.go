@@ -175,9 +175,7 @@ func (b *batch) run(ctx context.Context, e evaluations) (exec.Result, error) {
 	}
 	return b.atomically(ctx, func() (exec.Result, error) {
 		if b.readsClock() {
-			if err := holdClock(ctx, b.call, 0); err != nil {
-				return exec.Result{}, err
-			}
+			defer b.call.Session.HoldClock()()
 		}
 		if err := b.evaluate(ctx, e.others); err != nil {
 			return exec.Result{}, err

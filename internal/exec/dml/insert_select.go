@@ -41,9 +41,7 @@ func (o *insert) planSelection(call *exec.Call) (err error) {
 // runSelection makes the rows of the SELECT those of the batch, and writes them.
 func (b *batch) runSelection(ctx context.Context) (exec.Result, error) {
 	if b.Traits(b.source).Clock != "" {
-		if err := holdClock(ctx, b.call); err != nil {
-			return exec.Result{}, err
-		}
+		defer b.call.Session.HoldClock()()
 	}
 	rows, err := b.read(ctx, b.selection)
 	if err != nil || len(rows) == 0 {

@@ -61,7 +61,10 @@ func (s sender) lease(ctx context.Context, targets []exec.Target) (*session.Leas
 		sources[i] = targets[i].Source
 	}
 	slices.Sort(sources)
-	return s.call.Session.Lease(ctx, session.Request{Sources: slices.Compact(sources), Write: true, FreezeClock: s.freeze})
+	if s.freeze {
+		defer s.call.Session.HoldClock()()
+	}
+	return s.call.Session.Lease(ctx, session.Request{Sources: slices.Compact(sources), Write: true})
 }
 
 // one sends a single target.
@@ -154,21 +157,6 @@ func collect(call *exec.Call, rows exec.Rows) (kept [][]driver.Value, err error)
 		return nil
 	})
 	return kept, err
-}
-
-// holdClock makes NOW() stand still until the enclosing Atomically ends, in
-// the reads of the statement too. No sources means all.
-func holdClock(ctx context.Context, call *exec.Call, sources ...int) error {
-	if len(sources) == 0 {
-		for source := range call.Layout.Sources {
-			sources = append(sources, source)
-		}
-	}
-	lease, err := call.Session.Lease(ctx, session.Request{Sources: sources, FreezeClock: true})
-	if err == nil {
-		lease.Release()
-	}
-	return err
 }
 
 // sameOnCopies fails if a write did not change as many rows on each copy.

@@ -98,9 +98,7 @@ func (o *resolving) Run(ctx context.Context, call *exec.Call) (result exec.Resul
 			return err
 		}
 		if o.uses.Clock != "" {
-			if err := holdClock(ctx, call); err != nil {
-				return err
-			}
+			defer call.Session.HoldClock()()
 		}
 		var failures deferred
 		e, err := o.resolved(ctx, o.reader(unguarded(call), o.written.settings), callersTransaction, &failures)

@@ -31,9 +31,11 @@ const (
 // Catalog caches the definitions of tables, and follows changes made by any
 // process. It is safe for concurrent use.
 type Catalog struct {
-	layout   *layout.Layout
-	names    *Names
-	patience patience
+	// Patience may be changed while no check runs.
+	Patience Patience
+
+	layout *layout.Layout
+	names  *Names
 
 	listed        map[layout.TableID]*atomic.Pointer[entry]
 	unlisted      sync.Map // table name -> *entry
@@ -53,7 +55,7 @@ func NewCatalog(l *layout.Layout) *Catalog {
 	c := &Catalog{
 		layout:   l,
 		names:    NewNames(l),
-		patience: defaultPatience,
+		Patience: Patience{FirstGrace: time.Second, RecheckGrace: 250 * time.Millisecond, Recheck: 2 * time.Second},
 		listed:   map[layout.TableID]*atomic.Pointer[entry]{},
 		stalled:  make([]atomic.Bool, len(l.Sources)),
 	}

@@ -13,15 +13,13 @@ import (
 
 const probeTimeout = 30 * time.Second
 
-// patience is how long a round waits for sources. Tests lengthen it.
-type patience struct {
-	// Once one source has answered, a round waits this much longer for the rest.
-	firstGrace, recheckGrace time.Duration
-	// recheck is the longest wait for any answer while a sound definition is at hand.
-	recheck time.Duration
+// Patience is how long a check of a table waits for sources.
+type Patience struct {
+	// Once one source has answered, it waits this much longer for the rest.
+	FirstGrace, RecheckGrace time.Duration
+	// Recheck is the longest wait for any answer while a sound definition is at hand.
+	Recheck time.Duration
 }
-
-var defaultPatience = patience{firstGrace: time.Second, recheckGrace: 250 * time.Millisecond, recheck: 2 * time.Second}
 
 // entry is the catalog's knowledge of one table.
 //
@@ -125,11 +123,11 @@ func (e *entry) run(s *session.Session, r *round) {
 
 // collect waits for the probes of a round, and returns the last one's failure.
 func (e *entry) collect(r *round, answers <-chan answer, awaited map[int]bool, sound bool) (failure error) {
-	patience := e.catalog.patience
-	grace := patience.firstGrace
+	patience := e.catalog.Patience
+	grace := patience.FirstGrace
 	var deadline <-chan time.Time
 	if sound {
-		grace, deadline = patience.recheckGrace, time.After(patience.recheck)
+		grace, deadline = patience.RecheckGrace, time.After(patience.Recheck)
 	}
 	heard := false
 	for len(awaited) > 0 {
