@@ -16,7 +16,6 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/shardmysql/shardmysql/internal/config/options"
-	"github.com/shardmysql/shardmysql/internal/meta/layout"
 )
 
 // ErrClosed is returned for a connection asked of a closed Cluster.
@@ -69,7 +68,7 @@ type source struct {
 	timestamp string
 	clock     atomic.Pointer[clockReading]
 
-	shards map[string]string // as in layout.Source
+	shards map[string]string // as in options.Source
 	// rivals is explained by findRivals.
 	rivals      []*source
 	rivalsTried atomic.Bool
@@ -89,7 +88,7 @@ type source struct {
 }
 
 // NewCluster returns the pools of the given sources. It does no I/O.
-func NewCluster(sources []layout.Source, o options.Options) (*Cluster, error) {
+func NewCluster(sources []options.Source, o options.Options) (*Cluster, error) {
 	c := &Cluster{options: o, Timing: defaultTiming(o.WaitTimeout), servers: map[uint64]*server{}, undiscovered: len(sources)}
 	c.queue.held = map[int64]int{}
 	for i, s := range sources {

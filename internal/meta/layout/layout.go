@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/shardmysql/shardmysql/internal/config/options"
 	"github.com/shardmysql/shardmysql/internal/config/rule"
 	"github.com/shardmysql/shardmysql/topology"
 )
@@ -27,13 +28,7 @@ type Layout struct {
 }
 
 // Source is one database on one server.
-type Source struct {
-	// Name is also the source's id, which outlasts a change of its number or DSN.
-	Name   string
-	Config *mysql.Config
-	// Shards gives the listed table of each physical table on the source.
-	Shards map[string]string
-}
+type Source = options.Source
 
 // TableID names a sharded or broadcast table in every layout that has it.
 type TableID string
