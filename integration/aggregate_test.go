@@ -3,9 +3,11 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql"
@@ -225,4 +227,26 @@ func TestExplainAggregates(t *testing.T) {
 	require.Equal(t, 4, strings.Count(text,
 		"SELECT COUNT(*) AS _p1, SUM(`orders`.`amount`) AS _p2, COUNT(`orders`.`amount`) AS _p3, `orders`.`user_id` AS _p4 FROM `orders` AS orders GROUP BY 4 ORDER BY 4"), text)
 	require.Regexp(t, `fold.*\(_v2 / _v3\).*JSON_TABLE.*WHERE \(_v1 > 2\).*sort the groups.*take 3`, text)
+}
+
+func TestExplainShowsEveryStatementOfAWarmAggregate(t *testing.T) {
+	conn := testkit.Mod4.Shared(t).Open(t, testkit.Access{}).Conn(t)
+	conn.Exec(t, "SET @rate = 1.5")
+	for statement, args := range map[string][]any{
+		"SELECT SUM(amount), MAX(created_at) FROM orders":                            nil,
+		"SELECT user_id, AVG(amount) FROM orders GROUP BY user_id ORDER BY 1":        nil,
+		"SELECT id, COUNT(*) FROM orders GROUP BY id ORDER BY 1 LIMIT 3":             nil,
+		"SELECT 7 AS n, COUNT(DISTINCT user_id) FROM orders WHERE amount < -1000000": nil,
+		"SELECT SUM(amount * @rate) FROM orders":                                     nil,
+		"SELECT user_id, SUM(amount * @rate) FROM orders GROUP BY 1 ORDER BY 1":      nil,
+		"SELECT user_id, COUNT(*) FROM orders GROUP BY user_id ORDER BY 1 LIMIT ?":   {"3"},
+	} {
+		require.NoError(t, testkit.Query(t.Context(), conn.Got, statement, args...).Err, statement)
+		ctx, cost := shardmysql.WithCost(t.Context())
+		require.NoError(t, testkit.Query(ctx, conn.Got, statement, args...).Err, statement)
+		plan := testkit.Query(t.Context(), conn.Got, "EXPLAIN SHARDS "+statement, args...)
+		require.NoError(t, plan.Err, statement)
+		sent := slices.DeleteFunc(slices.Clone(plan.Rows), func(row []any) bool { return row[2] == nil || fmt.Sprintf("%s", row[2]) == "" })
+		assert.Len(t, sent, cost.Statements, "%s\n%s", statement, plan.Rows)
+	}
 }

@@ -33,44 +33,61 @@ func (c *Call) Limit(ctx context.Context, limit *sqlparser.Limit) (offset, count
 	return offset, count, err
 }
 
-func (c *Call) limitValue(ctx context.Context, e sqlparser.Expr) (uint64, error) {
-	probe, text := sqltext.Expr{SQL: "SELECT 1 LIMIT ?"}, ""
-	switch e := e.(type) {
-	case *sqlparser.Argument:
-		given := value.ArgOf(e, c.Args)
-		switch arg := given.(type) {
-		case uint64:
-			return arg, nil
-		case int64:
-			if arg >= 0 {
-				return uint64(arg), nil
-			}
-		case []byte:
-			text = string(arg)
-		default:
-			text = fmt.Sprint(arg)
-		}
-		probe.Args = []driver.Value{given}
-	default:
-		text = sqlparser.String(e)
-		if n, err := strconv.ParseUint(text, 10, 64); err == nil {
-			return n, nil
-		}
-		probe.SQL = "SELECT 1 LIMIT " + text
+// LimitSteps returns the rounds that Limit takes.
+func (c *Call) LimitSteps(limit *sqlparser.Limit) (steps []Step) {
+	if limit == nil {
+		return nil
 	}
-	_, source, err := c.Settings(ctx)
-	if err != nil {
+	for _, e := range []sqlparser.Expr{limit.Offset, limit.Rowcount} {
+		if _, ok := c.wholeNumber(e); e != nil && !ok {
+			steps = append(steps, Steps("check", Direct, c.limitCheck(e))...)
+		}
+	}
+	return steps
+}
+
+// wholeNumber returns the value of e, if it is an integer that is zero or more.
+func (c *Call) wholeNumber(e sqlparser.Expr) (uint64, bool) {
+	if literal, ok := e.(*sqlparser.Literal); ok && literal.Type == sqlparser.IntVal {
+		n, err := strconv.ParseUint(literal.Val, 10, 64)
+		return n, err == nil
+	}
+	if n, ok := value.ArgOf(e, c.Args).(int64); ok {
+		return uint64(n), n >= 0
+	}
+	n, ok := value.ArgOf(e, c.Args).(uint64)
+	return n, ok
+}
+
+// limitCheck returns a statement that fails if a server takes no such LIMIT as e.
+func (c *Call) limitCheck(e sqlparser.Expr) Target {
+	probe := sqltext.Plain("SELECT 1 LIMIT " + sqlparser.String(e))
+	if _, ok := e.(*sqlparser.Argument); ok {
+		probe = sqltext.Expr{SQL: "SELECT 1 LIMIT ?", Args: []driver.Value{value.ArgOf(e, c.Args)}}
+	}
+	return Target{Statement: c.Statement(probe)}
+}
+
+func (c *Call) limitValue(ctx context.Context, e sqlparser.Expr) (n uint64, err error) {
+	if n, ok := c.wholeNumber(e); ok {
+		return n, nil
+	}
+	check := c.limitCheck(e)
+	if _, check.Source, err = c.Settings(ctx); err != nil {
 		return 0, err
 	}
-	rows, err := c.Query(ctx, Target{Source: source, Statement: c.Statement(probe)}, false)
+	rows, err := c.Query(ctx, check, false)
 	if err == nil {
 		err = Drain(rows)
 	}
 	if err != nil {
 		return 0, err
 	}
-	n, err := strconv.ParseUint(text, 10, 64)
-	if err != nil {
+	arg := value.ArgOf(e, c.Args)
+	if raw, ok := arg.([]byte); ok {
+		arg = string(raw)
+	}
+	if n, err = strconv.ParseUint(fmt.Sprint(arg), 10, 64); err != nil {
 		return 0, fault.Refuse("use a LIMIT that is not a whole number across shards", "pass an integer that is zero or more")
 	}
 	return n, nil

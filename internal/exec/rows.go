@@ -103,12 +103,17 @@ func Drain(rows Rows) error { return Each(rows, func([]driver.Value) error { ret
 func Keep(row []driver.Value) []driver.Value {
 	kept := make([]driver.Value, len(row))
 	for i, value := range row {
-		if b, ok := value.([]byte); ok {
-			value = bytes.Clone(b)
-		}
-		kept[i] = value
+		kept[i] = KeepValue(value)
 	}
 	return kept
+}
+
+// KeepValue returns value with bytes of its own.
+func KeepValue(value driver.Value) driver.Value {
+	if raw, ok := value.([]byte); ok {
+		return bytes.Clone(raw)
+	}
+	return value
 }
 
 // Size returns about how many bytes a kept row takes.

@@ -13,7 +13,7 @@ import (
 // Target is a statement for one source.
 type Target struct {
 	Source int
-	// Physical and Logical name the statement's main table, if it is listed.
+	// Physical and Logical name the statement's main table, if it is sharded or broadcast.
 	Physical, Logical string
 	backend.Statement
 	// RowNumber, if not nil, turns the row number in a write's error into that of

@@ -21,14 +21,14 @@ type accumulator interface {
 	finish(folded []driver.Value) error
 }
 
-// starter makes an accumulator for one call.
-type starter func(memory *budget) accumulator
+// newAccumulator makes an accumulator for one call.
+type newAccumulator func(e *execution) accumulator
 
 // move is a column of a partial, and a place in a folded row.
 type move struct{ from, to int }
 
 // accumulator plans the call t, whose value goes to a place in the folded row.
-func (r *regrouping) accumulator(ctx context.Context, t *term, to int) (starter, error) {
+func (r *regrouping) accumulator(ctx context.Context, t *term, to int) (newAccumulator, error) {
 	switch f := t.function; {
 	case f.name == "GROUP_CONCAT":
 		return r.concat(ctx, t, to)
@@ -36,12 +36,12 @@ func (r *regrouping) accumulator(ctx context.Context, t *term, to int) (starter,
 		return r.distinctValues(ctx, t, to)
 	case f.name == "COUNT":
 		m := move{r.selects(t.sql), to}
-		return func(*budget) accumulator { return &counter{move: m} }, nil
+		return func(*execution) accumulator { return &counter{move: m} }, nil
 	case f.name == "SUM":
 		return r.sum(t, to), nil
 	case strings.HasPrefix(f.name, "BIT_") && t.typ.Class() == value.Integer:
 		m := move{r.selects(t.sql), to}
-		return func(*budget) accumulator { return &bitwise{move: m, name: f.name} }, nil
+		return func(*execution) accumulator { return &bitwise{move: m, name: f.name} }, nil
 	case strings.HasPrefix(f.name, "BIT_"):
 		return nil, fault.Refuse("use "+f.name+" on binary strings across shards", scope.Materialize("the rows"))
 	case strings.HasPrefix(f.name, "STD"), strings.HasPrefix(f.name, "VAR"):

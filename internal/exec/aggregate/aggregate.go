@@ -13,6 +13,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync/atomic"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
@@ -25,17 +26,23 @@ import (
 type Operator struct {
 	text  *sqltext.Select
 	scope *scope.Scope
-	last  atomic.Pointer[plan]
+	// volatile says that types may change from call to call, as a user variable's do.
+	volatile bool
+	last     atomic.Pointer[plan]
 }
 
 // New returns the operator for q, whose top block is local and has no window.
-func New(q *sqltext.Select, s *scope.Scope) *Operator { return &Operator{text: q, scope: s} }
+func New(q *sqltext.Select, s *scope.Scope) *Operator {
+	return &Operator{text: q, scope: s, volatile: q.Traits(q.All()).UserVariable != ""}
+}
 
 // plan is what the shards are sent, and the stages that their merged rows pass.
 type plan struct {
 	// fingerprint stands for the arguments that its types hold for.
 	fingerprint [sha256.Size]byte
-	header      exec.Header
+	// described is what a server was asked for those types.
+	described []exec.Target
+	header    exec.Header
 	// query is a template, up to its LIMIT.
 	query sqltext.Expr
 	// width is that of the shards' rows, which end in the helpers of order.
@@ -44,13 +51,6 @@ type plan struct {
 	// limited says that no shard need send more rows than the LIMIT reaches.
 	limited bool
 	stages  []stage
-}
-
-// stage is one step between the shards' rows and the caller's.
-type stage interface {
-	// open returns the stage's rows. It owns in, also if it fails.
-	open(ctx context.Context, e *execution, in exec.Rows) (exec.Rows, error)
-	explain(e *execution) exec.Step
 }
 
 // execution is one call of a plan.
@@ -85,9 +85,13 @@ func (o *Operator) Steps(ctx context.Context, call *exec.Call, places []scope.Pl
 	if err != nil {
 		return nil, err
 	}
-	steps := exec.Steps("group", exec.FanOut, e.fan().Targets...)
+	var steps []exec.Step
+	if o.volatile {
+		steps = exec.Steps("describe", exec.FanOut, e.described...)
+	}
+	steps = slices.Concat(steps, call.LimitSteps(o.text.Node.Limit), exec.Steps("group", exec.FanOut, e.fan().Targets...))
 	for _, s := range e.stages {
-		steps = append(steps, s.explain(e))
+		steps = append(steps, s.steps(e)...)
 	}
 	return steps, nil
 }
@@ -96,7 +100,7 @@ func (o *Operator) bind(ctx context.Context, call *exec.Call, places []scope.Pla
 	e := &execution{Operator: o, plan: o.last.Load(), call: call, places: places, memory: budget{limit: call.Options.MemoryLimit}}
 	fingerprint := o.fingerprintOf(call)
 	var err error
-	if e.plan == nil || e.fingerprint != fingerprint || o.text.Traits(o.text.All()).UserVariable != "" {
+	if e.plan == nil || e.fingerprint != fingerprint || o.volatile {
 		if e.plan, err = o.build(ctx, call, places[0]); err != nil {
 			return nil, err
 		}
@@ -166,6 +170,8 @@ func (o *Operator) build(ctx context.Context, call *exec.Call, at scope.Place) (
 	if err != nil {
 		return nil, err
 	}
-	p.header = header
+	if p.header = header; o.volatile {
+		p.described = s.described
+	}
 	return p, nil
 }

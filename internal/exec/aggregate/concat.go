@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
@@ -42,7 +43,7 @@ type piece struct {
 
 const concatWork = "GROUP_CONCAT"
 
-func (r *regrouping) concat(ctx context.Context, t *term, to int) (starter, error) {
+func (r *regrouping) concat(ctx context.Context, t *term, to int) (newAccumulator, error) {
 	f := t.function
 	if f.limited || slices.ContainsFunc(f.args, func(arg *term) bool { return arg.typ.Class() == value.Bit }) {
 		return nil, fault.Refuse("use GROUP_CONCAT with LIMIT, or on a BIT column, across shards", "cut it with SUBSTRING_INDEX, or add 0 to the column")
@@ -66,11 +67,11 @@ func (r *regrouping) concat(ctx context.Context, t *term, to int) (starter, erro
 	} else if c.distinct, err = r.partialRanker(ctx, ascending(f.args)); err != nil {
 		return nil, err
 	}
-	c.value, c.times = r.selects(value.AnyOf(r.scope.Settings, joined)), r.selects(plain("COUNT(*)"))
+	c.value, c.times = r.selects(value.AnyOf(r.scope.Settings, joined)), r.selects(sqltext.Plain("COUNT(*)"))
 	c.separator = r.selects(t.typ.Wire(f.separator))
-	return func(memory *budget) accumulator {
+	return func(e *execution) accumulator {
 		fresh := c
-		fresh.memory, fresh.seen = memory, seen{memory: memory, work: concatWork}
+		fresh.feed, fresh.memory, fresh.seen = e.call.Feed, &e.memory, seen{memory: &e.memory, work: concatWork}
 		return &fresh
 	}, nil
 }

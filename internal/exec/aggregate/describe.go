@@ -52,7 +52,7 @@ func (s *statement) header(ctx context.Context) (exec.Header, error) {
 			return header, nil
 		}
 	}
-	return materialize.HeaderOf(ctx, s.call, s.call.Target(s.at, materialize.WithoutRows(q.Statement, s.call.Binding(s.at))))
+	return materialize.HeaderOf(ctx, s.call, s.target(materialize.WithoutRows(q.Statement, s.binding)))
 }
 
 // describe asks a server for the type of each term.
@@ -138,7 +138,7 @@ func (s *statement) overAllRows(t *term) sqltext.Expr {
 	case !s.scope.Settings.MariaDB:
 		return value.AnyOf(s.scope.Settings, t.sql)
 	case t.aggregated:
-		return t.spell(func(p part) sqltext.Expr { return s.overAllRows(p.operand) }).Wrap("(", ")")
+		return t.render(func(p part) sqltext.Expr { return s.overAllRows(p.operand) }).Wrap("(", ")")
 	}
 	return value.AnyOf(s.scope.Settings, t.enclosed())
 }

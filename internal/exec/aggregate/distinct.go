@@ -35,7 +35,7 @@ type distinctValues struct {
 	seen           seen
 }
 
-func (r *regrouping) distinctValues(ctx context.Context, t *term, to int) (starter, error) {
+func (r *regrouping) distinctValues(ctx context.Context, t *term, to int) (newAccumulator, error) {
 	args := t.function.args
 	if of := args[0].numberOf; of != nil && of.typ.Class() == value.Temporal && of.typ.Scale > 0 {
 		return nil, fault.Refuse("add up the DISTINCT times "+readable(of.sql)+" across shards, since servers drop their fractions",
@@ -46,8 +46,8 @@ func (r *regrouping) distinctValues(ctx context.Context, t *term, to int) (start
 		return !slices.ContainsFunc(r.sortedBy, func(o ordering) bool { return o.term == arg })
 	}) && !slices.ContainsFunc(r.sortedBy[len(r.keys):], func(o ordering) bool { return !slices.Contains(args, o.term) })
 	typ, adds := t.typ, t.function.name == "SUM"
-	return func(memory *budget) accumulator {
-		d := &distinctValues{to: to, by: by, adjacent: adjacent, seen: seen{memory: memory, work: "a second DISTINCT aggregate"}}
+	return func(e *execution) accumulator {
+		d := &distinctValues{to: to, by: by, adjacent: adjacent, seen: seen{memory: &e.memory, work: "a second DISTINCT aggregate"}}
 		if adds {
 			d.sum = &summer{move: move{by.columns[0], to}, typ: typ, wholeDigits: 65}
 		}

@@ -3,7 +3,6 @@ package aggregate
 import (
 	"context"
 	"database/sql/driver"
-	"io"
 	"strconv"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
@@ -51,8 +50,8 @@ func (v *evaluate) target(e *execution, table *value.Table) exec.Target {
 	return e.address(b.Expr(), e.call, e.places[0])
 }
 
-func (v *evaluate) explain(e *execution) exec.Step {
-	return exec.Step{Name: "evaluate", Technique: exec.FanOut, Target: v.target(e, v.newTable(e))}
+func (v *evaluate) steps(e *execution) []exec.Step {
+	return exec.Steps("evaluate", exec.FanOut, v.target(e, v.newTable(e)))
 }
 
 // open first reads all of in, beyond a few rows to a file: the shards' streams
@@ -62,74 +61,61 @@ func (v *evaluate) open(ctx context.Context, e *execution, in exec.Rows) (exec.R
 	if err != nil {
 		return nil, err
 	}
-	rows := &evaluating{Rows: in}
 	table := v.newTable(e)
-	rows.refill = func() error { return v.batch(ctx, e, table, rows) }
-	if err := rows.refill(); err != nil {
-		_ = rows.Close() // the first error is the cause
+	first, more, err := v.batch(ctx, e, table, in)
+	if err != nil {
+		_ = in.Close() // the first error is the cause
 		return nil, err
 	}
-	return rows, nil
-}
-
-// evaluating is an evaluate at work.
-type evaluating struct {
-	exec.Rows
-	refill func() error
-	ready  [][]driver.Value
-	ended  bool
-}
-
-func (r *evaluating) Next(dest []driver.Value) error {
-	for len(r.ready) == 0 {
-		if r.ended {
-			return io.EOF
-		} else if err := r.refill(); err != nil {
-			return err
+	ready := exec.Buffer{Rows: first}
+	return newPipe(in, func(dest []driver.Value) (err error) {
+		for len(ready.Rows) == 0 && more {
+			if ready.Rows, more, err = v.batch(ctx, e, table, in); err != nil {
+				return err
+			}
 		}
-	}
-	copy(dest, r.ready[0])
-	r.ready = r.ready[1:]
-	return nil
+		return ready.Next(dest)
+	}), nil
 }
 
-// batch evaluates the next rows, and makes those ready that pass HAVING.
-func (v *evaluate) batch(ctx context.Context, e *execution, table *value.Table, rows *evaluating) error {
+// batch evaluates the next rows of in, and returns those that pass HAVING. More
+// is false once in has ended.
+func (v *evaluate) batch(ctx context.Context, e *execution, table *value.Table, in exec.Rows) (passed [][]driver.Value, more bool, err error) {
 	table.Reset()
 	var batch [][]driver.Value
-	row, inputs := make([]driver.Value, len(rows.Columns())), make([]driver.Value, 1+len(v.from))
+	row, inputs := make([]driver.Value, len(in.Columns())), make([]driver.Value, 1+len(v.from))
 	for size := int64(0); len(batch) < batchRows && size < min(batchBytes, e.memory.limit/8); size += exec.Size(row) {
-		if err := rows.Rows.Next(row); exec.IsEOF(err) {
-			rows.ended = true
+		err := in.Next(row)
+		if more = err == nil; exec.IsEOF(err) {
 			break
 		} else if err != nil {
-			return err
+			return nil, false, err
 		}
 		inputs[0] = int64(len(batch))
 		for i, column := range v.from {
 			inputs[1+i] = row[column]
 		}
 		if err := table.Add(inputs); err != nil {
-			return err
+			return nil, false, err
 		}
 		batch = append(batch, exec.Keep(row))
 	}
 	if len(batch) == 0 {
-		rows.ended = true
-		return nil
+		return nil, false, nil
 	}
 	results, err := e.call.Evaluate(ctx, v.target(e, table), false)
 	if errno.Is(err, errno.BadField) {
-		return refuseOperands(err)
+		return nil, false, refuseOperands(err)
 	} else if err != nil {
-		return err
+		return nil, false, err
 	}
-	return exec.Each(results, func(values []driver.Value) error {
+	err = exec.Each(results, func(values []driver.Value) error {
 		number, _ := values[0].(int64)
 		for i, r := range v.results {
-			batch[number][r.to] = keep(values[1+i])
+			batch[number][r.to] = exec.KeepValue(values[1+i])
 		}
-		rows.ready = append(rows.ready, batch[number])
+		passed = append(passed, batch[number])
 		return nil
 	})
+	return passed, more, err
 }

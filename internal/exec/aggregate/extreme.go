@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql/driver"
 
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
@@ -49,7 +50,7 @@ func (r *regrouping) extreme(ctx context.Context, t *term, e sqltext.Expr) (int,
 	}
 	x := extreme{move: move{r.selects(e), to}}
 	x.by.add(key, columns)
-	r.fold.accumulators = append(r.fold.accumulators, func(*budget) accumulator { fresh := x; return &fresh })
+	r.fold.accumulators = append(r.fold.accumulators, func(*execution) accumulator { fresh := x; return &fresh })
 	return to, nil
 }
 
@@ -59,7 +60,7 @@ func (x *extreme) add(partial []driver.Value) error {
 	}
 	rank, err := x.by.rank(x.rank, partial)
 	if x.rank = rank.Bytes; err == nil && (len(x.best) == 0 || bytes.Compare(x.rank, x.best) < 0) {
-		x.best, x.rank, x.value = x.rank, x.best, keep(partial[x.from])
+		x.best, x.rank, x.value = x.rank, x.best, exec.KeepValue(partial[x.from])
 	}
 	return err
 }

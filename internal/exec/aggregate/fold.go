@@ -17,14 +17,14 @@ type fold struct {
 	// width is that of a folded row.
 	width        int
 	keys         ranker
-	accumulators []starter
+	accumulators []newAccumulator
 
 	samples []move
-	// choosy says that a group's partials may differ in their samples. They then
+	// samplesDiffer says that a group's partials may differ in their samples. They then
 	// come from the one that is least in the column first, and not NULL there:
 	// one server most often shows a group's row with the least primary key.
-	choosy bool
-	first  int
+	samplesDiffer bool
+	first         int
 
 	// whole says that there are no keys, and so one group even of no rows.
 	whole bool
@@ -32,32 +32,30 @@ type fold struct {
 	ofNoRows sqltext.Expr
 }
 
-func (f *fold) explain(*execution) exec.Step {
-	if f.whole {
-		return exec.LocalStep("merge", exec.FanOut, "fold the shards' rows into one")
+func (f *fold) steps(e *execution) []exec.Step {
+	if !f.whole {
+		return localStep("merge", "fold the shards' rows, one group at a time")
 	}
-	return exec.LocalStep("merge", exec.FanOut, "fold the shards' rows, one group at a time")
+	steps := localStep("merge", "fold the shards' rows into one")
+	if f.ofNoRows.SQL != "" {
+		steps = append(steps, exec.Steps("if no rows", exec.FanOut, e.address(f.ofNoRows, e.call, e.places[0]))...)
+	}
+	return steps
 }
 
 func (f *fold) open(ctx context.Context, e *execution, in exec.Rows) (exec.Rows, error) {
-	rows := &folding{
-		fold: f, Header: make(exec.Header, f.width), in: in, keys: f.keys,
-		sent: make([]driver.Value, e.width), partial: make([]driver.Value, e.width),
-	}
+	groups := &folding{fold: f, in: in, keys: f.keys, sent: make([]driver.Value, e.width), partial: make([]driver.Value, e.width)}
 	for _, start := range f.accumulators {
-		running := start(&e.memory)
-		if c, ok := running.(*concat); ok {
-			c.feed = e.call.Feed
-		}
-		rows.running = append(rows.running, running)
+		groups.running = append(groups.running, start(e))
 	}
+	rows := &pipe{Header: make(exec.Header, f.width), source: in, next: groups.nextGroup}
 	if !f.whole {
 		return rows, nil
 	}
 	row := make([]driver.Value, f.width)
 	err := rows.Next(row)
 	if exec.IsEOF(err) {
-		if err = rows.finish(row); err == nil && f.ofNoRows.SQL != "" {
+		if err = groups.finish(row); err == nil && f.ofNoRows.SQL != "" {
 			err = f.sampleNoRows(ctx, e, row)
 		}
 	}
@@ -75,7 +73,7 @@ func (f *fold) sampleNoRows(ctx context.Context, e *execution, folded []driver.V
 	}
 	return exec.Each(rows, func(row []driver.Value) error {
 		for i, sample := range f.samples {
-			folded[sample.to] = keep(row[i])
+			folded[sample.to] = exec.KeepValue(row[i])
 		}
 		return nil
 	})
@@ -84,7 +82,6 @@ func (f *fold) sampleNoRows(ctx context.Context, e *execution, folded []driver.V
 // folding is a fold at work.
 type folding struct {
 	*fold
-	exec.Header
 	in      exec.Rows
 	keys    ranker
 	running []accumulator
@@ -95,7 +92,7 @@ type folding struct {
 	group, next []byte
 }
 
-func (f *folding) Next(dest []driver.Value) error {
+func (f *folding) nextGroup(dest []driver.Value) error {
 	if !f.pending {
 		if err := f.read(); err != nil {
 			return err
@@ -104,9 +101,9 @@ func (f *folding) Next(dest []driver.Value) error {
 	f.group, f.next = f.next, f.group
 	var least driver.Value
 	for count := 0; f.pending && (count == 0 || bytes.Equal(f.next, f.group)); count++ {
-		if count == 0 || f.choosy && before(f.partial[f.first], least) {
+		if count == 0 || f.samplesDiffer && before(f.partial[f.first], least) {
 			for _, sample := range f.samples {
-				dest[sample.to] = keep(f.partial[sample.from])
+				dest[sample.to] = exec.KeepValue(f.partial[sample.from])
 			}
 			least = f.partial[f.first]
 		}
@@ -149,9 +146,4 @@ func (f *folding) finish(folded []driver.Value) error {
 		}
 	}
 	return nil
-}
-
-func (f *folding) Close() error {
-	f.pending = false
-	return f.in.Close()
 }

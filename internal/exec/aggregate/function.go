@@ -47,7 +47,7 @@ type ordering struct {
 func (s *statement) aggregateCall(at int, rule lookup) (*term, error) {
 	q := s.q
 	inside := q.Inside(at + 1)
-	f := &function{name: strings.ToUpper(q.Name(at)), distinct: q.Is(inside.From, "DISTINCT", "DISTINCTROW"), separator: plain("','")}
+	f := &function{name: strings.ToUpper(q.Name(at)), distinct: q.Is(inside.From, "DISTINCT", "DISTINCTROW"), separator: sqltext.Plain("','")}
 	if f.distinct || q.Is(inside.From, "ALL") {
 		inside.From++
 	}
@@ -83,7 +83,7 @@ func (s *statement) aggregateCall(at int, rule lookup) (*term, error) {
 	average.function, average.divides = nil, true
 	for _, name := range []string{"SUM", "COUNT"} {
 		half := function{name: name, distinct: f.distinct, args: f.args}
-		average.parts = append(average.parts, part{text: plain("/")}, part{operand: s.intern(half.term(sqltext.Expr{}))})
+		average.parts = append(average.parts, part{text: sqltext.Plain("/")}, part{operand: s.intern(half.term(sqltext.Expr{}))})
 	}
 	average.parts = average.parts[1:]
 	return s.intern(average), nil
@@ -122,7 +122,7 @@ func (f *function) term(options sqltext.Expr) *term {
 	if f.distinct {
 		opening += "DISTINCT "
 	}
-	list := plain("*")
+	list := sqltext.Plain("*")
 	if len(f.args) > 0 {
 		list = sqlOf(f.args)
 	}

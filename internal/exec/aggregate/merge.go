@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"fmt"
@@ -17,14 +18,14 @@ func (e *execution) fan() exec.Fan {
 	q := e.text
 	var b sqltext.Builder
 	b.Add(e.query)
-	limit := uint64(exec.NoLimit)
+	reach := uint64(exec.NoLimit)
 	if e.limited {
-		limit = exec.Sum(e.offset, e.count)
+		reach = exec.Sum(e.offset, e.count)
 	}
-	if limit != exec.NoLimit || e.scope.Settings.SelectLimit != exec.NoLimit {
-		b.Text(" LIMIT ", strconv.FormatUint(limit, 10))
+	if reach != exec.NoLimit || e.scope.Settings.SelectLimit != exec.NoLimit {
+		b.Text(" LIMIT ", strconv.FormatUint(reach, 10))
 	}
-	b.Clause(" ", plain(q.Text(q.Lock))).Text(q.Gap(len(q.Tokens) - 1))
+	b.Clause(" ", sqltext.Plain(q.Text(q.Lock))).Text(q.Gap(len(q.Tokens) - 1))
 	fan := exec.Fan{Locking: !q.Lock.Empty()}
 	for _, place := range e.places {
 		fan.Targets = append(fan.Targets, e.address(b.Expr(), e.call, place))
@@ -32,15 +33,7 @@ func (e *execution) fan() exec.Fan {
 	return fan
 }
 
-// merged is the rows of all shards, in the plan's order. It holds one row a
-// shard, and frees its connections at its end.
-type merged struct {
-	exec.Header
-	shards *exec.Streams
-	merger *merge.Merger
-	ended  bool
-}
-
+// merge returns the rows of all shards, in the plan's order. It keeps one row a shard.
 func (e *execution) merge(ctx context.Context) (exec.Rows, error) {
 	fan := e.fan()
 	shards, err := e.call.Stream(ctx, fan)
@@ -57,32 +50,13 @@ func (e *execution) merge(ctx context.Context) (exec.Rows, error) {
 		}
 		readers[i] = merge.NewReader(rows, &e.order, false, i, name)
 	}
-	return &merged{Header: make(exec.Header, e.width), shards: shards, merger: merge.New(readers, false)}, nil
-}
-
-func (m *merged) Next(dest []driver.Value) error {
-	if m.ended {
-		return io.EOF
-	}
-	row, err := m.merger.Next()
-	if row != nil {
+	merger := merge.New(readers, false)
+	return &pipe{Header: make(exec.Header, e.width), source: shards, next: func(dest []driver.Value) error {
+		row, err := merger.Next()
+		if row == nil {
+			return cmp.Or(err, io.EOF)
+		}
 		copy(dest, row.Values)
 		return nil
-	} else if err != nil {
-		return err
-	}
-	return end(m)
-}
-
-func (m *merged) Close() error {
-	m.ended = true
-	return m.shards.Close()
-}
-
-// end closes rows that have no more to give, and returns io.EOF unless that fails.
-func end(rows exec.Rows) error {
-	if err := rows.Close(); err != nil {
-		return err
-	}
-	return io.EOF
+	}}, nil
 }

@@ -44,7 +44,7 @@ type summer struct {
 	some        bool
 }
 
-func (r *regrouping) sum(t *term, to int) starter {
+func (r *regrouping) sum(t *term, to int) newAccumulator {
 	s := summer{typ: t.typ, wholeDigits: 65}
 	e := t.typ.Wire(t.sql)
 	if q, ok := r.quotient(t); ok {
@@ -54,7 +54,7 @@ func (r *regrouping) sum(t *term, to int) starter {
 		}
 	}
 	s.move = move{r.selects(e), to}
-	return func(*budget) accumulator { fresh := s; return &fresh }
+	return func(*execution) accumulator { fresh := s; return &fresh }
 }
 
 // groupsInTemporaryTable reports whether one server could keep its running sums

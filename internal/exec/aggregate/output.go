@@ -3,7 +3,6 @@ package aggregate
 import (
 	"context"
 	"database/sql/driver"
-	"io"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
@@ -18,58 +17,39 @@ const (
 	aheadBytes = 1 << 20
 )
 
-func (o output) explain(*execution) exec.Step {
-	return exec.LocalStep("output", exec.FanOut, "drop the helper columns")
-}
+func (o output) steps(*execution) []exec.Step { return localStep("output", "drop the helper columns") }
 
 func (o output) open(_ context.Context, e *execution, in exec.Rows) (exec.Rows, error) {
-	rows := &outputRows{Header: e.header, in: in, columns: o, binary: e.call.Binary, row: make([]driver.Value, len(in.Columns()))}
-	row := make([]driver.Value, len(o))
-	for size := int64(0); len(rows.ahead) < aheadRows && size < min(aheadBytes, e.memory.limit/8); size += exec.Size(row) {
-		if err := rows.read(row); exec.IsEOF(err) {
-			return &exec.Buffer{Header: e.header, Rows: rows.ahead}, in.Close()
+	given := make([]driver.Value, len(in.Columns()))
+	read := func(dest []driver.Value) error {
+		if err := in.Next(given); err != nil {
+			return err
+		}
+		for i, column := range o {
+			dest[i] = conform(given[column], &e.header[i], e.call.Binary)
+		}
+		return nil
+	}
+	ahead, row := &exec.Buffer{Header: e.header}, make([]driver.Value, len(o))
+	for size := int64(0); len(ahead.Rows) < aheadRows && size < min(aheadBytes, e.memory.limit/8); size += exec.Size(row) {
+		if err := read(row); exec.IsEOF(err) {
+			return ahead, in.Close()
 		} else if err != nil {
 			_ = in.Close() // the first error is the cause
 			return nil, err
 		}
-		rows.ahead = append(rows.ahead, exec.Keep(row))
+		ahead.Rows = append(ahead.Rows, exec.Keep(row))
 	}
-	return rows, nil
-}
-
-type outputRows struct {
-	exec.Header
-	in      exec.Rows
-	columns output
-	binary  bool
-	row     []driver.Value
-	ahead   [][]driver.Value
-	closed  bool
-}
-
-func (r *outputRows) Next(dest []driver.Value) error {
-	if r.closed {
-		return io.EOF
-	} else if len(r.ahead) == 0 {
-		return r.read(dest)
-	}
-	copy(dest, r.ahead[0])
-	r.ahead = r.ahead[1:]
-	return nil
-}
-
-func (r *outputRows) read(dest []driver.Value) error {
-	if err := r.in.Next(r.row); err != nil {
-		return err
-	}
-	for i, column := range r.columns {
-		dest[i] = r.conform(r.row[column], &r.Header[i])
-	}
-	return nil
+	return &pipe{Header: e.header, source: in, next: func(dest []driver.Value) error {
+		if len(ahead.Rows) > 0 {
+			return ahead.Next(dest)
+		}
+		return read(dest)
+	}}, nil
 }
 
 // conform gives a value the Go type that go-sql-driver gives for the column.
-func (r *outputRows) conform(value driver.Value, column *backend.Column) driver.Value {
+func conform(value driver.Value, column *backend.Column, binary bool) driver.Value {
 	switch v := value.(type) {
 	case int64:
 		if column.Type == "BOOLEAN" {
@@ -82,7 +62,7 @@ func (r *outputRows) conform(value driver.Value, column *backend.Column) driver.
 			return int64(0)
 		}
 	case float64:
-		if !r.binary {
+		if !binary {
 			v = column.Printed(v, 64)
 		}
 		if column.Type == "FLOAT" {
@@ -91,9 +71,4 @@ func (r *outputRows) conform(value driver.Value, column *backend.Column) driver.
 		return v
 	}
 	return value
-}
-
-func (r *outputRows) Close() error {
-	r.closed, r.ahead = true, nil
-	return r.in.Close()
 }

@@ -55,7 +55,7 @@ func (s *statement) pushdown(ctx context.Context) (*plan, error) {
 	for i := range shown {
 		shown[i] = i
 	}
-	p.stages = []stage{window{}, shown}
+	p.stages = []stage{limit{}, shown}
 	return p, nil
 }
 
@@ -82,7 +82,7 @@ func (s *statement) tieBreakers() []ordering {
 func positions(count int) sqltext.Expr {
 	list := make([]sqltext.Expr, count)
 	for i := range list {
-		list[i] = plain(strconv.Itoa(i + 1))
+		list[i] = sqltext.Plain(strconv.Itoa(i + 1))
 	}
 	return sqltext.Join(", ", list...)
 }

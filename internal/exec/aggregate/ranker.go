@@ -1,7 +1,6 @@
 package aggregate
 
 import (
-	"bytes"
 	"database/sql/driver"
 
 	"github.com/shardmysql/shardmysql/internal/sql/order"
@@ -39,14 +38,6 @@ func (r *ranker) hasNull(row []driver.Value) bool {
 		at += r.order.Keys[i].Width()
 	}
 	return false
-}
-
-// keep returns value with bytes of its own.
-func keep(value driver.Value) driver.Value {
-	if raw, ok := value.([]byte); ok {
-		return bytes.Clone(raw)
-	}
-	return value
 }
 
 // seen is a set of ranks.

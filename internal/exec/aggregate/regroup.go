@@ -50,7 +50,7 @@ func (s *statement) regroup(ctx context.Context) (*plan, error) {
 	var stages []stage
 	var err error
 	if s.having != nil {
-		if r.evaluate.having, err = r.leftover(ctx, s.having); err != nil {
+		if r.evaluate.having, err = r.residual(ctx, s.having); err != nil {
 			return nil, err
 		}
 	}
@@ -76,7 +76,7 @@ func (s *statement) regroup(ctx context.Context) (*plan, error) {
 			return nil, err
 		}
 	}
-	if stages = append(stages, window{}); early {
+	if stages = append(stages, limit{}); early {
 		stages = slices.Insert(stages, 0, stage(&r.evaluate))
 	} else if len(r.evaluate.results) > 0 {
 		stages = append(stages, &r.evaluate) // only for the rows that are shown
@@ -183,7 +183,7 @@ func (r *regrouping) sample(t *term, e sqltext.Expr) int {
 	column, fresh := r.place("sample " + identity(e))
 	if fresh {
 		r.fold.samples = append(r.fold.samples, move{from: r.selects(e), to: column})
-		r.fold.choosy = r.fold.choosy || !slices.Contains(r.keys, t) || t.typ.Class() == value.Text && !t.typ.Numbered()
+		r.fold.samplesDiffer = r.fold.samplesDiffer || !slices.Contains(r.keys, t) || t.typ.Class() == value.Text && !t.typ.Numbered()
 	}
 	return column
 }
@@ -191,7 +191,7 @@ func (r *regrouping) sample(t *term, e sqltext.Expr) int {
 // finishFold says which partial a group's samples come from.
 func (r *regrouping) finishFold() {
 	f := &r.fold
-	if f.whole = len(r.keys) == 0; f.choosy {
+	if f.whole = len(r.keys) == 0; f.samplesDiffer {
 		f.first = r.selects(r.rowNumber().Wrap("MIN(", ")"))
 	}
 	if f.whole && len(f.samples) > 0 && len(r.grouped)+len(r.hashes) > 0 {
@@ -226,7 +226,7 @@ func (r *regrouping) rowNumber() sqltext.Expr {
 	if primary := r.primary(); primary != nil {
 		return primary.sql
 	}
-	return plain("1")
+	return sqltext.Plain("1")
 }
 
 // query returns the shards' statement, up to its LIMIT.
@@ -235,7 +235,7 @@ func (r *regrouping) query() sqltext.Expr {
 		r.selects(t.sql)
 	}
 	if len(r.partial) == 0 {
-		r.selects(plain("COUNT(*)"))
+		r.selects(sqltext.Plain("COUNT(*)"))
 	}
 	helpers, width := r.fold.helpers, len(r.partial)
 	position := func(t *term) string { return strconv.Itoa((r.selects(t.sql)-helpers+width)%width + 1) }
@@ -244,10 +244,10 @@ func (r *regrouping) query() sqltext.Expr {
 		list = append(list, e.Wrap("", " AS _p"+strconv.Itoa(i+1)))
 	}
 	for _, t := range r.grouped {
-		groupBy = append(groupBy, plain(position(t)))
+		groupBy = append(groupBy, sqltext.Plain(position(t)))
 	}
 	for _, o := range r.sortedBy {
-		if orderBy = append(orderBy, plain(position(o.term))); o.desc {
+		if orderBy = append(orderBy, sqltext.Plain(position(o.term))); o.desc {
 			orderBy[len(orderBy)-1].SQL += " DESC"
 		}
 	}

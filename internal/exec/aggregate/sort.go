@@ -20,8 +20,8 @@ type rankedRow struct {
 
 func (r rankedRow) size() int64 { return exec.Size(r.values) + int64(len(r.rank.Bytes)) + 64 }
 
-func (s *sorter) explain(*execution) exec.Step {
-	return exec.LocalStep("sort", exec.FanOut, "sort the groups in memory, and keep those that the LIMIT reaches")
+func (s *sorter) steps(*execution) []exec.Step {
+	return localStep("sort", "sort the groups in memory, and keep those that the LIMIT reaches")
 }
 
 func (s *sorter) open(_ context.Context, e *execution, in exec.Rows) (exec.Rows, error) {

@@ -21,6 +21,8 @@ type statement struct {
 	call    *exec.Call
 	at      scope.Place
 	binding sqltext.Binding
+	// described is what has been sent there.
+	described []exec.Target
 
 	terms []*term
 	known map[string]*term
@@ -44,7 +46,9 @@ func (s *statement) render(span sqltext.Span) sqltext.Expr { return s.q.Render(s
 
 // target addresses a template to the place that is asked for types.
 func (s *statement) target(template sqltext.Expr) exec.Target {
-	return s.address(template, s.call, s.at)
+	target := s.address(template, s.call, s.at)
+	s.described = append(s.described, target)
+	return target
 }
 
 func (s *statement) analyze() (err error) {
@@ -89,13 +93,13 @@ func (s *statement) analyze() (err error) {
 func (s *statement) readOutputs() error {
 	outputs := s.scope.Top.Outputs(s.q.Node)
 	if outputs == nil {
-		return fault.Refuse("group across shards when * stands for a join's or an unlisted table's columns", "name the columns")
+		return fault.Refuse("group across shards when * stands for a join's or an unsharded table's columns", "name the columns")
 	}
 	for _, output := range outputs {
 		var t *term
 		item := s.q.Items[output.Item]
 		if column, ok := output.Expr.(*sqlparser.ColName); ok && s.q.Is(item.To-1, "*") {
-			t = s.column(column, plain(sqltext.Quote(column.Name.String())))
+			t = s.column(column, sqltext.Plain(sqltext.Quote(column.Name.String())))
 		} else {
 			var err error
 			if t, err = s.term(item, columnsOnly); err != nil {
@@ -197,5 +201,5 @@ func (s *statement) source(condition string) sqltext.Expr {
 		where = where.Wrap("(", ")")
 	}
 	var b sqltext.Builder
-	return b.Clause(" FROM ", s.render(s.q.From)).Clause(" WHERE ", sqltext.Join(" AND ", plain(condition), where)).Expr()
+	return b.Clause(" FROM ", s.render(s.q.From)).Clause(" WHERE ", sqltext.Join(" AND ", sqltext.Plain(condition), where)).Expr()
 }

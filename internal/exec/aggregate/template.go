@@ -11,7 +11,7 @@ import (
 )
 
 // A template is SQL that holds for every call and shard: each of its arguments
-// is a slot, and each listed table's name follows tableMark.
+// is a slot, and each sharded or broadcast table's name follows tableMark.
 
 // tableMark is in no caller's text.
 var tableMark = rand.Text()
@@ -49,5 +49,3 @@ func identity(template sqltext.Expr) string {
 func readable(template sqltext.Expr) string {
 	return strings.NewReplacer(tableMark, "", "`", "").Replace(template.SQL)
 }
-
-func plain(sql string) sqltext.Expr { return sqltext.Expr{SQL: sql} }

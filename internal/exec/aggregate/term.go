@@ -18,14 +18,14 @@ import (
 type term struct {
 	// sql is a template with no alias in it, which a shard can select.
 	sql sqltext.Expr
-	// column is set for a bare column, and def too if its table is listed.
+	// column is set for a bare column, and def too if its table is sharded or broadcast.
 	column *sqlparser.ColName
 	def    *schema.Column
 	// function is set for a bare call of an aggregate function.
 	function *function
 	// numberOf is set for what the driver has added 0 to.
 	numberOf *term
-	// parts spell out an expression that has operands.
+	// parts make up an expression that has operands.
 	parts []part
 	// aggregated says that it calls an aggregate function anywhere.
 	aggregated bool
@@ -112,12 +112,12 @@ func (s *statement) term(span sqltext.Span, rule lookup) (*term, error) {
 		}
 	}
 	t.constant = len(t.parts) == 1 && len(names) == 0 && !t.random
-	t.sql = t.spell(func(p part) sqltext.Expr { return p.operand.enclosed() })
+	t.sql = t.render(func(p part) sqltext.Expr { return p.operand.enclosed() })
 	return s.intern(t), nil
 }
 
-// spell joins the term's parts, with what operand returns for each operand.
-func (t *term) spell(operand func(part) sqltext.Expr) sqltext.Expr {
+// render joins the term's parts, with what operand returns for each operand.
+func (t *term) render(operand func(part) sqltext.Expr) sqltext.Expr {
 	texts := make([]sqltext.Expr, len(t.parts))
 	for i, p := range t.parts {
 		if texts[i] = p.text; p.operand != nil {
@@ -229,7 +229,7 @@ func (s *statement) named(name sqltext.Span, rule lookup) (*term, error) {
 	case alias < 0, rule == columnsFirst && s.scope.Top.Resolve(node) != nil:
 		return s.column(node, s.render(name)), nil
 	case rule == columnsFirst && opaque && (s.outputs[alias].column == nil || !s.outputs[alias].column.Name.Equal(node.Name)):
-		return nil, fault.Refuse("tell whether "+q.Text(name)+" is an alias or a column of an unlisted table, across shards", "write out its expression")
+		return nil, fault.Refuse("tell whether "+q.Text(name)+" is an alias or a column of an unsharded table, across shards", "write out its expression")
 	}
 	return s.outputs[alias], nil
 }
@@ -239,7 +239,7 @@ func (s *statement) column(node *sqlparser.ColName, text sqltext.Expr) *term {
 	t := &term{sql: text, column: node}
 	item := s.scope.Top.Resolve(node)
 	if item != nil && (!s.scope.Top.Coalesces || node.Qualifier.NonEmpty()) {
-		t.sql = plain(sqltext.Quote(item.Name) + "." + sqltext.Quote(node.Name.Lowered()))
+		t.sql = sqltext.Plain(sqltext.Quote(item.Name) + "." + sqltext.Quote(node.Name.Lowered()))
 	}
 	if item != nil && item.Table != nil {
 		t.def = item.Table.Def.Column(node.Name.String())

@@ -43,7 +43,7 @@ func (r *regrouping) form(ctx context.Context, t *term, wrap func(sqltext.Expr) 
 	if !r.needsServer(t) {
 		return r.foldedForm(ctx, t, wrap)
 	}
-	e, err := r.leftover(ctx, t)
+	e, err := r.residual(ctx, t)
 	if err != nil {
 		return 0, err
 	}
@@ -90,8 +90,8 @@ func (r *regrouping) ranker(ctx context.Context, terms []ordering) (ranker, erro
 	return by, nil
 }
 
-// leftover returns t as an expression over the table of folded rows.
-func (r *regrouping) leftover(ctx context.Context, t *term) (e sqltext.Expr, err error) {
+// residual returns t as an expression over the table of folded rows.
+func (r *regrouping) residual(ctx context.Context, t *term) (e sqltext.Expr, err error) {
 	if !t.aggregated || t.function != nil {
 		return r.operandOf(ctx, t)
 	}
@@ -100,8 +100,8 @@ func (r *regrouping) leftover(ctx context.Context, t *term) (e sqltext.Expr, err
 			return e, err
 		}
 	}
-	e = t.spell(func(p part) sqltext.Expr {
-		operand, failure := r.leftover(ctx, p.operand)
+	e = t.render(func(p part) sqltext.Expr {
+		operand, failure := r.residual(ctx, p.operand)
 		if err == nil {
 			err = failure
 		}
@@ -111,7 +111,7 @@ func (r *regrouping) leftover(ctx context.Context, t *term) (e sqltext.Expr, err
 		if o := p.operand; err == nil && o != nil && r.scope.Settings.MariaDB && o.typ.MayBeMarked(o.sql.SQL) {
 			err = value.CheckNesting(readable(o.sql), e.SQL)
 		} else if err == nil && o != nil && !r.scope.Settings.MariaDB && o.typ.Tagged() {
-			named := t.spell(func(p part) sqltext.Expr { return plain(sqltext.Quote(readable(p.operand.sql))) })
+			named := t.render(func(p part) sqltext.Expr { return sqltext.Plain(sqltext.Quote(readable(p.operand.sql))) })
 			err = value.CheckDocuments(sqltext.Scan(named.SQL, sqltext.Names{}), readable(o.sql), sqltext.Span{})
 		}
 	}
@@ -172,7 +172,7 @@ func (r *regrouping) operandOf(ctx context.Context, t *term) (sqltext.Expr, erro
 		return sqltext.Expr{}, err
 	}
 	input := value.Column{Name: "_v" + strconv.Itoa(len(r.evaluate.inputs)+1), Type: t.typ}
-	e, wire := plain(input.Name), t.typ.Wire
+	e, wire := sqltext.Plain(input.Name), t.typ.Wire
 	if q, ok := r.quotient(t); ok {
 		e, wire, input.Type = q.Restore(e), q.Wire, q.Type()
 	} else if t.typ.Class() == value.Text && strings.Contains(identity(t.sql), " COLLATE ") {
