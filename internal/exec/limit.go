@@ -3,7 +3,6 @@ package exec
 import (
 	"context"
 	"database/sql/driver"
-	"fmt"
 	"math"
 	"strconv"
 
@@ -83,11 +82,7 @@ func (c *Call) limitValue(ctx context.Context, e sqlparser.Expr) (n uint64, err 
 	if err != nil {
 		return 0, err
 	}
-	arg := value.ArgOf(e, c.Args)
-	if raw, ok := arg.([]byte); ok {
-		arg = string(raw)
-	}
-	if n, err = strconv.ParseUint(fmt.Sprint(arg), 10, 64); err != nil {
+	if n, err = strconv.ParseUint(value.FromArg(value.ArgOf(e, c.Args)).String(), 10, 64); err != nil {
 		return 0, fault.Refuse("use a LIMIT that is not a whole number across shards", "pass an integer that is zero or more")
 	}
 	return n, nil

@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 
 	"github.com/shardmysql/shardmysql/internal/config/rule"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // A Filter is a compiled condition. It is safe for concurrent use.
@@ -76,9 +77,9 @@ func (l *list) shards(r *Router, args []driver.Value, zone string) Set {
 	return some.set(r.all)
 }
 
-func (l *list) shardsOf(r *Router, c constant, how comparison, zone string) Set {
+func (l *list) shardsOf(r *Router, c value.Constant, how comparison, zone string) Set {
 	switch {
-	case c.kind != null:
+	case c.Class != value.Null:
 		return r.equalTo(l.key, c, how, zone)
 	case l.nullSafe:
 		return r.all // Adopted tables may hold NULL keys, on any shard.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/config/rule"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // A span holds every key that a server might call equal to a constant. Keys
@@ -44,22 +45,22 @@ func integerRange(column *schema.Column) (lowest, highest rule.Int, ok bool) {
 }
 
 // wholeNumber returns a constant that is written as an integer.
-func wholeNumber(c constant) (rule.Int, bool) {
-	switch c.kind {
-	case integer:
-		return c.number, true
-	case text:
-		return rule.ParseInt(c.text)
-	case decimal:
-		digits, fraction, _ := strings.Cut(c.text, ".")
+func wholeNumber(c value.Constant) (rule.Int, bool) {
+	switch c.Class {
+	case value.Integer:
+		return c.Number, true
+	case value.Text:
+		return rule.ParseInt(c.Text)
+	case value.Decimal:
+		digits, fraction, _ := strings.Cut(c.Text, ".")
 		n, ok := rule.ParseInt(digits)
 		return n, ok && strings.Trim(fraction, "0") == ""
-	case hexNumber:
+	case value.Bit:
 		var padded [8]byte
-		if len(c.text) > len(padded) {
+		if len(c.Text) > len(padded) {
 			break
 		}
-		copy(padded[len(padded)-len(c.text):], c.text)
+		copy(padded[len(padded)-len(c.Text):], c.Text)
 		// Whether the top bit is a sign depends on the server and the operator.
 		return rule.Unsigned(binary.BigEndian.Uint64(padded[:])), padded[0] < 0x80
 	default:
@@ -80,17 +81,17 @@ const (
 	direct
 )
 
-func (k *key) comparisonWith(c constant, alone bool) comparison {
+func (k *key) comparisonWith(c value.Constant, alone bool) comparison {
 	switch {
 	case k.keyType != rule.Integer:
 		return asDoubles
-	case alone && c.kind == integer:
+	case alone && c.Class == value.Integer:
 		return direct
-	case c.kind == integer:
+	case c.Class == value.Integer:
 		return inList
 	}
 	// Text is converted to the type of a BIGINT beside it, if it fits.
-	if n, whole := wholeNumber(c); whole && alone && (c.kind != text || k.column.Type == "bigint" && k.holds(n)) {
+	if n, whole := wholeNumber(c); whole && alone && (c.Class != value.Text || k.column.Type == "bigint" && k.holds(n)) {
 		return direct
 	}
 	return asDoubles
@@ -100,18 +101,18 @@ func (k *key) holds(n rule.Int) bool { return !n.Less(k.lowest) && !k.highest.Le
 
 // integerSpan reads c as a number, which may be compared as a double unless
 // precise is set.
-func integerSpan(c constant, precise bool) (span, bool) {
+func integerSpan(c value.Constant, precise bool) (span, bool) {
 	if n, whole := wholeNumber(c); whole {
 		if f := n.Float(); !precise && math.Abs(f) >= 1<<53 {
 			return around(f), true
 		}
 		return exactly(n), true
 	}
-	switch c.kind {
-	case double:
-		return around(c.float), !math.IsNaN(c.float) && !math.IsInf(c.float, 0)
-	case decimal, text:
-		s, _, ok := numberPrefix(c.text)
+	switch c.Class {
+	case value.Float:
+		return around(c.Float), !math.IsNaN(c.Float) && !math.IsInf(c.Float, 0)
+	case value.Decimal, value.Text:
+		s, _, ok := numberPrefix(c.Text)
 		return s, ok
 	default:
 		return span{}, false
@@ -149,7 +150,7 @@ func numberPrefix(s string) (keys span, wholeText, ok bool) {
 }
 
 // comparedInteger returns the keys that may be called equal to c.
-func (k *key) comparedInteger(c constant, how comparison) (span, bool) {
+func (k *key) comparedInteger(c value.Constant, how comparison) (span, bool) {
 	s, ok := integerSpan(c, how != asDoubles)
 	// In lists, tuples and converted arguments, MySQL may confuse -1 and 2^64-1.
 	first, last := rule.Signed(math.MinInt64), rule.Signed(math.MaxInt64)
@@ -159,7 +160,7 @@ func (k *key) comparedInteger(c constant, how comparison) (span, bool) {
 			last = rule.Unsigned(math.MaxUint64)
 		}
 	}
-	if wraps := s.lo.Less(first) || last.Less(s.hi); wraps && (how != direct || c.kind != integer) {
+	if wraps := s.lo.Less(first) || last.Less(s.hi); wraps && (how != direct || c.Class != value.Integer) {
 		return s, false
 	}
 	if !k.holds(s.lo) || !k.holds(s.hi) {
@@ -184,13 +185,13 @@ func higher(a, b rule.Int) rule.Int {
 }
 
 // storedInteger returns the values that the column might hold once given c.
-func (k *key) storedInteger(c constant) (span, error) {
+func (k *key) storedInteger(c value.Constant) (span, error) {
 	s, ok := integerSpan(c, true)
-	if ok && !s.exact && c.kind == text {
-		_, ok, _ = numberPrefix(c.text)
+	if ok && !s.exact && c.Class == value.Text {
+		_, ok, _ = numberPrefix(c.Text)
 	}
 	switch {
-	case !ok || c.kind == hexNumber && k.column.Type == "decimal":
+	case !ok || c.Class == value.Bit && k.column.Type == "decimal":
 		return s, errors.New("it is not a number")
 	case !k.holds(s.lo) || !k.holds(s.hi):
 		return s, errors.New("it is out of the column's range")

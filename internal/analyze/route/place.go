@@ -33,7 +33,7 @@ var waysOut = map[error]string{
 // the table's Keys; nil stands for DEFAULT. It refuses a key of which it cannot
 // know on what shard the stored value belongs.
 func (r *Router) Place(keys []sqlparser.Expr, args []driver.Value, zone string) (int, error) {
-	return r.place(len(keys), zone, func(i int, k *key) (constant, error) {
+	return r.place(len(keys), zone, func(i int, k *key) (value.Constant, error) {
 		if d, isDefault := keys[i].(*sqlparser.Default); keys[i] == nil || isDefault && d.ColName == "" {
 			return k.defaultValue()
 		}
@@ -44,16 +44,16 @@ func (r *Router) Place(keys []sqlparser.Expr, args []driver.Value, zone string) 
 
 // PlaceValues is Place for keys that are all arguments.
 func (r *Router) PlaceValues(keys []driver.Value, zone string) (int, error) {
-	return r.place(len(keys), zone, func(i int, k *key) (constant, error) { return r.given(k, fromValue(keys[i])) })
+	return r.place(len(keys), zone, func(i int, k *key) (value.Constant, error) { return r.given(k, fromArg(keys[i])) })
 }
 
 // Home returns the shard on which a stored row belongs, given the values read
 // from its Keys. Unlike a new row's, they may be generated, or zero.
 func (r *Router) Home(keys []driver.Value, zone string) (int, error) {
-	return r.place(len(keys), zone, func(i int, _ *key) (constant, error) { return fromValue(keys[i]), nil })
+	return r.place(len(keys), zone, func(i int, _ *key) (value.Constant, error) { return fromArg(keys[i]), nil })
 }
 
-func (r *Router) place(count int, zone string, valueOf func(int, *key) (constant, error)) (int, error) {
+func (r *Router) place(count int, zone string, valueOf func(int, *key) (value.Constant, error)) (int, error) {
 	if count != len(r.keys) {
 		return 0, fmt.Errorf("shardmysql: %s has %d shard keys, not %d", r.table.Name, len(r.keys), count)
 	}
@@ -83,7 +83,7 @@ func (r *Router) refusal(k *key, cause error) error {
 }
 
 // given refuses a value that the server would replace by one of its own.
-func (r *Router) given(k *key, c constant) (constant, error) {
+func (r *Router) given(k *key, c value.Constant) (value.Constant, error) {
 	if k.column.Generated {
 		return c, errGenerated
 	}
@@ -95,29 +95,29 @@ func (r *Router) given(k *key, c constant) (constant, error) {
 	return c, nil
 }
 
-func (k *key) defaultValue() (constant, error) {
+func (k *key) defaultValue() (value.Constant, error) {
 	switch column := k.column; {
 	case column.AutoIncrement || column.Generated:
-		return constant{}, errGenerated
+		return value.Constant{}, errGenerated
 	case column.Default == nil:
-		return constant{}, errNull
+		return value.Constant{}, errNull
 	case column.DefaultIsExpression || k.binary || k.keyType == rule.Instant || !value.IsASCII(*column.Default):
 		// The schema shows the last three in the terms of the session that read it.
-		return constant{}, errComputed
+		return value.Constant{}, errComputed
 	default:
-		return constant{kind: text, text: *column.Default}, nil
+		return value.Constant{Class: value.Text, Text: *column.Default}, nil
 	}
 }
 
-func (r *Router) choose(k *key, l *level, c constant, zone string) (int, error) {
+func (r *Router) choose(k *key, l *level, c value.Constant, zone string) (int, error) {
 	var (
 		stored span
 		err    error
 	)
 	switch {
-	case c.kind == unknown:
+	case c.Class == value.Unsupported:
 		return 0, errComputed
-	case c.kind == null:
+	case c.Class == value.Null:
 		return 0, errNull
 	case k.keyType == rule.Text:
 		s, err := r.storedText(k, c)

@@ -182,12 +182,12 @@ func (r *Router) JoinsLocally(other *Router) bool {
 
 // From returns the shards that can hold a key at or above (upward), or at or
 // below, a value that was read from that key's column. NULL sorts lowest.
-func (r *Router) From(keyNumber int, value driver.Value, upward bool) Set {
+func (r *Router) From(keyNumber int, stored driver.Value, upward bool) Set {
 	k := r.keys[keyNumber]
 	if !upward && k.column.Nullable {
 		return r.all
 	}
-	s, ok := r.spanOf(k, fromValue(value), direct, "")
+	s, ok := r.spanOf(k, fromArg(stored), direct, "")
 	switch {
 	case !ok:
 		return r.all
@@ -198,7 +198,7 @@ func (r *Router) From(keyNumber int, value driver.Value, upward bool) Set {
 }
 
 // spanOf converts a constant for comparison with an integer or a time key.
-func (r *Router) spanOf(k *key, c constant, how comparison, zone string) (span, bool) {
+func (r *Router) spanOf(k *key, c value.Constant, how comparison, zone string) (span, bool) {
 	switch k.keyType {
 	case rule.Text:
 		return span{}, false
@@ -229,7 +229,7 @@ func (r *Router) between(k *key, lo, hi rule.Int) Set {
 }
 
 // equalTo returns the shards that can hold a key equal to c.
-func (r *Router) equalTo(k *key, c constant, how comparison, zone string) Set {
+func (r *Router) equalTo(k *key, c value.Constant, how comparison, zone string) Set {
 	if k.keyType != rule.Text {
 		if s, ok := r.spanOf(k, c, how, zone); ok {
 			return r.between(k, s.lo, s.hi)

@@ -36,31 +36,31 @@ func foldsEqualKeys(column *schema.Column, fold string) bool {
 
 // textOf returns a string as the column would hold it, or false if the server
 // might convert it to other bytes.
-func (r *Router) textOf(k *key, c constant) (string, bool) {
+func (r *Router) textOf(k *key, c value.Constant) (string, bool) {
 	column := k.column
 	switch {
-	case c.kind != text && c.kind != bytes && c.kind != hexNumber:
+	case c.Class != value.Text && c.Class != value.Binary && c.Class != value.Bit:
 		return "", false
 	case column.Type == "uuid":
-		if c.maybeBinary {
+		if c.MaybeBinary {
 			return "", false
 		}
 		return uuidText(uuidToBin(c))
 	case k.binary:
-		return c.text, c.kind != text || r.charset != "" || value.IsASCII(c.text)
-	case !fits(c.text, column.Charset) || !value.IsASCII(c.text) && !fits(c.text, r.charset):
+		return c.Text, c.Class != value.Text || r.charset != "" || value.IsASCII(c.Text)
+	case !fits(c.Text, column.Charset) || !value.IsASCII(c.Text) && !fits(c.Text, r.charset):
 		return "", false
 	case column.Type == "char":
-		return strings.TrimRight(c.text, " "), true
+		return strings.TrimRight(c.Text, " "), true
 	}
-	return c.text, true
+	return c.Text, true
 }
 
-func uuidText(c constant) (string, bool) {
-	if c.kind != bytes {
+func uuidText(c value.Constant) (string, bool) {
+	if c.Class != value.Binary {
 		return "", false
 	}
-	digits := hex.EncodeToString([]byte(c.text))
+	digits := hex.EncodeToString([]byte(c.Text))
 	return digits[:8] + "-" + digits[8:12] + "-" + digits[12:16] + "-" + digits[16:20] + "-" + digits[20:], true
 }
 
@@ -78,10 +78,10 @@ func fits(s, charset string) bool {
 }
 
 // storedText returns what the column would hold once given c.
-func (r *Router) storedText(k *key, c constant) (string, error) {
+func (r *Router) storedText(k *key, c value.Constant) (string, error) {
 	column := k.column
-	if c.kind == integer && column.Type != "uuid" {
-		c = constant{kind: text, text: c.number.String()}
+	if c.Class == value.Integer && column.Type != "uuid" {
+		c = value.Constant{Class: value.Text, Text: c.Number.String()}
 	}
 	s, ok := r.textOf(k, c)
 	length := int64(len(s))

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/config/rule"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Times are counted in microseconds.
@@ -21,16 +22,16 @@ const (
 
 // wallTime returns the date and time that the server is sent, as if in UTC.
 // The servers accept many more spellings, but do not agree on them.
-func (r *Router) wallTime(c constant) (wall int64, nanoseconds int, ok bool) {
-	t := c.time
-	switch c.kind {
-	case goTime:
+func (r *Router) wallTime(c value.Constant) (wall int64, nanoseconds int, ok bool) {
+	t := c.Time
+	switch {
+	case c.Class == value.Temporal && c.Text == "":
 		if t.IsZero() {
 			return 0, 0, false // It is sent as 0000-00-00.
 		}
 		t = t.In(r.loc).Truncate(r.timeTruncate)
-	case text, temporal:
-		if t, ok = parseTime(c.text); !ok {
+	case c.Class == value.Text, c.Class == value.Temporal:
+		if t, ok = parseTime(c.Text); !ok {
 			return 0, 0, false
 		}
 	default:
@@ -60,7 +61,7 @@ func floorTo(n, step int64) int64 { return n - (n%step+step)%step }
 
 // timeSpan allows for a server that rounds or cuts the constant to the
 // column's precision before it compares.
-func (r *Router) timeSpan(k *key, c constant, zone string) (span, bool) {
+func (r *Router) timeSpan(k *key, c value.Constant, zone string) (span, bool) {
 	wall, nanoseconds, ok := r.wallTime(c)
 	if !ok || wall == lastDatetime && nanoseconds != 0 { // Rounded up, that is no time at all.
 		return span{}, false
@@ -86,7 +87,7 @@ const (
 )
 
 // storedTime returns the values that the column might hold once given c.
-func (r *Router) storedTime(k *key, c constant, zone string) (span, error) {
+func (r *Router) storedTime(k *key, c value.Constant, zone string) (span, error) {
 	wall, nanoseconds, ok := r.wallTime(c)
 	if !ok {
 		return span{}, errors.New("it is not a valid time written as 2006-01-02 15:04:05")

@@ -1,7 +1,6 @@
 package dml
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -22,93 +21,47 @@ import (
 // it was given. A strict server rounds or fails; any other also clips and makes
 // up values. A value whose fate the driver cannot tell is refused.
 
-// constantKind is the type in which a constant reaches a server.
-type constantKind int
-
-const (
-	opaqueConstant constantKind = iota // such as X'00' or UNHEX(?)
-	nullConstant
-	integerConstant
-	decimalConstant
-	floatConstant
-	textConstant
-	bytesConstant
-)
-
-// constant is the value of a cell, as far as the driver knows it.
+// constant is the value of a cell, as far as the driver knows it. Of X'00' or
+// UNHEX(?) it knows nothing, and the class is value.Unsupported.
 type constant struct {
-	kind constantKind
-	text string
+	class value.Class
+	text  string
 }
 
 func (b *batch) constantOf(c cell) constant {
-	if c.arg == 0 {
-		return literalConstant(c.node)
+	given, sign := value.FromLiteral(c.node), ""
+	if c.arg > 0 {
+		given = value.FromArg(b.args[c.arg-1])
+	} else if negated, ok := c.node.(*sqlparser.UnaryExpr); ok && negated.Operator == sqlparser.UMinusOp {
+		given, sign = value.FromLiteral(negated.Expr), "-"
 	}
-	switch v := b.args[c.arg-1].(type) {
-	case nil:
-		return constant{kind: nullConstant}
-	case int64:
-		return constant{integerConstant, strconv.FormatInt(v, 10)}
-	case uint64:
-		return constant{integerConstant, strconv.FormatUint(v, 10)}
-	case bool:
-		return literalConstant(sqlparser.BoolVal(v))
-	case float64:
-		return constant{floatConstant, strconv.FormatFloat(v, 'f', -1, 64)}
-	case time.Time:
-		return constant{textConstant, v.Format(time.DateTime)}
-	case string:
-		return constant{textConstant, v}
-	case json.RawMessage:
-		return constant{textConstant, string(v)}
-	case []byte:
-		if v == nil {
-			return constant{kind: nullConstant}
-		}
-		return constant{bytesConstant, string(v)}
+	switch class := given.Class; {
+	case class == value.Integer, class == value.Decimal, class == value.Float:
+		return constant{class, sign + given.String()}
+	case sign != "", class == value.Binary, class == value.Bit:
+		return constant{}
+	case given.MaybeBinary:
+		return constant{value.Binary, given.Text}
+	case class == value.Temporal:
+		return constant{value.Text, given.String()}
 	}
-	return constant{}
-}
-
-var literalKinds = map[sqlparser.ValType]constantKind{
-	sqlparser.IntVal: integerConstant, sqlparser.DecimalVal: decimalConstant, sqlparser.FloatVal: floatConstant,
-	sqlparser.StrVal: textConstant, sqlparser.DateVal: textConstant, sqlparser.TimeVal: textConstant, sqlparser.TimestampVal: textConstant,
-}
-
-func literalConstant(node sqlparser.Expr) constant {
-	switch node := node.(type) {
-	case *sqlparser.NullVal:
-		return constant{kind: nullConstant}
-	case sqlparser.BoolVal:
-		if node {
-			return constant{integerConstant, "1"}
-		}
-		return constant{integerConstant, "0"}
-	case *sqlparser.Literal:
-		return constant{literalKinds[node.Type], node.Val}
-	case *sqlparser.UnaryExpr:
-		if c := literalConstant(node.Expr); c.kind == integerConstant || c.kind == decimalConstant || c.kind == floatConstant {
-			return constant{c.kind, "-" + c.text}
-		}
-	}
-	return constant{}
+	return constant{given.Class, given.Text}
 }
 
 // storedValue returns SQL that equals what a column stores for a cell, unless that is NULL.
 func (b *batch) storedValue(c cell, column *schema.Column) (e sqltext.Expr, notNull bool, err error) {
-	value := b.constantOf(c)
+	given := b.constantOf(c)
 	switch {
-	case value.kind == nullConstant, c.isDefault() && column.Default == nil:
+	case given.class == value.Null, c.isDefault() && column.Default == nil:
 		return e, false, nil
 	case c.isDefault():
 		return sqltext.Expr{SQL: "DEFAULT(" + sqltext.Quote(column.Name) + ")"}, true, nil
 	case !c.isConstant() && !b.routable(c, column):
 		return e, false, fmt.Errorf("only a shard can compute %s", column.Name)
-	case !value.foreseeable(column, b.strict()):
+	case !given.foreseeable(column, b.strict()):
 		return e, false, fmt.Errorf("a server would change a value to fit %s", column.Name)
 	}
-	return b.render(c, b.call.Logical()).Wrap(value.conversion(column)), true, nil
+	return b.render(c, b.call.Logical()).Wrap(given.conversion(column)), true, nil
 }
 
 // foreseeable reports whether conversion gives what the column stores, if it stores anything.
@@ -117,9 +70,9 @@ func (c constant) foreseeable(column *schema.Column, strict bool) bool {
 	case "enum", "set":
 		return c.namesMembers(column, strict)
 	case "year":
-		return c.kind != floatConstant && len(c.text) == 4 && c.text >= "1901" && c.text <= "2155"
+		return c.class != value.Float && len(c.text) == 4 && c.text >= "1901" && c.text <= "2155"
 	case "bit":
-		return strict && (c.kind == opaqueConstant || c.kind == integerConstant) || c.kind == integerConstant && c.within(column)
+		return strict && (c.class == value.Unsupported || c.class == value.Integer) || c.class == value.Integer && c.within(column)
 	case "date", "datetime", "timestamp":
 		return strict || c.isDate(column)
 	case "time":
@@ -128,25 +81,25 @@ func (c constant) foreseeable(column *schema.Column, strict bool) bool {
 	}
 	switch formOf(column) {
 	case numberForm: // a double rounds half to even, and a decimal away from zero
-		return (strict || c.within(column)) && (c.kind != floatConstant || column.Type == "decimal" || !c.isHalf())
+		return (strict || c.within(column)) && (c.class != value.Float || column.Type == "decimal" || !c.isHalf())
 	case floatForm:
 		_, fraction, _ := strings.Cut(c.text, ".")
 		return (strict || c.within(column)) && (!strings.Contains(column.FullType, "(") || strict && len(fraction) <= column.Scale && !strings.ContainsAny(c.text, "eE"))
 	}
-	return (c.kind != floatConstant || int64(len(c.text)) <= column.Length) && (strict || formOf(column) == bytesForm || utf8.ValidString(c.text))
+	return (c.class != value.Float || int64(len(c.text)) <= column.Length) && (strict || formOf(column) == bytesForm || utf8.ValidString(c.text))
 }
 
 // namesMembers reports whether the constant is an ENUM or SET as a server shows it, or its number.
 func (c constant) namesMembers(column *schema.Column, strict bool) bool {
-	if c.kind == integerConstant {
+	if c.class == value.Integer {
 		return strict
 	}
 	if column.Type == "enum" {
 		_, err := strconv.Atoi(c.text)
-		return slices.Contains(column.Members, c.text) || strict && err != nil && c.kind == textConstant && !strings.HasSuffix(c.text, " ")
+		return slices.Contains(column.Members, c.text) || strict && err != nil && c.class == value.Text && !strings.HasSuffix(c.text, " ")
 	}
 	named := strings.Split(c.text, ",")
-	return c.kind == textConstant && c.text == strings.Join(slices.DeleteFunc(slices.Clone(column.Members), func(m string) bool { return !slices.Contains(named, m) }), ",")
+	return c.class == value.Text && c.text == strings.Join(slices.DeleteFunc(slices.Clone(column.Members), func(m string) bool { return !slices.Contains(named, m) }), ",")
 }
 
 func (c constant) isDate(column *schema.Column) bool {
@@ -166,7 +119,7 @@ func (c constant) isHalf() bool {
 // within reports whether the constant is a number that the column need not clip.
 func (c constant) within(column *schema.Column) bool {
 	n, err := decimal.NewFromString(c.text)
-	if err != nil || c.kind == opaqueConstant || n.Exponent() < -100 || n.Exponent() > 100 {
+	if err != nil || c.class == value.Unsupported || n.Exponent() < -100 || n.Exponent() > 100 {
 		return false
 	}
 	var highest decimal.Decimal
@@ -198,13 +151,13 @@ func (c constant) conversion(column *schema.Column) (before, after string) {
 	case "enum", "set", "bit", "double":
 		return "", ""
 	}
-	fits := c.kind == textConstant && (column.Length == 0 || int64(len(c.text)) <= column.Length)
+	fits := c.class == value.Text && (column.Length == 0 || int64(len(c.text)) <= column.Length)
 	switch form := formOf(column); {
-	case form == numberForm && c.kind == integerConstant:
+	case form == numberForm && c.class == value.Integer:
 		return "", ""
 	case form == numberForm:
 		return "CAST(", " AS DECIMAL(65, " + scale + "))"
-	case form == bytesForm && (fits || c.kind == bytesConstant && int64(len(c.text)) <= column.Length):
+	case form == bytesForm && (fits || c.class == value.Binary && int64(len(c.text)) <= column.Length):
 		return "", ""
 	case form == bytesForm:
 		return "LEFT(CAST(", " AS BINARY), " + length + ")"

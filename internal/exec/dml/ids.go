@@ -16,6 +16,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/sequence"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // idKind is what a cell of an AUTO_INCREMENT column asks for.
@@ -32,24 +33,12 @@ func readID(s *sqltext.Statement, c cell, args []driver.Value, settings *session
 	text := s.Text(c.span)
 	switch single := c.span.To == c.span.From+1; {
 	case c.arg > 0:
-		switch v := args[c.arg-1].(type) {
-		case nil:
+		if id, ok := args[c.arg-1].(int64); ok && id > 0 {
+			return givenID, uint64(id)
+		}
+		given := value.FromArg(args[c.arg-1])
+		if text = given.String(); given.Class == value.Null {
 			return newID, 0
-		case int64:
-			if v > 0 {
-				return givenID, uint64(v)
-			}
-			text = strconv.FormatInt(v, 10)
-		case uint64:
-			text = strconv.FormatUint(v, 10)
-		case float64:
-			text = strconv.FormatFloat(v, 'f', -1, 64)
-		case string:
-			text = v
-		case []byte:
-			if text = string(v); v == nil {
-				return newID, 0
-			}
 		}
 	case c.span.Empty(), single && s.Is(c.span.From, "NULL", "DEFAULT"):
 		return newID, 0

@@ -13,6 +13,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // effect is what ON DUPLICATE KEY UPDATE does to a column. Of several
@@ -140,10 +141,10 @@ func (b *batch) checkUpdates(ctx context.Context) error {
 		return b.refusal
 	}
 	for _, assigned := range b.constants {
-		value, number := b.render(assigned.value, b.call.Logical()), b.constantOf(assigned.value)
+		rendered, number := b.render(assigned.value, b.call.Logical()), b.constantOf(assigned.value)
 		for r := range b.rows {
 			c := b.cell(&b.rows[r], assigned.column)
-			if given := b.constantOf(c); (given.kind != integerConstant || given != number) && !sameExpr(value, b.render(c, b.call.Logical())) {
+			if given := b.constantOf(c); (given.class != value.Integer || given != number) && !sameExpr(rendered, b.render(c, b.call.Logical())) {
 				return refuseUpdateOf(b.table, assigned.column)
 			}
 		}

@@ -46,16 +46,9 @@ func same(e sqlparser.Expr, child sqlparser.SQLNode) bool {
 }
 
 func isText(e sqlparser.Expr, args []driver.Value) bool {
-	switch e := e.(type) {
-	case *sqlparser.NullVal:
-		return true
-	case *sqlparser.Literal:
-		return e.Type == sqlparser.StrVal
-	case *sqlparser.Argument:
-		_, ok := ArgOf(e, args).(string)
-		return ok
-	case sqlparser.ValTuple:
-		return !slices.ContainsFunc(e, func(member sqlparser.Expr) bool { return !isText(member, args) })
+	if list, ok := e.(sqlparser.ValTuple); ok {
+		return !slices.ContainsFunc(list, func(member sqlparser.Expr) bool { return !isText(member, args) })
 	}
-	return false
+	_, text := ArgOf(e, args).(string)
+	return text || FromLiteral(e).Class == Text || sqlparser.IsNull(e)
 }
