@@ -55,7 +55,6 @@ func newRig(t *testing.T, setup string, shards ...string) *rig {
 	r.catalog, r.sessions = schema.NewCatalog(r.layout), session.NewFactory(cluster, options)
 	r.catalog.Patience = schema.Patience{FirstGrace: time.Minute, RecheckGrace: time.Minute, Recheck: time.Minute} // for a slow machine
 	t.Cleanup(func() {
-		r.catalog.Close()
 		r.sessions.Close()
 		cluster.Close()
 	})

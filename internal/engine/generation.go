@@ -59,9 +59,6 @@ func (g *generation) inherit(previous *generation) {
 }
 
 func (g *generation) close() {
-	g.reads.Close()
-	g.programs.Close()
-	g.env.Catalog.Close()
 	g.env.Sessions.Close()
 	g.cluster.Close()
 }

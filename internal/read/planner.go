@@ -24,9 +24,6 @@ func NewPlanner(env *exec.Env) (*Planner, error) {
 	return &Planner{Pager: pager}, err
 }
 
-// Close ends background work.
-func (p *Planner) Close() { p.Pager.Close() }
-
 // Plan returns the operator for a parsed SELECT or UNION that has Refs.
 func (p *Planner) Plan(s *sqltext.Statement) (exec.Node, error) {
 	if c := s.Traits(s.All()).Connection; c != "" {

@@ -30,7 +30,7 @@ var bodies = map[string]string{
 }
 
 func uses(sql, mode string) string {
-	b, _ := readProgram(tokens(sql, mode), mode)
+	b, _ := readProgram(sqltext.ScanInMode(sql, mode), mode)
 	var list []string
 	spell := func(n name) string { return strings.TrimPrefix(n.database+"."+n.object, ".") }
 	for _, a := range b.accesses {

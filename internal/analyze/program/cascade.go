@@ -2,6 +2,7 @@ package program
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -25,8 +26,6 @@ type link struct {
 	// shard that it refers to, or -1 for a table that the change does not reach.
 	parents map[int]int
 }
-
-func acts(rule string) bool { return rule != "RESTRICT" && rule != "NO ACTION" }
 
 // rule returns what a change of the parent sets off, or "".
 func (fk *foreignKey) rule(c change) string {
@@ -85,7 +84,7 @@ func (w *walk) cascade(p parent, c change) error {
 				child, shard := w.listed(source, fk.child)
 				if shard >= 0 {
 					links = addLink(links, &link{fk, child, fk.rule(c), map[int]int{shard: n.shard}})
-				} else if n.shard >= 0 && acts(fk.rule(c)) {
+				} else if n.shard >= 0 && schema.Acts(fk.rule(c)) {
 					if err := w.cascadeToUnsharded(p, source, fk, c); err != nil {
 						return err
 					}
@@ -108,9 +107,7 @@ func (c change) alters(index schema.Index) bool {
 func addLink(links []*link, l *link) []*link {
 	for _, known := range links {
 		if known.child == l.child && known.rule == l.rule && slices.Equal(known.columns, l.columns) && slices.Equal(known.parentColumns, l.parentColumns) {
-			for shard, parent := range l.parents {
-				known.parents[shard] = parent
-			}
+			maps.Copy(known.parents, l.parents)
 			return links
 		}
 	}
@@ -164,7 +161,7 @@ func (w *walk) cascadeToUnsharded(p parent, source int, fk *foreignKey, c change
 }
 
 func (w *walk) cascadeToListed(p parent, l *link, c change) error {
-	if err := w.checkReach(p, l); err != nil || !acts(l.rule) {
+	if err := w.checkReach(p, l); err != nil || !schema.Acts(l.rule) {
 		return err
 	}
 	passed := l.passes(c)
@@ -180,7 +177,7 @@ func (w *walk) cascadeToListed(p parent, l *link, c change) error {
 // checkReach refuses a foreign key that some of the child's rows would escape.
 func (w *walk) checkReach(p parent, l *link) error {
 	verb := "have a foreign key from "
-	if acts(l.rule) {
+	if schema.Acts(l.rule) {
 		verb = "cascade to "
 	}
 	phrase := fmt.Sprintf("%s%s (%s)", verb, describe(l.child), strings.Join(l.columns, ", "))
@@ -191,14 +188,14 @@ func (w *walk) checkReach(p parent, l *link) error {
 	for number, shard := range l.child.Shards {
 		hasParent := p.table != nil && slices.ContainsFunc(p.table.Shards, func(s layout.Shard) bool { return s.Source == shard.Source })
 		parent, linked := l.parents[number]
-		if !linked && hasParent && (!acts(l.rule) || slices.Contains(w.leftOut, shard.Source)) {
+		if !linked && hasParent && (!schema.Acts(l.rule) || slices.Contains(w.leftOut, shard.Source)) {
 			continue
 		}
 		if !linked || parent < 0 {
 			return w.refuse(phrase+" but would not reach "+schema.ShardName(w.layout, shard), wayOut)
 		}
 	}
-	if !acts(l.rule) || p.table == nil || p.table.Broadcast || len(p.table.Shards) == 1 || l.pairsShards(p.table) {
+	if !schema.Acts(l.rule) || p.table == nil || p.table.Broadcast || len(p.table.Shards) == 1 || l.pairsShards(p.table) {
 		return nil
 	}
 	if def, err := w.tables.Table(w.ctx, w.session, p.table); err != nil || l.sharesKeys(p.table, def) {

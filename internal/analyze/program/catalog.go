@@ -47,10 +47,7 @@ type Catalog struct {
 	// silent marks the sources that have not answered since they last failed to.
 	silent []atomic.Bool
 
-	lifetime context.Context
-	end      context.CancelFunc
-	mu       sync.Mutex // guards entries, and orders the start of readings with Close
-	readers  sync.WaitGroup
+	mu sync.Mutex // guards entries
 }
 
 type memory struct {
@@ -84,7 +81,6 @@ type reading struct {
 // NewCatalog returns an empty catalog. It does no I/O.
 func NewCatalog(l *layout.Layout, tables *schema.Catalog, cluster *backend.Cluster) *Catalog {
 	c := &Catalog{layout: l, tables: tables, cluster: cluster, silent: make([]atomic.Bool, len(l.Sources))}
-	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.Forget()
 	return c
 }
@@ -92,14 +88,6 @@ func NewCatalog(l *layout.Layout, tables *schema.Catalog, cluster *backend.Clust
 // Forget drops all that was read.
 func (c *Catalog) Forget() {
 	c.memory.Store(&memory{cache.New[key, *entry](cacheBytes), cache.New[string, *verdict](cacheBytes)})
-}
-
-// Close ends the readings that are under way, and waits for them.
-func (c *Catalog) Close() {
-	c.mu.Lock()
-	c.end()
-	c.mu.Unlock()
-	c.readers.Wait()
 }
 
 // request returns a reading that can be trusted, or else one that is under way.
@@ -119,13 +107,8 @@ func (c *Catalog) request(m *memory, k key) *reading {
 	}
 	if age > recheckAge && e.running == nil {
 		r := &reading{began: time.Now(), done: make(chan struct{})}
-		if c.lifetime.Err() != nil {
-			r.err = backend.ErrClosed
-			close(r.done)
-			return r
-		}
 		e.running = r
-		c.readers.Go(func() { c.renew(k, e, r) })
+		c.cluster.Go(func(ctx context.Context) { c.renew(ctx, k, e, r) })
 	}
 	if age < trustAge {
 		return e.last
@@ -133,8 +116,8 @@ func (c *Catalog) request(m *memory, k key) *reading {
 	return e.running
 }
 
-func (c *Catalog) renew(k key, e *entry, r *reading) {
-	ctx, cancel := context.WithTimeout(c.lifetime, readTimeout)
+func (c *Catalog) renew(ctx context.Context, k key, e *entry, r *reading) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	r.err = c.cluster.ReserveForCatalog(ctx, k.source, func(conn *backend.Conn) (err error) {
 		began := time.Now()

@@ -123,7 +123,7 @@ func (s server) define(text, mode string) *object {
 	if text == "" {
 		return &object{hidden: true}
 	}
-	t := tokens(text, mode)
+	t := sqltext.ScanInMode(text, mode)
 	b, start := readProgram(t, mode)
 	var signature strings.Builder
 	for i := start; i < len(t.Tokens); i++ {

@@ -8,62 +8,6 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// tokens splits SQL that was written under an sql_mode, with what its executable comments hold.
-func tokens(sql, mode string) *sqltext.Statement {
-	ansi, plain := strings.Contains(mode, "ANSI_QUOTES"), strings.Contains(mode, "NO_BACKSLASH_ESCAPES")
-	var text strings.Builder
-	executable := false
-	for at := 0; at < len(sql); {
-		rest, size := sql[at:], 1
-		switch c := rest[0]; {
-		case c == '`' || c == '"' || c == '\'':
-			identifier := c == '`' || c == '"' && ansi
-			size = quotedSize(rest, !identifier && !plain)
-			switch inside := rest[1:max(1, size-1)]; {
-			case identifier:
-				text.WriteString(sqltext.Quote(strings.ReplaceAll(inside, string([]byte{c, c}), string(c))))
-			case plain:
-				text.WriteString(strings.ReplaceAll(rest[:size], `\`, `\\`))
-			default:
-				text.WriteString(rest[:size])
-			}
-		case strings.HasPrefix(rest, "/*!"), strings.HasPrefix(rest, "/*M!"):
-			size, executable = len(rest)-len(strings.TrimLeft(rest[strings.IndexByte(rest, '!')+1:], "0123456789")), true
-			text.WriteByte(' ')
-		case executable && strings.HasPrefix(rest, "*/"):
-			size, executable = 2, false
-			text.WriteByte(' ')
-		case strings.HasPrefix(rest, "/*"):
-			size = 2 + sizeThrough(rest[2:], "*/")
-			text.WriteByte(' ')
-		case c == '#', strings.HasPrefix(rest, "--") && (len(rest) == 2 || rest[2] <= ' '):
-			size = sizeThrough(rest, "\n")
-			text.WriteByte(' ')
-		default:
-			text.WriteByte(c)
-		}
-		at += size
-	}
-	return sqltext.Scan(text.String(), sqltext.Names{})
-}
-
-func sizeThrough(text, end string) int {
-	_, after, _ := strings.Cut(text, end)
-	return len(text) - len(after)
-}
-
-func quotedSize(text string, escapes bool) int {
-	for i := 1; i < len(text); i++ {
-		switch {
-		case text[i] == '\\' && escapes, text[i] == text[0] && i+1 < len(text) && text[i+1] == text[0]:
-			i++
-		case text[i] == text[0]:
-			return i + 1
-		}
-	}
-	return len(text)
-}
-
 // kindAt returns the token that says what a CREATE or ALTER defines.
 func kindAt(s *sqltext.Statement) int {
 	return s.Find(s.All(), "TABLE", "INDEX", "VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT")
@@ -227,7 +171,7 @@ func (s *scanner) dynamic(start int, text sqltext.Span, mode string) {
 	}
 	quote := literal[:1]
 	unescape := strings.NewReplacer(quote+quote, quote, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\t`, "\t", `\`+quote, quote, `\`, "")
-	inner, _ := readProgram(tokens(unescape.Replace(literal[1:len(literal)-1]), mode), mode)
+	inner, _ := readProgram(sqltext.ScanInMode(unescape.Replace(literal[1:len(literal)-1]), mode), mode)
 	s.accesses, s.calls, s.settings = append(s.accesses, inner.accesses...), append(s.calls, inner.calls...), append(s.settings, inner.settings...)
 	s.opaque, s.lastID, s.ignores = cmp.Or(s.opaque, inner.opaque), cmp.Or(s.lastID, inner.lastID), s.ignores || inner.ignores
 }

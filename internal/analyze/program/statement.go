@@ -31,7 +31,7 @@ type Statement struct {
 func Scan(text *sqltext.Statement) *Statement {
 	s := &Statement{routed: len(text.Refs) > 0}
 	if len(text.Executable) > 0 {
-		text = tokens(text.SQL, "")
+		text = sqltext.ScanInMode(text.SQL, "")
 	}
 	ddl, kind := text.Is(0, "CREATE", "ALTER"), 0
 	if ddl {

@@ -21,14 +21,14 @@ func (f fired) same(other fired) bool {
 	return f.before == other.before && f.signature == other.signature
 }
 
-func (w *walk) triggersOn(source int) key {
-	return key{source: source, kind: triggersKind, name: name{database: w.database(source)}}
+func triggersOf(source int, database string) key {
+	return key{source: source, kind: triggersKind, name: name{database: database}}
 }
 
 // triggers returns those that an action on a physical table fires. It reports
 // false if the source is left out.
 func (w *walk) triggers(source int, table name, event action) (list []fired, known bool, err error) {
-	all, err := w.get(key{source: source, kind: triggersKind, name: name{database: table.database}})
+	all, err := w.get(triggersOf(source, table.database))
 	if all == nil {
 		return nil, false, err
 	}

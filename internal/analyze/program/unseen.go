@@ -2,7 +2,6 @@ package program
 
 import (
 	"context"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/prelock"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // A server leaves out of its lists what the account has no grant on: on MySQL the
@@ -162,14 +162,13 @@ func (s server) unseenColumns(ctx context.Context, n name, o *object) (err error
 // checkUnseenTriggers refuses a write to a physical table that would fire a
 // trigger which the account cannot see. Version is that of the reading's key.
 func (w *walk) checkUnseenTriggers(source int, table name, event action, version string) error {
-	all, err := w.get(key{source: source, kind: triggersKind, name: name{database: table.database}})
+	all, err := w.get(triggersOf(source, table.database))
 	if all == nil || all.seesTriggers || all.writersSee && w.depth == 0 || len(all.triggers[all.spell(table).object]) > 0 || unseenKinds[event] == "" {
 		return err
 	}
 	o, err := w.get(key{source: source, kind: unseenKinds[event], name: table, version: version})
 	if o != nil && o.untold && w.depth > 0 && !w.lenient { // a direct write is the server's to deny
-		return w.refuse("have triggers that the account cannot see, if any",
-			fmt.Sprintf("on source %s, GRANT TRIGGER ON %s TO %s", w.cluster.Name(source), table.quoted(), w.layout.Sources[source].Config.User))
+		return w.refuse("have triggers that the account cannot see, if any", w.grant(source, "TRIGGER ON "+table.quoted()))
 	} else if o == nil || !o.found {
 		return err
 	}
@@ -206,7 +205,7 @@ func (w *walk) checkUnseen(t *layout.Table, c change) error {
 
 // whileUnseen returns a reading of a table, or nil if the account sees all the tables of its database.
 func (w *walk) whileUnseen(source int, of kind, table name) (*object, error) {
-	all, err := w.get(key{source: source, kind: triggersKind, name: name{database: table.database}})
+	all, err := w.get(triggersOf(source, table.database))
 	if all == nil || all.seesTables {
 		return nil, err
 	}
@@ -259,7 +258,7 @@ func (w *walk) unseenRelay(source int, c change) (*foreignKey, error) {
 	}
 	for _, keys := range all.foreignKeys {
 		for _, fk := range keys {
-			if fk.parent.database == w.database(source) || !acts(fk.onUpdate) && (c.action != deletes || !acts(fk.onDelete)) {
+			if fk.parent.database == w.database(source) || !schema.Acts(fk.onUpdate) && (c.action != deletes || !schema.Acts(fk.onDelete)) {
 				continue
 			}
 			if t, _ := w.listed(source, fk.child); t == nil || len(t.Shards) == 1 {
@@ -311,7 +310,7 @@ func (w *walk) checkUnseenColumns(t *layout.Table, def *schema.Table, source int
 func (w *walk) showDefinition(source int, n name) string {
 	on := n.quoted()
 	if n.object == "" {
-		on = schema.Quote(n.database) + ".*"
+		on = sqltext.Quote(n.database) + ".*"
 	}
-	return fmt.Sprintf("on source %s, GRANT REFERENCES ON %s TO %s, and reconnect", w.cluster.Name(source), on, w.layout.Sources[source].Config.User)
+	return w.grant(source, "REFERENCES ON "+on) + ", and reconnect"
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
-	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 const moveIt = "move its logic into the program"
@@ -116,7 +116,6 @@ func (w *walk) hidden(source int, of kind, n name) error {
 	if w.lenient {
 		return nil
 	}
-	config := w.layout.Sources[source].Config
 	grant := "SHOW_ROUTINE ON *.*"
 	switch settings, err := w.cluster.Settings(w.ctx, source); {
 	case err != nil:
@@ -126,12 +125,16 @@ func (w *walk) hidden(source int, of kind, n name) error {
 	case of == triggerKind:
 		grant = "TRIGGER ON " + n.quoted()
 	case of == eventKind:
-		grant = "EVENT ON " + schema.Quote(n.database) + ".*"
+		grant = "EVENT ON " + sqltext.Quote(n.database) + ".*"
 	case settings.MariaDB:
 		grant = "SELECT ON mysql.proc"
 	}
-	return w.refuse("have a definition that the account cannot see, and so may reach a sharded table",
-		fmt.Sprintf("on source %s, GRANT %s TO %s", w.cluster.Name(source), grant, config.User))
+	return w.refuse("have a definition that the account cannot see, and so may reach a sharded table", w.grant(source, grant))
+}
+
+// grant words the way out of a missing privilege.
+func (w *walk) grant(source int, privilege string) string {
+	return fmt.Sprintf("on source %s, GRANT %s TO %s", w.cluster.Name(source), privilege, w.layout.Sources[source].Config.User)
 }
 
 // shown returns a name as a message gives it.
@@ -329,7 +332,7 @@ func (w *walk) unsharded(a access, at place, direct bool) error {
 	}
 	k := key{source: at.source, kind: viewKind, name: a.name}
 	if a.action != reads {
-		w.request(w.memory, key{source: at.source, kind: triggersKind, name: name{database: a.database}})
+		w.request(w.memory, triggersOf(at.source, a.database))
 	}
 	o, err := w.get(k)
 	shown := w.shown(at.source, a.name)
@@ -392,7 +395,7 @@ func (w *walk) use(t *layout.Table, c change) error {
 	return w.step(verbs[c.action]+t.Name, place{table: t}, c, func() error {
 		if c.action != reads {
 			for _, shard := range t.Shards {
-				w.request(w.memory, w.triggersOn(shard.Source))
+				w.request(w.memory, triggersOf(shard.Source, w.database(shard.Source)))
 			}
 		}
 		def, err := w.tables.Table(w.ctx, w.session, t)

@@ -36,14 +36,16 @@ type Cluster struct {
 	comparisons sync.Map      // fingerprint -> slots
 	overlap     atomic.Pointer[overlap]
 
-	background sync.WaitGroup
-	lifetime   context.Context // ends with Close
-	end        context.CancelFunc
+	lifetime context.Context // ends with Close
+	end      context.CancelFunc
 
 	// mu guards the fields below and every server's and source's pool. It is
 	// one lock so that a request can take permits on several servers at once.
-	mu      sync.Mutex
-	closed  bool
+	mu     sync.Mutex
+	closed bool
+	// running counts the work in the background, and quiet is signalled as it falls.
+	running int
+	quiet   sync.Cond
 	servers map[uint64]*server // by instance
 	// undiscovered counts the sources whose server is not known yet.
 	undiscovered int
@@ -90,6 +92,7 @@ type source struct {
 // NewCluster returns the pools of the given sources. It does no I/O.
 func NewCluster(sources []options.Source, o options.Options) (*Cluster, error) {
 	c := &Cluster{options: o, Timing: defaultTiming(o.WaitTimeout), servers: map[uint64]*server{}, undiscovered: len(sources)}
+	c.quiet.L = &c.mu
 	c.queue.held = map[int64]int{}
 	for i, s := range sources {
 		connector, err := newConnector(s.Config)
@@ -147,21 +150,25 @@ func (c *Cluster) Close() {
 	}
 	c.queue.fail(ErrClosed)
 	idle := c.takeIdle(func(*Conn) bool { return true })
+	for c.running > 0 {
+		c.quiet.Wait()
+	}
 	c.mu.Unlock()
-
 	hangUp(idle)
-	c.background.Wait()
 }
 
-// spawn runs short work in the background, where Close can wait for it.
-func (c *Cluster) spawn(work func()) {
+// Go runs work in the background. Close ends its context, and waits for it.
+func (c *Cluster) Go(work func(context.Context)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
-		go work()
-		return
-	}
-	c.background.Go(work)
+	c.running++
+	go func() {
+		work(c.lifetime)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.running--
+		c.quiet.Broadcast()
+	}()
 }
 
 // slots is a counting semaphore.

@@ -56,18 +56,11 @@ func (c *Conn) Busy() bool { return c.rows != nil }
 
 // Query runs a statement. ctx governs the rows too, until they end or are closed.
 func (c *Conn) Query(ctx context.Context, s Statement) (*Rows, error) {
-	for {
-		if err := c.begin(ctx, s.SQL); err != nil {
-			return nil, err
-		}
-		inner, err := c.query(s)
-		if err == nil {
-			return c.openRows(inner), nil
-		}
-		if err := c.endOrRenew(ctx, err); err != nil {
-			return nil, err
-		}
+	inner, err := send(ctx, c, s, wire.Query, driver.Stmt.Query) //nolint:staticcheck // See wire.
+	if err != nil {
+		return nil, err
 	}
+	return c.openRows(inner), nil
 }
 
 // Exec runs a statement that returns no rows. If ctx ends first, the statement
@@ -76,21 +69,11 @@ func (c *Conn) Exec(ctx context.Context, s Statement) (driver.Result, error) {
 	if changesSchema(s.SQL) {
 		defer c.cluster.ForgetStatements()
 	}
-	for {
-		if err := c.begin(ctx, s.SQL); err != nil {
-			return nil, err
-		}
-		result, err := c.exec(s)
-		if err == nil {
-			if err := c.end(nil); err != nil {
-				return nil, err
-			}
-			return result, nil
-		}
-		if err := c.endOrRenew(ctx, err); err != nil {
-			return nil, err
-		}
+	result, err := send(ctx, c, s, wire.Exec, driver.Stmt.Exec) //nolint:staticcheck // See wire.
+	if err != nil {
+		return nil, err
 	}
+	return result, c.end(nil)
 }
 
 // Do runs SQL that has no arguments and no result.
@@ -109,36 +92,31 @@ func (c *Conn) QueryText(ctx context.Context, sql string) ([][]string, error) {
 	return readText(rows.Next, len(rows.Names()))
 }
 
-func (c *Conn) query(s Statement) (driver.Rows, error) {
-	if !s.Prepared {
-		if rows, err := c.wire.Query(s.SQL, s.Args); !errors.Is(err, driver.ErrSkip) {
-			return rows, err
+// send begins a statement, as text if go-sql-driver will have it so, and else
+// prepared. Unless it fails, the caller must end it.
+func send[T any](ctx context.Context, c *Conn, s Statement,
+	asText func(wire, string, []driver.Value) (T, error), prepared func(driver.Stmt, []driver.Value) (T, error),
+) (result T, err error) {
+	for {
+		if err := c.begin(ctx, s.SQL); err != nil {
+			return result, err
 		}
-	}
-	if err := c.checkPreparable(s.SQL); err != nil {
-		return nil, err
-	}
-	stmt, err := c.prepare(s)
-	if err != nil {
-		return nil, err
-	}
-	return stmt.Query(s.Args) //nolint:staticcheck // See wire.
-}
-
-func (c *Conn) exec(s Statement) (driver.Result, error) {
-	if !s.Prepared {
-		if result, err := c.wire.Exec(s.SQL, s.Args); !errors.Is(err, driver.ErrSkip) {
+		if !s.Prepared {
+			result, err = asText(c.wire, s.SQL, s.Args)
+		}
+		if s.Prepared || errors.Is(err, driver.ErrSkip) {
+			var stmt driver.Stmt
+			if stmt, err = c.prepare(s); err == nil {
+				result, err = prepared(stmt, s.Args)
+			}
+		}
+		if err == nil {
+			return result, nil
+		}
+		if err := c.endOrRenew(ctx, err); err != nil {
 			return result, err
 		}
 	}
-	if err := c.checkPreparable(s.SQL); err != nil {
-		return nil, err
-	}
-	stmt, err := c.prepare(s)
-	if err != nil {
-		return nil, err
-	}
-	return stmt.Exec(s.Args) //nolint:staticcheck // See wire.
 }
 
 // checkPreparable refuses text that exceeds a packet. go-sql-driver would report

@@ -40,6 +40,9 @@ type statementCache struct {
 
 // prepare returns the prepared form of s, which is valid until finishStatement.
 func (c *Conn) prepare(s Statement) (driver.Stmt, error) {
+	if err := c.checkPreparable(s.SQL); err != nil {
+		return nil, err
+	}
 	cache := &c.statements
 	if cache.lru == nil {
 		cache.lru, _ = simplelru.NewLRU(maxStatements, c.closeStatement) // It fails for a size below one only.

@@ -36,7 +36,7 @@ func (c *Cluster) reachAny(ctx context.Context) (int, error) {
 	for started, failed := 0, 0; failed < len(c.sources); {
 		var impatient <-chan time.Time
 		if source := started; source < len(c.sources) {
-			c.spawn(func() { attempts <- attempt{source, c.discover(ctx, c.sources[source])} })
+			c.Go(func(context.Context) { attempts <- attempt{source, c.discover(ctx, c.sources[source])} })
 			started, impatient = started+1, time.After(reachPatience)
 		}
 		select {

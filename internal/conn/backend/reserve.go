@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -43,7 +44,30 @@ func (c *Cluster) ReserveForRecovery(ctx context.Context, source int, work func(
 
 // ReserveForCatalog is Reserve, for reading table definitions and for pings.
 func (c *Cluster) ReserveForCatalog(ctx context.Context, source int, work func(*Conn) error) error {
+	if c.lifetime.Err() != nil {
+		return ErrClosed
+	}
 	return c.doChore(ctx, c.sources[source], catalogChore, work)
+}
+
+// AskAll runs ask on all sources at once, as ReserveForCatalog does, and returns
+// each one's error. Once one has given enough, the others have only grace left.
+func (c *Cluster) AskAll(ctx context.Context, grace time.Duration, ask func(context.Context, *Conn) (enough bool, err error)) []error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	startGrace := sync.OnceFunc(func() { time.AfterFunc(grace, cancel) })
+	failures := make([]error, len(c.sources))
+	_ = Each(c.sources, func(src *source) error {
+		failures[src.index] = c.ReserveForCatalog(ctx, src.index, func(conn *Conn) error {
+			enough, err := ask(ctx, conn)
+			if enough && err == nil {
+				startGrace()
+			}
+			return err
+		})
+		return nil
+	})
+	return failures
 }
 
 func (c *Cluster) doChore(ctx context.Context, src *source, kind chore, work func(*Conn) error) error {

@@ -234,7 +234,7 @@ func (c *Conn) killQuery(ctx context.Context, stop *stopping) bool {
 func (c *Conn) abandon(l *link) {
 	l.sever()
 	cluster, src := c.cluster, c.source
-	cluster.spawn(func() {
+	cluster.Go(func(lifetime context.Context) {
 		// If all attempts fail, the server stops when it notices the closed socket.
 		ctx := context.Background()
 		for attempt := range killAttempts {
@@ -242,7 +242,7 @@ func (c *Conn) abandon(l *link) {
 			if _, err := cluster.kill(ctx, src, &l.facts, "KILL CONNECTION ", deadline); err == nil {
 				return
 			}
-			ctx = cluster.lifetime // Close waits for the first attempt only.
+			ctx = lifetime // Close waits for the first attempt only.
 		}
 	})
 }

@@ -38,10 +38,10 @@ type Coordinator struct {
 	// AskTimeout bounds each of recovery's visits to a source.
 	AskTimeout time.Duration
 
-	cluster *backend.Cluster
-	options options.Options
-	tables  []table // by source
-	places  []place // by source
+	cluster    *backend.Cluster
+	options    options.Options
+	identities []atomic.Pointer[identity] // by source
+	places     []place                    // by source
 	// clock orders the registration of tables and the beginning of transactions.
 	clock atomic.Uint64
 	// recoverable tells, by source, that XA RECOVER has been seen to work.
@@ -67,7 +67,7 @@ func NewCoordinator(c *backend.Cluster, o options.Options) *Coordinator {
 		places:        places,
 		cluster:       c,
 		options:       o,
-		tables:        make([]table, c.Len()),
+		identities:    make([]atomic.Pointer[identity], c.Len()),
 		SettleTimeout: 3 * time.Second,
 		AskTimeout:    2 * time.Second,
 		recoverable:   make([]atomic.Bool, c.Len()),

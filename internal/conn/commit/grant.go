@@ -8,6 +8,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 func recoverDenied(err error) bool {
@@ -33,18 +34,16 @@ func (c *Coordinator) explainTableError(ctx context.Context, conn *backend.Conn,
 	if !errno.TableDenied(err) {
 		return err
 	}
-	database := quote(c.cluster.Config(conn.Source()).DBName)
+	database := sqltext.Quote(c.cluster.Config(conn.Source()).DBName)
 	return c.grantError(ctx, conn, fmt.Sprintf("CREATE, SELECT, INSERT, DELETE ON %s.%s", database, TableName), err)
 }
 
 func (c *Coordinator) grantError(ctx context.Context, conn *backend.Conn, privileges string, cause error) error {
-	account := quote(c.cluster.Config(conn.Source()).User)
+	account := sqltext.Quote(c.cluster.Config(conn.Source()).User)
 	if rows, err := conn.QueryText(ctx, "SELECT CURRENT_USER() LIMIT 1"); err == nil {
 		if at := strings.LastIndexByte(rows[0][0], '@'); at >= 0 {
-			account = quote(rows[0][0][:at]) + "@" + quote(rows[0][0][at+1:])
+			account = sqltext.Quote(rows[0][0][:at]) + "@" + sqltext.Quote(rows[0][0][at+1:])
 		}
 	}
 	return &fault.GrantError{Source: c.cluster.Name(conn.Source()), Grant: "GRANT " + privileges + " TO " + account, Err: cause}
 }
-
-func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -41,17 +41,13 @@ type participant struct {
 	Address string `json:"address"`
 }
 
-// table is what this process knows of one source's decision table.
+// identity is what this process knows of one source's decision table.
 //
 // An XID holds an identity that the table stores, so that a table which was
 // dropped and made again cannot answer "absent" for the old one's branches.
 // The XID is needed when a second source is touched, but most transactions
 // never need the table. So a process that finds no identity proposes one, and
 // stores it before its first prepare. A table may thus have several.
-type table struct {
-	identity atomic.Pointer[identity]
-}
-
 type identity struct {
 	id string
 	// stored says that the table has held the identity.
@@ -67,7 +63,7 @@ var (
 
 // identityOf returns the identity for the XIDs that a source decides.
 func (c *Coordinator) identityOf(ctx context.Context, source int) *identity {
-	known := &c.tables[source].identity
+	known := &c.identities[source]
 	if found := known.Load(); found != nil {
 		return found
 	}
@@ -121,14 +117,7 @@ func storeIdentity(ctx context.Context, conn *backend.Conn, ident *identity) err
 
 // InsertRow stores the values of id, version, kind and detail. It makes the table if need be.
 func InsertRow(ctx context.Context, conn *backend.Conn, values string) error {
-	insert := insertInto + "VALUES " + values
-	err := conn.Do(ctx, insert)
-	if errno.Is(err, errno.NoSuchTable) {
-		if err = conn.Do(ctx, createTable); err == nil {
-			err = conn.Do(ctx, insert)
-		}
-	}
-	return err
+	return conn.InsertOrCreate(ctx, insertInto+"VALUES "+values, createTable)
 }
 
 // checkTablePrivileges runs statements that change nothing.
@@ -165,7 +154,7 @@ func (t *Transaction) insertDecision(ctx context.Context, participants []partici
 		err = insertOne(ctx, conn, insert)
 	}
 	if errors.Is(err, errTableReplaced) {
-		c.tables[conn.Source()].identity.CompareAndSwap(t.identity, nil)
+		c.identities[conn.Source()].CompareAndSwap(t.identity, nil)
 	}
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
@@ -28,7 +27,9 @@ func (s *Session) Ping(ctx context.Context) error {
 	}
 	s.factory.coordinator.Start()
 
-	failures := s.pingSources(ctx)
+	failures := s.cluster.AskAll(ctx, pingPatience, func(ctx context.Context, conn *backend.Conn) (bool, error) {
+		return true, conn.Do(ctx, "DO 0")
+	})
 	answered := false
 	for _, err := range failures {
 		if turnedAway(err) {
@@ -40,28 +41,6 @@ func (s *Session) Ping(ctx context.Context) error {
 		return nil
 	}
 	return failures[0]
-}
-
-func (s *Session) pingSources(ctx context.Context) []error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	failures := make([]error, s.cluster.Len())
-	var patience *time.Timer
-	var firstAnswer sync.Once
-	var group sync.WaitGroup
-	for source := range failures {
-		group.Go(func() {
-			failures[source] = s.cluster.ReserveForCatalog(ctx, source, func(conn *backend.Conn) error { return conn.Do(ctx, "DO 0") })
-			if failures[source] == nil {
-				firstAnswer.Do(func() { patience = time.AfterFunc(pingPatience, cancel) })
-			}
-		})
-	}
-	group.Wait()
-	if patience != nil {
-		patience.Stop()
-	}
-	return failures
 }
 
 // passingErrors are those of a server that is full, or on its way down.

@@ -36,6 +36,9 @@ func (f *Factory) Continue(s *Session) *Session {
 	return &Session{factory: f, cluster: f.cluster, state: s.state, changed: s.changed, next: s.next, strayBegin: s.strayBegin}
 }
 
+// Cluster returns the sessions' pools.
+func (f *Factory) Cluster() *backend.Cluster { return f.cluster }
+
 // Coordinator returns what commits and recovers the sessions' transactions.
 func (f *Factory) Coordinator() *commit.Coordinator { return f.coordinator }
 
@@ -63,12 +66,6 @@ type Session struct {
 	depth int
 	// instant is not nil while the clock is held. It is zero until the first lease.
 	instant *backend.Instant
-}
-
-// Reserve runs work on an autocommit connection outside any transaction, which
-// has none of the session's state. Statements cannot use up such connections.
-func (s *Session) Reserve(ctx context.Context, source int, work func(*backend.Conn) error) error {
-	return s.cluster.Reserve(ctx, source, work)
 }
 
 // Cluster returns the session's pools, which any goroutine may use.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // variable is the target of an assignment.
@@ -60,68 +61,6 @@ var unsupportedVariables = map[string]string{
 	"timestamp":                "pass the time as an argument",
 }
 
-// setToken matches a comment, a quoted text, a word, or any other character. The
-// SQL parser is of no use here: it rejects common forms, such as SET @a := ?.
-var setToken = regexp.MustCompile(`(?s)/\*M?!\d*|/\*.*?\*/|(?:#|--[\x00-\x09\x0b-\x20])[^\n]*|--\n|` +
-	`'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*"|` + "`(?:[^`]|``)*`" + `|@@|:=|[\w$.\x{80}-\x{10ffff}]+|\S`)
-
-// tokenize drops comments, and keeps the text of the executable ones.
-func tokenize(sql string) []string {
-	var tokens []string
-	all := setToken.FindAllString(sql, -1)
-	executable := false
-	for i := 0; i < len(all); i++ {
-		switch token := all[i]; {
-		case strings.HasPrefix(token, "/*!"), strings.HasPrefix(token, "/*M!"):
-			executable = true
-		case executable && token == "*" && i+1 < len(all) && all[i+1] == "/":
-			executable = false
-			i++
-		case strings.HasPrefix(token, "/*"), strings.HasPrefix(token, "--"), token[0] == '#':
-		default:
-			tokens = append(tokens, token)
-		}
-	}
-	for len(tokens) > 0 && tokens[len(tokens)-1] == ";" {
-		tokens = tokens[:len(tokens)-1]
-	}
-	return tokens
-}
-
-// splitList splits tokens at the commas outside parentheses.
-func splitList(tokens []string) [][]string {
-	var items [][]string
-	depth, start := 0, 0
-	for i, token := range tokens {
-		switch {
-		case token == "(":
-			depth++
-		case token == ")":
-			depth--
-		case token == "," && depth == 0:
-			items, start = append(items, tokens[start:i]), i+1
-		}
-	}
-	return append(items, tokens[start:])
-}
-
-// cut removes the leading words, in any letter case, if they are there.
-func cut(tokens []string, words ...string) ([]string, bool) {
-	if len(tokens) >= len(words) && slices.EqualFunc(tokens[:len(words)], words, strings.EqualFold) {
-		return tokens[len(words):], true
-	}
-	return tokens, false
-}
-
-func cutAny(tokens []string, words ...string) ([]string, bool) {
-	for _, word := range words {
-		if rest, ok := cut(tokens, word); ok {
-			return rest, true
-		}
-	}
-	return tokens, false
-}
-
 func refuseForm() error {
 	return fault.Refuse("run this form of SET",
 		"set session variables, user variables, NAMES or TRANSACTION, one statement at a time, or connect to each server directly")
@@ -131,32 +70,34 @@ func refuseGlobal() error {
 	return fault.Refuse("set a global variable", "connect to each server directly")
 }
 
+// parseSet reads tokens, since the SQL parser rejects common forms, such as SET @a := ?.
 func parseSet(sql string) (*setStatement, error) {
-	tokens, ok := cut(tokenize(sql), "SET")
-	if !ok || slices.Contains(tokens, ";") {
+	text := sqltext.ScanInMode(sql, "")
+	end := len(text.Tokens)
+	if !text.Is(0, "SET") || end == 1 || text.Find(text.All(), ";") < end {
 		return nil, refuseForm()
 	}
-	rest, session := cutAny(tokens, "SESSION", "LOCAL")
-	if rest, ok := cut(rest, "TRANSACTION"); ok {
-		c, err := parseCharacteristics(rest)
-		if session {
-			return &setStatement{session: c}, err
-		}
-		return &setStatement{next: c}, err
-	}
-
 	var s setStatement
-	for _, item := range splitList(tokens) {
-		targets, err := parseTargets(item)
+	var err error
+	switch {
+	case text.Is(1, "TRANSACTION"):
+		s.next, err = parseCharacteristics(text, sqltext.Span{From: 2, To: end})
+		return &s, err
+	case text.Is(1, "SESSION", "LOCAL") && text.Is(2, "TRANSACTION"):
+		s.session, err = parseCharacteristics(text, sqltext.Span{From: 3, To: end})
+		return &s, err
+	}
+	for _, item := range text.Split(sqltext.Span{From: 1, To: end}, ",") {
+		targets, err := parseTargets(text, item)
 		if err != nil {
 			return nil, err
 		}
 		s.targets = append(s.targets, targets...)
 	}
 	// An assignment inside a value changes a variable too.
-	for i := 2; i < len(tokens); i++ {
-		if tokens[i] == ":=" && tokens[i-2] == "@" {
-			v, err := userVariable(tokens[i-1])
+	for i, token := range text.Tokens {
+		if name := text.SQL[token.Start:token.End]; token.Kind == sqltext.Variable && !strings.HasPrefix(name, "@@") && text.Is(i+1, ":") {
+			v, err := userVariable(name[1:])
 			if err != nil {
 				return nil, err
 			}
@@ -166,10 +107,10 @@ func parseSet(sql string) (*setStatement, error) {
 	return &s, nil
 }
 
-func parseCharacteristics(tokens []string) (*characteristics, error) {
+func parseCharacteristics(text *sqltext.Statement, list sqltext.Span) (*characteristics, error) {
 	var c characteristics
-	for _, item := range splitList(tokens) {
-		words := strings.ToUpper(strings.Join(item, " "))
+	for item := range strings.SplitSeq(text.Text(list), ",") {
+		words := strings.ToUpper(strings.Join(strings.Fields(item), " "))
 		level, isLevel := strings.CutPrefix(words, "ISOLATION LEVEL ")
 		switch {
 		case isLevel && slices.Contains(slices.Collect(maps.Values(isolationLevels)), level):
@@ -186,31 +127,28 @@ func parseCharacteristics(tokens []string) (*characteristics, error) {
 var plainName = regexp.MustCompile(`^\w+$`)
 
 // parseTargets returns the variables that one item of a SET assigns.
-func parseTargets(item []string) ([]variable, error) {
-	_, names := cutAny(item, "NAMES", "CHARSET", "CHARACTER", "CHAR")
-	if names {
+func parseTargets(text *sqltext.Statement, item sqltext.Span) ([]variable, error) {
+	target := sqltext.Span{From: item.From, To: text.Find(item, "=", ":")}
+	switch {
+	case text.Is(item.From, "NAMES", "CHARSET", "CHARACTER", "CHAR"):
 		return []variable{
 			systemVariable("character_set_client"), systemVariable("character_set_results"), systemVariable("collation_connection"),
 		}, nil
-	}
-	if _, global := cutAny(item, "GLOBAL", "PERSIST", "PERSIST_ONLY"); global {
+	case text.Is(item.From, "GLOBAL", "PERSIST", "PERSIST_ONLY"):
 		return nil, refuseGlobal()
-	}
-	equals := slices.IndexFunc(item, func(token string) bool { return token == "=" || token == ":=" })
-	if equals < 1 {
+	case target.Empty() || target.To == item.To:
 		return nil, refuseForm()
+	case text.Is(item.From, "SESSION", "LOCAL"):
+		target.From++
 	}
-	target, value := item[:equals], item[equals+1:]
-	if len(target) == 2 && target[0] == "@" {
-		v, err := userVariable(target[1])
+	name, marked := strings.CutPrefix(text.Text(target), "@@")
+	if !marked && target.To == item.From+1 && strings.HasPrefix(name, "@") {
+		v, err := userVariable(name[1:])
 		return []variable{v}, err
 	}
 
-	target, marked := cut(target, "@@")
-	if !marked {
-		target, _ = cutAny(target, "SESSION", "LOCAL")
-	}
-	name := strings.ToLower(strings.ReplaceAll(strings.Join(target, " "), "`", ""))
+	name = strings.ToLower(strings.ReplaceAll(name, "`", ""))
+	value := text.Text(sqltext.Span{From: min(text.Find(item, "=")+1, item.To), To: item.To})
 	scope, unscoped, scoped := strings.Cut(name, ".")
 	if scoped {
 		if scope != "session" && scope != "local" {
@@ -224,11 +162,11 @@ func parseTargets(item []string) ([]variable, error) {
 	return []variable{systemVariable(name)}, nil
 }
 
-func checkVariable(name string, value []string, bareMarker bool) error {
+func checkVariable(name, value string, bareMarker bool) error {
 	switch name {
 	case "autocommit":
 		// This cannot wait for the server's verdict: switching it back on would commit.
-		if rest, on := cutAny(value, "1", "ON", "TRUE", "'ON'"); !on || len(rest) > 0 {
+		if !slices.Contains([]string{"1", "ON", "TRUE", "'ON'"}, strings.ToUpper(value)) {
 			return fault.Refuse("turn autocommit off", "begin transactions explicitly")
 		}
 	case "transaction_isolation", "transaction_read_only", "tx_isolation", "tx_read_only":

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // A variable's name is written into statements, where it must stay one name.
@@ -20,10 +22,11 @@ func FuzzParseSet(f *testing.F) {
 			return
 		}
 		for _, v := range parsed.variables(false) {
-			tokens := tokenize(v.sql + " x")
-			require.Len(t, tokens, 3, v.sql)
-			require.Equal(t, v.sql, tokens[0]+tokens[1])
-			require.Greater(t, len(tokens[1]), 1, v.sql)
+			text := sqltext.Scan(v.sql+" x", sqltext.Names{})
+			require.Len(t, text.Tokens, 2, v.sql)
+			require.Equal(t, sqltext.Variable, text.Tokens[0].Kind, v.sql)
+			require.Equal(t, len(v.sql), text.Tokens[0].End, v.sql)
+			require.NotContains(t, []string{"@``", systemPrefix}, v.sql)
 		}
 	})
 }

@@ -88,7 +88,7 @@ func (p probes) send(ctx context.Context, call *exec.Call, t *table, timeout tim
 // gives errStalled.
 func outside(ctx context.Context, call *exec.Call, targets []exec.Target, timeout time.Duration, work func(context.Context, *backend.Conn, exec.Target) error) error {
 	return backend.Each(runsOf(targets, func(target exec.Target) int { return target.Source }), func(targets []exec.Target) error {
-		return call.Session.Reserve(ctx, targets[0].Source, func(conn *backend.Conn) error {
+		return call.Session.Cluster().Reserve(ctx, targets[0].Source, func(conn *backend.Conn) error {
 			bounded, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
 			for _, target := range targets {

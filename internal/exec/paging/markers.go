@@ -32,11 +32,6 @@ type markers struct {
 	tables map[layout.TableID][]*marker
 	// building lets one order be read at a time, to leave the budget to queries.
 	building sync.Mutex
-
-	mu      sync.Mutex // orders the start of a worker with close
-	ctx     context.Context
-	stop    context.CancelFunc
-	workers sync.WaitGroup
 }
 
 // marker is one declared order.
@@ -66,7 +61,6 @@ func newMarkers(p *Pager, open Opener) (*markers, error) {
 			m.tables[table.ID] = append(m.tables[table.ID], &marker{Mark: mark, query: query})
 		}
 	}
-	m.ctx, m.stop = context.WithCancel(context.Background())
 	return m, nil
 }
 
@@ -99,25 +93,13 @@ func (m *markers) inherit(previous *markers) {
 	}
 }
 
-func (m *markers) close() {
-	m.mu.Lock()
-	m.stop()
-	m.mu.Unlock()
-	m.workers.Wait()
-}
-
 // use notes that a table's marks are wanted, and starts their workers.
 func (m *markers) use(s *scope.Scope) {
 	for _, mark := range m.tables[s.Tables[0].ID] {
 		mark.used.Store(time.Now().UnixNano())
-		if mark.running.Load() || mark.running.Swap(true) {
-			continue
+		if !mark.running.Load() && !mark.running.Swap(true) {
+			m.pager.env.Sessions.Cluster().Go(func(ctx context.Context) { m.work(ctx, mark) })
 		}
-		m.mu.Lock()
-		if m.ctx.Err() == nil {
-			m.workers.Go(func() { m.work(mark) })
-		}
-		m.mu.Unlock()
 	}
 }
 
@@ -144,12 +126,12 @@ func (m *markers) failures(table *layout.Table) []string {
 	return failures
 }
 
-func (m *markers) work(mark *marker) {
+func (m *markers) work(ctx context.Context, mark *marker) {
 	defer mark.running.Store(false)
 	for time.Since(time.Unix(0, mark.used.Load())) < idleRefreshes*mark.Refresh {
 		began := time.Now()
 		wait := min(mark.Refresh, 5*time.Second)
-		if err := m.refresh(mark); err != nil {
+		if err := m.refresh(ctx, mark); err != nil {
 			mark.failure.Store(&err)
 		} else {
 			mark.failure.Store(nil)
@@ -157,7 +139,7 @@ func (m *markers) work(mark *marker) {
 			wait = mark.Refresh - time.Since(mark.current.Load().counted) + rand.N(mark.Refresh/4+1)
 		}
 		select {
-		case <-m.ctx.Done():
+		case <-ctx.Done():
 			return
 		case <-time.After(max(wait, time.Since(began))):
 		}
@@ -165,14 +147,14 @@ func (m *markers) work(mark *marker) {
 }
 
 // refresh takes fresh marks from another process, or else builds them.
-func (m *markers) refresh(mark *marker) error {
+func (m *markers) refresh(ctx context.Context, mark *marker) error {
 	if p := mark.current.Load(); p != nil && time.Since(p.counted) < mark.Refresh { // inherited
 		return nil
 	}
 	env, shared := m.pager.env, m.pager.shared
 	call := &exec.Call{Env: env, Session: env.Sessions.New(), Nested: true, Paging: options.PagingExact, Cost: &exec.Cost{}}
 	defer call.Session.Close()
-	sc, err := m.open(m.ctx, call, mark.query)
+	sc, err := m.open(ctx, call, mark.query)
 	if err != nil {
 		return err
 	}
@@ -182,14 +164,14 @@ func (m *markers) refresh(mark *marker) error {
 	filter := sc.Filter.Signature(nil)
 	next := &published{forward: sc.Signature(filter, false), flipped: sc.Signature(filter, true)}
 	if shared != nil {
-		if next.rankMarks = shared.loadMarks(m.ctx, sc, next.forward); next.rankMarks != nil && time.Since(next.counted) < mark.Refresh {
+		if next.rankMarks = shared.loadMarks(ctx, sc, next.forward); next.rankMarks != nil && time.Since(next.counted) < mark.Refresh {
 			mark.current.Store(next)
 			return nil
 		}
 	}
 	m.building.Lock()
 	defer m.building.Unlock()
-	if next.rankMarks, err = buildRankMarks(m.ctx, sc); err != nil {
+	if next.rankMarks, err = buildRankMarks(ctx, sc); err != nil {
 		return err
 	}
 	mark.current.Store(next)

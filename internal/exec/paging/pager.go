@@ -64,14 +64,6 @@ func (p *Pager) Inherit(previous *Pager) {
 	p.marks.inherit(previous.marks)
 }
 
-// Close ends background work.
-func (p *Pager) Close() {
-	p.marks.close()
-	if p.shared != nil {
-		p.shared.close()
-	}
-}
-
 // Window is the rows that a LIMIT asks for.
 type Window struct{ Offset, Size uint64 }
 

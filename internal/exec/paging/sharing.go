@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,9 +37,6 @@ type sharing struct {
 	restUntil  atomic.Int64 // in Unix nanoseconds
 
 	updates chan update
-	ctx     context.Context
-	stop    context.CancelFunc
-	workers sync.WaitGroup
 }
 
 type update struct {
@@ -59,24 +55,18 @@ func newSharing(env *exec.Env) *sharing {
 		fmt.Fprintf(hash, "%q %v ", table.Name, table.Shards)
 	}
 	s.deployment = hash.Sum(nil)
-	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.workers.Go(s.work)
+	env.Sessions.Cluster().Go(s.work)
 	env.Ledger.OnCounted = s.followWrite
 	return s
 }
 
-func (s *sharing) close() {
-	s.stop()
-	s.workers.Wait()
-}
-
-func (s *sharing) work() {
+func (s *sharing) work(ctx context.Context) {
 	for {
 		select {
-		case <-s.ctx.Done():
+		case <-ctx.Done():
 			return
 		case u := <-s.updates:
-			ctx, cancel := context.WithTimeout(s.ctx, backgroundWait)
+			ctx, cancel := context.WithTimeout(ctx, backgroundWait)
 			_ = s.store.Update(ctx, u.key, u.life, u.change) // other processes then count for themselves
 			cancel()
 		}
@@ -97,7 +87,7 @@ func (s *sharing) key(kind string, subject []byte) string {
 
 // load returns a key's value, or nil. It keeps to wait even if the store does not.
 func (s *sharing) load(ctx context.Context, key string, wait time.Duration) []byte {
-	limited, cancel := context.WithTimeout(s.ctx, wait)
+	limited, cancel := context.WithTimeout(context.Background(), wait)
 	defer cancel()
 	loaded := make(chan []byte, 1)
 	go func() {

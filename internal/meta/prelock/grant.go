@@ -5,12 +5,13 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // RenewGrants lets a connection have the present grants on its own database,
 // which a server looks up only when that is chosen.
 func RenewGrants(ctx context.Context, conn *backend.Conn, database string) error {
-	return unlessTurnedDown(conn, conn.Do(ctx, "USE "+schema.Quote(database)))
+	return unlessTurnedDown(conn, conn.Do(ctx, "USE "+sqltext.Quote(database)))
 }
 
 // Granted reports whether the account itself, roles aside, has a privilege on a

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
-	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Answer is what a server gave away.
@@ -120,7 +120,7 @@ func (t Table) OpensOthers(ctx context.Context, event Event) (Answer, error) {
 
 func (t Table) onAnyColumn(ask func(column string) error) (err error) {
 	for _, column := range t.Columns {
-		if err = ask(schema.Quote(column)); !errno.Is(err, errno.ColumnAccessDenied, errno.NonDefaultValueForGeneratedColumn) {
+		if err = ask(sqltext.Quote(column)); !errno.Is(err, errno.ColumnAccessDenied, errno.NonDefaultValueForGeneratedColumn) {
 			break
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
@@ -43,11 +44,6 @@ type Catalog struct {
 
 	// stalled marks the sources whose last check outlasted its round.
 	stalled []atomic.Bool
-
-	lifetime context.Context
-	end      context.CancelFunc
-	mu       sync.Mutex // orders the start of checks with Close
-	checks   sync.WaitGroup
 }
 
 // NewCatalog returns an empty catalog. It does no I/O.
@@ -59,7 +55,6 @@ func NewCatalog(l *layout.Layout) *Catalog {
 		listed:   map[layout.TableID]*atomic.Pointer[entry]{},
 		stalled:  make([]atomic.Bool, len(l.Sources)),
 	}
-	c.lifetime, c.end = context.WithCancel(context.Background())
 	for _, t := range l.Tables() {
 		c.listed[t.ID] = new(atomic.Pointer[entry])
 		c.listed[t.ID].Store(newEntry(c, t))
@@ -105,20 +100,20 @@ func (c *Catalog) Table(ctx context.Context, s *session.Session, t *layout.Table
 	if wasSound {
 		if age := time.Since(known.at); age < trustAge {
 			if age > recheckAge && e.round.Load() == nil {
-				e.check(s)
+				e.check(s.Cluster())
 			}
 			return known.def, nil
 		}
 	}
-	return e.await(ctx, s, wasSound)
+	return e.await(ctx, s.Cluster(), wasSound)
 }
 
 // await returns the outcome of a check. An error counts only if the check began
 // after the call, since the caller may know that the cause is gone.
-func (e *entry) await(ctx context.Context, s *session.Session, wasSound bool) (*Table, error) {
+func (e *entry) await(ctx context.Context, cluster *backend.Cluster, wasSound bool) (*Table, error) {
 	called := time.Now()
 	for {
-		r := e.check(s)
+		r := e.check(cluster)
 		select {
 		case <-r.done:
 		case <-ctx.Done():
@@ -186,23 +181,4 @@ func (c *Catalog) Forget(names ...string) {
 			}
 		}
 	}
-}
-
-// Close ends the checks that are under way, and waits for them.
-func (c *Catalog) Close() {
-	c.mu.Lock()
-	c.end()
-	c.mu.Unlock()
-	c.checks.Wait()
-}
-
-// spawn runs work in the background, unless the catalog is closed.
-func (c *Catalog) spawn(work func()) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.lifetime.Err() != nil {
-		return false
-	}
-	c.checks.Go(work)
-	return true
 }

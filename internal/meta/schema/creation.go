@@ -3,6 +3,7 @@ package schema
 import (
 	"context"
 	"crypto/sha256"
+	"iter"
 	"regexp"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Shape is equal for shards that have the same definition, apart from the names
@@ -49,7 +51,7 @@ var (
 // there is no such table.
 func (n *Names) ShowCreate(ctx context.Context, conn *backend.Conn, source int, physical string) (*Creation, error) {
 	var c *Creation
-	err := eachRow(ctx, conn, "SHOW CREATE TABLE "+Quote(physical), func(r row) {
+	err := eachRow(ctx, conn, "SHOW CREATE TABLE "+sqltext.Quote(physical), func(r row) {
 		c = n.parseCreation(source, r.text("CREATE TABLE"))
 		c.View = r.value("VIEW") != nil
 	})
@@ -60,17 +62,14 @@ func (n *Names) ShowCreate(ctx context.Context, conn *backend.Conn, source int, 
 }
 
 func (n *Names) parseCreation(source int, text string) *Creation {
-	c := &Creation{Source: source, Text: text}
-	if m := counter.FindStringSubmatch(text); m != nil {
-		c.Counter, _ = strconv.ParseUint(m[2], 10, 64) // digits of a server's own counter
-	}
+	c := &Creation{Source: source, Text: text, Counter: Counter(text)}
 	_, body, _ := strings.Cut(counter.ReplaceAllString(text, "$1"), "\n")
 	var ordered, unordered []string
 	for line := range strings.SplitSeq(body, "\n") {
 		line = strings.TrimSuffix(line, ",")
 		if m := indexLine.FindStringSubmatch(line); m != nil {
 			c.Indexes = append(c.Indexes, unquoteName(m[2]))
-			unordered = append(unordered, m[1]+Quote(n.LogicalConstraint(source, unquoteName(m[2])))+m[3])
+			unordered = append(unordered, m[1]+sqltext.Quote(n.LogicalConstraint(source, unquoteName(m[2])))+m[3])
 		} else if m := constraintLine.FindStringSubmatch(line); m != nil {
 			body := n.logicalReference(source, m[2])
 			c.Constraints = append(c.Constraints, Constraint{Name: unquoteName(m[1]), Body: body})
@@ -90,6 +89,14 @@ func (n *Names) logicalReference(source int, body string) string {
 		return body
 	}
 	return body[:at[2]] + renamed(body[at[2]:at[3]], func(name string) string { return n.Logical(source, name) }) + body[at[3]:]
+}
+
+// Counter returns the AUTO_INCREMENT value in the text of SHOW CREATE TABLE, or zero.
+func Counter(text string) (next uint64) {
+	if m := counter.FindStringSubmatch(text); m != nil {
+		next, _ = strconv.ParseUint(m[2], 10, 64) // digits of a server's own counter
+	}
+	return next
 }
 
 // WithCounter sets the AUTO_INCREMENT value in the text of SHOW CREATE TABLE.
@@ -127,7 +134,7 @@ func (n *Names) InCreation(source int, physical, text string) string {
 // renamed rewrites a name as the server wrote it, if rename changes it.
 func renamed(written string, rename func(string) string) string {
 	if name := unquoteName(written); rename(name) != name {
-		return Quote(rename(name))
+		return sqltext.Quote(rename(name))
 	}
 	return written
 }
@@ -137,4 +144,20 @@ func unquoteName(written string) string {
 		return strings.ReplaceAll(written[1:len(written)-1], quote+quote, quote)
 	}
 	return written
+}
+
+// columnLine tells a column from a key by its type, which is in lower case.
+var columnLine = regexp.MustCompile(`(?m)^  ` + identifier + `( [a-z].*)`)
+
+// Columns yields the name and the definition of each column, those that the
+// account has no grant on too.
+func (c *Creation) Columns() iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for _, m := range columnLine.FindAllStringSubmatch(c.Text, -1) {
+			// With sql_quote_show_create off, a bare name follows these words.
+			if m[1] != "KEY" && m[1] != "CONSTRAINT" && !yield(unquoteName(m[1]), m[2]) {
+				return
+			}
+		}
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
-	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 )
 
@@ -77,18 +76,14 @@ func newEntry(c *Catalog, t *layout.Table) *entry {
 }
 
 // check returns the round under way, starting one if need be.
-func (e *entry) check(s *session.Session) *round {
+func (e *entry) check(cluster *backend.Cluster) *round {
 	r := &round{began: time.Now(), done: make(chan struct{})}
 	for !e.round.CompareAndSwap(nil, r) {
 		if running := e.round.Load(); running != nil {
 			return running
 		}
 	}
-	if !e.catalog.spawn(func() { e.run(s, r) }) {
-		r.verdict.err = backend.ErrClosed
-		e.round.Store(nil)
-		close(r.done)
-	}
+	cluster.Go(func(context.Context) { e.run(cluster, r) })
 	return r
 }
 
@@ -97,15 +92,15 @@ type answer struct {
 	err    error
 }
 
-func (e *entry) run(s *session.Session, r *round) {
+func (e *entry) run(cluster *backend.Cluster, r *round) {
 	before := e.verdict.Load()
 	sound := before != nil && before.err == nil
 	answers := make(chan answer, len(e.parts))
 	awaited := map[int]bool{}
 	e.mu.Lock()
 	for _, p := range e.parts {
-		last := p.reading
-		if !p.probing && e.catalog.spawn(func() { answers <- answer{p.source, e.probe(s, r, p, last)} }) {
+		if last := p.reading; !p.probing {
+			cluster.Go(func(ctx context.Context) { answers <- answer{p.source, e.probe(ctx, cluster, r, p, last)} })
 			p.probing, awaited[p.source] = true, true
 		}
 	}
@@ -155,11 +150,11 @@ func (e *entry) collect(r *round, answers <-chan answer, awaited map[int]bool, s
 }
 
 // probe brings the reading of one source up to date.
-func (e *entry) probe(s *session.Session, r *round, p *part, last *reading) error {
-	ctx, cancel := context.WithTimeout(e.catalog.lifetime, probeTimeout)
+func (e *entry) probe(ctx context.Context, cluster *backend.Cluster, r *round, p *part, last *reading) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	latest := last
-	err := s.Cluster().ReserveForCatalog(ctx, p.source, func(conn *backend.Conn) (err error) {
+	err := cluster.ReserveForCatalog(ctx, p.source, func(conn *backend.Conn) (err error) {
 		latest, err = p.watch.renew(ctx, server{conn, p.source, e.catalog.names}, p.tables, last)
 		return err
 	})
@@ -174,7 +169,7 @@ func (e *entry) probe(s *session.Session, r *round, p *part, last *reading) erro
 	p.answered = r
 	if latest != p.reading {
 		if p.reading != nil {
-			s.Cluster().ForgetStatements()
+			cluster.ForgetStatements()
 		}
 		p.reading, p.news = latest, true
 		if v := e.verdict.Load(); v != nil && e.round.Load() != r {

@@ -157,7 +157,7 @@ func (t *Table) seal() {
 	if slices.ContainsFunc(t.Primary, func(name string) bool { return t.Column(name) == nil }) {
 		t.Primary = nil
 	}
-	t.Cascaded = slices.ContainsFunc(t.ForeignKeys, ForeignKey.cascades)
+	t.Cascaded = slices.ContainsFunc(t.ForeignKeys, func(fk ForeignKey) bool { return Acts(fk.OnUpdate) || Acts(fk.OnDelete) })
 	t.Fingerprint = ""
 	sum := sha256.Sum256(t.encode())
 	t.Fingerprint = hex.EncodeToString(sum[:12])
@@ -168,8 +168,5 @@ func (t *Table) encode() []byte {
 	return encoded
 }
 
-// cascades reports whether a write to the parent can change the child's rows.
-func (fk ForeignKey) cascades() bool {
-	acts := func(rule string) bool { return rule != "RESTRICT" && rule != "NO ACTION" }
-	return acts(fk.OnUpdate) || acts(fk.OnDelete)
-}
+// Acts reports whether a foreign key's ON UPDATE or ON DELETE rule can change the child's rows.
+func Acts(rule string) bool { return rule != "RESTRICT" && rule != "NO ACTION" }

@@ -101,6 +101,3 @@ func (srv server) each(ctx context.Context, query string, tables []string, visit
 // Literal writes a name as a string that reads the same under any sql_mode and
 // character set.
 func Literal(name string) string { return "_utf8mb4 X'" + hex.EncodeToString([]byte(name)) + "'" }
-
-// Quote writes a name as an identifier.
-func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 var typeParts = regexp.MustCompile(`^(\w*)(?:\((\d+)(?:,(\d+))?\))?`)
@@ -23,7 +24,7 @@ func temporaryTable(ctx context.Context, s *session.Session, name string) (*Tabl
 	defer lease.Release()
 
 	def := &Table{}
-	err = eachRow(ctx, lease.Conn(0), "SHOW CREATE TABLE "+Quote(name), func(r row) {
+	err = eachRow(ctx, lease.Conn(0), "SHOW CREATE TABLE "+sqltext.Quote(name), func(r row) {
 		def.Temporary = strings.HasPrefix(r.text("CREATE TABLE"), "CREATE TEMPORARY")
 	})
 	if errno.Of(err) != 0 {
@@ -32,7 +33,7 @@ func temporaryTable(ctx context.Context, s *session.Session, name string) (*Tabl
 	if err != nil || !def.Temporary {
 		return nil, err
 	}
-	err = eachRow(ctx, lease.Conn(0), "SHOW FULL COLUMNS FROM "+Quote(name), func(r row) {
+	err = eachRow(ctx, lease.Conn(0), "SHOW FULL COLUMNS FROM "+sqltext.Quote(name), func(r row) {
 		def.Columns = append(def.Columns, shownColumn(r))
 	})
 	if err != nil {

@@ -84,7 +84,7 @@ func (r *Keyring) remember(key *Key) *Key {
 // choose returns a stored key, which it copies to the sources that lack it so
 // that tokens open while any of them is down.
 func (r *Keyring) choose(ctx context.Context, cluster *backend.Cluster, current *Key) (*Key, error) {
-	shelves := readShelves(ctx, cluster, func(s *shelf) bool { return s.err == nil })
+	shelves := readShelves(ctx, cluster, func(*shelf) bool { return true })
 	var key *Key
 	for _, s := range shelves {
 		if key == nil && len(s.keys) > 0 {

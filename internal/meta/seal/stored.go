@@ -1,6 +1,7 @@
 package seal
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -55,30 +56,23 @@ func readShelves(ctx context.Context, cluster *backend.Cluster, enough func(*she
 	ctx, cancel := context.WithTimeout(ctx, visitTimeout)
 	defer cancel()
 	shelves := make([]shelf, cluster.Len())
-	startGrace := sync.OnceFunc(func() { time.AfterFunc(grace, cancel) })
-	var group sync.WaitGroup
-	for source := range shelves {
-		group.Go(func() {
-			s := &shelves[source]
-			s.err = cluster.ReserveForCatalog(ctx, source, func(conn *backend.Conn) error {
-				rows, err := conn.QueryText(ctx, selectKeys)
-				for _, row := range rows {
-					s.keys = append(s.keys, newKey(stored, []byte(row[0])))
-				}
-				if number := errno.Of(err); number != 0 && conn.Lost() == nil {
-					s.hidden, err = number != errno.NoSuchTable, nil
-				}
-				return err
-			})
-			if s.err != nil && errors.Is(s.err, ctx.Err()) {
-				s.err = fault.Unanswered(cluster.Name(source), ctx.Err())
-			}
-			if enough(s) {
-				startGrace()
-			}
-		})
+	failures := cluster.AskAll(ctx, grace, func(ctx context.Context, conn *backend.Conn) (bool, error) {
+		s := &shelves[conn.Source()]
+		rows, err := conn.QueryText(ctx, selectKeys)
+		for _, row := range rows {
+			s.keys = append(s.keys, newKey(stored, []byte(row[0])))
+		}
+		if number := errno.Of(err); number != 0 && conn.Lost() == nil {
+			s.hidden, err = number != errno.NoSuchTable, nil
+		}
+		return enough(s), err
+	})
+	for source, err := range failures {
+		if ended := cmp.Or(ctx.Err(), context.Canceled); errors.Is(err, ended) {
+			err = fault.Unanswered(cluster.Name(source), ended)
+		}
+		shelves[source].err = err
 	}
-	group.Wait()
 	return shelves
 }
 

@@ -3,7 +3,7 @@ package sequence
 import (
 	"context"
 	"errors"
-	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -15,6 +15,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // coverage says which shards a survey needs an answer from.
@@ -27,8 +28,6 @@ const (
 
 // patience is how long a survey of the reachable shards waits for a source.
 const patience = 2 * time.Second
-
-var counterOption = regexp.MustCompile(`(?m)^\) ENGINE=\w+ AUTO_INCREMENT=(\d+)`)
 
 // survey returns the highest id that any shard has used.
 func survey(ctx context.Context, s *session.Session, t *layout.Table, def *schema.Table, need coverage) (uint64, error) {
@@ -66,28 +65,23 @@ func survey(ctx context.Context, s *session.Session, t *layout.Table, def *schem
 		})
 	}
 	err := group.Wait()
-	var overall uint64
-	for _, used := range highest {
-		overall = max(overall, used)
-	}
-	return overall, err
+	return slices.Max(highest), err
 }
 
 // highestUsed prefers the shard's own counter, which also covers rows that are
 // deleted or not yet committed. The server leaves it out while it is 1, and
 // under some sql_modes, and denies it to an account that has only column grants.
 func highestUsed(ctx context.Context, conn *backend.Conn, table, column string) (uint64, error) {
-	rows, err := conn.QueryText(ctx, "SHOW CREATE TABLE "+schema.Quote(table))
+	rows, err := conn.QueryText(ctx, "SHOW CREATE TABLE "+sqltext.Quote(table))
 	if err != nil && !errno.Is(err, errno.TableAccessDenied) {
 		return 0, err
 	}
 	for _, row := range rows {
-		if match := counterOption.FindStringSubmatch(row[1]); match != nil {
-			next, err := strconv.ParseUint(match[1], 10, 64)
-			return next - 1, err
+		if next := schema.Counter(row[1]); next > 0 {
+			return next - 1, nil
 		}
 	}
-	rows, err = conn.QueryText(ctx, "SELECT CAST(GREATEST(IFNULL(MAX("+schema.Quote(column)+"), 0), 0) AS UNSIGNED) FROM "+schema.Quote(table)+" LIMIT 1")
+	rows, err = conn.QueryText(ctx, "SELECT CAST(GREATEST(IFNULL(MAX("+sqltext.Quote(column)+"), 0), 0) AS UNSIGNED) FROM "+sqltext.Quote(table)+" LIMIT 1")
 	if err != nil {
 		return 0, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // TableName is the sequence table, which the first source gets when an id is first needed.
@@ -66,15 +67,7 @@ func advanceRow(ctx context.Context, s *session.Session, t *layout.Table, r requ
 // insertRow starts a sequence, unless another process just did.
 func insertRow(ctx context.Context, s *session.Session, t *layout.Table, last uint64) error {
 	insert := fmt.Sprintf("INSERT INTO %s (name, version, last_id) VALUES (%s, 1, %d) ON DUPLICATE KEY UPDATE name = name", TableName, rowName(t), last)
-	return onTable(ctx, s, func(conn *backend.Conn) error {
-		err := conn.Do(ctx, insert)
-		if errno.Is(err, errno.NoSuchTable) {
-			if err = conn.Do(ctx, createTable); err == nil {
-				err = conn.Do(ctx, insert)
-			}
-		}
-		return err
-	})
+	return onTable(ctx, s, func(conn *backend.Conn) error { return conn.InsertOrCreate(ctx, insert, createTable) })
 }
 
 func deleteRow(ctx context.Context, s *session.Session, t *layout.Table) error {
@@ -90,13 +83,13 @@ func deleteRow(ctx context.Context, s *session.Session, t *layout.Table) error {
 // onTable runs work outside the session's transaction, and names the grant
 // that it lacks, if any.
 func onTable(ctx context.Context, s *session.Session, work func(*backend.Conn) error) error {
-	err := s.Reserve(ctx, 0, work)
+	err := s.Cluster().Reserve(ctx, 0, work)
 	switch errno.Of(err) {
 	case errno.DBAccessDenied, errno.TableAccessDenied, errno.ColumnAccessDenied:
 		config := s.Cluster().Config(0)
 		return fault.Refuse(fmt.Sprintf("keep AUTO_INCREMENT ids unique across shards (%v)", err),
 			fmt.Sprintf("on source %s, GRANT CREATE, SELECT, INSERT, UPDATE, DELETE ON %s.%s to the account %s",
-				s.Cluster().Name(0), schema.Quote(config.DBName), TableName, schema.Quote(config.User)))
+				s.Cluster().Name(0), sqltext.Quote(config.DBName), TableName, sqltext.Quote(config.User)))
 	}
 	return err
 }

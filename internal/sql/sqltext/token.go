@@ -96,16 +96,16 @@ func tokenEnd(text string, at int) (Kind, int) {
 	case c == '?':
 		return Param, at + 1
 	case c == '`':
-		return Quoted, quoteEnd(text, at)
+		return Quoted, quoteEnd(text, at, false)
 	case c == '\'' || c == '"':
-		return String, quoteEnd(text, at)
+		return String, quoteEnd(text, at, true)
 	case c == '@':
 		end := at + 1
 		for end < len(text) && (isWordByte(text[end]) || text[end] == '.' || text[end] == '@') {
 			end++
 		}
 		if end == at+1 && end < len(text) && strings.IndexByte("`'\"", text[end]) >= 0 {
-			end = quoteEnd(text, end)
+			end = quoteEnd(text, end, text[end] != '`')
 		}
 		return Variable, end
 	case isWordByte(c):
@@ -122,11 +122,11 @@ func tokenEnd(text string, at int) (Kind, int) {
 
 // quoteEnd returns the end of the quoted token at at, or of the text when the
 // quote is never closed.
-func quoteEnd(text string, at int) int {
+func quoteEnd(text string, at int, escapes bool) int {
 	quote := text[at]
 	for i := at + 1; i < len(text); i++ {
 		switch {
-		case text[i] == '\\' && quote != '`':
+		case text[i] == '\\' && escapes:
 			i++
 		case text[i] == quote && i+1 < len(text) && text[i+1] == quote:
 			i++

@@ -125,7 +125,6 @@ func Run(ctx context.Context, config Config) (report *Report, err error) {
 	sessions := session.NewFactory(cluster, config.Options)
 	c := &checker{Config: config, cluster: cluster, catalog: schema.NewCatalog(config.Layout), session: sessions.New()}
 	defer func() {
-		c.catalog.Close()
 		err = errors.Join(err, c.session.Close())
 		sessions.Close()
 		cluster.Close()

@@ -14,7 +14,6 @@ func (c *checker) programs(ctx context.Context) {
 		return // a source that cannot be used is a finding already
 	}
 	catalog := program.NewCatalog(c.Layout, c.catalog, c.cluster)
-	defer catalog.Close()
 	findings, err := catalog.Survey(ctx, c.session)
 	for _, f := range findings {
 		c.found(Warning, Programs, f.Subject, "%v", f.Refusal)
