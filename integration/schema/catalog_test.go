@@ -218,7 +218,7 @@ func TestUnlistedTables(t *testing.T) {
 	s := r.sessions.New()
 	defer s.Close()
 	ask := func(name string) (*schema.Table, error) {
-		return r.catalog.Table(t.Context(), s, r.layout.Unlisted(name))
+		return r.catalog.Table(t.Context(), s, r.layout.Unsharded(name))
 	}
 
 	def, err := ask("plain")

@@ -24,9 +24,9 @@ type Conn struct {
 	// heldLast says that the last statement ran, as written, on a connection of
 	// the first source that the session still holds.
 	heldLast bool
-	// wroteListed and calledProgram say what the open transaction has done. It
+	// wroteSharded and calledProgram say what the open transaction has done. It
 	// may not do both, since a program can commit on its own source alone.
-	wroteListed, calledProgram bool
+	wroteSharded, calledProgram bool
 	// advanced says that the first source's connection, which the session still
 	// holds, may have taken a value of a sequence.
 	advanced bool
@@ -131,7 +131,7 @@ func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *exec.Call) erro
 	n := plan.needs
 	c.ranSet, c.ranOther = c.ranSet || n.sets, c.ranOther || !n.sets
 	if !c.session.InTransaction() || n.begins {
-		c.wroteListed, c.calledProgram = false, false
+		c.wroteSharded, c.calledProgram = false, false
 	}
 	if !c.session.Pinned() && (!c.session.InTransaction() || n.begins) {
 		c.advanced = false
@@ -142,19 +142,19 @@ func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *exec.Call) erro
 		return fault.Refuse("answer LASTVAL, since the sequence's value was taken on another connection",
 			"take it and ask for it in one transaction, or keep the value that NEXTVAL gave")
 	case n.writesListed && c.calledProgram:
-		return fault.Refuse("write to a listed table in a transaction that has called a program, which may have committed on one source alone",
+		return fault.Refuse("write to a sharded or broadcast table in a transaction that has called a program, which may have committed on one source alone",
 			"commit first")
-	case (n.commits || n.mayCommit) && c.wroteListed:
-		return fault.Refuse("run "+plan.text.Text(sqltext.Span{To: 1})+" in a transaction that has written to a listed table, since it may commit on one source alone",
+	case (n.commits || n.mayCommit) && c.wroteSharded:
+		return fault.Refuse("run "+plan.text.Text(sqltext.Span{To: 1})+" in a transaction that has written to a sharded or broadcast table, since it may commit on one source alone",
 			"commit first")
 	case n.previous != "" && (!c.heldLast || !asWritten):
 		return fault.Refuse("answer "+n.previous+", since the statement before it ran on another connection",
-			"run both in one transaction on unlisted tables, or use the result's RowsAffected and a COUNT(*)")
+			"run both in one transaction on unsharded tables, or use the result's RowsAffected and a COUNT(*)")
 	case n.variable != "" && len(plan.text.Refs) > 0 && (n.pin || c.session.Pinned()):
-		return fault.Refuse("use the variable "+n.variable+" with a listed table once a statement other than SET may have assigned it",
+		return fault.Refuse("use the variable "+n.variable+" with a sharded or broadcast table once a statement other than SET may have assigned it",
 			"pass its value as an argument")
 	}
-	c.wroteListed, c.calledProgram = c.wroteListed || n.writesListed, c.calledProgram || n.mayCommit
+	c.wroteSharded, c.calledProgram = c.wroteSharded || n.writesListed, c.calledProgram || n.mayCommit
 	c.advanced = c.advanced || n.advances
 	if n.commits {
 		if err := commit(ctx, call); err != nil {
@@ -190,7 +190,7 @@ func (r *writingRows) Close() error {
 // Begin starts a transaction. No source hears of it until it is touched.
 func (c *Conn) Begin(ctx context.Context, options driver.TxOptions) error {
 	c.follow()
-	c.wroteListed, c.calledProgram = false, false
+	c.wroteSharded, c.calledProgram = false, false
 	c.advanced = c.advanced && c.session.Pinned()
 	return begin(ctx, c.call(Request{}), options)
 }

@@ -46,7 +46,7 @@ func (c *Conn) permit(ctx context.Context, plan *Plan, call *exec.Call) (err err
 		return effects.LastID
 	case effects.Variable != nil && c.session.Pinned():
 		return effects.Variable
-	case effects.WritesListed:
+	case effects.WritesSharded:
 		call.Journal.TouchAll()
 	}
 	for _, variable := range effects.Settings {

@@ -10,14 +10,14 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 )
 
-// parent is a table whose rows change: a listed one, or else one physical table.
+// parent is a table whose rows change: a sharded or broadcast one, or else one physical table.
 type parent struct {
 	table  *layout.Table
 	source int
 	name
 }
 
-// link is one foreign key, as the shards of a listed child have it.
+// link is one foreign key, as the shards of a child have it.
 type link struct {
 	*foreignKey
 	child *layout.Table
@@ -81,7 +81,7 @@ func (w *walk) cascade(p parent, c change) error {
 				if fk.rule(c) == "" {
 					continue
 				}
-				child, shard := w.listed(source, fk.child)
+				child, shard := w.owner(source, fk.child)
 				if shard >= 0 {
 					links = addLink(links, &link{fk, child, fk.rule(c), map[int]int{shard: n.shard}})
 				} else if n.shard >= 0 && schema.Acts(fk.rule(c)) {
@@ -93,7 +93,7 @@ func (w *walk) cascade(p parent, c change) error {
 		}
 	}
 	for _, l := range links {
-		if err := w.cascadeToListed(p, l, c); err != nil {
+		if err := w.cascadeToShards(p, l, c); err != nil {
 			return err
 		}
 	}
@@ -160,7 +160,7 @@ func (w *walk) cascadeToUnsharded(p parent, source int, fk *foreignKey, c change
 	return w.step(phrase, place{source: source}, passed, func() error { return w.cascade(parent{source: source, name: fk.child}, passed) })
 }
 
-func (w *walk) cascadeToListed(p parent, l *link, c change) error {
+func (w *walk) cascadeToShards(p parent, l *link, c change) error {
 	if err := w.checkReach(p, l); err != nil || !schema.Acts(l.rule) {
 		return err
 	}
@@ -170,7 +170,7 @@ func (w *walk) cascadeToListed(p parent, l *link, c change) error {
 	} else if what != "" {
 		return w.refuse("cascade to "+what+" past the driver", "insert a new parent, give it the children by an UPDATE, and delete the old one")
 	}
-	w.WritesListed = w.WritesListed || p.table == nil
+	w.WritesSharded = w.WritesSharded || p.table == nil
 	return w.step("cascade to "+l.child.Name, place{}, passed, func() error { return w.cascade(parent{table: l.child}, passed) })
 }
 

@@ -23,7 +23,7 @@ func (w *walk) checkParents(source int, table name, t *layout.Table, shard int, 
 		if c.action == updates && !moves && !slices.ContainsFunc(fk.columns, c.assigns) {
 			continue
 		}
-		parent, number := w.listed(source, fk.parent)
+		parent, number := w.owner(source, fk.parent)
 		shown, whole := w.shown(source, fk.parent), false
 		if parent == nil {
 			whole = source == 0 || fk.parent.database != w.database(source)

@@ -17,11 +17,11 @@ import (
 type Statement struct {
 	body *body
 	// whole is set, to a phrase, if the first source runs or stores it as a
-	// program. Else the driver takes care of the listed tables that it names.
+	// program. Else the driver takes care of the sharded and broadcast tables that it names.
 	whole string
 	// deferred says that it only stores a definition, which is judged again when it is used.
 	deferred bool
-	// routed says that it names a listed table, and so may not need the first source.
+	// routed says that it names a sharded or broadcast table, and so may not need the first source.
 	routed bool
 	// key is equal for statements that have the same verdict.
 	key string
@@ -75,9 +75,9 @@ func Scan(text *sqltext.Statement) *Statement {
 
 // Effects is what the programs that a statement sets off ask of its connection.
 type Effects struct {
-	// Writes says that they may change rows, WritesListed those of a listed
-	// table, and Defines a definition.
-	Writes, WritesListed, Defines bool
+	// Writes says that they may change rows, WritesSharded those of a sharded
+	// or broadcast table, and Defines a definition.
+	Writes, WritesSharded, Defines bool
 	// Clock says that a view among them reads the time.
 	Clock bool
 	// Pins says that they leave state on the first source's connection, and

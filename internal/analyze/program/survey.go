@@ -15,7 +15,7 @@ import (
 
 // Finding is an object that does not do what it would on one MySQL.
 type Finding struct {
-	// Subject is a listed table, or else "source.name" or "source.database.name".
+	// Subject is a sharded or broadcast table, or else "source.name" or "source.database.name".
 	Subject string
 	// Refusal is what a statement that used it would get.
 	Refusal error
@@ -118,9 +118,9 @@ func (c *Catalog) list(ctx context.Context) (objects []stored, err error) {
 			own+" AND REFERENCED_TABLE_NAME IS NOT NULL"+schema.EveryRow)
 		err = c.cluster.ReserveForCatalog(ctx, source, func(conn *backend.Conn) error {
 			if source == 0 && !conn.MariaDB() {
-				if listed, err := (server{c, conn, source}).listsTriggers(ctx, name{database: c.database(source)}); err != nil {
+				if shown, err := (server{c, conn, source}).listsTriggers(ctx, name{database: c.database(source)}); err != nil {
 					return err
-				} else if !listed { // any table may have some
+				} else if !shown { // any table may have some
 					queries = append(queries, "SELECT 'triggers', TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = "+
 						own+" AND TABLE_TYPE = 'BASE TABLE'"+schema.EveryRow)
 				}
@@ -145,10 +145,10 @@ func (c *Catalog) list(ctx context.Context) (objects []stored, err error) {
 	return objects, nil
 }
 
-// reachable returns an object as a statement would reach it, unless it is judged with a listed table or another source.
+// reachable returns an object as a statement would reach it, unless it is judged with a sharded or broadcast table or another source.
 func (c *Catalog) reachable(o stored) (stored, bool) {
 	if o.kind == triggersKind || o.kind == viewKind {
-		if t, _ := c.listed(o.source, o.name); t != nil {
+		if t, _ := c.owner(o.source, o.name); t != nil {
 			return o, false
 		}
 		if o.database == c.database(o.source) {

@@ -45,7 +45,7 @@ func (w *walk) triggers(source int, table name, event action) (list []fired, kno
 	return list, true, nil
 }
 
-// writeUnsharded follows a write to a table that is not listed.
+// writeUnsharded follows a write to an unsharded table.
 func (w *walk) writeUnsharded(a access, at place) error {
 	list, _, err := w.triggers(at.source, a.name, a.action)
 	if err == nil {
@@ -72,7 +72,7 @@ func (w *walk) writeUnsharded(a access, at place) error {
 	return w.cascade(parent{source: at.source, name: a.name}, a.change)
 }
 
-// fireOnShards follows the triggers of a listed table, and returns the change as they leave it.
+// fireOnShards follows the triggers of a sharded or broadcast table, and returns the change as they leave it.
 func (w *walk) fireOnShards(t *layout.Table, c change) (change, error) {
 	if err := w.checkUnseen(t, c); err != nil {
 		return c, err
@@ -149,7 +149,7 @@ func (w *walk) fire(f fired, at place, c change) (change, error) {
 	return c, err
 }
 
-// row judges what a trigger of a listed table does with its own row.
+// row judges what a trigger of a sharded or broadcast table does with its own row.
 func (w *walk) row(f fired, assigned []string, at place) error {
 	t := at.table
 	if t == nil {

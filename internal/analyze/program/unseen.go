@@ -90,9 +90,9 @@ func (s server) unseen(ctx context.Context, k key) (*object, error) {
 		return o, s.unseenChildren(ctx, k.name, table, o)
 	}
 	event := map[kind]prelock.Event{insertKind: prelock.Insert, updateKind: prelock.Update, deleteKind: prelock.Delete}[k.kind]
-	// A trigger that uses no table matters only if it can assign a listed table's columns.
+	// A trigger that uses no table matters only if it can assign a sharded or broadcast table's columns.
 	answer := prelock.Unknown
-	if t, _ := s.listed(s.source, k.name); t != nil && event != prelock.Delete {
+	if t, _ := s.owner(s.source, k.name); t != nil && event != prelock.Delete {
 		answer, err = table.Triggers(ctx, event)
 	}
 	if err == nil && answer == prelock.Unknown {
@@ -102,8 +102,8 @@ func (s server) unseen(ctx context.Context, k key) (*object, error) {
 	if err != nil || answer != prelock.Unknown {
 		return o, err
 	}
-	listed, err := s.listsTriggers(ctx, k.name)
-	o.untold = !listed
+	shown, err := s.listsTriggers(ctx, k.name)
+	o.untold = !shown
 	return o, err
 }
 
@@ -175,7 +175,7 @@ func (w *walk) checkUnseenTriggers(source int, table name, event action, version
 	return w.step("fire a trigger"+w.on(source), place{source: source}, change{action: event}, func() error { return w.hidden(source, triggerKind, table) })
 }
 
-// checkUnseen refuses a write to a listed table that involves what the account cannot see.
+// checkUnseen refuses a write to a sharded or broadcast table that involves what the account cannot see.
 func (w *walk) checkUnseen(t *layout.Table, c change) error {
 	def, err := w.tables.Table(w.ctx, w.session, t)
 	if err != nil || def.View {
@@ -261,7 +261,7 @@ func (w *walk) unseenRelay(source int, c change) (*foreignKey, error) {
 			if fk.parent.database == w.database(source) || !schema.Acts(fk.onUpdate) && (c.action != deletes || !schema.Acts(fk.onDelete)) {
 				continue
 			}
-			if t, _ := w.listed(source, fk.child); t == nil || len(t.Shards) == 1 {
+			if t, _ := w.owner(source, fk.child); t == nil || len(t.Shards) == 1 {
 				continue
 			}
 			if o, err := w.get(key{source: source, kind: viewKind, name: fk.parent}); err != nil {

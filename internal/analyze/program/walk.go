@@ -22,7 +22,7 @@ type place struct {
 	database string
 	// model is the source whose routines those here must equal.
 	model int
-	// table and shard are set within a listed table's triggers, or the views that are its shards.
+	// table and shard are set within a sharded or broadcast table's triggers, or the views that are its shards.
 	table *layout.Table
 	shard int
 	// stored says that the body is such a view's, whose tables hold the shard's rows.
@@ -31,7 +31,7 @@ type place struct {
 	copied bool
 	// scattered says that it runs on other connections than the caller's one to the first source.
 	scattered bool
-	// early says that it runs before a listed table's insert, and so for a duplicate too.
+	// early says that it runs before a sharded or broadcast table's insert, and so for a duplicate too.
 	early bool
 }
 
@@ -244,9 +244,9 @@ func (w *walk) compare(k key, o *object, model int) error {
 		"create it alike on every source")
 }
 
-// listed returns the listed table that a name stands for on a source's server,
+// owner returns the sharded or broadcast table that a name stands for on a source's server,
 // and the number of the shard, or -1 for a logical name that is no shard's.
-func (c *Catalog) listed(source int, n name) (*layout.Table, int) {
+func (c *Catalog) owner(source int, n name) (*layout.Table, int) {
 	if !strings.EqualFold(n.database, c.database(source)) {
 		source = slices.IndexFunc(c.layout.Sources, func(s layout.Source) bool { return strings.EqualFold(s.Config.DBName, n.database) })
 		if source < 0 {
@@ -261,13 +261,10 @@ func (c *Catalog) listed(source int, n name) (*layout.Table, int) {
 }
 
 func describe(t *layout.Table) string {
-	switch {
-	case t.Broadcast:
+	if t.Broadcast {
 		return "the broadcast table " + t.Name
-	case len(t.Shards) > 1:
-		return "the sharded table " + t.Name
 	}
-	return "the listed table " + t.Name
+	return "the sharded table " + t.Name
 }
 
 var verbs = map[action]string{reads: "read ", inserts: "insert into ", updates: "update ", deletes: "delete from ", defines: "run DDL on "}
@@ -275,7 +272,7 @@ var verbs = map[action]string{reads: "read ", inserts: "insert into ", updates: 
 // access judges a body's use of a table or view.
 func (w *walk) access(a access, at place) error {
 	w.Writes, w.Defines = w.Writes || a.action != reads, w.Defines || a.action == defines
-	t, shard := w.listed(at.source, a.name)
+	t, shard := w.owner(at.source, a.name)
 	if at.early && (a.action != reads || t != nil && t.Sharded()) {
 		w.Diverted = w.refuse("use "+a.object+" even for a duplicate, whose holder may lie on another shard",
 			"look for the row first, then INSERT or UPDATE it; or make that an AFTER INSERT trigger")
@@ -321,11 +318,11 @@ func (w *walk) access(a access, at place) error {
 	} else if what != "" {
 		return w.refuse("assign "+what+" past the driver", moveIt)
 	}
-	w.WritesListed = w.WritesListed || a.action != reads
+	w.WritesSharded = w.WritesSharded || a.action != reads
 	return w.use(t, a.change)
 }
 
-// unsharded follows the use of a name that is not listed. Direct is as for call.
+// unsharded follows the use of a name that the topology lacks. Direct is as for call.
 func (w *walk) unsharded(a access, at place, direct bool) error {
 	if a.action == defines || containsName(systemDatabases, a.database) && !at.scattered {
 		return nil
@@ -390,7 +387,7 @@ func (w *walk) sharesServer(source int) (bool, error) {
 	return other != nil && other.signature == first.signature, err
 }
 
-// use follows what a listed table sets off, on all its shards.
+// use follows what a sharded or broadcast table sets off, on all its shards.
 func (w *walk) use(t *layout.Table, c change) error {
 	return w.step(verbs[c.action]+t.Name, place{table: t}, c, func() error {
 		if c.action != reads {

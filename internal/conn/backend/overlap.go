@@ -47,7 +47,7 @@ func refuseOverlap(a, b *source, foldsCase bool) error {
 	return nil
 }
 
-// findRivals notes the sources that would hold shards of two listed tables in
+// findRivals notes the sources that would hold shards of two tables in
 // one physical table, if they were on one server.
 func (c *Cluster) findRivals() {
 	type holder struct {
@@ -69,7 +69,7 @@ func (c *Cluster) findRivals() {
 }
 
 // checkOverlap refuses a demand while any two shards are known to be one table.
-// The sources of one listed table have all been tried by now, for its
+// The sources of one table have all been tried by now, for its
 // definition. Their rivals have not, so each gets one try here.
 func (c *Cluster) checkOverlap(ctx context.Context, wanted []*source) error {
 	for _, src := range wanted {

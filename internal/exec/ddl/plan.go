@@ -101,7 +101,7 @@ func (p *planner) tableAt(at int) tableName {
 	if t := p.env.Layout.Table(p.Resolve(database, name)); t != nil {
 		return tableName{span, t, true}
 	}
-	return tableName{span, p.env.Layout.Unlisted(name), false}
+	return tableName{span, p.env.Layout.Unsharded(name), false}
 }
 
 // tablesAt reads a list of names, and reports whether any is listed.

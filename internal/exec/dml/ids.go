@@ -218,7 +218,7 @@ func PredictID(s *sqltext.Statement) GeneratesID {
 			return false, false
 		}
 		// The statement itself will report whatever fails here.
-		def, err := call.Catalog.Table(ctx, call.Session, call.Layout.Unlisted(s.Name(p.head.To-1)))
+		def, err := call.Catalog.Table(ctx, call.Session, call.Layout.Unsharded(s.Name(p.head.To-1)))
 		if err != nil || def.View || def.Triggers {
 			return false, false
 		}

@@ -83,7 +83,7 @@ func (text *insertText) target(call *exec.Call) (*layout.Table, error) {
 	case text.Is(text.head.To-2, ".") && text.Name(text.head.To-3) != call.Names.Database:
 		return nil, fault.Refuse("insert rows of a listed table into another database", "select them, and insert them by a statement of their own")
 	}
-	return call.Layout.Unlisted(name), text.uses.checkAnywhere(name)
+	return call.Layout.Unsharded(name), text.uses.checkAnywhere(name)
 }
 
 func (o *insert) plan(call *exec.Call) (err error) {

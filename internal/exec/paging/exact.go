@@ -42,7 +42,7 @@ func (s *search) exactPage(ctx context.Context) (exec.Rows, error) {
 		return s.fetch(ctx, s.origin())
 	}
 	wide := s.widened(s.leeway())
-	defer wide.land()
+	defer wide.endFlight()
 	from, technique, err := wide.locate(ctx)
 	for leeway := s.leeway(); ; {
 		var rows exec.Rows

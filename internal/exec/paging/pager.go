@@ -32,7 +32,7 @@ type Pager struct {
 	env       *exec.Env
 	bookmarks *cache.Cache[scan.Signature, *shelf]
 	tallies   *cache.Cache[scan.Signature, *tally]
-	flights   flights
+	searches  singleflight
 	marks     *markers
 	keys      seal.Keyring
 	// shared is nil when marks stay in this process.
@@ -45,7 +45,7 @@ func New(env *exec.Env, open Opener) (*Pager, error) {
 		env:       env,
 		bookmarks: cache.New[scan.Signature, *shelf](bookmarkCacheBytes),
 		tallies:   cache.New[scan.Signature, *tally](tallyCacheBytes),
-		flights:   flights{byQuery: map[scan.Signature][]*flight{}},
+		searches:  singleflight{byQuery: map[scan.Signature][]*flight{}},
 	}
 	var err error
 	if p.marks, err = newMarkers(p, open); err != nil {
@@ -150,7 +150,7 @@ func (s *search) page(ctx context.Context) (exec.Rows, error) {
 
 // recentPage fetches the page from a position that it does not count again.
 func (s *search) recentPage(ctx context.Context) (exec.Rows, error) {
-	defer s.land()
+	defer s.endFlight()
 	from, technique, err := s.locate(ctx)
 	if err != nil {
 		return nil, err

@@ -24,14 +24,14 @@ type flight struct {
 	done chan struct{}
 }
 
-// flights holds them by query.
-type flights struct {
+// singleflight holds the flights by query.
+type singleflight struct {
 	mu      sync.Mutex
 	byQuery map[scan.Signature][]*flight
 }
 
 // join returns a flight that is useful. If there is none it adds own, and returns nil.
-func (f *flights) join(query scan.Signature, own *flight, useful func(Bookmark) bool) *flight {
+func (f *singleflight) join(query scan.Signature, own *flight, useful func(Bookmark) bool) *flight {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, other := range f.byQuery[query] {
@@ -43,7 +43,7 @@ func (f *flights) join(query scan.Signature, own *flight, useful func(Bookmark) 
 	return nil
 }
 
-func (f *flights) end(query scan.Signature, own *flight) {
+func (f *singleflight) end(query scan.Signature, own *flight) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.byQuery[query] = slices.DeleteFunc(f.byQuery[query], func(other *flight) bool { return other == own }); len(f.byQuery[query]) == 0 {
@@ -63,7 +63,7 @@ func (s *search) approachInTurn(ctx context.Context) (approach, error) {
 			return a, nil
 		}
 		own := &flight{to: Bookmark{Position: s.Offset, Counted: a.from.Counted, version: s.version}, done: make(chan struct{})}
-		other := s.flights.join(s.signature, own, func(b Bookmark) bool { return (!s.trusts || s.trusted(&b)) && s.distance(b.Position) < distance/2 })
+		other := s.searches.join(s.signature, own, func(b Bookmark) bool { return (!s.trusts || s.trusted(&b)) && s.distance(b.Position) < distance/2 })
 		if other == nil {
 			s.flight = own
 			return a, nil
@@ -81,10 +81,10 @@ func (s *search) approachInTurn(ctx context.Context) (approach, error) {
 	}
 }
 
-// land lets those go on who wait for this search.
-func (s *search) land() {
+// endFlight lets those go on who wait for this search.
+func (s *search) endFlight() {
 	if s.flight != nil {
-		s.flights.end(s.signature, s.flight)
+		s.searches.end(s.signature, s.flight)
 		s.flight = nil
 	}
 }

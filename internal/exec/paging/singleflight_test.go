@@ -9,7 +9,7 @@ import (
 )
 
 func TestASearchWaitsOnlyForAUsefulOneOfItsQuery(t *testing.T) {
-	f := flights{byQuery: map[scan.Signature][]*flight{}}
+	f := singleflight{byQuery: map[scan.Signature][]*flight{}}
 	to := func(position uint64) *flight {
 		return &flight{to: Bookmark{Position: position}, done: make(chan struct{})}
 	}

@@ -24,7 +24,7 @@ type Layout struct {
 	Sources []Source
 
 	tables []*Table
-	byName map[string]*Table // by the name as listed, and in lower case
+	byName map[string]*Table // by the name in the topology, and in lower case
 }
 
 // Source is one database on one server.
@@ -43,7 +43,7 @@ type Table struct {
 	Name      string
 	Broadcast bool
 	// Keys are the distinct shard key columns, the source's first. A broadcast
-	// or unlisted table has none.
+	// or unsharded table has none.
 	Keys []string
 	// Levels choose the shard. Both may use one key.
 	Levels []rule.Level
@@ -117,7 +117,7 @@ func newTable(name string, t topology.Table, sourceNumbers map[string]int) (*Tab
 	return table, err
 }
 
-// Table returns a listed table, named in any letter case, or nil.
+// Table returns a sharded or broadcast table, named in any letter case, or nil.
 func (l *Layout) Table(name string) *Table {
 	if table, ok := l.byName[name]; ok {
 		return table
@@ -125,12 +125,12 @@ func (l *Layout) Table(name string) *Table {
 	return l.byName[strings.ToLower(name)]
 }
 
-// Tables returns the listed tables, ordered by name.
+// Tables returns the sharded and broadcast tables, ordered by name.
 func (l *Layout) Tables() []*Table { return l.tables }
 
-// Unlisted returns a table that lives whole on the first source. Each call
+// Unsharded returns a table that lives whole on the first source. Each call
 // gives a new value.
-func (l *Layout) Unlisted(name string) *Table {
+func (l *Layout) Unsharded(name string) *Table {
 	return &Table{Name: name, Shards: []Shard{{Table: name}}}
 }
 

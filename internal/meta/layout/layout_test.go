@@ -42,7 +42,7 @@ tables:
 	assert.Equal(t, []string{"user_id", "at"}, l.Table("two").Keys)
 	assert.Equal(t, []string{"ID"}, l.Table("twice").Keys)
 	assert.Nil(t, l.Table("other"))
-	assert.Equal(t, []layout.Shard{{Table: "other"}}, l.Unlisted("other").Shards)
+	assert.Equal(t, []layout.Shard{{Table: "other"}}, l.Unsharded("other").Shards)
 
 	var spread, ordered, colocated []string
 	for i, table := range l.Tables() {

@@ -25,8 +25,8 @@ const (
 	settleTime  = 600 * time.Millisecond
 	settlePause = 50 * time.Millisecond
 
-	maxUnlistedBytes = 16 << 20
-	entryBytes       = 1 << 10
+	maxUnshardedBytes = 16 << 20
+	entryBytes        = 1 << 10
 )
 
 // Catalog caches the definitions of tables, and follows changes made by any
@@ -38,9 +38,9 @@ type Catalog struct {
 	layout *layout.Layout
 	names  *Names
 
-	listed        map[layout.TableID]*atomic.Pointer[entry]
-	unlisted      sync.Map // table name -> *entry
-	unlistedBytes atomic.Int64
+	tables         map[layout.TableID]*atomic.Pointer[entry]
+	unsharded      sync.Map // table name -> *entry
+	unshardedBytes atomic.Int64
 
 	// stalled marks the sources whose last check outlasted its round.
 	stalled []atomic.Bool
@@ -52,12 +52,12 @@ func NewCatalog(l *layout.Layout) *Catalog {
 		layout:   l,
 		names:    NewNames(l),
 		Patience: Patience{FirstGrace: time.Second, RecheckGrace: 250 * time.Millisecond, Recheck: 2 * time.Second},
-		listed:   map[layout.TableID]*atomic.Pointer[entry]{},
+		tables:   map[layout.TableID]*atomic.Pointer[entry]{},
 		stalled:  make([]atomic.Bool, len(l.Sources)),
 	}
 	for _, t := range l.Tables() {
-		c.listed[t.ID] = new(atomic.Pointer[entry])
-		c.listed[t.ID].Store(newEntry(c, t))
+		c.tables[t.ID] = new(atomic.Pointer[entry])
+		c.tables[t.ID].Store(newEntry(c, t))
 	}
 	return c
 }
@@ -68,9 +68,9 @@ var errInherited = errors.New("the definition is inherited")
 // Inherit takes over the definitions of another layout's catalog, before first use.
 // Each is checked against the shards, and keeps its pointer if they bear it out.
 func (c *Catalog) Inherit(previous *Catalog) {
-	for id, slot := range previous.listed {
-		if known := slot.Load().verdict.Load(); known != nil && c.listed[id] != nil {
-			c.listed[id].Load().verdict.Store(&verdict{def: known.def, err: errInherited})
+	for id, slot := range previous.tables {
+		if known := slot.Load().verdict.Load(); known != nil && c.tables[id] != nil {
+			c.tables[id].Load().verdict.Store(&verdict{def: known.def, err: errInherited})
 		}
 	}
 }
@@ -85,7 +85,7 @@ func (c *Catalog) Names() *Names { return c.names }
 // *fault.DriftError. It never touches the session's transaction.
 func (c *Catalog) Table(ctx context.Context, s *session.Session, t *layout.Table) (*Table, error) {
 	var e *entry
-	if slot, ok := c.listed[t.ID]; ok {
+	if slot, ok := c.tables[t.ID]; ok {
 		e = slot.Load()
 	} else {
 		if s.Pinned() {
@@ -93,7 +93,7 @@ func (c *Catalog) Table(ctx context.Context, s *session.Session, t *layout.Table
 				return def, err
 			}
 		}
-		e = c.unlistedEntry(t)
+		e = c.unshardedEntry(t)
 	}
 	known := e.verdict.Load()
 	wasSound := known != nil && known.err == nil
@@ -144,21 +144,21 @@ func (e *entry) unanswered(ended error) error {
 	return ended
 }
 
-func (c *Catalog) unlistedEntry(t *layout.Table) *entry {
-	if e, ok := c.unlisted.Load(t.Name); ok {
+func (c *Catalog) unshardedEntry(t *layout.Table) *entry {
+	if e, ok := c.unsharded.Load(t.Name); ok {
 		return e.(*entry)
 	}
 	c.charge(entryBytes + len(t.Name))
-	e, _ := c.unlisted.LoadOrStore(t.Name, newEntry(c, t))
+	e, _ := c.unsharded.LoadOrStore(t.Name, newEntry(c, t))
 	return e.(*entry)
 }
 
-// charge accounts for memory held for unlisted tables, and drops them all when
+// charge accounts for memory held for unsharded tables, and drops them all when
 // it passes the bound: each is cheap to read again.
 func (c *Catalog) charge(bytes int) {
-	if c.unlistedBytes.Add(int64(bytes)) > maxUnlistedBytes {
-		c.unlistedBytes.Store(0)
-		c.unlisted.Clear()
+	if c.unshardedBytes.Add(int64(bytes)) > maxUnshardedBytes {
+		c.unshardedBytes.Store(0)
+		c.unsharded.Clear()
 	}
 }
 
@@ -166,18 +166,18 @@ func (c *Catalog) charge(bytes int) {
 func (c *Catalog) Forget(names ...string) {
 	if len(names) == 0 {
 		for _, t := range c.layout.Tables() {
-			c.listed[t.ID].Store(newEntry(c, t))
+			c.tables[t.ID].Store(newEntry(c, t))
 		}
-		c.unlisted.Clear()
+		c.unsharded.Clear()
 	}
 	for _, name := range names {
 		if t := c.layout.Table(name); t != nil {
-			c.listed[t.ID].Store(newEntry(c, t))
+			c.tables[t.ID].Store(newEntry(c, t))
 			continue
 		}
-		for key := range c.unlisted.Range {
+		for key := range c.unsharded.Range {
 			if strings.EqualFold(key.(string), name) {
-				c.unlisted.Delete(key)
+				c.unsharded.Delete(key)
 			}
 		}
 	}

@@ -44,7 +44,7 @@ func NewNames(l *layout.Layout) *Names {
 	return n
 }
 
-// Owner returns the listed table that a physical table is a shard of, or nil.
+// Owner returns the table that a physical table is a shard of, or nil.
 func (n *Names) Owner(source int, physical string) *layout.Table {
 	return n.owners[source][strings.ToLower(physical)].table
 }
