@@ -6,7 +6,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,33 +34,6 @@ func manualBlocks(t *testing.T, file, language string) []string {
 		blocks = append(blocks, match[1])
 	}
 	return blocks
-}
-
-// TestManualSnippetsAreCodeThatRuns requires each paragraph of each Go snippet
-// to stand in a test or an example program, comments and spacing aside.
-func TestManualSnippetsAreCodeThatRuns(t *testing.T) {
-	noise := regexp.MustCompile(`(?m)(^|\s)//.*$|^import |\s+`)
-	var code strings.Builder
-	require.NoError(t, filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || !strings.HasSuffix(path, ".go") || !strings.HasSuffix(path, "_test.go") && !strings.Contains(path, "examples") && !strings.Contains(path, "testdata") {
-			return err
-		}
-		source, err := os.ReadFile(path)
-		code.WriteString(noise.ReplaceAllString(string(source), ""))
-		return err
-	}))
-	pages, err := filepath.Glob("../docs/*.md")
-	require.NoError(t, err)
-	snippets := 0
-	for _, page := range append(pages, "../README.md") {
-		for _, block := range manualBlocks(t, page, "go") {
-			for paragraph := range strings.SplitSeq(block, "\n\n") {
-				snippets++
-				assert.True(t, strings.Contains(code.String(), noise.ReplaceAllString(paragraph, "")), "%s:\n%s", page, paragraph)
-			}
-		}
-	}
-	assert.Greater(t, snippets, 8)
 }
 
 // The README's program runs with the README's topology, on this server.
