@@ -34,6 +34,7 @@ linters:
         # These assert, and return the error only for a closer look.
         - (github.com/shardmysql/shardmysql/integration/internal/testkit.Twin).Fails
         - (github.com/shardmysql/shardmysql/integration/internal/testkit.Twin).Refuses
+        - github.com/shardmysql/shardmysql/integration/internal/testkit.RequireRefusal
     gocritic:
       disabled-checks: [ifElseChain]
     nolintlint:

@@ -158,7 +158,7 @@ func TestAggregateRefusals(t *testing.T) {
 		"SELECT MAX(status) + 0 FROM orders":                              "ENUM",
 		"SELECT (SELECT MAX(orders.id)) FROM orders":                      "in a subquery",
 	} {
-		require.ErrorContains(t, pair.Refuses(t, statement), construct)
+		pair.Refuses(t, construct, statement)
 	}
 }
 

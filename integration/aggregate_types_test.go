@@ -68,9 +68,14 @@ SELECT GROUP_CONCAT($ ORDER BY $ DESC), GROUP_CONCAT(DISTINCT $ ORDER BY $) FROM
 SELECT CONCAT($, '|', COUNT(*)) FROM samples GROUP BY $ ORDER BY $`) {
 			t.Run(name, func(t *testing.T) {
 				twin := []*testkit.Pair{pair, parsing}[i%2].Twin
-				if statement = strings.ReplaceAll(statement, "$", name); name == "bits" && i >= 5 || name == "padded" && (i == 5 || i == 7) || i == 4 && (name == "at" || name == "stamp" || name == "dur") {
-					twin.Refuses(t, statement)
-				} else {
+				switch statement = strings.ReplaceAll(statement, "$", name); {
+				case name == "bits" && i >= 5:
+					twin.Refuses(t, "BIT", statement)
+				case name == "padded" && (i == 5 || i == 7):
+					twin.Refuses(t, "ZEROFILL", statement)
+				case i == 4 && (name == "at" || name == "stamp" || name == "dur"):
+					twin.Refuses(t, "the DISTINCT times", statement)
+				default:
 					twin.Query(t, statement)
 				}
 			})

@@ -37,9 +37,9 @@ func TestHiddenDigitsOfQuotients(t *testing.T) {
 	} {
 		pair.Query(t, query)
 	}
-	pair.Refuses(t, joined+"qty / 7"+joinedEnd)
-	pair.Refuses(t, "SELECT id FROM orders WHERE amount / 7 IN (SELECT amount / 7 FROM orders WHERE id < 4)")
-	pair.Refuses(t, "SELECT (SELECT SUM(amount) / 7 * 1000000000000000000 FROM orders)")
+	pair.Refuses(t, "the quotient q", joined+"qty / 7"+joinedEnd)
+	pair.Refuses(t, "the quotient amount / 7", "SELECT id FROM orders WHERE amount / 7 IN (SELECT amount / 7 FROM orders WHERE id < 4)")
+	pair.Refuses(t, "a quotient of so many digits", "SELECT (SELECT SUM(amount) / 7 * 1000000000000000000 FROM orders)")
 }
 
 func TestSubqueriesCorrelatedByOneEquality(t *testing.T) {
@@ -54,7 +54,7 @@ func TestSubqueriesCorrelatedByOneEquality(t *testing.T) {
 	pair.Query(t, "SELECT id FROM users u WHERE EXISTS (SELECT 1 FROM orders WHERE (user_id = u.id AND amount > 548) LIMIT 1) ORDER BY id")
 	pair.Query(t, "SELECT id FROM orders o WHERE amount > (SELECT AVG(amount) * 1.9 FROM orders WHERE user_id = o.user_id) ORDER BY id LIMIT 10")
 	for _, query := range []string{ofUser("MAX(amount + u.id)", ""), ofUser("COUNT(*)", " AND amount > u.id"), ofUser("SUM(amount / 7)", ""), ofUser("COUNT(*)", " LIMIT 1, 1")} {
-		require.Equal(t, "run this subquery on orders across shards, since it is not correlated on the shard key", pair.Refuses(t, query).Construct, query)
+		pair.Refuses(t, "run this subquery on orders across shards, since it is not correlated on the shard key", query)
 	}
 }
 
@@ -89,7 +89,7 @@ func TestHeldJSONInDocuments(t *testing.T) {
 	}
 	if f.Server.MariaDB {
 		for _, statement := range append(nesting, update, "SELECT JSON_ARRAY(doc, COUNT(*)) FROM orders GROUP BY doc") {
-			pair.Refuses(t, statement)
+			pair.Refuses(t, "which may be JSON", statement)
 		}
 		return
 	}
@@ -104,7 +104,7 @@ func TestUnionsOfFixedBytes(t *testing.T) {
 	pair := testkit.New(t, typedSpec()).Open(t, testkit.Access{})
 	const page = "(SELECT raw FROM samples ORDER BY id LIMIT 7) UNION ALL "
 	pair.Query(t, page+"SELECT raw FROM samples WHERE id > 25 UNION ALL SELECT NULL ORDER BY 1")
-	pair.Refuses(t, page+"SELECT 1.5") // one server pads both to four bytes
+	pair.Refuses(t, "the BINARY value raw", page+"SELECT 1.5") // one server pads both to four bytes
 	pair.Query(t, "(SELECT CAST(raw AS BINARY) FROM samples ORDER BY id LIMIT 7) UNION ALL SELECT CAST(1.5 AS BINARY) ORDER BY 1")
 }
 
@@ -112,14 +112,14 @@ func TestAnyAndAllOfUnsignedIntegers(t *testing.T) {
 	pair := withNotes(t).Open(t, testkit.Access{})
 	pair.Query(t, "SELECT COUNT(*) FROM orders WHERE big = ANY (SELECT big FROM orders WHERE id < 4)")
 	pair.Query(t, "SELECT COUNT(*) FROM orders WHERE big > ALL (SELECT big FROM orders WHERE id < 20 AND big < 3000)")
-	pair.Refuses(t, "SELECT COUNT(*) FROM orders WHERE big > ALL (SELECT big FROM orders WHERE id < 4)")
+	pair.Refuses(t, "integers beyond 2^63", "SELECT COUNT(*) FROM orders WHERE big > ALL (SELECT big FROM orders WHERE id < 4)")
 }
 
 func TestIntersectAndExceptInWrites(t *testing.T) {
 	f := testkit.Tables2x3.Fresh(t)
 	pair := f.Open(t, testkit.Access{})
 	const childless = "SELECT id FROM orders WHERE id < 30 EXCEPT SELECT order_id FROM items"
-	pair.Refuses(t, "UPDATE users SET country = 'XX' WHERE id IN ("+childless+")")
+	pair.Refuses(t, "write to the broadcast table users", "UPDATE users SET country = 'XX' WHERE id IN ("+childless+")")
 	pair.Exec(t, "UPDATE users SET country = 'XX' WHERE id IN (SELECT id FROM ("+childless+") AS t)")
 	tx := pair.Begin(t)
 	tx.Exec(t, "INSERT INTO items (id, order_id) SELECT id + 9000, id FROM orders WHERE id < 30 INTERSECT SELECT order_id + 9000, order_id FROM items")
@@ -147,7 +147,7 @@ func TestIntersectAndExcept(t *testing.T) {
 	for _, operator := range []string{"INTERSECT ALL", "EXCEPT ALL"} {
 		query := "SELECT COUNT(*) FROM (SELECT user_id FROM orders WHERE id < 90 " + operator + " SELECT qty FROM items WHERE id < 9) t"
 		if fixture.Server.MariaDB {
-			pair.Refuses(t, query)
+			pair.Refuses(t, "the derived table t", query)
 		} else {
 			pair.Query(t, query)
 		}

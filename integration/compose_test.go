@@ -67,13 +67,13 @@ func TestComposedQueries(t *testing.T) {
 	require.Error(t, pair.Fails(t, subqueryHasRows, "SELECT id FROM orders WHERE user_id = (SELECT id FROM orders WHERE id IN (1, 2))"))
 	require.Error(t, pair.Fails(t, operandColumns, "SELECT id FROM orders WHERE user_id IN (SELECT id, qty FROM items)"))
 	require.Error(t, pair.Fails(t, unknownColumn, "SELECT nothing FROM (SELECT id FROM orders LIMIT 2) AS t"))
-	pair.Refuses(t, "SELECT status FROM orders WHERE id < 9 UNION ALL SELECT NULL FROM users ORDER BY 1")
-	pair.Refuses(t, "SELECT (SELECT MAX(amount) FROM users LIMIT 1) FROM orders")
+	pair.Refuses(t, "the ENUM value status", "SELECT status FROM orders WHERE id < 9 UNION ALL SELECT NULL FROM users ORDER BY 1")
+	pair.Refuses(t, "aggregate an outer query's columns", "SELECT (SELECT MAX(amount) FROM users LIMIT 1) FROM orders")
 }
 
 // MySQL compares MIN(dur) with a string as text, and MariaDB as a time.
 func TestExtremeTimeComparedWithText(t *testing.T) {
-	twin := withNotes(t).Open(t, testkit.Access{}).MayRefuse()
+	twin := withNotes(t).Open(t, testkit.Access{}).MayRefuse("compare the TIME MIN(orders.dur)")
 	twin.Query(t, "SELECT name IS NULL, `rank` FROM orders WHERE id < 60 GROUP BY 1, 2 HAVING MIN(dur) < '-20:30:00' ORDER BY 1, 2")
 	twin.Query(t, "SELECT user_id, MIN(dur) AS least FROM orders WHERE id < 60 GROUP BY user_id HAVING least < ? ORDER BY 1", "-20:30:00")
 	twin.Query(t, "SELECT user_id FROM orders WHERE id < 60 GROUP BY user_id HAVING MIN(dur) BETWEEN '-90:00:00' AND '-20:30:00' ORDER BY 1")

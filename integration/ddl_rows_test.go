@@ -50,9 +50,9 @@ func TestDDLForeignKeyNeedsEqualKeysOnOneShard(t *testing.T) {
 	_, pair := schemaFixture(t)
 	const create = "CREATE TABLE words (word %s(9), n INT, up INT, PRIMARY KEY (word, n)%s)"
 	const reference = " FOREIGN KEY (word, up) REFERENCES words (word, n)"
-	require.ErrorContains(t, pair.Refuses(t, fmt.Sprintf(create, "VARCHAR", ","+reference)), "different shards")
+	pair.Refuses(t, "different shards", fmt.Sprintf(create, "VARCHAR", ","+reference))
 	pair.Exec(t, fmt.Sprintf(create, "VARCHAR", ""))
-	require.ErrorContains(t, pair.Refuses(t, "ALTER TABLE words ADD"+reference), "different shards")
+	pair.Refuses(t, "different shards", "ALTER TABLE words ADD"+reference)
 	pair.Exec(t, "DROP TABLE words")
 	pair.Exec(t, fmt.Sprintf(create, "VARBINARY", ","+reference))
 }
@@ -61,7 +61,7 @@ func TestDDLIsRefusedAfterAWriteInATransaction(t *testing.T) {
 	f, pair := schemaFixture(t, "CREATE TABLE orders (id INT PRIMARY KEY)")
 	tx := pair.Begin(t)
 	tx.Exec(t, "INSERT INTO orders VALUES (1), (3)")
-	_ = tx.Refuses(t, "ALTER TABLE orders ADD n INT")
+	tx.Refuses(t, "in a transaction that has written", "ALTER TABLE orders ADD n INT")
 	tx.Rollback(t)
 	f.CheckTables(t, "orders")
 }
@@ -76,8 +76,8 @@ func TestAdoptedUniqueIndexHoldsForTheDriversWrites(t *testing.T) {
 	pair := f.Open(t, testkit.Access{})
 	_ = pair.Fails(t, 1062, "INSERT INTO orders VALUES (3, 1)")
 	_ = pair.Fails(t, 1062, "UPDATE orders SET n = 1 WHERE id = 2")
-	_ = pair.Refuses(t, "INSERT INTO far VALUES (4, 'abd')")
-	_ = pair.Refuses(t, "UPDATE far SET word = 'abd' WHERE id = 2")
+	pair.Refuses(t, "unique index word of far", "INSERT INTO far VALUES (4, 'abd')")
+	pair.Refuses(t, "unique index word of far", "UPDATE far SET word = 'abd' WHERE id = 2")
 
 	// Such an index does not stand in the way of other DDL.
 	pair.Exec(t, "ALTER TABLE orders ADD m INT")

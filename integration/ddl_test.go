@@ -218,10 +218,10 @@ func TestDDLThatWouldBreakPlacementIsRefused(t *testing.T) {
 		"ALTER TABLE orders ADD FOREIGN KEY (id) REFERENCES users (id) ON UPDATE CASCADE":  "change the shard key",
 		"ALTER TABLE orders ADD FOREIGN KEY (id) REFERENCES users (id) ON DELETE SET NULL": "change the shard key",
 	} {
-		assert.Contains(t, pair.Refuses(t, statement).Construct, cause, statement)
+		pair.Refuses(t, cause, statement)
 	}
-	_ = pair.Refuses(t, "DROP DATABASE "+f.Sources[0])
-	_ = pair.Refuses(t, "ALTER DATABASE CHARACTER SET latin1")
+	pair.Refuses(t, "DROP the database", "DROP DATABASE "+f.Sources[0])
+	pair.Refuses(t, "ALTER the database", "ALTER DATABASE CHARACTER SET latin1")
 	assert.Equal(t, before, physicalTables(t, f))
 
 	for _, statement := range []string{

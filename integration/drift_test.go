@@ -4,7 +4,6 @@ import (
 	"database/sql"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -77,6 +76,8 @@ func TestAnotherProcessesDDLIsFollowed(t *testing.T) {
 	}
 	walk(0, 2)
 	migrator.Exec(t, "ALTER TABLE orders MODIFY name VARCHAR(9) COLLATE utf8mb4_bin, MODIFY n VARCHAR(9), ADD extra INT DEFAULT 7 FIRST")
-	time.Sleep(1100 * time.Millisecond) // a definition is trusted for a second
+	soon(t, func() error { // a definition is trusted for a second
+		return answers(t.Context(), reader.DB, reader.Oracle, "SELECT * FROM orders ORDER BY name LIMIT 2 OFFSET ?", 4)
+	})
 	walk(4, 2, 0)
 }

@@ -86,10 +86,10 @@ func TestNullShardKeysSortFirstFromAnyShard(t *testing.T) {
 func TestDynamicSQLCannotReachOneShardAlone(t *testing.T) {
 	fixture := testkit.New(t, numbers(20, "rule: mod", testkit.Mod("id", 2), "a.t", "b.t"))
 	conn := fixture.Open(t, testkit.Access{}).Conn(t)
-	conn.Refuses(t, "PREPARE s FROM 'SELECT COUNT(*) FROM t'")
-	conn.Refuses(t, "EXECUTE IMMEDIATE 'DELETE FROM t WHERE n > ?' USING 1")
+	conn.Refuses(t, "dynamic SQL", "PREPARE s FROM 'SELECT COUNT(*) FROM t'")
+	conn.Refuses(t, "dynamic SQL", "EXECUTE IMMEDIATE 'DELETE FROM t WHERE n > ?' USING 1")
 	conn.Exec(t, "SET @text = CONCAT('DELETE FROM ', 't')")
-	conn.Refuses(t, "PREPARE s FROM @text")
+	conn.Refuses(t, "dynamic SQL", "PREPARE s FROM @text")
 
 	conn.Exec(t, "SET @text = 'SELECT 7'")
 	conn.Exec(t, "PREPARE s FROM @text")
@@ -99,14 +99,14 @@ func TestDynamicSQLCannotReachOneShardAlone(t *testing.T) {
 func TestAWriteThatReadsTheLastIDBarsPrograms(t *testing.T) {
 	tx := testkit.New(t, modNumbers(20)).Open(t, testkit.Access{}).Begin(t)
 	tx.Exec(t, "UPDATE t SET n = LAST_INSERT_ID() WHERE id < 3")
-	tx.Refuses(t, "CALL anything()")
+	tx.Refuses(t, "CALL in a transaction that has written", "CALL anything()")
 }
 
 func TestBeginForgetsTheWritesOfTheTransactionItEnds(t *testing.T) {
 	conn := testkit.New(t, modNumbers(20)).Open(t, testkit.Access{}).Conn(t)
 	conn.Exec(t, "BEGIN")
 	conn.Exec(t, "UPDATE t SET n = 0 WHERE id < 3")
-	conn.Refuses(t, "CREATE TABLE notes (id INT)")
+	conn.Refuses(t, "CREATE in a transaction that has written", "CREATE TABLE notes (id INT)")
 	conn.Exec(t, "START TRANSACTION")
 	conn.Exec(t, "CREATE TABLE notes (id INT)")
 }

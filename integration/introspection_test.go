@@ -63,6 +63,6 @@ func TestIntrospectionShowsLogicalTables(t *testing.T) {
 	require.Len(t, status, 2, "the rows of all shards count")
 	assert.Equal(t, asText(t, pair.Oracle, f.Oracle, "SHOW TABLE STATUS")[0], status[0])
 
-	_ = pair.Refuses(t, "SELECT 1 FROM information_schema.TABLES, orders")
-	_ = pair.Refuses(t, "SET @n = (SELECT COUNT(*) FROM information_schema.TABLES)")
+	pair.Refuses(t, "orders in one statement", "SELECT 1 FROM information_schema.TABLES, orders")
+	pair.Refuses(t, "information_schema.TABLES in a SET", "SET @n = (SELECT COUNT(*) FROM information_schema.TABLES)")
 }

@@ -22,16 +22,16 @@ func TestStatementsPastALimitAreRefused(t *testing.T) {
 		"the limit is 67108864":      "SELECT '" + strings.Repeat("x", 64<<20) + "'",
 		"the limit is 100":           where + strings.Repeat("(", 101) + "1" + strings.Repeat(")", 101),
 		"more than 100000 operators": where + strings.Repeat("~", 100_001) + "id",
-		"write it once":              strings.Repeat("EXPLAIN SHARDS ", 10_000) + where + "1",
-		"cannot read this statement": where + strings.Repeat("/* ", 100_000),
+		"read this statement":        where + strings.Repeat("/* ", 100_000),
 	} {
-		require.ErrorContains(t, p.Refuses(t, query), limit)
+		p.Refuses(t, limit, query)
 	}
+	require.ErrorContains(t, p.Refuses(t, "explain EXPLAIN SHARDS", strings.Repeat("EXPLAIN SHARDS ", 10_000)+where+"1"), "write it once")
 	in := func(n int) (string, []any) {
 		return where + "id IN (?" + strings.Repeat(",?", n-1) + ") ORDER BY id LIMIT 5", slices.Repeat([]any{7}, n)
 	}
 	query, args := in(65536)
-	require.ErrorContains(t, p.Refuses(t, query, args...), "the limit is 65535")
+	p.Refuses(t, "the limit is 65535", query, args...)
 
 	query, args = in(65535)
 	p.QueryOnce(t, query, args...)

@@ -44,12 +44,12 @@ func TestLockingReads(t *testing.T) {
 		first, second := pair.Begin(t), pair.Begin(t)
 		first.QueryOnce(t, joined+"FOR UPDATE")
 		requireLocked(t, second, buyer)
-		second.Refuses(t, joined+"FOR UPDATE SKIP LOCKED")
+		second.Refuses(t, "lock rows of the broadcast table users in this join", joined+"FOR UPDATE SKIP LOCKED")
 	})
 	t.Run("broadcast in an inner query", func(t *testing.T) {
 		tx := pair.Begin(t)
-		tx.Refuses(t, "SELECT id FROM orders WHERE id = 1 AND user_id IN (SELECT id FROM users FOR UPDATE)")
-		tx.Refuses(t, "SELECT id FROM orders WHERE id = 1 UNION SELECT id FROM users WHERE id = 3 FOR UPDATE")
+		tx.Refuses(t, "lock rows of the broadcast table users", "SELECT id FROM orders WHERE id = 1 AND user_id IN (SELECT id FROM users FOR UPDATE)")
+		tx.Refuses(t, "lock rows of the broadcast table users", "SELECT id FROM orders WHERE id = 1 UNION SELECT id FROM users WHERE id = 3 FOR UPDATE")
 		tx.QueryOnce(t, "SELECT id FROM orders WHERE id = 1 AND user_id IN (SELECT id FROM users) FOR UPDATE")
 		tx.QueryOnce(t, "SELECT id FROM orders WHERE id = 2 AND user_id IN (SELECT id FROM users FOR UPDATE)") // on the first source
 	})

@@ -15,9 +15,7 @@ import (
 
 func requireOneTable(t *testing.T, db testkit.Querier, statement string) {
 	t.Helper()
-	err := testkit.Query(t.Context(), db, statement).Err
-	require.NotNil(t, testkit.Refusal(err), "%s: %v", statement, err)
-	require.ErrorContains(t, err, "one physical table")
+	testkit.RequireRefusal(t, "one physical table", testkit.Query(t.Context(), db, statement).Err, statement)
 }
 
 func TestOneTableUnderTwoAddressesIsRefused(t *testing.T) {

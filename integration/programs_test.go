@@ -27,16 +27,19 @@ func TestAnotherClientsProgramsAreFollowed(t *testing.T) {
 
 	other := f.Source(t, 0)
 	insertID(t, other, "CREATE VIEW fresh AS SELECT id FROM t")
-	pair.Refuses(t, "SELECT * FROM fresh")
+	pair.Refuses(t, "the view fresh", "SELECT * FROM fresh")
 	insertID(t, other, "CREATE OR REPLACE VIEW v AS SELECT id FROM t")
 	insertID(t, other, "DROP FUNCTION f")
 	insertID(t, other, "CREATE FUNCTION f() RETURNS INT READS SQL DATA RETURN (SELECT COUNT(*) FROM t)")
 	insertID(t, f.Source(t, 1), "CREATE TRIGGER rekey BEFORE UPDATE ON t FOR EACH ROW SET NEW.id = NEW.n")
-	for _, statement := range statements[1:] {
+	for i, cause := range []string{"the view v", "the view v", "the function f", "the trigger rekey"} {
+		statement := statements[1+i]
 		soon(t, func() error {
-			if testkit.Refusal(testkit.Exec(t.Context(), conn, statement).Err) == nil {
+			err := testkit.Exec(t.Context(), conn, statement).Err
+			if testkit.Refusal(err) == nil {
 				return errors.New(statement + " is not refused")
 			}
+			testkit.RequireRefusal(t, cause, err, statement)
 			return nil
 		})
 	}

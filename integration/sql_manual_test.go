@@ -17,6 +17,32 @@ var (
 	sortedQuery = regexp.MustCompile(`ORDER BY [^)]*(\(\w+\)[^)]*)?$`)
 )
 
+// causes has the cause of each refused construct in the table.
+var causes = map[string]string{
+	"grouping by a random value":                               "is random",
+	"`ENUM` beside an aggregate, as a number":                  "where it may be read as a number",
+	"sorting by `MIN` or `MAX` of an `ENUM`":                   "sort by MAX(orders.status)",
+	"aggregate of outer rows in a subquery":                    "aggregate an outer query's columns",
+	"`WITH ROLLUP`":                                            "WITH ROLLUP",
+	"`STDDEV`, `VARIANCE`":                                     "STDDEV",
+	"`JSON_ARRAYAGG`, `JSON_OBJECTAGG`":                        "JSON_ARRAYAGG",
+	"two such outer joins":                                     "does not equate their shard keys",
+	"join of sharded tables on other columns":                  "does not equate their shard keys",
+	"other correlated subqueries":                              "not correlated on the shard key",
+	"other recursion through a sharded table":                  "recurse through",
+	"`ENUM` of a held result, as a number":                     "the ENUM value status",
+	"quotient in a held result that neither groups nor limits": "the quotient amount / 7",
+	"`<` or `>` with `ANY` or `ALL` of integers beyond 2^63":   "integers beyond 2^63",
+	"`INTERSECT` or `EXCEPT` in a subquery":                    "INTERSECT or EXCEPT",
+	"other windows":                                            "window function",
+	"stored functions":                                         "call discount()",
+	"`RAND(seed)`":                                             "RAND() with a seed",
+	"`SQL_CALC_FOUND_ROWS`, `INTO`":                            "SQL_CALC_FOUND_ROWS",
+	"state of a connection":                                    "CONNECTION_ID()",
+	"executable comment":                                       "/*! comment",
+	"`PREPARE`, `EXECUTE IMMEDIATE`":                           "dynamic SQL",
+}
+
 // printed returns rows as text, since a way out may give a value another type.
 func printed(rows [][]any) (lines []string) {
 	for _, row := range rows {
@@ -52,7 +78,7 @@ func TestTableOfSQL(t *testing.T) {
 			}
 			require.Equal(t, "refused", verdict)
 			require.NotEmpty(t, strings.TrimSpace(cells[4]), "the table gives no way out")
-			require.NotEmpty(t, pair.Refuses(t, query).WayOut)
+			require.NotEmpty(t, pair.Refuses(t, causes[strings.TrimSpace(cells[1])], query).WayOut)
 			if wayOut := quotedQuery.FindStringSubmatch(cells[4]); wayOut != nil {
 				waysOut++
 				got, want := testkit.Query(t.Context(), pair.DB, wayOut[1]), testkit.Query(t.Context(), pair.Oracle, query)

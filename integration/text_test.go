@@ -108,14 +108,14 @@ func checkNamesAndComments(t *testing.T, p *testkit.Pair) {
 	} {
 		p.Query(t, query, -1)
 	}
-	_ = p.Refuses(t, "SELECT id FROM notes WHERE id = 1 /*! OR id = 2 */")
+	p.Refuses(t, "a /*! comment", "SELECT id FROM notes WHERE id = 1 /*! OR id = 2 */")
 }
 
 func TestALatin1SpaceCannotHideATable(t *testing.T) {
 	p := testkit.Shared(t, depotSpec).Open(t, testkit.Access{Params: "charset=latin1"})
 	const query = "SELECT COUNT(*) FROM\xa0bins"
 	require.Equal(t, [][]any{{int64(100)}}, testkit.Query(t.Context(), p.Oracle, query).Rows)
-	_ = p.Refuses(t, query)
+	p.Refuses(t, "not UTF-8", query)
 }
 
 // A server reads the body of a /*! comment as SQL, where */ can stand in a string or a comment.
@@ -128,7 +128,7 @@ func TestAnExecutableCommentCannotHideATable(t *testing.T) {
 		"SELECT COUNT(*) /*! # */ '\n */ FROM bins -- '",
 	} {
 		require.Equal(t, [][]any{{int64(100)}}, testkit.Query(t.Context(), p.Oracle, query).Rows, query)
-		_ = p.Refuses(t, query)
+		p.Refuses(t, "what a /*! comment does", query)
 	}
 	p.Query(t, "SELECT 'bins', 1 /*! + LENGTH('x') */ AS n")
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardmysql/shardmysql"
 	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
 
@@ -39,10 +38,11 @@ func TestImplicitCommitCannotTearATransaction(t *testing.T) {
 	_, err := f.Source(t, 0).Exec("CREATE PROCEDURE finish() COMMIT")
 	require.NoError(t, err)
 
-	for _, statement := range []string{
-		"CREATE TABLE notes (id INT)", "/* why */ drop table if exists notes", "/*!40000 DROP TABLE IF EXISTS notes */",
-		"ALTER TABLE accounts ADD note INT", "TRUNCATE accounts", "ANALYZE TABLE notes", "LOCK TABLES notes READ",
-		"CALL finish()", "SET autocommit = 0", "XA START 'x'",
+	const commits = "since it may commit"
+	for statement, cause := range map[string]string{
+		"CREATE TABLE notes (id INT)": commits, "/* why */ drop table if exists notes": commits, "/*!40000 DROP TABLE IF EXISTS notes */": commits,
+		"ALTER TABLE accounts ADD note INT": commits, "TRUNCATE accounts": commits, "ANALYZE TABLE notes": commits, "LOCK TABLES notes READ": commits,
+		"CALL finish()": commits, "SET autocommit = 0": "turn autocommit off", "XA START 'x'": "XA statements",
 	} {
 		tx, err := db.Begin()
 		require.NoError(t, err)
@@ -51,7 +51,7 @@ func TestImplicitCommitCannotTearATransaction(t *testing.T) {
 		_, err = tx.Exec(statement)
 		require.NoError(t, errors.Join(debit, credit, tx.Rollback()))
 		require.Equal(t, [2]int{0, 0}, committedBalances(t, f), statement)
-		require.ErrorAs(t, err, new(*shardmysql.RefusedError), statement)
+		testkit.RequireRefusal(t, cause, err, statement)
 	}
 }
 
@@ -63,7 +63,11 @@ func TestTransferAcrossSources(t *testing.T) {
 		_, err = tx.Exec("UPDATE accounts SET balance = balance - 5 WHERE id = 0")
 		require.NoError(t, err)
 		_, err = tx.Exec("UPDATE accounts SET balance = balance + 5 WHERE id = 1")
-		require.Equal(t, want[1] == 0, testkit.Refusal(err) != nil, "%v", err)
+		if want[1] == 0 {
+			testkit.RequireRefusal(t, "under commit=single", err)
+		} else {
+			require.NoError(t, err)
+		}
 		require.Equal(t, [2]int{0, 0}, committedBalances(t, f))
 		require.NoError(t, tx.Commit())
 		require.Equal(t, want, committedBalances(t, f))

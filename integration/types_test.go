@@ -126,7 +126,7 @@ func TestTextThatEndsInNul(t *testing.T) {
 	}
 	pair := testkit.New(t, things("CREATE TABLE things (id INT PRIMARY KEY, s VARCHAR(4) COLLATE "+collation+");"+
 		`INSERT INTO things VALUES (1, 'a\0'), (2, 'a'), (3, 'b')`)).Open(t, testkit.Access{})
-	got := pair.MayRefuse().Query(t, "SELECT id FROM things ORDER BY s, id")
+	got := pair.MayRefuse("ends in a NUL").Query(t, "SELECT id FROM things ORDER BY s, id")
 	require.Equal(t, testserver.Shared(t).MariaDB, got.Err != nil, "only MariaDB's order is open to doubt")
 }
 
@@ -136,7 +136,7 @@ func TestTextBeyondMaxSortLength(t *testing.T) {
 		UPDATE things SET early = CONCAT(id % 4, REPEAT('x', 900)), late = CONCAT(REPEAT('x', 900), 9 - id)`))
 	pair := fixture.Open(t, testkit.Access{})
 	newPager(t, pair, "SELECT id FROM things ORDER BY early", ", id").walk(t, 2)
-	require.Contains(t, pair.Refuses(t, "SELECT id FROM things ORDER BY late, id LIMIT 4").Error(), "max_sort_length")
+	pair.Refuses(t, "max_sort_length", "SELECT id FROM things ORDER BY late, id LIMIT 4")
 
 	raised := fixture.Open(t, testkit.Access{Params: "max_sort_length=4096"})
 	newPager(t, raised, "SELECT id FROM things ORDER BY late", ", id").walk(t, 2)

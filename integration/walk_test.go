@@ -115,7 +115,7 @@ func TestLimitInAllItsSpellings(t *testing.T) {
 		pair.Query(t, query+"LIMIT ? OFFSET ?", 20, 3)
 		pair.Query(t, query+"LIMIT 4 OFFSET ?", 2000)
 		for _, odd := range []any{-1, "3", 2.5, nil} {
-			pair.MayFail().MayRefuse().Query(t, query+"LIMIT ?", odd)
+			pair.MayFail().MayRefuse("LIMIT that is not a whole number").Query(t, query+"LIMIT ?", odd)
 		}
 		pair.Fails(t, 1064, query+"LIMIT 18446744073709551616")
 	})
@@ -128,8 +128,7 @@ func TestOrderErrorsAreTheServers(t *testing.T) {
 	pair.Fails(t, 1054, "SELECT id FROM orders ORDER BY nope + 1")
 	pair.Fails(t, 1052, "SELECT id AS x, amount AS x FROM orders ORDER BY x")
 	pair.Fails(t, 1054, "SELECT nope FROM orders ORDER BY id LIMIT 3")
-	if got := pair.MayRefuse().Query(t, "SELECT id FROM orders ORDER BY doc, id LIMIT 5"); got.Err != nil {
-		require.ErrorContains(t, got.Err, "JSON") // MariaDB's JSON is text, and sorts
+	if got := pair.MayRefuse("JSON").Query(t, "SELECT id FROM orders ORDER BY doc, id LIMIT 5"); got.Err != nil { // MariaDB's JSON is text, and sorts
 		pair.Query(t, "SELECT id FROM orders ORDER BY doc->>'$.k', id LIMIT 900, 5")
 	}
 }

@@ -46,10 +46,10 @@ func TestCopiesStayEqual(t *testing.T) {
 	}
 	assert.Equal(t, 9, scanInt(t, pair.DB, "SELECT COUNT(DISTINCT token) FROM copies"))
 	assert.Equal(t, 1, scanInt(t, pair.DB, "SELECT seen = made FROM copies WHERE id = 4"))
-	assert.Contains(t, pair.Refuses(t, "UPDATE copies SET token = DEFAULT").Construct, "default of token")
+	pair.Refuses(t, "default of token", "UPDATE copies SET token = DEFAULT")
 
 	insertID(t, f.Source(t, 1), "DELETE FROM copies WHERE id = 1")
-	assert.Contains(t, pair.Refuses(t, "DELETE FROM copies").Construct, "9 rows on source a and 8 on source b")
+	pair.Refuses(t, "9 rows on source a and 8 on source b", "DELETE FROM copies")
 	assert.Equal(t, 9, scanInt(t, pair.DB, "SELECT COUNT(*) FROM copies"))
 }
 
@@ -87,12 +87,12 @@ func TestMovesRespectForeignKeysAndTriggers(t *testing.T) {
 	pair.Fails(t, 1452, "UPDATE children SET parent_id = 4 WHERE id = 1")
 	pair.Fails(t, 1452, "INSERT INTO children VALUES (1, 5) ON DUPLICATE KEY UPDATE parent_id = VALUES(parent_id)")
 	pair.Fails(t, 1452, "INSERT INTO children VALUES (7, 1), (8, 4)")
-	assert.Contains(t, pair.Refuses(t, "UPDATE parents SET id = 4 WHERE id = 3").Construct, "foreign key of children")
-	assert.Contains(t, pair.Refuses(t, "UPDATE children SET parent_id = parent_id - 1").Construct, "computed")
+	pair.Refuses(t, "foreign key of children", "UPDATE parents SET id = 4 WHERE id = 3")
+	pair.Refuses(t, "computed", "UPDATE children SET parent_id = parent_id - 1")
 	pair.Query(t, "SELECT c.* FROM children c JOIN parents p ON p.id = c.parent_id ORDER BY c.id")
 
 	insertID(t, f.Source(t, 0), "CREATE TRIGGER noted BEFORE DELETE ON children FOR EACH ROW SET @gone = OLD.id")
-	assert.Contains(t, f.Open(t, testkit.Access{}).Refuses(t, "UPDATE children SET parent_id = 1").Construct, "triggers")
+	f.Open(t, testkit.Access{}).Refuses(t, "triggers", "UPDATE children SET parent_id = 1")
 }
 
 func TestCreatedUniqueIndexSpansShards(t *testing.T) {
@@ -216,7 +216,7 @@ func TestSequenceNamesAMissingGrant(t *testing.T) {
 			insertID(t, root, "REVOKE CREATE ON "+strings.Fields(on)[0]+" FROM "+user)
 		}
 	}
-	refusal := f.Open(t, testkit.Access{}).Refuses(t, "INSERT INTO owners () VALUES ()")
+	refusal := f.Open(t, testkit.Access{}).Refuses(t, "keep AUTO_INCREMENT ids unique", "INSERT INTO owners () VALUES ()")
 	assert.Contains(t, refusal.WayOut, "GRANT CREATE, SELECT, INSERT, UPDATE, DELETE ON `"+f.Sources[0]+"`.shardmysql_sequences")
 }
 
@@ -250,7 +250,7 @@ func TestCascadeToAnAdoptedShardKeyIsRefused(t *testing.T) {
 	}
 	adopted := f.Open(t, testkit.Access{})
 	for _, sql := range []string{"UPDATE lands SET id = 3", "INSERT INTO ports VALUES (2) ON DUPLICATE KEY UPDATE land = 3"} {
-		assert.Contains(t, adopted.Refuses(t, sql).Construct, "shard key ships.land", sql)
+		adopted.Refuses(t, "shard key ships.land", sql)
 	}
 	adopted.Exec(t, "UPDATE lands SET name = 'b'")
 	assert.Len(t, adopted.Query(t, "SELECT * FROM ships WHERE land = 2").Rows, 1)

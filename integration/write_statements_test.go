@@ -224,7 +224,7 @@ func TestWriteRefusalsChangeNothing(t *testing.T) {
 		"UPDATE IGNORE pets SET owner_id = 2":                                                     "IGNORE",
 		"UPDATE IGNORE logins SET email = 'a@x' WHERE id = 2":                                     "IGNORE",
 	} {
-		assert.Contains(t, pair.Refuses(t, sql).Construct, cause, sql)
+		pair.Refuses(t, cause, sql)
 	}
 	checkShop(t, f)
 }

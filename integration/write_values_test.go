@@ -28,13 +28,13 @@ func TestSelectedValuesAreStoredWhole(t *testing.T) {
 		pair.Exec(t, s.sql, s.args...)
 		pair.Query(t, "SELECT * FROM dst ORDER BY id")
 	}
-	assert.Contains(t, pair.Refuses(t, "INSERT INTO dst (id, note) SELECT id + 20, a / 3 FROM src").Construct, "quotient")
-	assert.Contains(t, pair.Refuses(t, "INSERT INTO dst (id, y) SELECT * FROM (SELECT id + 20, a / 3 FROM src) AS t").Construct, "quotient through *")
-	assert.Contains(t, pair.Refuses(t, "INSERT INTO dst (id, x) SELECT id + 20, X'31' FROM src").Construct, "to the DOUBLE column x")
+	pair.Refuses(t, "quotient", "INSERT INTO dst (id, note) SELECT id + 20, a / 3 FROM src")
+	pair.Refuses(t, "quotient through *", "INSERT INTO dst (id, y) SELECT * FROM (SELECT id + 20, a / 3 FROM src) AS t")
+	pair.Refuses(t, "to the DOUBLE column x", "INSERT INTO dst (id, x) SELECT id + 20, X'31' FROM src")
 
 	narrow := f.Open(t, testkit.Access{Params: "charset=utf8mb3&tinyInt1IsBool=true"})
-	assert.Contains(t, narrow.Refuses(t, "INSERT INTO dst (id, note) SELECT id + 20, wide FROM src").Construct, "utf8mb3")
-	assert.Contains(t, narrow.Refuses(t, "INSERT INTO dst (id, x) SELECT id + 20, flag FROM src").Construct, "tinyInt1IsBool")
+	narrow.Refuses(t, "utf8mb3", "INSERT INTO dst (id, note) SELECT id + 20, wide FROM src")
+	narrow.Refuses(t, "tinyInt1IsBool", "INSERT INTO dst (id, x) SELECT id + 20, flag FROM src")
 	narrow.Exec(t, "INSERT INTO dst (id, x, note) SELECT id + 20, flag + 0, wide FROM src WHERE id > 1")
 	pair.Query(t, "SELECT * FROM dst ORDER BY id")
 }
@@ -43,11 +43,11 @@ func TestShardsMakeUpNoKeys(t *testing.T) {
 	f, pair := openEmpty(t, "tables: {people: {key: id, rule: mod}}", "",
 		"CREATE TABLE people (id INT AUTO_INCREMENT PRIMARY KEY, email VARCHAR(20) NOT NULL UNIQUE)",
 		"INSERT INTO people VALUES (1, '')")
-	assert.Contains(t, pair.Refuses(t, "INSERT IGNORE INTO people VALUES (2, NULL)").Construct, "make up a value for email")
-	assert.Contains(t, pair.Refuses(t, "INSERT IGNORE INTO people (id) VALUES (2)").Construct, "make up a value for email")
+	pair.Refuses(t, "make up a value for email", "INSERT IGNORE INTO people VALUES (2, NULL)")
+	pair.Refuses(t, "make up a value for email", "INSERT IGNORE INTO people (id) VALUES (2)")
 	pair.Fails(t, 1048, "INSERT INTO people VALUES (2, NULL)")
 
-	assert.Contains(t, pair.Refuses(t, "UPDATE people SET id = 0").Construct, "id is 0")
+	pair.Refuses(t, "id is 0", "UPDATE people SET id = 0")
 	f.Open(t, testkit.Access{Params: "sql_mode=NO_AUTO_VALUE_ON_ZERO"}).Exec(t, "UPDATE people SET id = 0")
 	assert.Len(t, pair.Query(t, "SELECT * FROM people WHERE id = 0").Rows, 1)
 }
@@ -56,12 +56,12 @@ func TestValuesThatTextWouldChangeAreRefused(t *testing.T) {
 	const columns = " (id INT PRIMARY KEY, doc JSON, latin VARCHAR(4) CHARSET latin1, raw VARBINARY(4))"
 	_, pair := openEmpty(t, "tables: {src: {key: id, rule: mod}, dst: {key: id, rule: mod}}", "", "CREATE TABLE src"+columns, "CREATE TABLE dst"+columns,
 		`INSERT INTO src VALUES (1, JSON_OBJECT('p', 1.50), 'é', 'é'), (2, JSON_ARRAY(DATE '2024-01-01'), 'a', 'a'), (3, '[1.5, "10:00"]', 'ü', X'FF')`)
-	assert.Contains(t, pair.Refuses(t, "INSERT INTO dst (id, raw) SELECT id, latin FROM src").Construct, "not ASCII")
-	assert.Contains(t, pair.Refuses(t, "INSERT INTO dst (id, latin) SELECT id, raw FROM src").Construct, "not ASCII")
+	pair.Refuses(t, "not ASCII", "INSERT INTO dst (id, raw) SELECT id, latin FROM src")
+	pair.Refuses(t, "not ASCII", "INSERT INTO dst (id, latin) SELECT id, raw FROM src")
 	if !onMariaDB(t, pair) { // whose JSON is text
 		for id := 1; id <= 2; id++ {
-			assert.Contains(t, pair.Refuses(t, "INSERT INTO dst SELECT * FROM src WHERE id = ?", id).Construct, "JSON")
-			assert.Contains(t, pair.Refuses(t, "UPDATE src SET id = id + 11 WHERE id = ?", id).Construct, "column doc")
+			pair.Refuses(t, "JSON", "INSERT INTO dst SELECT * FROM src WHERE id = ?", id)
+			pair.Refuses(t, "column doc", "UPDATE src SET id = id + 11 WHERE id = ?", id)
 		}
 	}
 	pair.Exec(t, "INSERT INTO dst SELECT * FROM src WHERE id = 3")
@@ -89,7 +89,7 @@ func TestRepeatedHourIsNotCarried(t *testing.T) {
 		"INSERT INTO dst VALUES (5, (SELECT MAX(at) FROM src WHERE id > 2))",
 		"UPDATE dst SET at = (SELECT at FROM src WHERE id = 4)",
 	} {
-		assert.Contains(t, zoned.Refuses(t, sql).Construct, "daylight saving", sql)
+		zoned.Refuses(t, "daylight saving", sql)
 	}
 	pair.Query(t, "SELECT * FROM dst ORDER BY id")
 }
@@ -110,7 +110,7 @@ func TestUniqueValuesAreSoughtAsStored(t *testing.T) {
 		for _, s := range []statement{
 			stmt("n", 300), stmt("n", "x"), stmt("n", 125.5), stmt("d", 30000), stmt("f", 1.52), stmt("e", "2"), stmt("m", "b,a"), stmt("day", "never"),
 		} {
-			assert.Contains(t, pair.Refuses(t, "INSERT IGNORE INTO u (id, "+s.sql+") VALUES (2, ?)", s.args...).Construct, "to fit "+s.sql)
+			pair.Refuses(t, "to fit "+s.sql, "INSERT IGNORE INTO u (id, "+s.sql+") VALUES (2, ?)", s.args...)
 		}
 	}
 }

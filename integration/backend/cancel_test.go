@@ -12,9 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 	"github.com/shardmysql/shardmysql/integration/internal/testlink"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
-	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
@@ -102,7 +102,7 @@ func TestEarlyClose(t *testing.T) {
 		rows, err := conn.Query(t.Context(), backend.Statement{SQL: query})
 		require.NoError(t, err)
 		require.NoError(t, rows.Next(make([]driver.Value, 2)))
-		require.ErrorAs(t, conn.Do(t.Context(), "DO 1"), new(*fault.RefusedError), "the connection is busy")
+		testkit.RequireRefusal(t, "while rows of source a are open", conn.Do(t.Context(), "DO 1"))
 		require.NoError(t, rows.Close())
 		require.NoError(t, rows.Close())
 		require.Equal(t, io.EOF, rows.Next(nil))

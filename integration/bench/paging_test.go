@@ -10,7 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
 
-// go test ./bench -run '^$' -bench . [-args -orders 100000]
+// go test ./integration/bench -run '^$' -bench . [-args -orders 100000]
 var benchmarkRows = flag.Int("orders", 1_000_000, "number of orders that the benchmarks load")
 
 func openOrders(b *testing.B, options string) (*testkit.Fixture, *contender) {

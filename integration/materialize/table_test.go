@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 	"github.com/shardmysql/shardmysql/internal/config/options"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
@@ -133,7 +134,7 @@ func TestLimits(t *testing.T) {
 	agree(t, call, "SELECT COUNT(DISTINCT n), SUM(n), MAX(s)", many, "")
 
 	_, err := materialize.Select(t.Context(), call, sqltext.Expr{SQL: "SELECT place FROM every"})
-	require.True(t, fault.IsRefusal(err), err)
+	testkit.RequireRefusal(t, "place", err)
 
 	call.Options.MemoryLimit = 10_000
 	_, err = materialize.Select(t.Context(), call, sqltext.Expr{SQL: many})

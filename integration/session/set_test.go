@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
-	"github.com/shardmysql/shardmysql/internal/fault"
 )
 
 // describe shows a value with its type, in ways that a wrong copy would change.
@@ -113,13 +113,25 @@ func TestRefusedSetChangesNothing(t *testing.T) {
 	const query = "SELECT " + describe
 	for range 2 { // outside a transaction, then inside one
 		before := r.read(s, 0, query)
-		for _, statement := range []string{
-			"SET @a = 1, sql_mode = 'ANSI'", "SET sql_mode = CONCAT('NO_BACKSLASH', '_ESCAPES')", "SET NAMES gbk",
-			"SET autocommit = 0", "SET @@autocommit = 1 - 1", "SET GLOBAL no_such_variable = 1", "SET @a = 1, @@global.no_such_variable = 1",
-			"SET GLOBAL TRANSACTION NOTHING", "SET ROLE NONE", "SET PASSWORD FOR nobody = 'x'", "SET STATEMENT max_statement_time = 1 FOR SELECT 1",
-			"SET @a = 1; SET NAMES gbk", "SET insert_id = 5", "SET timestamp = 1", "SET @@transaction_isolation = 'SERIALIZABLE'", "SET",
+		for statement, cause := range map[string]string{
+			"SET @a = 1, sql_mode = 'ANSI'":                     "sql_mode",
+			"SET sql_mode = CONCAT('NO_BACKSLASH', '_ESCAPES')": "NO_BACKSLASH_ESCAPES",
+			"SET NAMES gbk":                                     "character set gbk",
+			"SET autocommit = 0":                                "autocommit off",
+			"SET @@autocommit = 1 - 1":                          "autocommit off",
+			"SET GLOBAL no_such_variable = 1":                   "a global variable",
+			"SET @a = 1, @@global.no_such_variable = 1":         "a global variable",
+			"SET GLOBAL TRANSACTION NOTHING":                    "a global variable",
+			"SET ROLE NONE":                                     "this form of SET",
+			"SET PASSWORD FOR nobody = 'x'":                     "this form of SET",
+			"SET STATEMENT max_statement_time = 1 FOR SELECT 1": "this form of SET",
+			"SET @a = 1; SET NAMES gbk":                         "this form of SET",
+			"SET insert_id = 5":                                 "set insert_id",
+			"SET timestamp = 1":                                 "set timestamp",
+			"SET @@transaction_isolation = 'SERIALIZABLE'":      "for the next transaction",
+			"SET": "this form of SET",
 		} {
-			require.ErrorAs(t, r.set(s, statement), new(*fault.RefusedError), statement)
+			testkit.RequireRefusal(t, cause, r.set(s, statement), statement)
 			require.Equal(t, before, r.read(s, 0, query), statement)
 		}
 		if !s.InTransaction() {

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 	"github.com/shardmysql/shardmysql/integration/internal/testlink"
 	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 	"github.com/shardmysql/shardmysql/internal/config/options"
@@ -34,7 +35,7 @@ func TestCommitAndRollback(t *testing.T) {
 	s := r.session()
 	r.begin(s)
 	require.Zero(t, r.cluster.Stats().Open, "a transaction begins at first touch")
-	require.ErrorAs(t, s.Begin(t.Context(), driver.TxOptions{}), new(*fault.RefusedError))
+	testkit.RequireRefusal(t, "a transaction inside another", s.Begin(t.Context(), driver.TxOptions{}))
 	r.write(s, 2, increment)
 	r.write(s, 0, increment)
 	require.Equal(t, []string{"1"}, r.read(s, 0, sum))
@@ -83,7 +84,7 @@ func TestIsolationHoldsOnEverySource(t *testing.T) {
 	require.NoError(t, r.set(s, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"))
 	require.Equal(t, all, seesLaterCommits(driver.TxOptions{}))
 	require.Equal(t, all, seesLaterCommits(driver.TxOptions{ReadOnly: true}))
-	require.ErrorAs(t, s.Begin(t.Context(), driver.TxOptions{Isolation: driver.IsolationLevel(sql.LevelSnapshot)}), new(*fault.RefusedError))
+	testkit.RequireRefusal(t, "the isolation level Snapshot", s.Begin(t.Context(), driver.TxOptions{Isolation: driver.IsolationLevel(sql.LevelSnapshot)}))
 
 	require.NoError(t, s.Begin(t.Context(), driver.TxOptions{ReadOnly: true}))
 	require.EqualValues(t, 1568, errno.Of(r.set(s, "SET TRANSACTION READ WRITE")))
@@ -93,7 +94,7 @@ func TestIsolationHoldsOnEverySource(t *testing.T) {
 	require.NoError(t, s.Commit(t.Context()))
 
 	require.NoError(t, r.set(s, "SET TRANSACTION READ ONLY"))
-	require.ErrorAs(t, r.tryWrite(s, 0, increment), new(*fault.RefusedError))
+	testkit.RequireRefusal(t, "SET TRANSACTION to a statement outside", r.tryWrite(s, 0, increment))
 	require.NoError(t, r.tryWrite(s, 0, increment))
 }
 
@@ -102,7 +103,7 @@ func TestCommitSingle(t *testing.T) {
 	s := r.session()
 	r.begin(s)
 	_, err := s.Lease(t.Context(), session.Request{Sources: []int{0, 1}, Write: true})
-	require.ErrorAs(t, err, new(*fault.RefusedError))
+	testkit.RequireRefusal(t, "under commit=single", err)
 
 	require.NoError(t, s.Savepoint(t.Context(), "start"))
 	r.write(s, 0, increment)
@@ -181,7 +182,7 @@ func TestRowsCutShortByCommitFail(t *testing.T) {
 	defer lease.Release()
 	rows, err := lease.Conn(1).Query(t.Context(), backend.Statement{SQL: "SELECT id FROM t"})
 	require.NoError(t, err)
-	require.ErrorAs(t, r.set(s, "SET @a = 1"), new(*fault.RefusedError))
+	testkit.RequireRefusal(t, "SET while rows are open", r.set(s, "SET @a = 1"))
 	require.NoError(t, s.Commit(t.Context()))
 	require.ErrorContains(t, rows.Next(make([]driver.Value, 1)), "rows were closed")
 }

@@ -77,8 +77,8 @@ type Case struct {
 	Kind string `json:"kind"`
 	SQL  string `json:"sql"`
 	Args []any  `json:"args"`
-	// MayRefuse says that a refusal will do.
-	MayRefuse bool `json:"may_refuse"`
+	// Refusal is the cause for which the driver may refuse it, if there is one.
+	Refusal string `json:"refusal"`
 }
 
 // Reads returns the cases of cases/reads.jsonl.

@@ -73,8 +73,9 @@ func (tx Tx) Rollback(tb testing.TB) {
 type Twin struct {
 	Got, Want Querier
 
-	ctx                           context.Context
-	unordered, mayRefuse, mayFail bool
+	ctx                context.Context
+	unordered, mayFail bool
+	mayRefuse          string
 }
 
 // WithContext returns a twin that runs statements with ctx.
@@ -83,9 +84,9 @@ func (w Twin) WithContext(ctx context.Context) Twin { w.ctx = ctx; return w }
 // Unordered returns a twin that ignores the order of rows.
 func (w Twin) Unordered() Twin { w.unordered = true; return w }
 
-// MayRefuse returns a twin that accepts a refusal. The oracle then does not
-// run the statement, and the refusal is the result's Err.
-func (w Twin) MayRefuse() Twin { w.mayRefuse = true; return w }
+// MayRefuse returns a twin that accepts a refusal whose construct holds cause. The
+// oracle then does not run the statement, and the refusal is the result's Err.
+func (w Twin) MayRefuse(cause string) Twin { w.mayRefuse = cause; return w }
 
 // MayFail returns a twin that accepts the same error from both copies.
 func (w Twin) MayFail() Twin { w.mayFail = true; return w }
@@ -119,12 +120,19 @@ func (w Twin) Fails(tb testing.TB, number uint16, query string, args ...any) err
 	return err
 }
 
-// Refuses requires that the driver refuses a statement.
-func (w Twin) Refuses(tb testing.TB, query string, args ...any) *fault.RefusedError {
+// Refuses requires that the driver refuses a statement for a cause.
+func (w Twin) Refuses(tb testing.TB, cause, query string, args ...any) *fault.RefusedError {
 	tb.Helper()
-	err := Exec(w.context(tb), w.Got, query, args...).Err
+	return RequireRefusal(tb, cause, Exec(w.context(tb), w.Got, query, args...).Err, query)
+}
+
+// RequireRefusal requires that err is a refusal whose construct holds cause.
+func RequireRefusal(tb testing.TB, cause string, err error, statement ...any) *fault.RefusedError {
+	tb.Helper()
+	require.NotEmpty(tb, cause, "the test must name the cause")
 	refusal := Refusal(err)
-	require.NotNil(tb, refusal, "%s: want a refusal, got error %v", query, err)
+	require.NotNil(tb, refusal, "%v: want a refusal, got error %v", statement, err)
+	require.Contains(tb, refusal.Construct, cause, statement...)
 	return refusal
 }
 
@@ -140,7 +148,8 @@ type runFunc func(ctx context.Context, q Querier, query string, args ...any) Res
 func (w Twin) compare(tb testing.TB, how string, run runFunc, query string, args []any) Result {
 	tb.Helper()
 	got := run(w.context(tb), w.Got, query, args...)
-	if w.mayRefuse && Refusal(got.Err) != nil {
+	if w.mayRefuse != "" && Refusal(got.Err) != nil {
+		RequireRefusal(tb, w.mayRefuse, got.Err, query)
 		return got
 	}
 	want := run(w.context(tb), w.Want, query, args...)

@@ -83,7 +83,9 @@ func TestTwinEndsTheTest(t *testing.T) {
 	assert.True(t, fails(t, func(tb testing.TB) { _ = same.Fails(tb, 1064, "DO 1") }))
 
 	assert.True(t, fails(t, func(tb testing.TB) { refused.Exec(tb, "DO 1") }))
-	assert.True(t, fails(t, func(tb testing.TB) { _ = same.Refuses(tb, "DO 1") }))
-	assert.NotNil(t, Refusal(refused.MayRefuse().Exec(t, "DO 1").Err))
-	assert.Equal(t, "do that", refused.Refuses(t, "DO 1").Construct)
+	assert.True(t, fails(t, func(tb testing.TB) { same.Refuses(tb, "do that", "DO 1") }))
+	assert.True(t, fails(t, func(tb testing.TB) { refused.Refuses(tb, "another cause", "DO 1") }))
+	assert.True(t, fails(t, func(tb testing.TB) { refused.MayRefuse("another cause").Exec(tb, "DO 1") }))
+	assert.NotNil(t, Refusal(refused.MayRefuse("do that").Exec(t, "DO 1").Err))
+	assert.Equal(t, "do that", refused.Refuses(t, "that", "DO 1").Construct)
 }

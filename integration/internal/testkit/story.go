@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -28,6 +29,8 @@ import (
 //	same SQL           gives the oracle's rows, count or error number
 //	safe SQL           the same, or one of the driver's typed errors with nothing changed
 //	refused TEXT: SQL  such an error, whose message holds TEXT
+//	either TEXT: SQL   such an error, or the oracle's answer
+//	soon TEXT: SQL     such an error, once the driver has noticed a change; until then, others
 //	a: SQL             runs as root on source a (or b, or ab) past the driver, and once on the oracle
 //	a only: SQL        the same, but not on the oracle
 //	# comment
@@ -76,6 +79,14 @@ func (s Story) Play(tb testing.TB, server *testserver.Server) {
 		case "refused":
 			text, statement, _ := strings.Cut(rest, ": ")
 			require.ErrorContains(tb, st.safe(statement), text, statement)
+		case "either":
+			text, statement, _ := strings.Cut(rest, ": ")
+			if err := st.safe(statement); err != nil {
+				require.ErrorContains(tb, err, text, statement)
+			}
+		case "soon":
+			text, statement, _ := strings.Cut(rest, ": ")
+			st.soon(text, statement)
 		default:
 			sources, statement, _ := strings.Cut(line, ": ")
 			sources, only := strings.CutSuffix(sources, " only")
@@ -246,6 +257,17 @@ func (st *stage) safe(statement string) error {
 	}
 	st.equal(statement, got, want)
 	return nil
+}
+
+func (st *stage) soon(text, statement string) {
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+		err := st.safe(statement)
+		require.Error(st.tb, err, statement)
+		if strings.Contains(err.Error(), text) {
+			return
+		}
+		require.True(st.tb, time.Now().Before(deadline), "%s still gives %v", statement, err)
+	}
 }
 
 func isA[E error](err error) bool {

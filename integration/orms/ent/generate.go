@@ -2,5 +2,5 @@
 package ent
 
 // The tests use neither hooks nor the helpers that the generator adds.
-//go:generate go run -mod=mod entgo.io/ent/cmd/ent generate ./schema
+//go:generate env GOWORK=off go run -mod=mod entgo.io/ent/cmd/ent generate ./schema
 //go:generate rm -r enttest hook runtime
