@@ -64,7 +64,7 @@ func (e *expander) table(name string, t Table) (Table, error) {
 	if err != nil {
 		return t, err
 	}
-	if t.Broadcast && !e.onEverySource(name, shards) {
+	if t.Broadcast && !slices.Equal(shards, e.everySource(name)) {
 		return t, mistakeAt(path+".shards", "does not apply: a broadcast table is on every source, under its own name")
 	}
 	t.Shards, t.Deal = make([]string, len(shards)), ""
@@ -155,10 +155,6 @@ func (e *expander) everySource(table string) []Shard {
 		shards[i] = Shard{Source: source.Name, Table: table}
 	}
 	return shards
-}
-
-func (e *expander) onEverySource(table string, shards []Shard) bool {
-	return slices.Equal(shards, e.everySource(table))
 }
 
 // claim refuses a second use of one physical table, whose rows would be read

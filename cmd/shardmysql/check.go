@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -44,11 +43,7 @@ cannot enforce.`,
 		if err != nil {
 			return err
 		}
-		if t.json {
-			err = printJSON(t.stdout, report)
-		} else {
-			_, err = io.WriteString(t.stdout, formatReport(report))
-		}
+		err = t.print(t.stdout, report, func() string { return formatReport(report) })
 		if err == nil && (countOf(report, check.Error) > 0 || *strict && len(report.Findings) > 0) {
 			return errFindings
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -51,9 +50,5 @@ func (t *tool) explain(command *cobra.Command, s statement) error {
 	if err := rows.Err(); err != nil {
 		return err
 	}
-	if t.json {
-		return printJSON(t.stdout, map[string][]step{"steps": steps})
-	}
-	_, err = io.WriteString(t.stdout, formatTable(table))
-	return err
+	return t.print(t.stdout, map[string][]step{"steps": steps}, func() string { return formatTable(table) })
 }

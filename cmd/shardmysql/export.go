@@ -103,14 +103,12 @@ func (t *tool) export(ctx context.Context, s statement, f *exportFlags) error {
 		return errResumable
 	case err != nil:
 		return err
-	case t.json:
-		return printJSON(t.stdout, report)
-	case report.Resumed > 0:
-		_, err = english.Fprintf(t.stdout, "wrote %s to %s, resuming after %d\n", count(report.Rows, "row"), report.File, report.Resumed)
-	default:
-		_, err = fmt.Fprintf(t.stdout, "wrote %s to %s\n", count(report.Rows, "row"), report.File)
 	}
-	return err
+	text := "wrote " + count(report.Rows, "row") + " to " + report.File
+	if report.Resumed > 0 {
+		text += english.Sprintf(", resuming after %d", report.Resumed)
+	}
+	return t.print(t.stdout, report, func() string { return text + "\n" })
 }
 
 // exportBar returns a Job.Progress that draws a bar for the rows of this run, so

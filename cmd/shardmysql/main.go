@@ -117,10 +117,6 @@ func (t *tool) rootCommand() *cobra.Command {
 
 func (t *tool) printError(err error, exitCode int) error {
 	message := strings.TrimPrefix(err.Error(), "shardmysql: ")
-	if !t.json {
-		_, err = fmt.Fprintln(t.stderr, "shardmysql: "+message)
-		return err
-	}
 	report := struct {
 		Error    string `json:"error"`
 		ExitCode int    `json:"exit_code"`
@@ -129,10 +125,15 @@ func (t *tool) printError(err error, exitCode int) error {
 	if server, ok := errors.AsType[*mysql.MySQLError](err); ok {
 		report.Number = server.Number
 	}
-	return printJSON(t.stderr, report)
+	return t.print(t.stderr, report, func() string { return "shardmysql: " + message + "\n" })
 }
 
-func printJSON(out io.Writer, value any) error {
+// print writes value under --json, and otherwise its text.
+func (t *tool) print(out io.Writer, value any, text func() string) error {
+	if !t.json {
+		_, err := io.WriteString(out, text())
+		return err
+	}
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -68,11 +67,7 @@ func (t *tool) query(command *cobra.Command, s statement) error {
 		return err
 	}
 	a.Cost = cost{spent.Technique, spent.Rounds, spent.Statements, spent.RowsMoved, spent.RowsReturned, time.Since(began).Seconds()}
-	if t.json {
-		return printJSON(t.stdout, a)
-	}
-	_, err = io.WriteString(t.stdout, a.String())
-	return err
+	return t.print(t.stdout, a, a.String)
 }
 
 func (a *answer) write(ctx context.Context, db *sql.DB, s statement) error {
@@ -88,17 +83,15 @@ func (a *answer) write(ctx context.Context, db *sql.DB, s statement) error {
 }
 
 func (a *answer) read(ctx context.Context, db *sql.DB, s statement) error {
-	rows, err := db.QueryContext(ctx, s.SQL, s.args...) //nolint:rowserrcheck // the reader does
+	rows, err := db.QueryContext(ctx, s.SQL, s.args...) //nolint:rowserrcheck // format.Read does
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	reader, err := format.NewReader(rows)
-	if err != nil {
-		return err
-	}
-	a.Columns = append(a.Columns, reader.Columns...)
-	return reader.Each(func(row []format.Cell) error {
+	return format.Read(rows, func(columns []format.Column) error {
+		a.Columns = columns
+		return nil
+	}, func(row []format.Cell) error {
 		a.Rows = append(a.Rows, slices.Clone(row))
 		return nil
 	})

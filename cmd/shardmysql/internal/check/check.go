@@ -169,6 +169,18 @@ func (c *checker) onSource(ctx context.Context, source int, work func(*backend.C
 	return work(conns[0])
 }
 
+// inspect is onSource for work whose failure is a finding about the source.
+func (c *checker) inspect(ctx context.Context, source int, work func(*backend.Conn) error) {
+	c.failed(source, c.onSource(ctx, source, work))
+}
+
+// failed makes a finding of a source's error, if there is one.
+func (c *checker) failed(source int, err error) {
+	if err != nil {
+		c.found(Error, causeOf(err), c.cluster.Name(source), "%v", err)
+	}
+}
+
 // atOnce is the most connections that a check keeps busy.
 const atOnce = 4
 

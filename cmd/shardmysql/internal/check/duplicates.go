@@ -135,11 +135,7 @@ func (c *checker) eachValue(ctx context.Context, t *layout.Table, key uniqueKey,
 	}
 	var once sync.Once
 	c.eachShard(ctx, t, Unique, func(conn *backend.Conn, number int) error {
-		sql := "SELECT " + strings.Join(list, ", ") + " FROM " + sqltext.Quote(t.Shards[number].Table)
-		if c.Sample > 0 {
-			sql += fmt.Sprintf(" LIMIT %d", c.Sample)
-		}
-		err := eachRow(ctx, conn, sql, func(values []driver.Value) {
+		err := c.eachRow(ctx, conn, t.Shards[number], list, 0, func(values []driver.Value) {
 			if identity := values[:len(key.parts)]; !slices.ContainsFunc(identity, func(v driver.Value) bool { return v == nil }) {
 				use(number, digestOf(identity), values[len(key.parts):])
 			}

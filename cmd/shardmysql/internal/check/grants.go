@@ -48,7 +48,7 @@ func (c *checker) sequenceGrants(ctx context.Context, t *layout.Table) {
 	if c.settings[0] == nil {
 		return
 	}
-	err := c.onSource(ctx, 0, func(conn *backend.Conn) error {
+	c.inspect(ctx, 0, func(conn *backend.Conn) error {
 		missing, err := missingWrites(ctx, conn, sequence.TableName, "last_id")
 		if missing != nil || cannotBeMade(ctx, conn, sequence.TableName) {
 			c.found(Warning, Grants, t.Name, "the account cannot take AUTO_INCREMENT ids for it: on source %s, %s",
@@ -56,9 +56,6 @@ func (c *checker) sequenceGrants(ctx context.Context, t *layout.Table) {
 		}
 		return err
 	})
-	if err != nil {
-		c.found(Error, causeOf(err), c.cluster.Name(0), "%v", err)
-	}
 }
 
 // cannotBeMade reports whether a table is missing, and the account may not create it.

@@ -18,7 +18,5 @@ func (c *checker) programs(ctx context.Context) {
 	for _, f := range findings {
 		c.found(Warning, Programs, f.Subject, "%v", f.Refusal)
 	}
-	if err != nil {
-		c.found(Error, causeOf(err), c.cluster.Name(0), "%v", err)
-	}
+	c.failed(0, err)
 }

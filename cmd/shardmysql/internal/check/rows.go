@@ -23,13 +23,18 @@ import (
 // also reports whether any row is elsewhere.
 func (c *checker) placement(ctx context.Context, t *layout.Table, router *route.Router) ([]Shard, bool) {
 	shards := make([]Shard, len(t.Shards))
+	var columns []string
+	for _, key := range t.Keys {
+		columns = append(columns, sqltext.Quote(key))
+	}
 	var astray atomic.Bool
 	read := c.eachShard(ctx, t, Placement, func(conn *backend.Conn, number int) error {
 		defer c.Progress(1)
 		shard := &shards[number]
 		shard.Name = c.shardName(t, number)
 		var misplaced, homeless strays
-		err := c.eachKey(ctx, conn, t, number, func(keys []driver.Value) {
+		// One row past the sample tells whether there are more.
+		err := c.eachRow(ctx, conn, t.Shards[number], columns, 1, func(keys []driver.Value) {
 			if shard.Sampled = c.Sample > 0 && shard.Rows == c.Sample; shard.Sampled {
 				return
 			}
@@ -65,21 +70,13 @@ func (c *checker) placement(ctx context.Context, t *layout.Table, router *route.
 	return shards, astray.Load()
 }
 
-// eachKey reads one row more than the sample, to tell whether there are more.
-func (c *checker) eachKey(ctx context.Context, conn *backend.Conn, t *layout.Table, number int, use func([]driver.Value)) error {
-	var columns []string
-	for _, key := range t.Keys {
-		columns = append(columns, sqltext.Quote(key))
-	}
-	sql := "SELECT " + strings.Join(columns, ", ") + " FROM " + sqltext.Quote(t.Shards[number].Table)
+// eachRow streams a select list from a shard's sample and from extra rows more.
+// The values are valid only during use.
+func (c *checker) eachRow(ctx context.Context, conn *backend.Conn, shard layout.Shard, list []string, extra uint64, use func([]driver.Value)) error {
+	sql := "SELECT " + strings.Join(list, ", ") + " FROM " + sqltext.Quote(shard.Table)
 	if c.Sample > 0 {
-		sql += fmt.Sprintf(" LIMIT %d", uint64(c.Sample)+1)
+		sql += fmt.Sprintf(" LIMIT %d", uint64(c.Sample)+extra)
 	}
-	return eachRow(ctx, conn, sql, use)
-}
-
-// eachRow streams a query's rows, which are valid only during use.
-func eachRow(ctx context.Context, conn *backend.Conn, sql string, use func([]driver.Value)) error {
 	rows, err := conn.Query(ctx, backend.Statement{SQL: sql})
 	if err != nil {
 		return err

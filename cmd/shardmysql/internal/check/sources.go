@@ -21,7 +21,7 @@ func (c *checker) sources(ctx context.Context) []Source {
 		var err error
 		if c.settings[source], err = c.cluster.Settings(ctx, source); err != nil {
 			c.settings[source] = nil
-			c.found(Error, causeOf(err), c.cluster.Name(source), "%v", err)
+			c.failed(source, err)
 		}
 	}
 	connect(0) // the others are compared with it as they connect
@@ -68,17 +68,13 @@ func (c *checker) compareReleases(source, reference int) {
 }
 
 func (c *checker) writable(ctx context.Context, source int) {
-	name := c.cluster.Name(source)
-	err := c.onSource(ctx, source, func(conn *backend.Conn) error {
+	c.inspect(ctx, source, func(conn *backend.Conn) error {
 		rows, err := conn.QueryText(ctx, "SELECT @@read_only")
 		if err == nil && rows[0][0] != "0" && rows[0][0] != "OFF" {
-			c.found(Warning, Settings, name, "the server is read_only, so writes fail: name the primary, unless the program only reads")
+			c.found(Warning, Settings, c.cluster.Name(source), "the server is read_only, so writes fail: name the primary, unless the program only reads")
 		}
 		return err
 	})
-	if err != nil {
-		c.found(Error, causeOf(err), name, "%v", err)
-	}
 }
 
 // commits looks at what commits across sources need, and at those left halfway.

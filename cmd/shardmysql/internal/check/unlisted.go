@@ -38,7 +38,7 @@ func (c *checker) neighbours(ctx context.Context) []neighbour {
 		if settings == nil {
 			continue
 		}
-		err := c.onSource(ctx, source, func(conn *backend.Conn) error {
+		c.inspect(ctx, source, func(conn *backend.Conn) error {
 			servers[source] = conn.Instance()
 			databases, err := c.likeDatabases(ctx, conn, source)
 			for _, database := range databases {
@@ -56,9 +56,6 @@ func (c *checker) neighbours(ctx context.Context) []neighbour {
 			}
 			return err
 		})
-		if err != nil {
-			c.found(Error, causeOf(err), c.cluster.Name(source), "%v", err)
-		}
 	}
 	c.aliases(ctx)
 	listed := map[physical]bool{}
@@ -138,8 +135,8 @@ func (c *checker) unlisted(ctx context.Context, t *layout.Table, severity Severi
 			}
 			return err
 		})
-		if err != nil && !denied(err) {
-			c.found(Error, causeOf(err), c.cluster.Name(n.source), "%v", err)
+		if !denied(err) {
+			c.failed(n.source, err)
 		}
 	}
 	if names != nil {

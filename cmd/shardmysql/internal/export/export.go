@@ -22,7 +22,7 @@ import (
 
 // Job is one export.
 type Job struct {
-	// DB must suit a format.Reader.
+	// DB must suit format.Read.
 	DB     *sql.DB
 	Query  *Query
 	Format Format
@@ -62,7 +62,8 @@ func (j *Job) ToStream(ctx context.Context, out io.Writer) (Summary, error) {
 type walk struct {
 	*Job
 	position
-	out *bufio.Writer
+	out     *bufio.Writer
+	encoder encoder
 }
 
 // run writes the remaining rows, and calls save between batches.
@@ -116,39 +117,30 @@ func (w *walk) read(ctx context.Context, text string) error {
 		return err
 	}
 	defer statement.Close()
-	rows, err := statement.QueryContext(ctx, w.Query.args...) //nolint:rowserrcheck // the reader does
+	rows, err := statement.QueryContext(ctx, w.Query.args...) //nolint:rowserrcheck // format.Read does
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	reader, err := format.NewReader(rows)
-	if err != nil {
-		return err
-	}
-	encoder, err := w.encoderFor(reader.Columns)
-	if err != nil {
-		return err
-	}
-	err = reader.Each(func(row []format.Cell) error {
+	err = format.Read(rows, w.start, func(row []format.Cell) error {
 		if w.Rows++; w.Rows%int64(w.Batch) == 0 {
 			w.Progress(w.Rows)
 		}
-		return encoder.row(row)
+		return w.encoder.row(row)
 	})
 	return errors.Join(err, w.out.Flush())
 }
 
-// encoderFor writes the header before the first batch, and holds later ones to it.
-func (w *walk) encoderFor(columns []format.Column) (encoder, error) {
-	encoder, err := w.Format.newEncoder(w.out, columns)
-	switch {
+// start writes the header before the first batch, and holds later ones to it.
+func (w *walk) start(columns []format.Column) (err error) {
+	switch w.encoder, err = w.Format.newEncoder(w.out, columns); {
 	case err != nil:
-		return nil, err
+		return err
 	case w.Columns == nil:
 		w.Columns = columns
-		return encoder, encoder.header()
+		return w.encoder.header()
 	case !slices.Equal(w.Columns, columns):
-		return nil, fmt.Errorf("the result's columns have changed since the export began: %s", adviceRestart)
+		return fmt.Errorf("the result's columns have changed since the export began: %s", adviceRestart)
 	}
-	return encoder, nil
+	return nil
 }

@@ -2,6 +2,7 @@
 package format
 
 import (
+	"cmp"
 	"database/sql"
 	"encoding/hex"
 	"encoding/json"
@@ -48,40 +49,24 @@ type Column struct {
 	Type string `json:"type"`
 }
 
-// Reader reads a result whose connection has no parseTime, and speaks UTF-8.
-type Reader struct {
-	Columns []Column
-
-	rows     *sql.Rows
-	scanners []any
-	row      []Cell
-}
-
-// NewReader returns a reader of rows, which the caller still closes.
-func NewReader(rows *sql.Rows) (*Reader, error) {
+// Read calls start with the columns of rows, then use with each row, which is valid
+// during the call. The connection must have no parseTime, and speak UTF-8.
+func Read(rows *sql.Rows, start func([]Column) error, use func([]Cell) error) error {
 	types, err := rows.ColumnTypes()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	r := &Reader{rows: rows, row: make([]Cell, len(types))}
+	columns, row, scanners := make([]Column, len(types)), make([]Cell, len(types)), make([]any, len(types))
 	for i, t := range types {
-		r.Columns = append(r.Columns, Column{Name: t.Name(), Type: t.DatabaseTypeName()})
-		r.scanners = append(r.scanners, newScanner(&r.row[i], t.DatabaseTypeName()))
+		columns[i] = Column{Name: t.Name(), Type: t.DatabaseTypeName()}
+		scanners[i] = newScanner(&row[i], t.DatabaseTypeName())
 	}
-	return r, nil
-}
-
-// Each calls use with every row, which is valid during the call.
-func (r *Reader) Each(use func(row []Cell) error) error {
-	for r.rows.Next() {
-		if err := r.rows.Scan(r.scanners...); err != nil {
-			return err
-		}
-		if err := use(r.row); err != nil {
-			return err
+	for err = start(columns); err == nil && rows.Next(); {
+		if err = rows.Scan(scanners...); err == nil {
+			err = use(row)
 		}
 	}
-	return r.rows.Err()
+	return cmp.Or(err, rows.Err())
 }
 
 // scanner fills one cell. Its kind is that of a value that arrives as bytes.
