@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"sync"
@@ -68,12 +69,7 @@ func (s *Streams) Close() error {
 	s.lease.Release()
 	s.lease = nil
 	s.stop()
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(errs...)
 }
 
 // primed is rows whose first has been read. A server may send the columns at

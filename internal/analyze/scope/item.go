@@ -7,6 +7,7 @@ import (
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -209,4 +210,13 @@ func Position(term sqlparser.Expr) (int, bool) {
 	}
 	position, err := strconv.Atoi(literal.Val)
 	return position, err == nil && position > 0
+}
+
+// PrimaryColumn returns the first column of the item's primary key, or nil if
+// it has none. The item may be nil.
+func (it *Item) PrimaryColumn() *schema.Column {
+	if it == nil || it.Table == nil || len(it.Table.Def.Primary) == 0 {
+		return nil
+	}
+	return it.Table.Def.Column(it.Table.Def.Primary[0])
 }

@@ -34,14 +34,12 @@ func (r *regrouping) accumulator(ctx context.Context, t *term, to int) (newAccum
 		return r.concat(ctx, t, to)
 	case r.needsDistinctValues(f):
 		return r.distinctValues(ctx, t, to)
-	case f.name == "COUNT":
-		m := move{r.selects(t.sql), to}
-		return func(*execution) accumulator { return &counter{move: m} }, nil
 	case f.name == "SUM":
 		return r.sum(t, to), nil
-	case strings.HasPrefix(f.name, "BIT_") && t.typ.Class() == value.Integer:
-		m := move{r.selects(t.sql), to}
-		return func(*execution) accumulator { return &bitwise{move: m, name: f.name} }, nil
+	case integers[f.name].combine != nil && t.typ.Class() == value.Integer:
+		n := integers[f.name]
+		n.move, n.total = move{r.selects(t.sql), to}, n.start
+		return func(*execution) accumulator { fresh := n; return &fresh }, nil
 	case strings.HasPrefix(f.name, "BIT_"):
 		return nil, fault.Refuse("use "+f.name+" on binary strings across shards", scope.Materialize("the rows"))
 	case strings.HasPrefix(f.name, "STD"), strings.HasPrefix(f.name, "VAR"):
@@ -66,16 +64,11 @@ func (r *regrouping) partialRanker(ctx context.Context, terms []ordering) (ranke
 		if !slices.Contains(r.grouped, o.term) {
 			r.grouped = append(r.grouped, o.term)
 		}
-		var columns []int
-		helpers := key.Helpers(o.enclosed())
-		for _, helper := range helpers {
-			columns = append(columns, r.selects(r.selectable(o.term, helper)))
-		}
+		by.add(key, o.enclosed(), func(helper sqltext.Expr) int { return r.selects(r.selectable(o.term, helper)) })
 		if class := o.typ.Class(); r.scope.Settings.MariaDB && (class == value.Text || class == value.Binary) && (o.def == nil || o.def.Length > 255) {
 			// MariaDB groups by no more than max_sort_length.
 			r.groupByBytes(o.enclosed())
 		}
-		by.add(key, columns)
 	}
 	return by, nil
 }

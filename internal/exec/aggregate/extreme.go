@@ -44,12 +44,9 @@ func (r *regrouping) extreme(ctx context.Context, t *term, e sqltext.Expr) (int,
 	if q, ok := r.quotient(t); ok {
 		ranked = q.Wire(ranked)
 	}
-	var columns []int
-	for _, helper := range key.Helpers(ranked) {
-		columns = append(columns, r.selects(helper))
-	}
-	x := extreme{move: move{r.selects(e), to}}
-	x.by.add(key, columns)
+	var x extreme
+	x.by.add(key, ranked, r.selects)
+	x.move = move{r.selects(e), to}
 	r.fold.accumulators = append(r.fold.accumulators, func(*execution) accumulator { fresh := x; return &fresh })
 	return to, nil
 }

@@ -12,23 +12,39 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
-// counter adds up the shards' counts.
-type counter struct {
+// integer is COUNT, BIT_AND, BIT_OR or BIT_XOR, which a shard gives as 64 bits.
+type integer struct {
 	move
-	total int64
+	combine      func(a, b uint64) uint64
+	start, total uint64
 }
 
-func (c *counter) add(partial []driver.Value) error {
-	n, ok := partial[c.from].(int64)
-	if !ok {
-		return wrongType(partial[c.from])
+var integers = map[string]integer{
+	"COUNT":   {combine: func(a, b uint64) uint64 { return a + b }},
+	"BIT_AND": {combine: func(a, b uint64) uint64 { return a & b }, start: math.MaxUint64},
+	"BIT_OR":  {combine: func(a, b uint64) uint64 { return a | b }},
+	"BIT_XOR": {combine: func(a, b uint64) uint64 { return a ^ b }},
+}
+
+func (n *integer) add(partial []driver.Value) (err error) {
+	var bits uint64
+	switch v := partial[n.from].(type) {
+	case int64:
+		bits = uint64(v)
+	case []byte:
+		bits, err = strconv.ParseUint(string(v), 10, 64)
+	default:
+		err = wrongType(v)
 	}
-	c.total += n
-	return nil
+	n.total = n.combine(n.total, bits)
+	return err
 }
 
-func (c *counter) finish(folded []driver.Value) error {
-	folded[c.to], c.total = c.total, 0
+func (n *integer) finish(folded []driver.Value) error {
+	if folded[n.to] = int64(n.total); n.total > math.MaxInt64 {
+		folded[n.to] = strconv.AppendUint(nil, n.total, 10) // as go-sql-driver gives it
+	}
+	n.total = n.start
 	return nil
 }
 
@@ -114,44 +130,4 @@ func (s *summer) finish(folded []driver.Value) error {
 
 func refuseLargeSum() error {
 	return fault.Refuse("add up numbers so near to the limit of a DECIMAL across shards", "ROUND each quotient, or CAST the values AS DOUBLE")
-}
-
-// bitwise is BIT_AND, BIT_OR or BIT_XOR.
-type bitwise struct {
-	move
-	name string
-	// bits is inverted for BIT_AND, so that each starts from zero.
-	bits uint64
-}
-
-func (b *bitwise) add(partial []driver.Value) (err error) {
-	var bits uint64
-	switch v := partial[b.from].(type) {
-	case int64:
-		bits = uint64(v)
-	case []byte:
-		bits, err = strconv.ParseUint(string(v), 10, 64)
-	default:
-		err = wrongType(v)
-	}
-	switch b.name {
-	case "BIT_AND":
-		b.bits |= ^bits
-	case "BIT_OR":
-		b.bits |= bits
-	default:
-		b.bits ^= bits
-	}
-	return err
-}
-
-func (b *bitwise) finish(folded []driver.Value) error {
-	if b.name == "BIT_AND" {
-		b.bits = ^b.bits
-	}
-	if folded[b.to] = int64(b.bits); b.bits > math.MaxInt64 {
-		folded[b.to] = strconv.AppendUint(nil, b.bits, 10) // as go-sql-driver gives it
-	}
-	b.bits = 0
-	return nil
 }

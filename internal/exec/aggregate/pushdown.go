@@ -63,9 +63,9 @@ func (s *statement) pushdown(ctx context.Context) (*plan, error) {
 // pages meets each group once.
 func (s *statement) tieBreakers() []ordering {
 	keys := s.keys
-	if lead := s.scope.Top.Lead(); s.q.Node.GroupBy == nil && lead != nil && lead.Table != nil && len(lead.Table.Def.Primary) == 1 {
+	if lead := s.scope.Top.Lead(); s.q.Node.GroupBy == nil && lead.PrimaryColumn() != nil && len(lead.Table.Def.Primary) == 1 {
 		// In DISTINCT orders.*, the primary key speaks for the other columns.
-		primary := slices.IndexFunc(keys, func(t *term) bool { return t.def == lead.Table.Def.Column(lead.Table.Def.Primary[0]) })
+		primary := slices.IndexFunc(keys, func(t *term) bool { return t.def == lead.PrimaryColumn() })
 		if primary >= 0 && !slices.ContainsFunc(keys, func(t *term) bool { return t.column == nil || s.scope.Top.Resolve(t.column) != lead }) {
 			keys = keys[primary : primary+1]
 		}

@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 
 	"github.com/shardmysql/shardmysql/internal/sql/order"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // ranker is an order whose helpers stand anywhere in a row. A plan's ranker is
@@ -14,9 +15,12 @@ type ranker struct {
 	helpers []driver.Value
 }
 
-// add appends a key, with the columns of its helpers.
-func (r *ranker) add(key order.Key, columns []int) {
-	r.order.Keys, r.columns = append(r.order.Keys, key), append(r.columns, columns...)
+// add appends a key for e. Column says where a row has each of its helpers.
+func (r *ranker) add(key order.Key, e sqltext.Expr, column func(helper sqltext.Expr) int) {
+	r.order.Keys = append(r.order.Keys, key)
+	for _, helper := range key.Helpers(e) {
+		r.columns = append(r.columns, column(helper))
+	}
 }
 
 // rank returns the rank of row, whose bytes are appended to buffer[:0].

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"strconv"
 
+	"vitess.io/vitess/go/vt/sqlparser"
+
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/sql/order"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
@@ -24,7 +25,7 @@ type regrouping struct {
 	// partial is the shards' select list. It starts with the helpers of their
 	// order, which the statement selects last.
 	partial []sqltext.Expr
-	sorted  order.Order
+	sorted  ranker
 	// grouped is what the shards group by, and sortedBy its first terms.
 	grouped  []*term
 	sortedBy []ordering
@@ -84,7 +85,7 @@ func (s *statement) regroup(ctx context.Context) (*plan, error) {
 	r.finishFold()
 	p.limited = p.limited && len(r.grouped) == len(s.keys) && len(r.hashes) == 0 && len(s.keys) > 0
 	p.query = r.query()
-	p.width, p.order = len(r.partial), r.sorted
+	p.width, p.order = len(r.partial), r.sorted.order
 	p.stages = slices.Concat([]stage{&r.fold}, stages, []stage{shown})
 	return p, nil
 }
@@ -133,15 +134,13 @@ func (r *regrouping) sortPartials(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.sorted.Keys = append(r.sorted.Keys, key)
-		var columns []int
-		for _, helper := range key.Helpers(o.enclosed()) {
+		r.sorted.add(key, o.enclosed(), func(helper sqltext.Expr) int {
 			helper = r.selectable(o.term, helper)
-			columns = append(columns, len(r.partial))
 			r.selected[identity(helper)], r.partial = len(r.partial), append(r.partial, helper)
-		}
+			return len(r.partial) - 1
+		})
 		if i < len(r.keys) {
-			r.fold.keys.add(key, columns)
+			r.fold.keys = r.sorted
 		}
 	}
 	r.fold.helpers = len(r.partial)
@@ -212,14 +211,11 @@ func (r *regrouping) finishFold() {
 // order in which one server most often meets the rows.
 func (r *regrouping) primary() *term {
 	lead := r.scope.Top.Lead()
-	if lead == nil || lead.Table == nil || len(lead.Table.Def.Primary) == 0 {
-		return nil
-	}
-	def := lead.Table.Def.Column(lead.Table.Def.Primary[0])
+	def := lead.PrimaryColumn()
 	if !def.Integer() {
 		return nil
 	}
-	return r.column(qualified(lead.Name, def.Name), sqltext.Expr{})
+	return r.column(sqlparser.NewColNameWithQualifier(def.Name, sqlparser.NewTableName(lead.Name)), sqltext.Expr{})
 }
 
 func (r *regrouping) rowNumber() sqltext.Expr {

@@ -247,7 +247,3 @@ func (s *statement) column(node *sqlparser.ColName, text sqltext.Expr) *term {
 	t.divides = t.def == nil // a derived table may be merged into the query
 	return s.intern(t)
 }
-
-func qualified(table, column string) *sqlparser.ColName {
-	return sqlparser.NewColNameWithQualifier(column, sqlparser.NewTableName(table))
-}

@@ -79,13 +79,14 @@ func (r *regrouping) ranker(ctx context.Context, terms []ordering) (ranker, erro
 		if err != nil {
 			return by, err
 		}
-		columns := make([]int, key.Width())
-		for i := range columns {
-			if columns[i], err = r.form(ctx, o.term, func(e sqltext.Expr) sqltext.Expr { return key.Helpers(e)[i] }); err != nil {
+		by.order.Keys = append(by.order.Keys, key)
+		for i := range key.Width() {
+			column, err := r.form(ctx, o.term, func(e sqltext.Expr) sqltext.Expr { return key.Helpers(e)[i] })
+			if err != nil {
 				return by, err
 			}
+			by.columns = append(by.columns, column)
 		}
-		by.add(key, columns)
 	}
 	return by, nil
 }

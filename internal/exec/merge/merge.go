@@ -4,7 +4,6 @@ package merge
 import (
 	"database/sql/driver"
 	"fmt"
-	"io"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/sql/order"
@@ -40,7 +39,7 @@ type Merger struct {
 // New merges streams. If backward, they and the result are in the opposite of
 // their ranks' order.
 func New(streams []Stream, backward bool) *Merger {
-	return &Merger{streams: streams, heads: make([]*Row, len(streams)), tree: make([]int, len(streams)), sign: sign(backward)}
+	return &Merger{streams: streams, tree: make([]int, len(streams)), sign: sign(backward)}
 }
 
 func sign(backward bool) int {
@@ -50,13 +49,23 @@ func sign(backward bool) int {
 	return 1
 }
 
+// Heads returns the first row of each stream, or nil for one that has none. It
+// may be called before Next, which still gives those rows.
+func (m *Merger) Heads() ([]*Row, error) {
+	if m.heads == nil {
+		m.heads = make([]*Row, len(m.streams))
+		for i := range m.streams {
+			m.advance(i)
+		}
+	}
+	return m.heads, m.err
+}
+
 // Next implements Stream.
 func (m *Merger) Next() (*Row, error) {
 	if !m.started {
 		m.started = true
-		for i := range m.streams {
-			m.advance(i)
-		}
+		_, _ = m.Heads() // the error is m.err
 		m.tree[0] = m.play(1)
 	} else if winner := m.tree[0]; m.heads[winner] != nil && m.err == nil {
 		m.advance(winner)
@@ -127,7 +136,7 @@ func NewReader(rows exec.Rows, o *order.Order, backward bool, index int, shard s
 
 // Next implements Stream.
 func (r *Reader) Next() (*Row, error) {
-	if err := r.rows.Next(r.row.Values); err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure
+	if err := r.rows.Next(r.row.Values); exec.IsEOF(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ import (
 // cut, and the number of those before it, in one statement and so from one
 // snapshot. rewrite/count.go makes those statements.
 //
-// A shard with no rows to give cannot carry the number. Going backward it is
+// A shard with no rows to give cannot send the number. Going backward it is
 // then zero. Going forward a second statement gives it, but only if in its own
 // snapshot no row follows the cut. So all that is used of a shard still comes
 // from one statement.
@@ -70,37 +70,37 @@ func (s *Scan) Countable() bool {
 	return !temporary && 2*len(sent.Args)+room <= math.MaxUint16 && 2*size < int64(s.Scope.Settings.MaxAllowedPacket)
 }
 
-// withCounts makes asks count the rows before the cut of a counted read, and
+// withCounts makes requests count the rows before the cut of a counted read, and
 // adds the shards that have no others.
-func (s *Scan) withCounts(r Read, asks []ask) []ask {
+func (s *Scan) withCounts(r Read, requests []request) []request {
 	if !r.Counted {
-		return asks
+		return requests
 	}
 	before := make([]bool, len(s.Places))
 	for _, shard := range s.Beyond(r.From, true) {
 		before[shard] = true
 	}
-	for i := range asks {
-		asks[i].counts, before[asks[i].shard] = before[asks[i].shard], false
+	for i := range requests {
+		requests[i].counts, before[requests[i].shard] = before[requests[i].shard], false
 	}
 	for shard, uncounted := range before {
 		if uncounted {
-			asks = append(asks, ask{shard: shard, from: r.From, counts: true, kind: countOnly})
+			requests = append(requests, request{shard: shard, from: r.From, counts: true, kind: countOnly})
 		}
 	}
-	return asks
+	return requests
 }
 
 // needsRow reports whether the count is lost if the shard has no row to give.
-func (a ask) needsRow() bool { return a.kind == someRows && a.counts && !a.backward }
+func (req request) needsRow() bool { return req.kind == fetchRows && req.counts && !req.backward }
 
-// ifExhausted returns the ask that gives the count in that case.
-func (a ask) ifExhausted() ask {
-	a.kind = countIfExhausted
-	return a
+// ifExhausted returns the request that gives the count in that case.
+func (req request) ifExhausted() request {
+	req.kind = countIfExhausted
+	return req
 }
 
-// readCount reads the result of an ask for no rows. It returns false if that gave no count.
+// readCount reads the result of a request for no rows. It returns false if that gave no count.
 func readCount(rows exec.Rows) (count uint64, ok bool, err error) {
 	err = exec.Each(rows, func(row []driver.Value) (err error) {
 		if ok = row[0] != nil; ok {
@@ -111,70 +111,49 @@ func readCount(rows exec.Rows) (count uint64, ok bool, err error) {
 	return count, ok, err
 }
 
-// countIn returns the count that a row carries, just before its helpers.
+// countIn returns the count that a row holds, just before its helpers.
 func (s *Scan) countIn(row *merge.Row) (uint64, error) {
 	return CountOf(row.Values[len(row.Values)-s.Order.Width()-1])
 }
 
 // countRowless counts the shards that have no rows for a stream, which cannot
 // ask again once it holds its connections. It returns what is left to ask.
-func (s *Scan) countRowless(ctx context.Context, asks []ask) (before uint64, rest []ask, err error) {
-	var counting []ask
-	for _, a := range asks {
-		if a.needsRow() {
-			counting = append(counting, a.ifExhausted())
-		} else if a.kind == countOnly {
-			counting = append(counting, a)
+func (s *Scan) countRowless(ctx context.Context, requests []request) (before uint64, rest []request, err error) {
+	var counting []request
+	for _, req := range requests {
+		if req.needsRow() {
+			counting = append(counting, req.ifExhausted())
+		} else if req.kind == countOnly {
+			counting = append(counting, req)
 		}
 	}
-	answers := make([]answer, len(s.Places))
-	if _, err := s.gather(ctx, counting, answers); err != nil {
+	responses := make([]response, len(s.Places))
+	if _, err := s.gather(ctx, counting, responses); err != nil {
 		return 0, nil, err
 	}
-	rest = slices.DeleteFunc(asks, func(a ask) bool { return a.kind == countOnly })
-	for i, a := range rest {
-		if answers[a.shard].counted {
+	rest = slices.DeleteFunc(requests, func(req request) bool { return req.kind == countOnly })
+	for i, req := range rest {
+		if responses[req.shard].counted {
 			rest[i].from, rest[i].counts = End, false // it only names the columns
 		}
 	}
-	return countedBefore(answers), rest, nil
+	return countedBefore(responses), rest, nil
 }
 
-// countStreams adds up the counts in the first rows of readers, and puts those rows back.
-func (s *Scan) countStreams(asks []ask, readers []merge.Stream) (before uint64, err error) {
-	for i, a := range asks {
-		if !a.counts {
-			continue
-		}
-		first, err := readers[i].Next()
-		switch {
-		case err != nil:
-			return 0, err
-		case first == nil && a.needsRow():
-			return 0, ErrUnsettled
-		case first == nil:
-			readers[i] = &merge.Batch{}
-			continue
-		}
-		count, err := s.countIn(first)
-		if err != nil {
-			return 0, err
-		}
-		before, readers[i] = before+count, &peeked{readers[i], first}
+// countStreams adds up the counts in the first rows of a merge's streams.
+func (s *Scan) countStreams(requests []request, merger *merge.Merger) (before uint64, err error) {
+	if !slices.ContainsFunc(requests, func(req request) bool { return req.counts }) {
+		return 0, nil
 	}
-	return before, nil
-}
-
-// peeked is a stream whose first row has been read.
-type peeked struct {
-	merge.Stream
-	first *merge.Row // nil once it is taken
-}
-
-func (p *peeked) Next() (*merge.Row, error) {
-	if first := p.first; first != nil {
-		p.first = nil
-		return first, nil
+	heads, err := merger.Heads()
+	for i := 0; i < len(requests) && err == nil; i++ {
+		var count uint64
+		if heads[i] == nil && requests[i].needsRow() {
+			err = ErrUnsettled
+		} else if heads[i] != nil && requests[i].counts {
+			count, err = s.countIn(heads[i])
+		}
+		before += count
 	}
-	return p.Stream.Next()
+	return before, err
 }

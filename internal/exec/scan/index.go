@@ -27,7 +27,7 @@ func (q *Query) chooseIndex() {
 			continue
 		}
 		q.Indexed = true
-		if free && q.index == "" && q.unrivalled(def, index, fixed) {
+		if free && q.index == "" && q.bestIndex(def, index, fixed) {
 			q.index = index.Name
 		}
 	}
@@ -53,9 +53,9 @@ func (q *Query) inOrder(def *schema.Table, index schema.Index, fixed []string) b
 	return index.BTree && index.Visible
 }
 
-// unrivalled reports whether an index that is in order needs naming, and no
+// bestIndex reports whether an index that is in order needs naming, and no
 // other can narrow the rows more.
-func (q *Query) unrivalled(def *schema.Table, index schema.Index, fixed []string) bool {
+func (q *Query) bestIndex(def *schema.Table, index schema.Index, fixed []string) bool {
 	var sought []string
 	for _, part := range index.Parts {
 		if sought = append(sought, part.Column); indexFold(fixed, part.Column) < 0 {
@@ -66,16 +66,16 @@ func (q *Query) unrivalled(def *schema.Table, index schema.Index, fixed []string
 	if narrows && len(def.Primary) > 0 && indexFold(fixed, sought[len(sought)-1]) >= 0 && indexFold(fixed, def.Primary[0]) < 0 {
 		sought = append(sought, def.Primary[0])
 	}
-	unrivalled := narrows || index.Name != "PRIMARY"
+	best := narrows || index.Name != "PRIMARY"
 	if where := q.Select.Node.Where; where != nil {
 		sqltext.Walk(where, func(node sqlparser.SQLNode) bool {
 			if column, ok := node.(*sqlparser.ColName); ok && indexFold(sought, column.Name.String()) < 0 {
-				unrivalled = unrivalled && narrows && !slices.ContainsFunc(def.Indexes, func(other schema.Index) bool {
+				best = best && narrows && !slices.ContainsFunc(def.Indexes, func(other schema.Index) bool {
 					return slices.ContainsFunc(other.Parts, func(p schema.IndexPart) bool { return p.Column == "" || column.Name.EqualString(p.Column) })
 				})
 			}
 			return true
 		})
 	}
-	return unrivalled
+	return best
 }

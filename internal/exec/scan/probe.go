@@ -18,24 +18,26 @@ type Probe struct {
 	Nth      uint64
 }
 
-func probeAsks(probes []Probe) []ask {
-	asks := make([]ask, len(probes))
+func probeRequests(probes []Probe) []request {
+	requests := make([]request, len(probes))
 	for i, p := range probes {
-		asks[i] = ask{shard: p.Shard, from: p.From, backward: p.Backward, keysOnly: true, skip: p.Nth - 1, limit: 1}
+		requests[i] = request{shard: p.Shard, from: p.From, backward: p.Backward, keysOnly: true, skip: p.Nth - 1, limit: 1}
 	}
-	return asks
+	return requests
 }
 
 // ProbeTargets returns what Probe sends.
-func (s *Scan) ProbeTargets(probes []Probe) []exec.Target { return s.fan(probeAsks(probes)).Targets }
+func (s *Scan) ProbeTargets(probes []Probe) []exec.Target {
+	return s.fan(probeRequests(probes)).Targets
+}
 
 // Probe runs the probes in one round. A row is nil where a shard has too few.
 func (s *Scan) Probe(ctx context.Context, probes []Probe) ([]*merge.Row, error) {
-	asks := probeAsks(probes)
-	fan := s.fan(asks)
-	found := make([]*merge.Row, len(asks))
+	requests := probeRequests(probes)
+	fan := s.fan(requests)
+	found := make([]*merge.Row, len(requests))
 	return found, s.Call.Gather(ctx, fan, func(i int, rows exec.Rows) error {
-		row, err := s.reader(rows, asks[i], &fan.Targets[i]).Next()
+		row, err := s.reader(rows, requests[i], &fan.Targets[i]).Next()
 		if row != nil {
 			var kept merge.Batch
 			kept.Keep(row)
@@ -60,22 +62,15 @@ func Between(shard int, from, to Cut, backward bool) Range {
 	return Range{Shard: shard, From: from, To: to}
 }
 
-func (s *Scan) rangeTargets(ranges []Range) []exec.Target {
-	targets := make([]exec.Target, len(ranges))
+// Count counts the rows of each range, in one round.
+func (s *Scan) Count(ctx context.Context, ranges []Range) ([]uint64, error) {
+	counts, targets := make([]uint64, len(ranges)), make([]exec.Target, len(ranges))
 	for i, r := range ranges {
 		targets[i] = s.rewritten(r.Shard, s.orderOn(r.Shard).Count(s.cutOn(r.Shard, r.From), s.cutOn(r.Shard, r.To)))
 	}
-	return targets
-}
-
-// Count counts the rows of each range, in one round.
-func (s *Scan) Count(ctx context.Context, ranges []Range) ([]uint64, error) {
-	counts := make([]uint64, len(ranges))
-	return counts, s.Call.Gather(ctx, exec.Fan{Targets: s.rangeTargets(ranges)}, func(i int, rows exec.Rows) error {
-		return exec.Each(rows, func(row []driver.Value) (err error) {
-			counts[i], err = CountOf(row[0])
-			return err
-		})
+	return counts, s.Call.Gather(ctx, exec.Fan{Targets: targets}, func(i int, rows exec.Rows) (err error) {
+		counts[i], _, err = readCount(rows)
+		return err
 	})
 }
 
@@ -92,10 +87,7 @@ func CountOf(value driver.Value) (uint64, error) {
 // appended, and costs a server one step in an index.
 func (f *Filter) Highest(physical func(logical string) string) (string, bool) {
 	lead := f.scope.Top.Lead()
-	if lead == nil || lead.Table == nil || len(lead.Table.Def.Primary) != 1 {
-		return "", false
-	}
-	if key := lead.Table.Def.Column(lead.Table.Def.Primary[0]); !key.Integer() {
+	if !lead.PrimaryColumn().Integer() || len(lead.Table.Def.Primary) > 1 {
 		return "", false
 	}
 	return "(SELECT HEX(MAX(" + sqltext.Quote(lead.Table.Def.Primary[0]) + ")) FROM " + sqltext.Quote(physical(lead.Table.Name)) + ")", true

@@ -16,6 +16,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/order"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Query is a local SELECT that neither groups nor aggregates, with its order
@@ -114,7 +115,7 @@ func (b *orderBuilder) build(ctx context.Context) error {
 			return err
 		}
 		// A quotient has more digits in WHERE than in ORDER BY and in the result.
-		t.inexact = key.Decimal() && t.item == nil && b.divides(t) || t.zeroIsNull()
+		t.inexact = key.Class() == value.Decimal && t.item == nil && b.divides(t) || t.zeroIsNull()
 		b.terms, b.Order.Keys = append(b.terms, t), append(b.Order.Keys, key)
 	}
 	return nil
@@ -150,7 +151,7 @@ func (b *orderBuilder) types(ctx context.Context) ([]order.Operand, error) {
 	address := func(e sqltext.Expr) exec.Target { return b.call.Target(b.at, e) }
 	described, err := b.call.Describe(ctx, address, b.withoutRows(exprs...), len(exprs))
 	if err != nil {
-		return nil, b.serverVerdict(ctx, err)
+		return nil, b.serverError(ctx, err)
 	}
 	for n, i := range unknown {
 		types[i] = order.Operand{Type: described[n], Nullable: true, Column: b.terms[i].column != ""}

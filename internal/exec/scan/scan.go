@@ -108,28 +108,28 @@ func (s *Scan) Beyond(cut Cut, backward bool) []int {
 	return shards
 }
 
-// ask is what one shard is asked for: rows from a cut, in one direction.
-type ask struct {
+// request is what one shard is asked for: rows from a cut, in one direction.
+type request struct {
 	shard    int
 	from     Cut
 	backward bool
 	keysOnly bool
-	// lean leaves out the helper that Query.shown stands for.
-	lean bool
+	// omitsHelper leaves out the helper that Query.shown stands for.
+	omitsHelper bool
 	// skip rows are passed over on the server, and then up to limit are sent.
 	skip, limit uint64
 	// counts asks for the number of rows before the cut too.
 	counts bool
-	kind   askKind
+	kind   requestKind
 	// raised says that the limit has been raised once.
 	raised bool
 }
 
-// askKind says whether rows are wanted.
-type askKind int
+// requestKind says whether rows are wanted.
+type requestKind int
 
 const (
-	someRows askKind = iota
+	fetchRows requestKind = iota
 	// waiting is asked for rows only if the shards before it do not fill the read.
 	waiting
 	// countOnly has no rows past the cut, by the rule.
@@ -164,43 +164,43 @@ func (s *Scan) cutOn(shard int, cut Cut) rewrite.Cut {
 // shortPage is the most rows for which reading in index order always pays.
 const shortPage = 2400
 
-func (s *Scan) target(a ask) exec.Target {
-	order, from := s.orderOn(a.shard), s.cutOn(a.shard, a.from)
-	switch a.kind {
+func (s *Scan) target(req request) exec.Target {
+	order, from := s.orderOn(req.shard), s.cutOn(req.shard, req.from)
+	switch req.kind {
 	case waiting, countOnly:
-		return s.rewritten(a.shard, order.Count(rewrite.Cut{}, from))
+		return s.rewritten(req.shard, order.Count(rewrite.Cut{}, from))
 	case countIfExhausted:
-		return s.rewritten(a.shard, order.CountIfLast(from))
+		return s.rewritten(req.shard, order.CountIfLast(from))
 	}
-	helpers := s.helpers(order.Keys, a.lean)
+	helpers := s.helpers(order.Keys, req.omitsHelper)
 	var edit rewrite.Edit
-	if a.counts {
-		edit = order.CountedPage(from, a.backward, a.limit)
+	if req.counts {
+		edit = order.CountedPage(from, req.backward, req.limit)
 	} else {
-		edit = order.Page(from, a.backward, a.skip, a.limit)
+		edit = order.Page(from, req.backward, req.skip, req.limit)
 	}
-	edit.Columns, edit.OnlyColumns = helpers, a.keysOnly
-	if a.limit > shortPage || a.keysOnly && from.Key == nil {
+	edit.Columns, edit.OnlyColumns = helpers, req.keysOnly
+	if req.limit > shortPage || req.keysOnly && from.Key == nil {
 		edit.Index = ""
 	}
 	if len(order.Keys) == 0 && !s.Select.OrderBy.Empty() {
 		edit.OrderBy.SQL = "NULL"
 	}
-	if a.limit == exec.NoLimit && s.Select.Limit.Empty() && s.Scope.Settings.SelectLimit == exec.NoLimit {
+	if req.limit == exec.NoLimit && s.Select.Limit.Empty() && s.Scope.Settings.SelectLimit == exec.NoLimit {
 		edit.Limit = rewrite.Expr{}
 	}
-	return s.rewritten(a.shard, edit)
+	return s.rewritten(req.shard, edit)
 }
 
 // helpers returns the columns by which a merge ranks rows. It makes a random
 // key sort by its column, so that rows come in the order of the values sent.
-func (s *Scan) helpers(keys []rewrite.Key, lean bool) rewrite.Expr {
-	if lean {
+func (s *Scan) helpers(keys []rewrite.Key, omitsHelper bool) rewrite.Expr {
+	if omitsHelper {
 		keys = keys[:len(keys)-1]
 	}
 	var columns []sqltext.Expr
 	for i, key := range keys {
-		if s.terms[i].drawn {
+		if s.terms[i].random {
 			keys[i].Expr = rewrite.Expr{SQL: "_k" + strconv.Itoa(len(columns))}
 		}
 		for _, helper := range s.Order.Keys[i].Helpers(sqltext.Expr(key.Expr)) {
@@ -218,15 +218,15 @@ func (s *Scan) rewritten(shard int, edit rewrite.Edit) exec.Target {
 	return s.Call.Target(place, sqltext.Expr(e))
 }
 
-func (s *Scan) fan(asks []ask) exec.Fan {
-	fan := exec.Fan{Targets: make([]exec.Target, len(asks)), Locking: !s.Select.Lock.Empty()}
-	for i, a := range asks {
-		fan.Targets[i] = s.target(a)
+func (s *Scan) fan(requests []request) exec.Fan {
+	fan := exec.Fan{Targets: make([]exec.Target, len(requests)), Locking: !s.Select.Lock.Empty()}
+	for i, req := range requests {
+		fan.Targets[i] = s.target(req)
 	}
 	return fan
 }
 
 // reader ranks the rows that a target gave.
-func (s *Scan) reader(rows exec.Rows, a ask, target *exec.Target) *merge.Reader {
-	return merge.NewReader(rows, &s.Order, a.backward, a.shard, s.Call.ShardName(target))
+func (s *Scan) reader(rows exec.Rows, req request, target *exec.Target) *merge.Reader {
+	return merge.NewReader(rows, &s.Order, req.backward, req.shard, s.Call.ShardName(target))
 }

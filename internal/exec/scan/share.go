@@ -12,58 +12,58 @@ import (
 // A read first asks each shard for its likely share of the rows. A wrong guess
 // costs one more round, and never a row: see refills.
 
-// fullAsks returns asks that give all rows of a read in one round.
-func (s *Scan) fullAsks(r Read) []ask {
+// fullRequests returns requests that give all rows of a read in one round.
+func (s *Scan) fullRequests(r Read) []request {
 	shards := s.Beyond(r.From, r.Backward)
-	asks := make([]ask, len(shards))
+	requests := make([]request, len(shards))
 	for i, shard := range shards {
-		asks[i] = ask{shard: shard, from: r.From, backward: r.Backward, keysOnly: r.KeysOnly, limit: exec.Sum(r.Skip, r.Take)}
+		requests[i] = request{shard: shard, from: r.From, backward: r.Backward, keysOnly: r.KeysOnly, limit: exec.Sum(r.Skip, r.Take)}
 	}
-	return asks
+	return requests
 }
 
-// sparingAsks returns what a read first asks of each shard. If shards can be
+// firstRequests returns what a read first asks of each shard. If shards can be
 // asked again, that is only the rows that it is likely to need.
-func (s *Scan) sparingAsks(r Read) []ask { return s.withCounts(r, s.likelyShares(r)) }
+func (s *Scan) firstRequests(r Read) []request { return s.withCounts(r, s.estimatedRequests(r)) }
 
-func (s *Scan) likelyShares(r Read) []ask {
-	asks := s.fullAsks(r)
+func (s *Scan) estimatedRequests(r Read) []request {
+	requests := s.fullRequests(r)
 	if !s.Bounded || s.Call.Paging == options.PagingPlain || r.Take == exec.NoLimit {
-		return asks
+		return requests
 	}
-	need := asks[0].limit
+	need := requests[0].limit
 	if ordered, inTurn := s.ShardsInOrder(); inTurn {
 		// If the first shard fills the page, the rule proves the others irrelevant.
 		if (ordered[0] > 0) != r.Backward {
-			slices.Reverse(asks)
+			slices.Reverse(requests)
 		}
-		for i := range asks[1:] {
-			asks[i+1].kind, asks[i+1].limit = waiting, 0
+		for i := range requests[1:] {
+			requests[i+1].kind, requests[i+1].limit = waiting, 0
 		}
 		if r.Skip > 0 && need < shortPage {
-			asks[0].limit = roundUp(need, shortPage)
+			requests[0].limit = roundUp(need, shortPage)
 		}
-		return asks
+		return requests
 	}
 	last := s.lastPage.Load()
-	for i := range asks {
-		share, doubt := 1/float64(len(asks)), 3.1 // with keys spread at random, about one shard in a thousand needs more
-		if last != nil && len(asks) > 1 {
-			if known, ok := last.of(s.Places[asks[i].shard].Shard, r); ok {
+	for i := range requests {
+		share, doubt := 1/float64(len(requests)), 3.1 // with keys spread at random, about one shard in a thousand needs more
+		if last != nil && len(requests) > 1 {
+			if known, ok := last.of(s.Places[requests[i].shard].Shard, r); ok {
 				share, doubt = known, 4
 			}
 		}
-		if r.Counted && !s.Spread() && r.From.Key != nil && s.Places[asks[i].shard].Shard == r.From.Shard {
+		if r.Counted && !s.Spread() && r.From.Key != nil && s.Places[requests[i].shard].Shard == r.From.Shard {
 			share = 1 // asking it again would repeat the longest count
 		}
 		mean := float64(need) * share
 		if likely := mean + doubt*math.Sqrt(mean*(1-share)) + 2; likely < float64(need) {
-			asks[i].limit = roundUp(uint64(likely), need)
+			requests[i].limit = roundUp(uint64(likely), need)
 		} else if r.Skip > 0 && need < shortPage {
-			asks[i].limit = roundUp(need, shortPage)
+			requests[i].limit = roundUp(need, shortPage)
 		}
 	}
-	return asks
+	return requests
 }
 
 // roundUp keeps the first four bits of n, so that few statements are prepared.
@@ -76,24 +76,24 @@ func roundUp(n, most uint64) uint64 {
 }
 
 // Fits reports whether a read is small enough for Page.
-func (s *Scan) Fits(r Read) bool { return s.fit(s.sparingAsks(r)) }
+func (s *Scan) Fits(r Read) bool { return s.fit(s.firstRequests(r)) }
 
-// fit reports whether a merge may hold the rows of all the asks.
-func (s *Scan) fit(asks []ask) bool {
-	var held uint64
-	for _, a := range asks {
-		held = exec.Sum(held, a.limit)
+// fit reports whether a merge may hold the rows of all the requests.
+func (s *Scan) fit(requests []request) bool {
+	var total uint64
+	for _, req := range requests {
+		total = exec.Sum(total, req.limit)
 	}
-	return held <= uint64(s.Call.Options.MergeRows)
+	return total <= uint64(s.Call.Options.MergeRows)
 }
 
 // Targets returns what a read sends first.
 func (s *Scan) Targets(r Read) []exec.Target {
-	asks := s.sparingAsks(r)
-	if !s.fit(asks) {
-		asks = s.withCounts(r, s.fullAsks(r))
+	requests := s.firstRequests(r)
+	if !s.fit(requests) {
+		requests = s.withCounts(r, s.fullRequests(r))
 	}
-	return s.fan(s.firstRound(asks)).Targets
+	return s.fan(s.firstRound(requests)).Targets
 }
 
 // shares is where the rows of recent pages lay.

@@ -58,7 +58,7 @@ func newTemplate(q *sqltext.Select, s *scope.Scope, pieces ...piece) template {
 	return t
 }
 
-// oneTable reports whether the query reads one listed table, and no subquery.
+// oneTable reports whether the query reads one sharded or broadcast table, and no subquery.
 func oneTable(q *sqltext.Select, s *scope.Scope) bool {
 	return len(q.Refs) == 1 && s.Unlisted == "" && q.Keyword == 0 && len(s.Top.Items) == 1 && s.Top.Items[0].Table != nil
 }

@@ -25,43 +25,44 @@ type Stream struct {
 
 // Stream starts a read of any size. Its rows come in the read's direction.
 func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
-	before, asks, err := s.countRowless(ctx, s.withCounts(r, s.fullAsks(r)))
+	before, requests, err := s.countRowless(ctx, s.withCounts(r, s.fullRequests(r)))
 	if err != nil {
 		return nil, err
 	}
-	lean := s.shown >= 0 && !r.KeysOnly && r.Take == exec.NoLimit
-	fan, shards, err := s.open(ctx, asks, lean)
-	if err == nil && lean && !s.restoreHelper(shards.Rows) {
+	omitsHelper := s.shown >= 0 && !r.KeysOnly && r.Take == exec.NoLimit
+	fan, shards, err := s.open(ctx, requests, omitsHelper)
+	if err == nil && omitsHelper && !s.restoreHelper(shards.Rows) {
 		if err = shards.Close(); err == nil {
-			fan, shards, err = s.open(ctx, asks, false)
+			fan, shards, err = s.open(ctx, requests, false)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	readers, widths := make([]merge.Stream, len(asks)), make([]int, len(asks))
+	readers, widths := make([]merge.Stream, len(requests)), make([]int, len(requests))
 	for i, rows := range shards.Rows {
-		readers[i], widths[i] = s.reader(rows, asks[i], &fan.Targets[i]), s.width(rows, asks[i])
+		readers[i], widths[i] = s.reader(rows, requests[i], &fan.Targets[i]), s.width(rows, requests[i])
 	}
-	streamed, err := s.countStreams(asks, readers)
+	merger := merge.New(readers, r.Backward)
+	streamed, err := s.countStreams(requests, merger)
 	if before += streamed; err == nil {
 		r, err = r.at(before)
 	}
-	if err = cmp.Or(s.sameWidth(fan, asks, widths), err); err != nil {
+	if err = cmp.Or(s.sameWidth(fan, requests, widths), err); err != nil {
 		_ = shards.Close() // the first error is the cause
 		return nil, err
 	}
 	return &Stream{
 		Header: shards.Rows[0].Columns()[:widths[0]], before: before,
-		shards: shards, merger: merge.New(readers, r.Backward), skip: r.Skip, take: r.Take,
+		shards: shards, merger: merger, skip: r.Skip, take: r.Take,
 	}, nil
 }
 
-func (s *Scan) open(ctx context.Context, asks []ask, lean bool) (exec.Fan, *exec.Streams, error) {
-	for i := range asks {
-		asks[i].lean = lean
+func (s *Scan) open(ctx context.Context, requests []request, omitsHelper bool) (exec.Fan, *exec.Streams, error) {
+	for i := range requests {
+		requests[i].omitsHelper = omitsHelper
 	}
-	fan := s.fan(asks)
+	fan := s.fan(requests)
 	shards, err := s.Call.Stream(ctx, fan)
 	return fan, shards, err
 }

@@ -26,8 +26,8 @@ type term struct {
 	column string
 	// inexact says that no bound compares it as ORDER BY does.
 	inexact bool
-	// drawn says that it has a new value each time that it is evaluated.
-	drawn bool
+	// random says that it has a new value each time that it is evaluated.
+	random bool
 }
 
 // piece is a span of the caller's text, or else text of the driver's.
@@ -67,13 +67,13 @@ func (b *orderBuilder) resolve(ctx context.Context, node sqlparser.Expr, span sq
 		}
 		position, _ := scope.Position(node)
 		if position == 0 || position > len(b.outputs) {
-			return term{}, b.serverVerdict(ctx, fault.Refuse("sort by position "+node.Val+" across shards when * stands for a join's or an unlisted table's columns", "name the column"))
+			return term{}, b.serverError(ctx, fault.Refuse("sort by position "+node.Val+" across shards when * stands for a join's or an unsharded table's columns", "name the column"))
 		}
 		return b.output(b.outputs[position-1])
 	case *sqlparser.ColName:
 		if matches := b.named(node); len(matches) > 0 {
 			if len(matches) > 1 {
-				if err := b.serverVerdict(ctx, nil); err != nil {
+				if err := b.serverError(ctx, nil); err != nil {
 					return term{}, err
 				}
 			}
@@ -115,7 +115,7 @@ func (b *orderBuilder) named(column *sqlparser.ColName) []scope.Output {
 
 func (b *orderBuilder) output(output scope.Output) (term, error) {
 	t := b.expression(output.Expr, b.Select.Items[output.Item])
-	if t.drawn {
+	if t.random {
 		return term{}, fault.Refuse("sort across shards by a result column that is random", "put the expression in ORDER BY alone, or use a derived table")
 	}
 	return t, nil
@@ -132,7 +132,7 @@ func (b *orderBuilder) expression(node sqlparser.Expr, span sqltext.Span) term {
 		}
 		return term{column: name, pieces: []piece{{span: span}}}
 	}
-	return term{pieces: []piece{{text: "(", span: span}, {text: ")"}}, drawn: b.Select.Traits(span).Random != ""}
+	return term{pieces: []piece{{text: "(", span: span}, {text: ")"}}, random: b.Select.Traits(span).Random != ""}
 }
 
 // withoutAliases replaces each alias in an expression with what it stands for.
@@ -173,9 +173,9 @@ func (b *orderBuilder) withoutAliases(t term, node sqlparser.Expr, span sqltext.
 	return t, nil
 }
 
-// serverVerdict returns the error that a server gives for the caller's own
+// serverError returns the error that a server gives for the caller's own
 // statement, or else otherwise.
-func (b *orderBuilder) serverVerdict(ctx context.Context, otherwise error) error {
+func (b *orderBuilder) serverError(ctx context.Context, otherwise error) error {
 	e, err := (*rewrite.Select)(b.Select.Handle()).Rewrite(b.call.Args, rewrite.Edit{Table: b.at.Physical, Limit: rewrite.Expr{SQL: "0"}})
 	if err != nil {
 		return err

@@ -119,6 +119,3 @@ func (k *Key) mayBeBool() bool { return k.Name == "tinyint" || k.Name == "boolea
 
 // Integer reports whether the values are whole numbers in their own order.
 func (k *Key) Integer() bool { return k.kind == integer }
-
-// Decimal reports whether the key is a DECIMAL.
-func (k *Key) Decimal() bool { return k.kind == decimal }

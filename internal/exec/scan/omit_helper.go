@@ -33,8 +33,8 @@ func (b *orderBuilder) shownKey() int {
 	return i
 }
 
-// restoreHelper gives lean rows their last helper. It returns false if the key
-// is not where it should be, as when another process has just moved a column of *.
+// restoreHelper gives rows the last helper, which was omitted. It returns false if
+// the key is not where it should be, as when another process has just moved a column of *.
 func (s *Scan) restoreHelper(shards []exec.Rows) bool {
 	for i, rows := range shards {
 		names := rows.Names()
@@ -46,28 +46,28 @@ func (s *Scan) restoreHelper(shards []exec.Rows) bool {
 		if !strings.EqualFold(name, s.terms[len(s.terms)-1].column) {
 			return false
 		}
-		shards[i] = &echo{Rows: rows, column: s.shown}
+		shards[i] = &repeatedColumn{Rows: rows, column: s.shown}
 	}
 	return true
 }
 
-// echo is rows that have one of their columns again at the end.
-type echo struct {
+// repeatedColumn is rows that have one of their columns again at the end.
+type repeatedColumn struct {
 	exec.Rows
 	column int
 }
 
-func (e *echo) Names() []string {
+func (e *repeatedColumn) Names() []string {
 	names := e.Rows.Names()
 	return append(slices.Clip(names), names[e.column])
 }
 
-func (e *echo) Columns() []backend.Column {
+func (e *repeatedColumn) Columns() []backend.Column {
 	columns := e.Rows.Columns()
 	return append(slices.Clip(columns), columns[e.column])
 }
 
-func (e *echo) Next(dest []driver.Value) error {
+func (e *repeatedColumn) Next(dest []driver.Value) error {
 	last := len(dest) - 1
 	err := e.Rows.Next(dest[:last])
 	dest[last] = dest[e.column]
