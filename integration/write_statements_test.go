@@ -233,14 +233,14 @@ func TestExplainShardsOfWritesChangesNothing(t *testing.T) {
 	f := testkit.Shared(t, shopSpec)
 	pair := f.Open(t, testkit.Access{})
 	for sql, want := range map[string]string{
-		"INSERT INTO owners (id) VALUES (9)":                            "insert:owners_1",
-		"INSERT INTO owners (id) VALUES (9), (10)":                      "insert:owners_2 insert:owners_1",
+		"INSERT INTO owners (id) VALUES (9)":                            "ids: insert:owners_1",
+		"INSERT INTO owners (id) VALUES (9), (10)":                      "ids: insert:owners_2 insert:owners_1",
 		"INSERT INTO owners (name) VALUES ('x')":                        "ids: insert:",
-		"INSERT INTO pets (id, owner_id) VALUES (9, 1)":                 "insert:pets_1 check:pets_0 check:pets_3",
-		"INSERT INTO kinds (id) SELECT id FROM pets WHERE owner_id = 1": "send:pets_1 insert:",
+		"INSERT INTO pets (id, owner_id) VALUES (9, 1)":                 "ids: insert:pets_1 check:pets_0 check:pets_3 conflict:",
+		"INSERT INTO kinds (id) SELECT id FROM pets WHERE owner_id = 1": "send:pets_1 warnings: ids: ids: insert:",
 		"DELETE FROM owners WHERE id IN (1, 2)":                         "delete:owners_2 delete:owners_1",
 		"UPDATE kinds SET n = 1":                                        "update:kinds update:kinds",
-		"UPDATE pets SET owner_id = 2 WHERE owner_id = 1":               "lock:pets_1 update: move:",
+		"UPDATE pets SET owner_id = 2 WHERE owner_id = 1":               "lock:pets_1 warnings: references: update: reread: move: check:",
 		"DELETE o FROM owners o JOIN notes n ON n.id = o.id":            "send: delete:",
 		"DELETE FROM owners WHERE id IN (SELECT id FROM notes)":         "send: delete:",
 	} {

@@ -5,6 +5,7 @@ package testlink
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"net"
 	"slices"
@@ -19,6 +20,7 @@ type Tap struct {
 	links    []*Link
 	triggers []*trigger
 	sent     []string
+	ran      []string
 	down     bool
 }
 
@@ -34,6 +36,9 @@ type Link struct {
 	tap     *Tap
 	stalled atomic.Bool
 	onReply func(*Link)
+	// prepared holds the text of each statement by its id, and preparing that of the last.
+	prepared  map[uint32]string
+	preparing string
 }
 
 // socket is a TCP or Unix connection. go-sql-driver uses its descriptor to notice that it was closed.
@@ -56,7 +61,7 @@ func (t *Tap) Dial(ctx context.Context, network, addr string) (net.Conn, error) 
 	if t.down || !ok {
 		return nil, errors.Join(errDown, conn.Close())
 	}
-	link := &Link{socket: inner, tap: t}
+	link := &Link{prepared: map[uint32]string{}, socket: inner, tap: t}
 	t.links = append(t.links, link)
 	return link, nil
 }
@@ -81,6 +86,15 @@ func (t *Tap) Sent() []string {
 	sent := t.sent
 	t.sent = nil
 	return sent
+}
+
+// Ran returns the text of each query and each execution of a prepared statement since the last call.
+func (t *Tap) Ran() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	ran := t.ran
+	t.ran = nil
+	return ran
 }
 
 // Down cuts every link and refuses new ones. To a server, the client has crashed.
@@ -109,11 +123,18 @@ func (l *Link) Stall() { l.stalled.Store(true) }
 
 // Write sends one packet.
 func (l *Link) Write(packet []byte) (int, error) {
-	const header, query, prepare = 4, 3, 22
+	const header, query, prepare, execute = 4, 3, 22, 23
 	t := l.tap
 	t.mu.Lock()
-	if len(packet) > header && packet[3] == 0 && (packet[header] == query || packet[header] == prepare) {
-		t.sent = append(t.sent, string(packet[header+1:]))
+	if len(packet) > header && packet[3] == 0 {
+		switch body := packet[header+1:]; packet[header] {
+		case query:
+			t.sent, t.ran = append(t.sent, string(body)), append(t.ran, string(body))
+		case prepare:
+			t.sent, l.preparing = append(t.sent, string(body)), string(body)
+		case execute:
+			t.ran = append(t.ran, l.prepared[binary.LittleEndian.Uint32(body)])
+		}
 	}
 	var fired *trigger
 	if i := slices.IndexFunc(t.triggers, func(tr *trigger) bool { return bytes.Contains(packet, tr.text) }); i >= 0 {
@@ -133,6 +154,10 @@ func (l *Link) Write(packet []byte) (int, error) {
 // Read receives bytes.
 func (l *Link) Read(buffer []byte) (int, error) {
 	n, err := l.socket.Read(buffer)
+	if l.preparing != "" && n >= 9 && buffer[4] == 0 { // the OK packet, with the statement's id
+		l.prepared[binary.LittleEndian.Uint32(buffer[5:])] = l.preparing
+	}
+	l.preparing = ""
 	if action := l.onReply; action != nil && err == nil {
 		l.onReply = nil
 		action(l)

@@ -27,8 +27,6 @@ type batch struct {
 	edited bool
 	// owned says that their cells are not the plan's, and may be changed.
 	owned bool
-	// evaluated says that some of their values were computed by an earlier statement.
-	evaluated bool
 	// generates says that some row gets a new id.
 	generates bool
 	// ids says how they are checked.
@@ -94,63 +92,26 @@ func (b *batch) set(r *row, at int, value driver.Value) {
 
 func (b *batch) cell(r *row, column *schema.Column) cell { return cellOf(r.cells, b.position(column)) }
 
-// cellOf returns a cell of a row. One that the statement leaves out, at -1, is a default.
-func cellOf(row []cell, at int) cell {
-	if at < 0 {
-		return cell{}
-	}
-	return row[at]
-}
-
-func (c cell) isDefault() bool {
-	d, ok := c.node.(*sqlparser.Default)
-	return ok && d.ColName == "" || c.node == nil && c.arg == 0
-}
-
-// isConstant reports whether the cell is a literal or an argument.
-func (c cell) isConstant() bool { return c.arg > 0 || isConstant(c.node) }
-
-func isConstant(node sqlparser.Expr) bool {
-	switch node := node.(type) {
-	case *sqlparser.Literal, *sqlparser.NullVal, sqlparser.BoolVal, *sqlparser.Argument:
-		return true
-	case *sqlparser.UnaryExpr:
-		return node.Operator == sqlparser.UMinusOp && isConstant(node.Expr)
-	case *sqlparser.IntroducerExpr:
-		return isConstant(node.Expr)
-	}
-	return false
-}
-
-// expr returns the cell as the router takes it.
-func (c cell) expr() sqlparser.Expr {
-	if c.node == nil && c.arg > 0 {
-		return sqlparser.NewArgument("v" + strconv.Itoa(c.arg))
-	}
-	return c.node
-}
-
 // place sets the shard of each row.
 func (b *batch) place() (err error) {
 	t := b.table
 	if !t.Sharded() {
 		return nil
 	}
-	columns := t.keys
-	keys, values := make([]sqlparser.Expr, len(columns)), make([]driver.Value, 0, len(columns))
+	keys, values := make([]sqlparser.Expr, len(t.keys)), make([]driver.Value, 0, len(t.keys))
 	for n := 0; n < len(b.rows) && err == nil; n++ {
 		r := &b.rows[n]
 		values = values[:0]
-		for _, column := range columns {
+		for _, column := range t.keys {
 			if c := b.cell(r, column); c.arg > 0 {
 				values = append(values, b.args[c.arg-1])
 			}
 		}
-		if len(values) == len(columns) {
+		if len(values) == len(t.keys) {
 			r.shard, err = t.Router.PlaceValues(values, t.settings.TimeZone)
 			continue
 		}
-		for i, column := range columns {
+		for i, column := range t.keys {
 			keys[i] = b.cell(r, column).expr()
 		}
 		r.shard, err = t.Router.Place(keys, b.args, t.settings.TimeZone)
@@ -182,8 +143,6 @@ func (b *batch) targets(shard int, rows []*row) []exec.Target {
 	}
 	head := b.Render(b.head, in).Wrap(b.Lead(), " ("+columnList(b.columns)+") VALUES ")
 	tail := b.tail(in)
-	// Interpolation can double an argument's size.
-	maxBytes := b.table.settings.MaxAllowedPacket / 4
 	var targets []exec.Target
 	for len(rows) > 0 {
 		var sql strings.Builder
@@ -195,7 +154,7 @@ func (b *batch) targets(shard int, rows []*row) []exec.Target {
 		for ; count < len(rows); count++ {
 			cells := rows[count].cells
 			if count > 0 {
-				if size > maxBytes || len(args)+len(tail.Args)+b.maxParams(cells) > sqltext.MaxParams {
+				if size > b.table.maxBytes() || len(args)+len(tail.Args)+b.maxParams(cells) > sqltext.MaxParams {
 					break
 				}
 				sql.WriteString(", ")
@@ -224,19 +183,6 @@ func (b *batch) maxParams(cells []cell) (count int) {
 		count += max(1, b.ParamsBefore(c.span.To)-b.ParamsBefore(c.span.From))
 	}
 	return count
-}
-
-func sizeOf(e sqltext.Expr) int {
-	size := len(e.SQL) + 2 + 16*len(e.Args)
-	for _, arg := range e.Args {
-		switch v := arg.(type) {
-		case string:
-			size += len(v)
-		case []byte:
-			size += len(v)
-		}
-	}
-	return size
 }
 
 // tail returns all that follows the rows.

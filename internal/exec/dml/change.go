@@ -22,11 +22,11 @@ import (
 type change struct {
 	*sqltext.Statement
 	clauses sqltext.Clauses
-	// tables is the table references, and values the right side of each assignment.
+	// tables is the table references.
 	tables sqltext.Span
-	values []sqltext.Span
-	// assignments is nil for a DELETE.
+	// assignments is nil for a DELETE. Values holds the right side of each.
 	assignments sqlparser.UpdateExprs
+	values      []cell
 	// deleted names the tables of a DELETE of the multi-table form.
 	deleted          sqlparser.TableNames
 	limit            *sqlparser.Limit
@@ -36,19 +36,14 @@ type change struct {
 }
 
 func newChange(s *sqltext.Statement) *change {
-	c := &change{Statement: s, clauses: s.Clauses(sqltext.Span{To: s.Returning().From}), uses: constructsOf(s, s.All(), s.AST), hasWith: s.Is(0, "WITH")}
+	c := &change{Statement: s, clauses: s.ChangeClauses(), uses: constructsOf(s, s.All(), s.AST), hasWith: s.Is(0, "WITH")}
+	c.tables = c.clauses.From
 	switch node := s.AST.(type) {
 	case *sqlparser.Update:
 		c.assignments, c.limit, c.ignores = node.Exprs, node.Limit, bool(node.Ignore)
-		c.tables = sqltext.Span{From: s.Find(s.All(), "UPDATE") + 1, To: s.Find(c.clauses.Head, "SET")}
-		if c.ignores {
-			c.tables.From++
-		}
-		for _, assignment := range s.Split(sqltext.Span{From: c.tables.To + 1, To: c.clauses.Head.To}, ",") {
-			c.values = append(c.values, sqltext.Span{From: s.Find(assignment, "=") + 1, To: assignment.To})
-		}
+		c.values = assignedCells(s, sqltext.Span{From: c.tables.To + 1, To: c.clauses.Head.To}, node.Exprs)
 	case *sqlparser.Delete:
-		c.deleted, c.limit, c.ignores, c.tables = node.Targets, node.Limit, bool(node.Ignore), c.clauses.From
+		c.deleted, c.limit, c.ignores = node.Targets, node.Limit, bool(node.Ignore)
 	}
 	return c
 }
@@ -137,7 +132,7 @@ func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error)
 			return nil, err
 		}
 		for i := 0; c.assignments != nil && i < len(t.Def.Columns); i++ {
-			if column := &t.Def.Columns[i]; t.assigned[column] == nil && (column.OnUpdate || column.Generated && t.feeds(column)) {
+			if column := &t.Def.Columns[i]; t.assigned[column] == nil && (column.OnUpdate || column.Generated && t.changesInputOf(column)) {
 				t.assigned[column] = nil
 			}
 		}
@@ -145,11 +140,11 @@ func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error)
 	return w, nil
 }
 
-// feeds reports whether a generated column depends on one that may change.
-func (t *target) feeds(generated *schema.Column) bool {
+// changesInputOf reports whether a generated column depends on one that may change.
+func (t *target) changesInputOf(generated *schema.Column) bool {
 	s := sqltext.Scan(generated.Expression, sqltext.Names{})
-	for i := range s.Tokens {
-		if t.changes(s.Name(i)) {
+	for column := range t.assigned {
+		if s.Mentions(column.Name, s.All()) {
 			return true
 		}
 	}
@@ -162,6 +157,8 @@ func (t *target) changes(column string) bool {
 }
 
 func (t *target) changesKey() bool { return slices.ContainsFunc(t.Keys, t.changes) }
+
+func (t *target) changesID() bool { return t.id != nil && t.changes(t.id.Name) }
 
 // changedGlobal returns the global unique indexes whose values may change.
 func (t *target) changedGlobal() []uniqueIndex {
@@ -176,8 +173,8 @@ func (t *target) changedGlobal() []uniqueIndex {
 // constants to all shard keys.
 func (c *change) constantHome(call *exec.Call, t *target) (shard int, known bool) {
 	keys := make([]sqlparser.Expr, len(t.Keys))
-	for i, key := range t.Keys {
-		positions := t.assigned[t.Def.Column(key)]
+	for i, key := range t.keys {
+		positions := t.assigned[key]
 		if len(positions) == 0 {
 			return 0, false
 		}
@@ -203,13 +200,9 @@ func (c *change) choose(ctx context.Context, call *exec.Call) (exec.Node, error)
 	return operator, nil
 }
 
-func (c *change) sender(call *exec.Call, freeze bool) sender {
-	return sender{call: call, freeze: freeze, setsID: c.uses.setsID, returns: !c.Returning().Empty(), asWritten: true}
-}
-
 func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (exec.Node, error) {
-	if slices.ContainsFunc(w.tables, func(t *target) bool { return t.copied() }) {
-		return c.chooseForCopies(s, w)
+	if at := slices.IndexFunc(w.tables, (*target).copied); at >= 0 {
+		return &scatter{change: c, written: w}, c.checkOnCopies(s, w.tables[at])
 	}
 	route, err := s.Route(call.Args)
 	if err != nil {
@@ -230,8 +223,7 @@ func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (e
 		tracks = tracks || len(t.changedGlobal()) > 0
 		if t.changesKey() {
 			home, known := c.constantHome(call, t)
-			at := t.Shards[home]
-			tracks = tracks || !known || len(places) > 1 || at.Source != places[0].Source || at.Table != places[0].Physical(t.Name)
+			tracks = tracks || !known || len(places) > 1 || home != t.shardAt(places[0])
 		}
 	}
 	switch {
@@ -254,13 +246,24 @@ func (c *change) render(in sqltext.Binding, conditions ...sqltext.Expr) sqltext.
 
 // raiseIDs keeps new ids above those that an UPDATE has assigned.
 func (c *change) raiseIDs(ctx context.Context, call *exec.Call, t *target) error {
-	if t.id == nil || !t.changes(t.id.Name) {
+	if !t.changesID() {
 		return nil
 	}
 	positions := t.assigned[t.id]
-	p := insertParts{Statement: c.Statement}
-	if kind, id := readID(c.Statement, p.cellAt(c.values[positions[len(positions)-1]]), call.Args, t.settings); kind == givenID && id <= highestID(t.id) {
+	if kind, id := readID(c.Statement, c.values[positions[len(positions)-1]], call.Args, t.settings); kind == givenID && id <= highestID(t.id) {
 		return call.Sequences.Raise(ctx, call.Session, t.Table.Table, t.Def, id)
 	}
 	return call.Sequences.CatchUp(ctx, call.Session, t.Table.Table, t.Def)
+}
+
+func (c *change) verb() string {
+	if c.assignments == nil {
+		return "delete"
+	}
+	return "update"
+}
+
+// readsClock reports whether the change uses the time, by name or through a definition of these tables.
+func (c *change) readsClock(tables ...*target) bool {
+	return c.uses.Clock != "" || slices.ContainsFunc(tables, func(t *target) bool { return t.Def.Triggers || c.assignments != nil && t.readsClock })
 }

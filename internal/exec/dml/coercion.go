@@ -171,3 +171,30 @@ func (c constant) conversion(column *schema.Column) (before, after string) {
 	}
 	return before, after
 }
+
+// zeroNulls stores what one server would for NULL in a NOT NULL column. Without
+// strict mode only a lone row of VALUES fails for that, and a shard's part of a
+// statement can be one.
+func (b *batch) zeroNulls() {
+	t := b.table
+	if b.strict() || b.ignores || t.Def.Triggers || len(b.rows) == 1 && b.source.Empty() {
+		return
+	}
+	for at, column := range b.columns {
+		if column.Nullable || column.AutoIncrement || column.Generated || t.isKey(column) {
+			continue
+		}
+		var zero any = int64(0)
+		switch class := column.Class(); {
+		case class == value.Unsupported, class == value.JSON, column.Type == "timestamp", column.Type == "enum":
+			continue
+		case (class == value.Text || class == value.Binary) && column.Type != "set":
+			zero = ""
+		}
+		for i := range b.rows {
+			if b.rows[i].cells[at].isNull(b.args) {
+				b.set(&b.rows[i], at, zero)
+			}
+		}
+	}
+}

@@ -23,11 +23,10 @@ func (b *batch) writeConflicting(ctx context.Context, rows []*row) (total insert
 	if len(rows) == 1 {
 		alone := !b.call.Session.InTransaction()
 		err = retryOnLock(ctx, b.call, func(attempt int) error {
-			_, err := b.table.atomically(ctx, b.call, func() (_ exec.Result, err error) {
+			return b.table.atomically(ctx, b.call, func() (err error) {
 				total, err = b.writeRow(ctx, rows[0], attempt, alone)
-				return exec.Result{}, asLockBusy(err)
+				return asLockBusy(err)
 			})
-			return err
 		})
 		if b.ignores && isDuplicate(err) { // an upsert took a value that another shard holds
 			if b.call.Layout.Sources[0].Config.ClientFoundRows {
@@ -37,15 +36,15 @@ func (b *batch) writeConflicting(ctx context.Context, rows []*row) (total insert
 		}
 		return total, err
 	}
-	_, err = b.table.atomically(ctx, b.call, func() (exec.Result, error) {
+	err = b.table.atomically(ctx, b.call, func() error {
 		for piece := range slices.Chunk(rows, 1+len(rows)/conflictPieces) {
 			part, err := b.writeRows(ctx, piece)
 			if err != nil {
-				return exec.Result{}, err
+				return err
 			}
 			total.add(part)
 		}
-		return exec.Result{}, nil
+		return nil
 	})
 	return total, err
 }
@@ -142,13 +141,10 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 // updateConflicting runs an upsert where the row that it updates lies, and moves
 // that row if the update gives it the new row's shard key.
 func (b *batch) updateConflicting(ctx context.Context, r *row, h conflict, global uniqueValues, attempt int) (insertResult, error) {
-	t := b.table
-	keys := t.keys
-	target := b.targets(h.shard, []*row{r})[0]
-	home := h.shard
-	if b.updates(keys) {
-		if i := slices.IndexFunc(keys, b.keeps); i >= 0 {
-			return insertResult{}, refuseUpdateOf(t, keys[i])
+	t, home, target := b.table, h.shard, b.targets(h.shard, []*row{r})[0]
+	if b.updates(t.keys) {
+		if i := slices.IndexFunc(t.keys, b.keeps); i >= 0 {
+			return insertResult{}, refuseUpdateOf(t, t.keys[i])
 		}
 		home = r.shard
 	}
@@ -158,7 +154,7 @@ func (b *batch) updateConflicting(ctx context.Context, r *row, h conflict, globa
 		}
 		target = t.withoutForeignKeys(target)
 	}
-	result, err := b.sender(false).one(ctx, target)
+	result, err := b.sender().one(ctx, target)
 	if err != nil {
 		return insertResult{}, err
 	}

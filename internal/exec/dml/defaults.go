@@ -70,8 +70,7 @@ func (t *table) pendingDefault(l *layout.Layout, column *schema.Column, decides 
 	if !needed && (t.Def.NonTransactional || !slices.Contains(t.local, column)) {
 		return "", nil
 	}
-	// The schema does not show other text in the form that a server reads.
-	if node, err := s.ParseExpr(s.All()); err == nil && !readsRow(node) && value.IsASCII(s.SQL) && !strings.Contains(s.SQL, `\`) {
+	if standsAlone(s) && !strings.Contains(s.SQL, `\`) {
 		return s.SQL, nil
 	} else if !needed {
 		return "", nil
@@ -80,22 +79,43 @@ func (t *table) pendingDefault(l *layout.Layout, column *schema.Column, decides 
 }
 
 // checkAssignedDefaults refuses to assign a default that each source or copy computes anew.
-func (t *table) checkAssignedDefaults(l *layout.Layout, assignment *sqlparser.UpdateExpr) (err error) {
-	if !t.copied() && t.local == nil {
-		return nil
-	}
-	sqltext.Walk(assignment.Expr, func(node sqlparser.SQLNode) bool {
-		if d, ok := node.(*sqlparser.Default); ok {
-			switch column := t.Def.Column(cmp.Or(d.ColName, assignment.Name.Name.String())); {
-			case column == nil:
-			case t.copied() && defaultTraits(column).Random != "":
-				err = refuseOnCopies(t.Name, "the default of "+column.Name)
-			case t.differsBySource(l, column):
-				err = fault.Refuse("assign the default of "+t.Name+"."+column.Name+", since it differs between sources",
-					"select its value by itself, and pass it as an argument")
-			}
+func (t *table) checkAssignedDefaults(l *layout.Layout, assignment *sqlparser.UpdateExpr) error {
+	for _, d := range nodesIn[*sqlparser.Default](assignment.Expr, true) {
+		switch column := t.Def.Column(cmp.Or(d.ColName, assignment.Name.Name.String())); {
+		case column == nil:
+		case t.copied() && defaultTraits(column).Random != "":
+			return refuseOnCopies(t.Name, "the default of "+column.Name)
+		case t.differsBySource(l, column):
+			return fault.Refuse("assign the default of "+t.Name+"."+column.Name+", since it differs between sources",
+				"select its value by itself, and pass it as an argument")
 		}
-		return err == nil
-	})
-	return err
+	}
+	return nil
+}
+
+// sequenceDefault returns a default that uses MariaDB's sequences as SQL for the first source,
+// which computes it for all shards. A shard's definition names a sequence in its own database.
+func (t *table) sequenceDefault(l *layout.Layout, column *schema.Column) (string, error) {
+	s, known := sqltext.Scan(*column.Default, sqltext.Names{}), true
+	var calls, zeros []sqltext.Edit
+	for _, use := range s.Sequences(s.All()) {
+		name := use.Sequence
+		if name.To-name.From > 1 && slices.ContainsFunc(l.Sources, func(source layout.Source) bool { return source.Config.DBName == s.Name(name.From) }) {
+			name.From += 2
+		}
+		calls = append(calls, sqltext.Replace(use.Span, sqltext.Plain("NEXTVAL("+s.Text(name)+")")))
+		zeros = append(zeros, sqltext.Replace(use.Span, sqltext.Plain("0")))
+		known = known && use.Function == "NEXTVAL"
+	}
+	if !known || !standsAlone(sqltext.Scan(s.Splice(s.All(), sqltext.Binding{}, zeros...).SQL, sqltext.Names{})) {
+		return "", fault.Refuse("compute the default of "+t.Name+"."+column.Name+" from the first source's sequence", "give the column a value")
+	}
+	return s.Splice(s.All(), sqltext.Binding{}, calls...).SQL, nil
+}
+
+// standsAlone reports whether a SELECT can compute a default: it reads no column, and
+// has no text that the schema shows in another form than a server reads.
+func standsAlone(s *sqltext.Statement) bool {
+	node, err := s.ParseExpr(s.All())
+	return err == nil && !readsRow(node) && value.IsASCII(s.SQL)
 }

@@ -14,7 +14,7 @@ import (
 // A server judges a write by its plan: sql_safe_updates and max_join_size by how
 // it finds rows, and MariaDB's strict mode by when it reads them. Where the driver
 // sends other statements than the caller's, it first has the caller's judged, in
-// a dryRunSQL that has the same plan and changes no row. Its own are then vetted.
+// a dry run that has the same plan and changes no row. Its own are then vetted.
 
 // never is false, but no optimizer knows.
 var never = sqltext.Expr{SQL: "RAND() < 0"}
@@ -26,13 +26,18 @@ func unguarded(call *exec.Call) *exec.Call {
 	return &own
 }
 
-// dryRun sends a write that changes nothing, and so does not make its source a writer.
-func dryRun(ctx context.Context, call *exec.Call, target exec.Target) error {
-	rows, err := call.Query(ctx, target, false)
-	if err != nil {
-		return err
+// dryRun sends writes that change nothing, and so do not make their sources writers.
+func dryRun(ctx context.Context, call *exec.Call, targets ...exec.Target) error {
+	for _, target := range targets {
+		rows, err := call.Query(ctx, target, false)
+		if err == nil {
+			err = exec.Drain(rows)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return exec.Drain(rows)
+	return nil
 }
 
 // guarded reports whether a source may reject the call's statement for its plan.
@@ -53,23 +58,20 @@ func (c *change) dryRunSQL(ctx context.Context, call *exec.Call, in sqltext.Bind
 	return c.render(in, never, enclosed(where)), nil
 }
 
-// checkGuards returns the error of a place that rejects the change for its plan.
-func (c *change) checkGuards(ctx context.Context, call *exec.Call, places []scope.Place) error {
-	for _, place := range places {
-		if on, err := guarded(ctx, call, place.Source); err != nil {
-			return err
-		} else if !on {
-			continue
+// dryRuns returns one for each place that may reject the change for its plan.
+func (o *byPrimaryKey) dryRuns(ctx context.Context, call *exec.Call) (targets []exec.Target, err error) {
+	for _, place := range o.places {
+		on, err := guarded(ctx, call, place.Source)
+		if on {
+			var e sqltext.Expr
+			e, err = o.dryRunSQL(ctx, call, call.Binding(place))
+			targets = append(targets, call.Target(place, e))
 		}
-		e, err := c.dryRunSQL(ctx, call, call.Binding(place))
 		if err != nil {
-			return err
-		}
-		if err := dryRun(ctx, call, call.Target(place, e)); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return targets, nil
 }
 
 // checkGuards is for a change whose tables do not lie together. A source plans it over
@@ -155,15 +157,12 @@ func (o *byPrimaryKey) strictError(ctx context.Context, f inputReader, warning e
 			return warning
 		}
 	}
-	for _, place := range o.places {
+	return dryRun(ctx, f.call, mapped(o.places, func(place scope.Place) exec.Target {
 		in := f.call.Binding(place)
 		e := o.render(in, bound, enclosed(o.Render(o.clauses.Where, in)), never)
 		if o.limit != nil {
 			e = e.Wrap("", " LIMIT 1")
 		}
-		if err := dryRun(ctx, f.call, f.call.Target(place, e)); err != nil {
-			return err
-		}
-	}
-	return nil
+		return f.call.Target(place, e)
+	})...)
 }

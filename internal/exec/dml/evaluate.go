@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
@@ -35,58 +36,54 @@ type evaluations struct{ sequences, others []evaluation }
 
 // planEvaluations finds the pending cells of rows, and plans their queries.
 func (o *insert) planEvaluations(call *exec.Call, rows [][]cell) (e evaluations, err error) {
-	cells, err := o.sequenceCells(call.Layout, rows)
+	sequences, others, err := o.pendingCells(call.Layout, rows)
+	// Two columns can share a sequence, and a server fills one row after another.
+	slices.SortStableFunc(sequences, func(a, b pending) int { return a.row - b.row })
 	if err == nil {
-		e.sequences, err = o.planQueries(call, cells)
+		e.sequences, err = o.planQueries(call, sequences)
 	}
 	if err == nil {
-		cells, err = o.pendingCells(call.Layout, rows)
-	}
-	if err == nil {
-		e.others, err = o.planQueries(call, cells)
+		e.others, err = o.planQueries(call, others)
 	}
 	return e, err
 }
 
-// pendingCells returns the cells that must be computed, other than sequenceCells.
-func (o *insert) pendingCells(l *layout.Layout, rows [][]cell) ([]pending, error) {
+func (o *insert) pendingCells(l *layout.Layout, rows [][]cell) (sequences, others []pending, err error) {
 	t, in := o.table, unbound(o.Statement)
-	subqueries := o.hasSubquery
-	if subqueries {
-		// MySQL lets an INSERT read its own table under an alias.
+	if o.hasSubquery { // MySQL lets an INSERT read its own table under an alias
 		if err := checkTarget(o.Statement, o.node.Rows, t.settings, func(table string, aliased bool) bool { return table == t.Name && !aliased }); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	var cells []pending
 	for n := range t.Def.Columns {
 		column := &t.Def.Columns[n]
-		decides := t.isKey(column) || column == t.id ||
-			slices.ContainsFunc(t.global, func(u uniqueIndex) bool { return u.holdsAll([]string{column.Name}) })
-		if !decides && !subqueries && !t.copied() && !slices.Contains(t.local, column) {
-			continue
+		decides := t.isKey(column) || column == t.id || slices.ContainsFunc(t.global, func(u uniqueIndex) bool { return u.holdsAll([]string{column.Name}) })
+		defaults := &others
+		defaultSQL, refusal := t.pendingDefault(l, column, decides)
+		if t.settings.MariaDB && t.BeyondFirstSource() && scope.UsesSequence(column) {
+			if err := t.CheckDefaults(o.node); err != nil {
+				return nil, nil, err
+			}
+			defaults = &sequences
+			defaultSQL, refusal = t.sequenceDefault(l, column)
 		}
-		defaultSQL, defaultErr := t.pendingDefault(l, column, decides)
 		at := slices.Index(o.named, column)
 		for i, row := range rows {
 			switch c := cellOf(row, at); {
-			case c.isDefault() && t.usesFirstSequence(column):
-			case c.isDefault():
-				if defaultErr != nil {
-					return nil, defaultErr
-				} else if defaultSQL != "" {
-					cells = append(cells, pending{i, column, sqltext.Expr{SQL: defaultSQL}})
-				}
-			case c.isConstant():
-			case decides && !o.routable(c, column), readsTables(c.node), t.copied() && constructsOf(o.Statement, c.span, c.node).checkOnCopies(t.Name, 0) != nil:
+			case c.isDefault() && refusal != nil:
+				return nil, nil, refusal
+			case c.isDefault() && defaultSQL != "":
+				*defaults = append(*defaults, pending{i, column, sqltext.Plain(defaultSQL)})
+			case c.isDefault(), c.isConstant():
+			case decides && !o.routable(c, column), o.hasSubquery && hasSubquery(c.node), t.copied() && constructsOf(o.Statement, c.span, c.node).checkOnCopies(t.Name, 0) != nil:
 				if readsRow(c.node) {
-					return nil, fault.Refuse("compute "+t.Name+"."+column.Name+" from the other columns of a new row", "compute it in the program, and pass it as an argument")
+					return nil, nil, fault.Refuse("compute "+t.Name+"."+column.Name+" from the other columns of a new row", "compute it in the program, and pass it as an argument")
 				}
-				cells = append(cells, pending{i, column, o.Render(c.span, in)})
+				others = append(others, pending{i, column, o.Render(c.span, in)})
 			}
 		}
 	}
-	return cells, nil
+	return sequences, others, nil
 }
 
 // routable reports whether a cell converts a constant in a way that the router knows.

@@ -82,7 +82,7 @@ func (c *change) conditionsOn(b *scope.Block, it *scope.Item, where sqltext.Span
 		if err != nil {
 			return true
 		}
-		own := c.Traits(condition).Stable() && !readsTables(node) && sqltext.UnknownFunction(node) == ""
+		own := c.Traits(condition).Stable() && !hasSubquery(node) && sqltext.UnknownFunction(node) == ""
 		sqltext.Walk(node, func(n sqlparser.SQLNode) bool {
 			if column, ok := n.(*sqlparser.ColName); ok {
 				own = own && b.Resolve(column) == it

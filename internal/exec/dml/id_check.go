@@ -101,7 +101,7 @@ func (b *batch) checksIDs() bool {
 		return true
 	}
 	// A lone row that IGNORE skips leaves nothing to roll back.
-	return b.replaces || !b.onDuplicate.Empty() || b.ignores && (len(b.rows) > 1 || b.table.copied() || b.table.Def.Triggers || len(b.table.global) > 0)
+	return b.replaces || !b.onDuplicate.Empty() || b.ignores && (len(b.rows) != 1 || b.table.copied() || b.table.Def.Triggers || len(b.table.global) > 0)
 }
 
 // newIDs is the ids that were generated for some rows.

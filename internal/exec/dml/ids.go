@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"vitess.io/vitess/go/vt/sqlparser"
-
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -90,20 +88,6 @@ func (b *batch) readIDs() error {
 	return nil
 }
 
-// reads reports whether the cell names a column of its own row.
-func (c cell) reads(column *schema.Column) (reads bool) {
-	if c.node == nil || c.isConstant() {
-		return false
-	}
-	sqltext.Walk(c.node, func(node sqlparser.SQLNode) bool {
-		name, ok := node.(*sqlparser.ColName)
-		reads = reads || ok && name.Name.EqualString(column.Name)
-		_, subquery := node.(*sqlparser.Subquery)
-		return !subquery
-	})
-	return reads
-}
-
 // generateIDs fills in the new ids, and keeps later ones above those given. As
 // InnoDB does, it reserves one for each row, and starts afresh after a given id
 // that lies beyond them.
@@ -181,12 +165,7 @@ func (b *batch) firstInserted(ctx context.Context, shard int, rows []*row, outco
 	case len(rows) == 1:
 		return 0, nil
 	}
-	var ids []string
-	for _, r := range rows {
-		if r.generated {
-			ids = append(ids, strconv.FormatUint(r.id, 10))
-		}
-	}
+	ids := mapped(b.newIDs(rows).generated, func(r *row) string { return strconv.FormatUint(r.id, 10) })
 	name := sqltext.Quote(b.table.id.Name)
 	found, err := read(ctx, b.call, b.table.target(b.call, shard, sqltext.Expr{
 		SQL: "SELECT " + reading(b.table.id) + " FROM " + b.table.physical(shard) + " WHERE " + name + " IN (" + strings.Join(ids, ", ") + ") ORDER BY " + name + " LIMIT 1",
@@ -194,8 +173,7 @@ func (b *batch) firstInserted(ctx context.Context, shard int, rows []*row, outco
 	if err != nil || len(found) == 0 {
 		return 0, err
 	}
-	text, _ := found[0][0].([]byte)
-	return strconv.ParseUint(string(text), 10, 64)
+	return wholeNumber(found[0][0]), nil
 }
 
 // mayLeaveIDsUnused reports whether a row with a new id can fail to be inserted
@@ -218,7 +196,7 @@ func PredictID(s *sqltext.Statement) GeneratesID {
 			return false, false
 		}
 		// The statement itself will report whatever fails here.
-		def, err := call.Catalog.Table(ctx, call.Session, call.Layout.Unsharded(s.Name(p.head.To-1)))
+		def, err := call.Catalog.Table(ctx, call.Session, call.Layout.Unsharded(p.tableName()))
 		if err != nil || def.View || def.Triggers {
 			return false, false
 		}

@@ -1,7 +1,6 @@
 package dml
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -76,7 +75,7 @@ func (n *insertNode) plan(ctx context.Context, call *exec.Call) (*insert, error)
 
 // target returns the table that gets the rows.
 func (text *insertText) target(call *exec.Call) (*layout.Table, error) {
-	name := text.Name(text.head.To - 1)
+	name := text.tableName()
 	switch {
 	case text.Refs[0].Token < text.head.To:
 		return call.Layout.Table(name), text.uses.checkAnywhere(name)
@@ -117,7 +116,7 @@ func (n *insertNode) Run(ctx context.Context, call *exec.Call) (exec.Result, err
 	}
 	b := o.newBatch(call)
 	if o.selection != nil {
-		return b.atomically(ctx, func() (exec.Result, error) { return b.runSelection(ctx) })
+		return b.atomically(ctx, b.runSelection)
 	}
 	return b.run(ctx, o.evaluations)
 }
@@ -127,42 +126,24 @@ func (n *insertNode) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, e
 	if err != nil {
 		return nil, err
 	}
-	b := o.newBatch(call)
-	later := exec.LocalStep("insert", exec.FanOut, "send each row to its shard of "+b.table.Name)
-	var steps []exec.Step
-	if o.selection != nil {
-		steps = append(steps, o.selection.Step(call))
+	return o.newBatch(call).steps(ctx)
+}
+
+// atomically runs work as one statement. If that reads tables, their rows cannot
+// change until it has committed.
+func (b *batch) atomically(ctx context.Context, work func(context.Context) (exec.Result, error)) (result exec.Result, err error) {
+	whole := func() error {
+		return b.table.atomically(ctx, b.call, func() (err error) {
+			result, err = work(ctx)
+			return err
+		})
 	}
-	for _, e := range slices.Concat(o.evaluations.sequences, o.evaluations.others) {
-		steps = append(steps, e.Step(call))
+	if b.readsTables() {
+		err = b.call.Session.LockingReads(b.table.settings.Isolation, whole)
+	} else {
+		err = whole()
 	}
-	if len(steps) > 0 {
-		return append(steps, later), nil
-	}
-	if err := b.readIDs(); err != nil {
-		return nil, err
-	}
-	rows := b.all()
-	if b.generates {
-		steps = append(steps, exec.LocalStep("ids", exec.Direct, "take new ids for "+b.table.Name+" from its sequence"))
-		if b.table.isKey(b.table.id) {
-			return append(steps, later), nil
-		}
-	}
-	if err := cmp.Or(b.place(), b.checkUpdates(ctx)); err != nil {
-		return nil, err
-	}
-	targets := b.partition(rows).targets
-	steps = append(steps, exec.Steps("insert", technique(targets), targets...)...)
-	unique, err := b.uniqueValues(rows)
-	if err != nil {
-		return nil, err
-	}
-	steps = append(steps, exec.Steps("check", exec.FanOut, unique.probes(b.table, b.table.shardsInOrder()...).targets(call, b.table)...)...)
-	if b.checksIDs() {
-		steps = append(steps, exec.LocalStep("check", exec.FanOut, "look for the new ids on the shards of "+b.table.Name))
-	}
-	return steps, nil
+	return result, err
 }
 
 // run computes what the rows lack, and writes them.
@@ -170,13 +151,13 @@ func (b *batch) run(ctx context.Context, e evaluations) (exec.Result, error) {
 	if err := b.evaluate(ctx, e.sequences); err != nil {
 		return exec.Result{}, err
 	}
-	if len(e.others) == 0 {
+	if (b.edited || e.others != nil) && b.readsClock() {
+		defer b.call.Session.HoldClock()()
+	}
+	if e.others == nil {
 		return b.write(ctx)
 	}
-	return b.atomically(ctx, func() (exec.Result, error) {
-		if b.readsClock() {
-			defer b.call.Session.HoldClock()()
-		}
+	return b.atomically(ctx, func(ctx context.Context) (exec.Result, error) {
 		if err := b.evaluate(ctx, e.others); err != nil {
 			return exec.Result{}, err
 		}

@@ -8,22 +8,14 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // planSelection plans the SELECT of an INSERT.
 func (o *insert) planSelection(call *exec.Call) (err error) {
-	sqltext.Walk(o.node.OnDup, func(node sqlparser.SQLNode) bool {
-		if column, ok := node.(*sqlparser.ColName); ok {
-			if qualifier := column.Qualifier.Name.String(); o.table.Def.Column(column.Name.String()) == nil || qualifier != "" && qualifier != o.Name(o.head.To-1) {
-				err = fault.Refuse("use "+sqlparser.String(column)+", a column of the SELECT, in ON DUPLICATE KEY UPDATE across shards", "insert it into a column, and use VALUES(column)")
-			}
+	for _, column := range nodesIn[*sqlparser.ColName](o.node.OnDup, false) {
+		if qualifier := column.Qualifier.Name.String(); o.table.Def.Column(column.Name.String()) == nil || qualifier != "" && qualifier != o.tableName() {
+			return fault.Refuse("use "+sqlparser.String(column)+", a column of the SELECT, in ON DUPLICATE KEY UPDATE across shards", "insert it into a column, and use VALUES(column)")
 		}
-		_, subquery := node.(*sqlparser.Subquery)
-		return !subquery
-	})
-	if err != nil {
-		return err
 	}
 	// sql_select_limit does not apply to this SELECT, but would to the driver's.
 	if query, ok := o.node.Rows.(sqlparser.TableStatement); ok && query.GetLimit() == nil && o.table.settings.SelectLimit != exec.NoLimit {
@@ -48,14 +40,13 @@ func (b *batch) runSelection(ctx context.Context) (exec.Result, error) {
 		return exec.Result{}, err
 	}
 	b.rows, b.args = make([]row, len(rows)), slices.Grow(b.args, len(rows)*len(b.named))
-	cells := make([][]cell, len(rows))
 	for i, values := range rows {
 		for j, value := range values {
 			b.set(&b.rows[i], j, value)
 		}
-		rows[i], cells[i] = nil, b.rows[i].cells
+		rows[i] = nil
 	}
-	defaults, err := b.planEvaluations(b.call, cells)
+	defaults, err := b.planEvaluations(b.call, mapped(b.rows, func(r row) []cell { return r.cells }))
 	if err != nil {
 		return exec.Result{}, err
 	}

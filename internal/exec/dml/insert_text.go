@@ -4,7 +4,6 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -26,15 +25,6 @@ type insertParts struct {
 	ignores, replaces  bool
 }
 
-// cell is one value of a new row.
-type cell struct {
-	// span is empty for a value that the driver supplies.
-	span sqltext.Span
-	node sqlparser.Expr
-	// arg is the position, from 1, of the argument that is the whole value, if any.
-	arg int
-}
-
 // locateInsert reports false for text of another form.
 func locateInsert(s *sqltext.Statement) (*insertParts, bool) {
 	p := &insertParts{Statement: s, replaces: s.Is(0, "REPLACE"), returning: s.Returning()}
@@ -52,10 +42,7 @@ func locateInsert(s *sqltext.Statement) (*insertParts, bool) {
 		}
 	}
 	if s.Is(at, "(") && !s.Is(at+1, "SELECT", "WITH", "(") {
-		p.columns = []string{}
-		for _, name := range s.Split(s.Inside(at), ",") {
-			p.columns = append(p.columns, s.Name(name.To-1))
-		}
+		p.columns = mapped(s.Split(s.Inside(at), ","), func(name sqltext.Span) string { return s.Name(name.To - 1) })
 		at = s.Next(at)
 	}
 	rest := sqltext.Span{From: at + 1, To: end}
@@ -65,12 +52,8 @@ func locateInsert(s *sqltext.Statement) (*insertParts, bool) {
 			p.source = s.Inside(p.source.From)
 		}
 	case s.Is(at, "SET"):
-		p.rows = make([][]cell, 1)
-		for _, assignment := range s.Split(rest, ",") {
-			equals := s.Find(assignment, "=")
-			p.columns = append(p.columns, s.Name(equals-1))
-			p.rows[0] = append(p.rows[0], p.cellAt(sqltext.Span{From: equals + 1, To: assignment.To}))
-		}
+		p.rows = [][]cell{assignedCells(s, rest, nil)}
+		p.columns = mapped(p.rows[0], func(c cell) string { return s.Name(c.span.From - 2) })
 	case s.Is(at, "VALUES", "VALUE"):
 		rest.To = s.Find(rest, "AS")
 		p.alias = sqltext.Span{From: rest.To, To: end}
@@ -89,12 +72,7 @@ func (p *insertParts) locateRows(list sqltext.Span) bool {
 		if !p.Is(row.From, "(") || p.Next(row.From) != row.To {
 			return false
 		}
-		spans := p.Split(p.Inside(row.From), ",")
-		cells := make([]cell, len(spans))
-		for i, span := range spans {
-			cells[i] = p.cellAt(span)
-		}
-		p.rows = append(p.rows, cells)
+		p.rows = append(p.rows, mapped(p.Split(p.Inside(row.From), ","), func(span sqltext.Span) cell { return cellAt(p.Statement, span) }))
 	}
 	if len(p.rows) > 0 && len(p.rows[0]) == 0 && p.columns == nil {
 		p.columns = []string{}
@@ -104,13 +82,7 @@ func (p *insertParts) locateRows(list sqltext.Span) bool {
 	return len(p.rows) > 0
 }
 
-func (p *insertParts) cellAt(span sqltext.Span) cell {
-	c := cell{span: span}
-	if span.To == span.From+1 && p.Tokens[span.From].Kind == sqltext.Param {
-		c.arg = p.ParamsBefore(span.From) + 1
-	}
-	return c
-}
+func (p *insertParts) tableName() string { return p.Name(p.head.To - 1) }
 
 // namedColumns returns the columns that an INSERT fills.
 func (p *insertParts) namedColumns(def *schema.Table) ([]*schema.Column, error) {
@@ -163,49 +135,10 @@ func newInsertText(s *sqltext.Statement, node *sqlparser.Insert) (*insertText, e
 	}
 	text := &insertText{insertParts: parts, node: node, updateUses: constructsOf(s, parts.onDuplicate, node.OnDup)}
 	if text.uses = text.updateUses; parts.source.Empty() {
-		text.uses, text.hasSubquery = constructsOf(s, s.All(), node), readsTables(node)
+		text.uses, text.hasSubquery = constructsOf(s, s.All(), node), hasSubquery(node)
 	}
 	return text, nil
 }
 
 // readsTables reports whether the rows come from a SELECT, or the statement has a subquery.
 func (text *insertText) readsTables() bool { return text.hasSubquery || !text.source.Empty() }
-
-// onlyBroadcast reports whether every table that node reads is a broadcast table.
-func onlyBroadcast(l *layout.Layout, node sqlparser.SQLNode, s *sqltext.Statement) bool {
-	only := true
-	sqltext.Walk(node, func(n sqlparser.SQLNode) bool {
-		if item, ok := n.(*sqlparser.AliasedTableExpr); ok {
-			if name, ok := item.Expr.(sqlparser.TableName); ok && name.Name.String() != "dual" {
-				t := l.Table(s.Listed(name))
-				only = only && t != nil && t.Broadcast
-			}
-		}
-		return only
-	})
-	return only
-}
-
-// readsTables reports whether node holds a subquery.
-func readsTables(node sqlparser.SQLNode) (found bool) {
-	sqltext.Walk(node, func(n sqlparser.SQLNode) bool {
-		_, subquery := n.(*sqlparser.Subquery)
-		found = found || subquery
-		return !found
-	})
-	return found
-}
-
-// readsRow reports whether node names a column outside its subqueries.
-func readsRow(node sqlparser.SQLNode) (found bool) {
-	sqltext.Walk(node, func(n sqlparser.SQLNode) bool {
-		switch n.(type) {
-		case *sqlparser.ColName, *sqlparser.Default:
-			found = true
-		case *sqlparser.Subquery:
-			return false
-		}
-		return !found
-	})
-	return found
-}

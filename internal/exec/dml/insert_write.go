@@ -26,12 +26,10 @@ type partition struct {
 	// targets is in the order of the sources, and shards has the shard of each.
 	targets []exec.Target
 	shards  []int
-	// last is the shard of the last row.
-	last int
 }
 
 func (b *batch) partition(rows []*row) partition {
-	s := partition{all: rows, rows: map[int][]*row{}, last: rows[len(rows)-1].shard}
+	s := partition{all: rows, rows: map[int][]*row{}}
 	var shards []int
 	for _, r := range rows {
 		if s.rows[r.shard] == nil {
@@ -74,15 +72,15 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total insertResult,
 	// A rollback frees the locks of new rows, but not those of rows that were found.
 	together := !b.tolerant() && !b.table.Broadcast && s.targets[0].Source != s.targets[len(s.targets)-1].Source
 	for {
-		_, err = b.table.atomically(ctx, b.call, func() (exec.Result, error) {
+		err = b.table.atomically(ctx, b.call, func() error {
 			if total, err = b.send(ctx, s, together); err != nil {
-				return exec.Result{}, err
+				return err
 			}
 			cleared, err := b.checkIDs(ctx, rows, unique)
 			if err == nil && !cleared && len(unique.suspects(ctx, b.call, b.table)) > 0 {
 				err = errConflict
 			}
-			return exec.Result{}, err
+			return err
 		})
 		switch {
 		case errors.Is(err, errStalled):
@@ -101,13 +99,16 @@ func breaksKey(err error) bool {
 	return isDuplicate(err) || errno.Is(err, errno.NoReferencedRow)
 }
 
-func (b *batch) sender(several bool) sender {
-	return sender{call: b.call, freeze: (several || b.evaluated) && b.readsClock(), setsID: b.uses.setsID || b.serverGenerates(), returns: !b.returning.Empty()}
+func (b *batch) sender() sender {
+	return sender{call: b.call, setsID: b.uses.setsID || b.serverGenerates(), returns: !b.returning.Empty()}
 }
 
 func (b *batch) send(ctx context.Context, s partition, together bool) (total insertResult, err error) {
+	if len(s.targets) > 1 && b.readsClock() {
+		defer b.call.Session.HoldClock()()
+	}
 	var results []exec.Result
-	if sender := b.sender(len(s.targets) > 1); together {
+	if sender := b.sender(); together {
 		results, err = sender.together(ctx, s.targets, baseTimeout+time.Duration(len(b.rows))*rowTimeout)
 	} else {
 		results, err = sender.inOrder(ctx, s.targets)
@@ -121,11 +122,7 @@ func (b *batch) send(ctx context.Context, s partition, together bool) (total ins
 	}
 	shards := slices.Compact(slices.Clone(s.shards))
 	if b.table.Broadcast {
-		affected := make([]int64, len(shards))
-		for _, shard := range shards {
-			affected[shard] = outcomes[shard].Affected
-		}
-		if err := sameOnCopies(b.call, b.table, affected); err != nil {
+		if err := b.table.checkCopies(b.call, func(shard int) int64 { return outcomes[shard].Affected }); err != nil {
 			return insertResult{}, err
 		}
 		shards = shards[:1]
@@ -138,7 +135,7 @@ func (b *batch) send(ctx context.Context, s partition, together bool) (total ins
 		}
 		total.add(insertResult{outcome, firstID, changes.Delta{shard: outcome.Affected}})
 	}
-	if id := outcomes[s.last].InsertID; id != 0 {
+	if id := outcomes[s.all[len(s.all)-1].shard].InsertID; id != 0 {
 		total.InsertID = id
 	}
 	if len(results) == 1 {

@@ -30,14 +30,15 @@ type move struct {
 	origins []int
 	// deleted holds, for each new shard, the deleted rows as SQL.
 	deleted map[int][]sqltext.Expr
-	// unique holds their global unique values.
+	// unique holds their global unique values. A writer of the same value can probe the new
+	// shard too early and the old one too late, so the move must probe for that writer in turn.
 	unique uniqueValues
 	size   int64
 	delta  changes.Delta
 }
 
 func (t *table) newMove(call *exec.Call) *move {
-	m := &move{call: call, table: t, deleted: map[int][]sqltext.Expr{}, delta: changes.Delta{}}
+	m := &move{call: call, table: t, deleted: map[int][]sqltext.Expr{}, unique: noValues(t.global), delta: changes.Delta{}}
 	for i := range t.Def.Columns {
 		if !t.Def.Columns[i].Generated {
 			m.columns = append(m.columns, &t.Def.Columns[i])
@@ -84,7 +85,7 @@ func (m *move) takeOut(ctx context.Context, shard int, condition sqltext.Expr, c
 		if err != nil {
 			return err
 		}
-		if err := m.noteUnique(values, home); err != nil {
+		if err := m.unique.addChanged(m.columns, nil, values, home); err != nil {
 			return err
 		}
 		if len(m.columns) == 1 {
@@ -118,22 +119,6 @@ func (m *move) hasZeroID(values []driver.Value) bool {
 	return string(id) == "0" || values[at] == float64(0)
 }
 
-// noteUnique notes the global unique values of a deleted row. A writer of the same
-// value can look at the new shard too early and at the old one too late, so the
-// move must look for that writer in turn.
-func (m *move) noteUnique(row []driver.Value, home int) (err error) {
-	if m.unique == nil {
-		if m.unique, err = noValues(m.table.global); err != nil {
-			return err
-		}
-	}
-	var values []driver.Value
-	for _, column := range m.unique.columns() {
-		values = append(values, row[slices.Index(m.columns, column)])
-	}
-	return m.unique.addChanged(nil, values, home)
-}
-
 // reinsert inserts the lifted rows. That goes back to earlier sources, so it gives
 // way, though later at each attempt.
 func (m *move) reinsert(ctx context.Context, attempt int) error {
@@ -149,10 +134,7 @@ func (m *move) reinsert(ctx context.Context, attempt int) error {
 			return err
 		}
 		for rows := m.deleted[shard]; len(rows) > 0; {
-			count, size := 0, 0
-			for ; count < len(rows) && size < t.settings.MaxAllowedPacket/4; count++ {
-				size += len(rows[count].SQL)
-			}
+			count := t.fitting(rows)
 			targets = append(targets, t.target(m.call, shard,
 				sqltext.Join(", ", rows[:count]...).Wrap("INSERT INTO "+t.physical(shard)+" ("+columnList(m.columns)+") VALUES ", "")))
 			rows = rows[count:]

@@ -3,7 +3,6 @@ package dml
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -91,11 +90,7 @@ func (t *table) checkVisibleChildren(ctx context.Context, call *exec.Call, conn 
 }
 
 func (m *move) probe(conn *backend.Conn, shard int) prelock.Table {
-	p := prelock.Table{Conn: conn, Name: m.table.physical(shard)}
-	for _, column := range m.columns {
-		p.Columns = append(p.Columns, column.Name)
-	}
-	return p
+	return prelock.Table{Conn: conn, Name: m.table.physical(shard), Columns: mapped(m.columns, func(c *schema.Column) string { return c.Name })}
 }
 
 // checkOrigin proves that rows can be deleted from a shard without loss. Locked
@@ -203,9 +198,6 @@ func (m *move) checkTriggers(ctx context.Context, conn *backend.Conn, shard int,
 	})
 }
 
-// errUndo rolls a trial back.
-var errUndo = errors.New("shardmysql: the trial is over")
-
 // replacesInPlace proves that no foreign key refers to a shard, and that it has
 // no DELETE trigger: only then does a server turn a REPLACE into an update, if the
 // row collides on the last unique index alone. The trial makes such a row of a
@@ -244,29 +236,25 @@ func (m *move) replacesInPlace(ctx context.Context, shard int, locked sqltext.Ex
 		fill := locked.Wrap("UPDATE "+t.physical(shard)+" SET "+strings.Join(filled, ", ")+" WHERE ", first)
 		trial = slices.Insert(trial, 0, fill)
 	}
-	err = m.call.Session.Atomically(ctx, func() error {
+	err = t.try(ctx, m.call, func() error {
 		return onShard(ctx, m.call, t.Shards[shard], func(conn *backend.Conn) error {
-			send := func(e sqltext.Expr) error {
+			for _, e := range trial { // the last count stands
 				e.SQL = exec.WithVariables(e.SQL, t.settings.MariaDB, "foreign_key_checks = OFF", "sql_mode = 'NO_AUTO_VALUE_ON_ZERO'")
-				_, err := conn.Exec(ctx, m.call.Statement(e))
-				return err
+				updates, err := prelock.Count(ctx, conn, func() error {
+					_, err := conn.Exec(ctx, m.call.Statement(e))
+					return err
+				}, "Handler_update")
+				if proved = err == nil && updates > 0; err == nil {
+					continue
+				} else if errno.Of(err) == 0 || conn.Failure() != nil || errno.Is(err, errno.LockWaitTimeout) {
+					return err
+				}
+				break
 			}
-			var updates int64
-			var err error
-			for i := 0; i < len(trial) && err == nil; i++ { // the last count stands
-				updates, err = prelock.Count(ctx, conn, func() error { return send(trial[i]) }, "Handler_update")
-			}
-			if err != nil && (errno.Of(err) == 0 || conn.Failure() != nil || errno.Is(err, errno.LockWaitTimeout)) {
-				return err
-			}
-			proved = err == nil && updates > 0
-			return errUndo
+			return nil
 		})
 	})
-	if errors.Is(err, errUndo) {
-		return proved, nil
-	}
-	return false, err
+	return proved && err == nil, err
 }
 
 // explainFailure turns an error of the move's own statements on a shard, which

@@ -40,27 +40,19 @@ func (p *probes) add(shard int, queries ...sqltext.Expr) {
 
 // targets joins the probes into one statement a source, unless they are too
 // many for a server's limits.
-func (p probes) targets(call *exec.Call, t *table) []exec.Target {
+func (p probes) targets(call *exec.Call, t *table) (targets []exec.Target) {
 	source := func(q probe) int { return t.Shards[q.shard].Source }
-	p = slices.SortedStableFunc(slices.Values(p), func(a, b probe) int { return source(a) - source(b) })
-	var targets []exec.Target
-	for len(p) > 0 {
-		first, size, params := p[0], 0, 0
-		var members []sqltext.Expr
-		for ; len(p) > 0 && source(p[0]) == source(first); p = p[1:] {
-			size, params = size+sizeOf(p[0].query), params+len(p[0].query.Args)
-			if members != nil && (size > t.settings.MaxAllowedPacket/4 || params > sqltext.MaxParams) {
-				break
+	for _, p := range runsOf(slices.SortedStableFunc(slices.Values(p), func(a, b probe) int { return source(a) - source(b) }), source) {
+		members := mapped(p, func(q probe) sqltext.Expr { return q.query.Wrap("(", ")") })
+		for at, count := 0, 0; at < len(p); at += count {
+			e := p[at].query
+			if count = t.fitting(members[at:]); count > 1 {
+				e = sqltext.Join(" UNION ALL ", members[at:at+count]...).Wrap("", noLimit)
 			}
-			members = append(members, p[0].query.Wrap("(", ")"))
+			target := t.target(call, p[at].shard, e)
+			target.Prepared = target.Prepared && len(e.Args) > 0
+			targets = append(targets, target)
 		}
-		e := first.query
-		if len(members) > 1 {
-			e = sqltext.Join(" UNION ALL ", members...).Wrap("", noLimit)
-		}
-		target := t.target(call, first.shard, e)
-		target.Prepared = target.Prepared && len(e.Args) > 0
-		targets = append(targets, target)
 	}
 	return targets
 }
@@ -87,7 +79,7 @@ func (p probes) send(ctx context.Context, call *exec.Call, t *table, timeout tim
 // reserved connections of all those at once. A source that outlasts timeout
 // gives errStalled.
 func outside(ctx context.Context, call *exec.Call, targets []exec.Target, timeout time.Duration, work func(context.Context, *backend.Conn, exec.Target) error) error {
-	return backend.Each(runsOf(targets, func(target exec.Target) int { return target.Source }), func(targets []exec.Target) error {
+	return backend.Each(runsOf(targets, sourceOf), func(targets []exec.Target) error {
 		return call.Session.Cluster().Reserve(ctx, targets[0].Source, func(conn *backend.Conn) error {
 			bounded, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
@@ -121,15 +113,4 @@ func wholeNumber(value driver.Value) uint64 {
 // bySource splits shards that are in the order of their sources.
 func (t *table) bySource(shards []int) [][]int {
 	return runsOf(shards, func(shard int) int { return t.Shards[shard].Source })
-}
-
-// runsOf cuts items wherever their key changes.
-func runsOf[T any](items []T, key func(T) int) (runs [][]T) {
-	for from, to := 0, 0; from < len(items); from = to {
-		for to < len(items) && key(items[to]) == key(items[from]) {
-			to++
-		}
-		runs = append(runs, items[from:to])
-	}
-	return runs
 }

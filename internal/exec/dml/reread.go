@@ -2,12 +2,10 @@ package dml
 
 import (
 	"context"
-	"database/sql/driver"
 	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
-	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -32,24 +30,18 @@ func (o *byPrimaryKey) leaves(ctx context.Context, call *exec.Call, shard, rows 
 
 // assignsNull reports whether a shard key is set to NULL, which has a refusal of its own.
 func (o *byPrimaryKey) assignsNull(call *exec.Call) bool {
-	p := insertParts{Statement: o.Statement}
-	for _, key := range o.table.Keys {
-		for _, position := range o.table.assigned[o.table.Def.Column(key)] {
-			if c := p.cellAt(o.values[position]); c.arg > 0 && call.Args[c.arg-1] == nil || o.Is(c.span.From, "NULL") {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(o.table.keys, func(key *schema.Column) bool {
+		return slices.ContainsFunc(o.table.assigned[key], func(position int) bool { return o.values[position].isNull(call.Args) })
+	})
 }
 
 // reread reads updated rows of a shard again. It lifts those that now belong
 // elsewhere, and adds the unique values that are new to changes.
 func (o *byPrimaryKey) reread(ctx context.Context, m *move, shard int, rows []lockedRow, changes *uniqueChanges, movable bool) error {
 	t, call := o.table, m.call
-	condition := among(o.primary, project(rows, func(r lockedRow) sqltext.Expr { return r.after }))
+	condition := among(t.primary, mapped(rows, func(r lockedRow) sqltext.Expr { return r.after }))
 	found, err := read(ctx, call, t.target(call, shard,
-		condition.Wrap("SELECT "+readings(o.primary)+", "+o.tracked()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
+		condition.Wrap("SELECT "+readings(t.primary)+", "+o.tracked()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
 	if err != nil {
 		return err
 	}
@@ -62,7 +54,7 @@ func (o *byPrimaryKey) reread(ctx context.Context, m *move, shard int, rows []lo
 	}
 	var leaving []sqltext.Expr
 	for _, values := range found {
-		primary, err := tuple(o.primary, values)
+		primary, err := tuple(t.primary, values)
 		if err != nil {
 			return err
 		}
@@ -73,8 +65,8 @@ func (o *byPrimaryKey) reread(ctx context.Context, m *move, shard int, rows []lo
 		if home != shard {
 			leaving = append(leaving, primary)
 		}
-		was, now := before[primary.SQL], values[len(o.primary):]
-		if err := changes.global.addChanged(was.tracked, now, home); err != nil {
+		was, now := before[primary.SQL], values[len(t.primary):]
+		if err := changes.global.addChanged(o.watched, was.tracked, now, home); err != nil {
 			return err
 		}
 		for i := 0; was.tracked != nil && i < len(o.spanning); i++ {
@@ -89,30 +81,5 @@ func (o *byPrimaryKey) reread(ctx context.Context, m *move, shard int, rows []lo
 			return err
 		}
 	}
-	return m.takeOut(ctx, shard, among(o.primary, leaving), len(leaving))
+	return m.takeOut(ctx, shard, among(t.primary, leaving), len(leaving))
 }
-
-// addChanged claims the values of a row that an update has changed. Before may be nil.
-func (cs uniqueValues) addChanged(before, after []driver.Value, home int) error {
-	for i := range cs {
-		c, n := &cs[i], len(cs[i].columns)
-		now, err := tuple(c.columns, after)
-		if err != nil {
-			return err
-		}
-		var was sqltext.Expr
-		if before != nil {
-			if was, err = tuple(c.columns, before); err != nil {
-				return err
-			}
-			before = before[n:]
-		}
-		if now.SQL != was.SQL && !slices.ContainsFunc(after[:n], func(v driver.Value) bool { return v == nil }) {
-			c.tuples, c.homes = append(c.tuples, now), append(c.homes, home)
-		}
-		after = after[n:]
-	}
-	return nil
-}
-
-func isDuplicate(err error) bool { return errno.Is(err, errno.DupEntry) }

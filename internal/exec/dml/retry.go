@@ -26,7 +26,7 @@ func retryOnLock(ctx context.Context, call *exec.Call, attempt func(n int) error
 			return err
 		}
 		if time.Since(began) > call.Options.WaitTimeout {
-			return lockTimeoutError()
+			return errno.New(errno.LockWaitTimeout, "Lock wait timeout exceeded; try restarting transaction")
 		}
 		select {
 		case <-time.After(rand.N(time.Millisecond << min(n, 8))):
@@ -34,10 +34,6 @@ func retryOnLock(ctx context.Context, call *exec.Call, attempt func(n int) error
 			return ctx.Err()
 		}
 	}
-}
-
-func lockTimeoutError() error {
-	return errno.New(errno.LockWaitTimeout, "Lock wait timeout exceeded; try restarting transaction")
 }
 
 // asLockBusy turns the error of a statement that would not wait into errLockBusy.

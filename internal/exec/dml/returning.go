@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql/driver"
 	"slices"
-	"strconv"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
@@ -45,25 +44,16 @@ func returned(result exec.Result) [][]driver.Value {
 	return nil
 }
 
-// forCaller leaves out the counts that a server does not send with rows.
-func forCaller(result exec.Result) exec.Result {
-	if result.Rows != nil {
-		return exec.Result{Rows: result.Rows}
-	}
-	return result
-}
-
 // returnsID reports whether the driver adds the id to the returned columns.
 func (b *batch) returnsID() bool { return !b.returning.Empty() && b.generates }
 
 // firstReturned is firstInserted for a statement that returnsID.
 func firstReturned(rows []*row, outcome exec.Result) uint64 {
-	ids := map[string]bool{}
+	ids := map[uint64]bool{}
 	for _, values := range returned(outcome) {
-		id, _ := values[len(values)-1].([]byte)
-		ids[string(id)] = true
+		ids[wholeNumber(values[len(values)-1])] = true
 	}
-	if at := slices.IndexFunc(rows, func(r *row) bool { return r.generated && ids[strconv.FormatUint(r.id, 10)] }); at >= 0 {
+	if at := slices.IndexFunc(rows, func(r *row) bool { return r.generated && ids[r.id] }); at >= 0 {
 		return rows[at].id
 	}
 	return 0
@@ -78,7 +68,7 @@ func (s partition) interleave(outcomes map[int]exec.Result) (exec.Rows, error) {
 			return nil, errConflict
 		}
 	}
-	buffer := &exec.Buffer{Header: outcomes[s.last].Rows.Columns()}
+	buffer := &exec.Buffer{Header: outcomes[s.shards[0]].Rows.Columns()}
 	for _, r := range s.all {
 		buffer.Rows, left[r.shard] = append(buffer.Rows, left[r.shard][0]), left[r.shard][1:]
 	}

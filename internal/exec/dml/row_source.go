@@ -37,7 +37,6 @@ func (o *insert) planSource(call *exec.Call, e sqltext.Expr, to []*schema.Column
 
 // read returns the rows of a source as arguments, unless their columns would store other values.
 func (b *batch) read(ctx context.Context, source *rowSource) (rows [][]driver.Value, err error) {
-	b.evaluated = true
 	f := inputReader{b.call, b.table.settings, source.strict}
 	e := sqltext.Expr{SQL: source.sql, Args: sqltext.Bind(source.Slots, b.call.Args)}
 	var columns []selected
@@ -69,17 +68,24 @@ func (b *batch) read(ctx context.Context, source *rowSource) (rows [][]driver.Va
 	return rows, nil
 }
 
-// run returns the rows of an input, in the protocol that keeps floats exact.
-func (f inputReader) run(ctx context.Context, input exec.Input) (found queryResult, err error) {
-	found.warned, err = f.watch(func(call *exec.Call) error {
-		call.Binary = true
-		result, err := input.Run(ctx, call)
-		if err != nil {
-			return err
-		}
+// readInput returns the rows of an input, in the protocol that keeps floats exact.
+func readInput(ctx context.Context, call *exec.Call, input exec.Input) (found queryResult, err error) {
+	exact := *call
+	exact.Binary = true
+	result, err := input.Run(ctx, &exact)
+	if err == nil {
 		found.header = result.Rows.Columns()
 		found.rows, err = collect(call, result.Rows)
+	}
+	return found, err
+}
+
+// run is readInput, with the input's warnings.
+func (f inputReader) run(ctx context.Context, input exec.Input) (found queryResult, err error) {
+	w, err := f.watch(func(call *exec.Call) (err error) {
+		found, err = readInput(ctx, call, input)
 		return err
 	})
+	found.warned = w
 	return found, err
 }

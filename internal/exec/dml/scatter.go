@@ -6,58 +6,80 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// scatter sends an UPDATE or DELETE as written to each place that can hold its rows.
+// scatter sends an UPDATE or DELETE as written, to each place that can hold its rows
+// or to every copy of its broadcast tables. It takes the sources in their order, so
+// the locks on the first copy put concurrent writers in one order.
 type scatter struct {
 	*change
 	written *written
-	// places is in the order of the sources.
+	// places is nil for copies.
 	places []scope.Place
 }
 
+// checkOnCopies refuses a change that could make the copies of t differ.
+func (c *change) checkOnCopies(s *scope.Scope, t *target) error {
+	switch {
+	case s.Unlisted != "" || slices.ContainsFunc(s.Tables, (*scope.Table).Sharded):
+		return fault.Refuse("write to the broadcast table "+t.Name+" from a table that is not broadcast, since each source has other rows of that",
+			"select the values first, and pass them as arguments")
+	case c.limit == nil:
+		return c.uses.checkOnCopies(t.Name, 0)
+	case len(t.primary) == 0:
+		return fault.Refuse("use LIMIT in a write to the broadcast table "+t.Name+", since each copy could pick other rows", "give the table a primary key that the account may read")
+	}
+	return c.uses.checkOnCopies(t.Name, 1)
+}
+
 func (o *scatter) targets(call *exec.Call) []exec.Target {
-	targets := make([]exec.Target, len(o.places))
-	for i, place := range o.places {
-		targets[i] = call.Target(place, o.Whole(call.Binding(place)))
-		if len(o.places) > 1 {
-			targets[i].RowNumber = unnumbered
+	if o.places != nil {
+		return mapped(o.places, func(place scope.Place) exec.Target {
+			target := call.Target(place, o.Whole(call.Binding(place)))
+			if len(o.places) > 1 {
+				target.RowNumber = unnumbered
+			}
+			return target
+		})
+	}
+	t := o.written.tables[0]
+	in := t.binding(call, 0)
+	e := o.Whole(in)
+	if o.limit != nil { // the primary key makes the order total
+		lead := ", "
+		if o.clauses.OrderBy.Empty() {
+			lead = "ORDER BY "
 		}
+		e = o.Edited(in, sqltext.Insert(o.clauses.Limit.From-1, sqltext.Plain(lead+columnList(t.primary))))
 	}
-	return targets
+	return mapped(t.shardsInOrder(), func(shard int) exec.Target { return t.target(call, shard, e) })
 }
 
-func (o *scatter) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
-	targets := o.targets(call)
-	return exec.Steps(o.verb(), technique(targets), targets...), nil
+func (o *scatter) sender(call *exec.Call) sender {
+	return sender{call: call, setsID: o.uses.setsID, returns: !o.Returning().Empty(), asWritten: true}
 }
 
-func (c *change) verb() string {
-	if c.assignments == nil {
-		return "delete"
-	}
-	return "update"
-}
-
-func (o *scatter) Run(ctx context.Context, call *exec.Call) (result exec.Result, err error) {
-	tables := o.written.tables
+func (o *scatter) Run(ctx context.Context, call *exec.Call) (total exec.Result, err error) {
+	tables, targets, delta := o.written.tables, o.targets(call), changes.Delta{}
 	for _, t := range tables {
 		t.touch(call)
 	}
 	if o.written.unlisted {
 		call.Journal.Touch(nil)
 	}
-	delta := changes.Delta{}
-	work := func() (total exec.Result, err error) {
-		freeze := len(o.places) > 1 && (o.uses.Clock != "" || slices.ContainsFunc(tables, o.storesTime))
-		results, err := o.sender(call, freeze).inOrder(ctx, o.targets(call))
-		if err != nil {
-			return exec.Result{}, err
+	if len(targets) > 1 && o.readsClock(tables...) {
+		defer call.Session.HoldClock()()
+	}
+	work := func() error {
+		results, err := o.sender(call).inOrder(ctx, targets)
+		if err == nil && o.places == nil {
+			results, err = results[:1], tables[0].checkCopies(call, func(shard int) int64 { return results[shard].Affected })
 		}
 		for i, part := range results {
-			total = joined(total, part)
-			if o.assignments == nil && part.Affected > 0 {
+			if total = joined(total, part); o.places != nil && o.assignments == nil && part.Affected > 0 {
 				delta[o.places[i].Shard] = -part.Affected
 			}
 		}
@@ -67,21 +89,19 @@ func (o *scatter) Run(ctx context.Context, call *exec.Call) (result exec.Result,
 		for i := 0; i < len(tables) && err == nil && total.Affected > 0; i++ {
 			err = o.raiseIDs(ctx, call, tables[i])
 		}
-		return total, err
+		return err
 	}
-	if len(o.places) == 1 && !slices.ContainsFunc(tables, func(t *target) bool { return t.id != nil && t.changes(t.id.Name) }) {
+	if len(targets) == 1 && !slices.ContainsFunc(tables, (*target).changesID) {
 		call.Cost.Technique = exec.Direct
-		result, err = work()
+		err = work()
 	} else {
-		result, err = tables[0].atomically(ctx, call, work)
+		err = tables[0].atomically(ctx, call, work)
 	}
 	if err == nil && o.written.single && len(o.Refs) == 1 && len(tables) == 1 {
 		tables[0].count(call, delta)
 	}
-	return forCaller(result), err
-}
-
-// storesTime reports whether the change can store the time in t without naming it.
-func (c *change) storesTime(t *target) bool {
-	return t.Def.Triggers || c.assignments != nil && t.readsClock
+	if total.Rows != nil { // a server sends no counts with rows
+		total = exec.Result{Rows: total.Rows}
+	}
+	return total, err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // noLimit keeps sql_select_limit from cutting the driver's own queries short.
@@ -22,8 +22,6 @@ const noLimit = " LIMIT 18446744073709551615"
 // sender sends the writes of one statement.
 type sender struct {
 	call *exec.Call
-	// freeze makes NOW() the same in all of them.
-	freeze bool
 	// setsID says that they call LAST_INSERT_ID(expr).
 	setsID bool
 	// returns says that they have a RETURNING clause.
@@ -55,17 +53,12 @@ func (s sender) exec(ctx context.Context, conn *backend.Conn, target exec.Target
 	return result, err
 }
 
+// lease takes targets in the order of their sources.
 func (s sender) lease(ctx context.Context, targets []exec.Target) (*session.Lease, error) {
-	sources := make([]int, len(targets))
-	for i := range targets {
-		sources[i] = targets[i].Source
-	}
-	slices.Sort(sources)
-	if s.freeze {
-		defer s.call.Session.HoldClock()()
-	}
-	return s.call.Session.Lease(ctx, session.Request{Sources: slices.Compact(sources), Write: true})
+	return s.call.Session.Lease(ctx, session.Request{Sources: slices.Compact(mapped(targets, sourceOf)), Write: true})
 }
+
+func sourceOf(target exec.Target) int { return target.Source }
 
 // one sends a single target.
 func (s sender) one(ctx context.Context, target exec.Target) (exec.Result, error) {
@@ -78,9 +71,6 @@ func (s sender) one(ctx context.Context, target exec.Target) (exec.Result, error
 
 // inOrder sends the targets one after another, and stops at the first error.
 func (s sender) inOrder(ctx context.Context, targets []exec.Target) ([]exec.Result, error) {
-	if len(targets) == 0 {
-		return nil, nil
-	}
 	lease, err := s.lease(ctx, targets)
 	if err != nil {
 		return nil, err
@@ -113,13 +103,12 @@ func (s sender) together(ctx context.Context, targets []exec.Target, timeout tim
 	defer cancel()
 	results, errs := make([]exec.Result, len(targets)), make([]error, len(targets))
 	var group sync.WaitGroup
-	for from, to := 0, 0; from < len(targets); from = to {
-		for to < len(targets) && targets[to].Source == targets[from].Source {
-			to++
-		}
-		conn, first, end := lease.Conn(targets[from].Source), from, to
+	next := 0
+	for _, run := range runsOf(targets, sourceOf) {
+		conn, first := lease.Conn(run[0].Source), next
+		next += len(run)
 		group.Go(func() {
-			for i := first; i < end; i++ {
+			for i := first; i < first+len(run); i++ {
 				if results[i], errs[i] = s.exec(bounded, conn, targets[i]); errs[i] != nil {
 					return
 				}
@@ -159,21 +148,29 @@ func collect(call *exec.Call, rows exec.Rows) (kept [][]driver.Value, err error)
 	return kept, err
 }
 
-// sameOnCopies fails if a write did not change as many rows on each copy.
-func sameOnCopies(call *exec.Call, t *table, affected []int64) error {
-	for shard := range affected {
-		if affected[shard] != affected[0] {
-			return fault.Refuse(fmt.Sprintf("write to the broadcast table %s, since it affects %d rows on source %s and %d on source %s",
-				t.Name, affected[0], call.Layout.Sources[0].Name, affected[shard], call.Layout.Sources[shard].Name),
-				"run it again if another write was under way; otherwise make the copies equal, with the mysql driver")
+// maxBytes bounds a statement of the driver's. Interpolation can double an argument's size.
+func (t *table) maxBytes() int { return t.settings.MaxAllowedPacket / 4 }
+
+// fitting returns how many of the first parts one statement can take: at least one.
+func (t *table) fitting(parts []sqltext.Expr) int {
+	size, params := 0, 0
+	for i, part := range parts {
+		if size, params = size+sizeOf(part), params+len(part.Args); i > 0 && (size > t.maxBytes() || params > sqltext.MaxParams) {
+			return i
 		}
 	}
-	return nil
+	return len(parts)
 }
 
-func technique(targets []exec.Target) exec.Technique {
-	if len(targets) == 1 {
-		return exec.Direct
+func sizeOf(e sqltext.Expr) int {
+	size := len(e.SQL) + 2 + 16*len(e.Args)
+	for _, arg := range e.Args {
+		switch v := arg.(type) {
+		case string:
+			size += len(v)
+		case []byte:
+			size += len(v)
+		}
 	}
-	return exec.FanOut
+	return size
 }

@@ -86,13 +86,7 @@ func readingAround(column *schema.Column) (before, after string) {
 	}
 }
 
-func readings(columns []*schema.Column) string {
-	list := make([]string, len(columns))
-	for i, column := range columns {
-		list[i] = reading(column)
-	}
-	return strings.Join(list, ", ")
-}
+func readings(columns []*schema.Column) string { return strings.Join(mapped(columns, reading), ", ") }
 
 var (
 	numberText = regexp.MustCompile(`^-?\d+(\.\d+)?(e[-+]?\d+)?$`)
@@ -140,11 +134,7 @@ func tuple(columns []*schema.Column, values []driver.Value) (sqltext.Expr, error
 }
 
 func columnList(columns []*schema.Column) string {
-	names := make([]string, len(columns))
-	for i, column := range columns {
-		names[i] = sqltext.Quote(column.Name)
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(mapped(columns, func(column *schema.Column) string { return sqltext.Quote(column.Name) }), ", ")
 }
 
 // among returns the condition that the columns hold one of the tuples.

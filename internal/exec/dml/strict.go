@@ -128,16 +128,3 @@ func refuseBeyondLimit(warning error) error {
 	return fault.Refuse(fmt.Sprintf("tell whether one server would stop at a LIMIT before the row that fails this write in strict mode (%v)", warning),
 		"keep the expression from that row's value, as with NULLIF or CASE")
 }
-
-// atomically runs work as one statement. If that reads tables, their rows cannot
-// change until it has committed.
-func (b *batch) atomically(ctx context.Context, work func() (exec.Result, error)) (result exec.Result, err error) {
-	if !b.hasSubquery && b.source.Empty() {
-		return b.table.atomically(ctx, b.call, work)
-	}
-	err = b.call.Session.LockingReads(b.table.settings.Isolation, func() (err error) {
-		result, err = b.table.atomically(ctx, b.call, work)
-		return err
-	})
-	return result, err
-}

@@ -3,14 +3,19 @@ package dml
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
@@ -43,7 +48,7 @@ type uniqueIndex struct {
 
 func newTable(t *scope.Table, settings *session.Settings) *table {
 	w := &table{Table: t, settings: settings, local: localDefaults(t)}
-	w.keys, w.primary = w.columnsNamed(t.Keys), w.columnsNamed(t.Def.Primary)
+	w.keys, w.primary = mapped(t.Keys, t.Def.Column), mapped(t.Def.Primary, t.Def.Column)
 	w.readsClock = t.Def.Triggers || slices.ContainsFunc(t.Def.Columns, func(c schema.Column) bool {
 		return c.OnUpdate || defaultTraits(&c).Clock != ""
 	})
@@ -96,13 +101,8 @@ func (t *table) refuseIndex(u uniqueIndex, cause string) error {
 // disagree. Omitted reports whether it leaves a column to its default.
 func (t *table) checkDefaults(s *sqltext.Statement, omitted func(*schema.Column) bool) error {
 	for name, drift := range t.Def.UnequalDefaults {
-		if omitted(t.Def.Column(name)) {
+		if omitted(t.Def.Column(name)) || nodesIn[*sqlparser.Default](s.AST, true) != nil {
 			return drift
-		}
-		for i := range s.Tokens {
-			if s.Is(i, "DEFAULT") {
-				return drift
-			}
 		}
 	}
 	return nil
@@ -126,6 +126,15 @@ func (t *table) shardsInOrder() []int {
 // sortBySource puts shards in the order in which all statements lock them.
 func (t *table) sortBySource(shards []int) {
 	slices.SortFunc(shards, func(a, b int) int { return cmp.Or(t.Shards[a].Source-t.Shards[b].Source, a-b) })
+}
+
+// shardAt returns the number of the table's shard at a place.
+func (t *table) shardAt(place scope.Place) int {
+	there := func(s layout.Shard) bool { return s.Source == place.Source && s.Table == place.Physical(t.Name) }
+	if place.Shard < len(t.Shards) && there(t.Shards[place.Shard]) {
+		return place.Shard
+	}
+	return max(0, slices.IndexFunc(t.Shards, there))
 }
 
 // binding renders a statement in which the only sharded table is t.
@@ -162,26 +171,33 @@ func (t *table) count(call *exec.Call, delta changes.Delta) {
 }
 
 // atomically runs work, which takes several statements, as one.
-func (t *table) atomically(ctx context.Context, call *exec.Call, work func() (exec.Result, error)) (result exec.Result, err error) {
+func (t *table) atomically(ctx context.Context, call *exec.Call, work func() error) error {
 	if t.Def.NonTransactional {
-		return exec.Result{}, fault.Refuse("write to "+t.Name+" in several steps, since its engine cannot roll back",
+		return fault.Refuse("write to "+t.Name+" in several steps, since its engine cannot roll back",
 			"convert it to InnoDB, or write to one shard at a time")
 	}
 	call.Cost.Technique = exec.FanOut
-	err = call.Session.Atomically(ctx, func() (err error) {
-		result, err = work()
-		return err
-	})
-	if err != nil {
-		return exec.Result{}, err
-	}
-	return result, nil
+	return call.Session.Atomically(ctx, work)
 }
 
-func (t *table) columnsNamed(names []string) []*schema.Column {
-	columns := make([]*schema.Column, len(names))
-	for i, name := range names {
-		columns[i] = t.Def.Column(name)
+var errUndo = errors.New("shardmysql: the trial is over")
+
+// try runs work for its error alone, and rolls it back.
+func (t *table) try(ctx context.Context, call *exec.Call, work func() error) error {
+	if err := t.atomically(ctx, call, func() error { return cmp.Or(work(), errUndo) }); !errors.Is(err, errUndo) {
+		return err
 	}
-	return columns
+	return nil
+}
+
+// checkCopies fails if a write did not change as many rows on each copy.
+func (t *table) checkCopies(call *exec.Call, affected func(shard int) int64) error {
+	for shard := range t.Shards {
+		if affected(shard) != affected(0) {
+			return fault.Refuse(fmt.Sprintf("write to the broadcast table %s, since it affects %d rows on source %s and %d on source %s",
+				t.Name, affected(0), call.Layout.Sources[0].Name, affected(shard), call.Layout.Sources[shard].Name),
+				"run it again if another write was under way; otherwise make the copies equal, with the mysql driver")
+		}
+	}
+	return nil
 }

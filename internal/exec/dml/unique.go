@@ -1,8 +1,10 @@
 package dml
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -35,22 +37,28 @@ type indexValues struct {
 type uniqueValues []indexValues
 
 // noValues returns an entry for each index, which holds no value yet.
-func noValues(indexes []uniqueIndex) (uniqueValues, error) {
-	all := make(uniqueValues, len(indexes))
-	for i, u := range indexes {
-		if all[i].uniqueIndex = u; u.refusal != nil {
-			return nil, u.refusal
-		}
-	}
-	return all, nil
+func noValues(indexes []uniqueIndex) uniqueValues {
+	return mapped(indexes, func(u uniqueIndex) indexValues { return indexValues{uniqueIndex: u} })
 }
 
-// columns returns the columns of all the indexes, one index after another.
-func (cs uniqueValues) columns() (columns []*schema.Column) {
-	for _, c := range cs {
-		columns = append(columns, c.columns...)
+// addChanged adds the values of a row that are new, and have no NULL. Before and after
+// hold those of columns, as readings gives them. Before is nil for a new row.
+func (cs uniqueValues) addChanged(columns []*schema.Column, before, after []driver.Value, home int) error {
+	for i := range cs {
+		c := &cs[i]
+		entry := func(row []driver.Value) []driver.Value {
+			return mapped(c.columns, func(column *schema.Column) driver.Value { return row[slices.Index(columns, column)] })
+		}
+		values := entry(after)
+		now, err := tuple(c.columns, values)
+		if err := cmp.Or(c.refusal, err); err != nil {
+			return err
+		}
+		if (before == nil || !reflect.DeepEqual(entry(before), values)) && !slices.ContainsFunc(values, func(v driver.Value) bool { return v == nil }) {
+			c.tuples, c.homes = append(c.tuples, now), append(c.homes, home)
+		}
 	}
-	return columns
+	return nil
 }
 
 // lookup returns the query for a row of a shard that holds one of the tuples.
@@ -150,6 +158,7 @@ func (cs uniqueValues) numeric() bool {
 // enforce returns MySQL's error if another shard holds a claimed value. It is
 // called after the write, and does not wait for locks.
 func (cs uniqueValues) enforce(ctx context.Context, call *exec.Call, t *table) error {
+	cs = slices.DeleteFunc(cs, func(c indexValues) bool { return len(c.tuples) == 0 })
 	return cs.enforceOn(ctx, call, t, cs.suspects(ctx, call, t))
 }
 
@@ -178,3 +187,5 @@ func (t *table) duplicateError(index uniqueIndex, entry driver.Value) error {
 	}
 	return errno.New(errno.DupEntry, "Duplicate entry '%s' for key '%s'", entry, key)
 }
+
+func isDuplicate(err error) bool { return errno.Is(err, errno.DupEntry) }

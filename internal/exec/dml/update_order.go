@@ -99,5 +99,5 @@ func (c *uniqueChanges) enforce(ctx context.Context, call *exec.Call, t *table, 
 			return t.duplicateError(spanning[taker.index].uniqueIndex, taker.shown)
 		}
 	}
-	return slices.DeleteFunc(c.global, func(c indexValues) bool { return len(c.tuples) == 0 }).enforce(ctx, call, t)
+	return c.global.enforce(ctx, call, t)
 }

@@ -29,10 +29,9 @@ const (
 func (o *insert) effectOn(column *schema.Column) effect {
 	result := kept
 	for _, assignment := range o.node.OnDup {
-		if !assignment.Name.Name.EqualString(column.Name) {
-			continue
+		if assignment.Name.Name.EqualString(column.Name) {
+			result = max(result, o.effectOf(assignment.Expr, column))
 		}
-		result = max(result, o.effectOf(assignment.Expr, column))
 	}
 	if result == kept && column.OnUpdate {
 		return computed
@@ -82,8 +81,11 @@ func (o *insert) planUpdates(l *layout.Layout) error {
 	if o.onDuplicate.Empty() {
 		return nil
 	}
-	if readsTables(o.node.OnDup) && !onlyBroadcast(l, o.node.OnDup, o.Statement) {
-		return fault.Refuse("use a subquery in ON DUPLICATE KEY UPDATE on "+t.Name, "put it among the row's values, and use VALUES(column)")
+	for _, item := range nodesIn[*sqlparser.AliasedTableExpr](o.node.OnDup, true) {
+		name, named := item.Expr.(sqlparser.TableName)
+		if read := l.Table(o.Listed(name)); named && name.Name.String() != "dual" && (read == nil || !read.Broadcast) {
+			return fault.Refuse("use a subquery in ON DUPLICATE KEY UPDATE on "+t.Name, "put it among the row's values, and use VALUES(column)")
+		}
 	}
 	if t.copied() {
 		if err := o.updateUses.checkOnCopies(t.Name, 0); err != nil {
@@ -123,13 +125,12 @@ func (o *insert) updates(columns []*schema.Column) bool {
 
 // noteConstants reports whether the column is assigned constants alone, and notes them.
 func (o *insert) noteConstants(column *schema.Column) bool {
-	for i, span := range o.Split(sqltext.Span{From: o.onDuplicate.From + 4, To: o.onDuplicate.To}, ",") {
-		if assignment := o.node.OnDup[i]; assignment.Name.Name.EqualString(column.Name) {
-			value := o.cellAt(sqltext.Span{From: o.Find(span, "=") + 1, To: span.To})
-			if value.node = assignment.Expr; !value.isConstant() {
+	for i, value := range assignedCells(o.Statement, sqltext.Span{From: o.onDuplicate.From + 4, To: o.onDuplicate.To}, o.node.OnDup) {
+		if o.node.OnDup[i].Name.Name.EqualString(column.Name) {
+			o.constants = append(o.constants, assignedConstant{column, value})
+			if !value.isConstant() {
 				return false
 			}
-			o.constants = append(o.constants, assignedConstant{column, value})
 		}
 	}
 	return !column.OnUpdate
@@ -150,17 +151,17 @@ func (b *batch) checkUpdates(ctx context.Context) error {
 		}
 	}
 	// Each source's copies could give its rows another value.
-	if b.table.Sharded() && len(b.insert.rows) != 1 && readsTables(b.node.OnDup) {
+	if b.table.Sharded() && len(b.insert.rows) != 1 && hasSubquery(b.node.OnDup) {
 		return scope.CheckUpsert(b.call.Definitions(ctx), b.Statement, b.node)
 	}
 	return nil
 }
 
-func sameExpr(a, b sqltext.Expr) bool {
-	return a.SQL == b.SQL && (len(a.Args)+len(b.Args) == 0 || reflect.DeepEqual(a.Args, b.Args))
-}
-
 func refuseUpdateOf(t *table, column *schema.Column) error {
 	return fault.Refuse("compute "+t.Name+"."+column.Name+" in ON DUPLICATE KEY UPDATE, since it is a shard key, an id, or part of a unique index that spans shards",
 		"assign it VALUES("+strings.ToLower(column.Name)+"), or change it by an UPDATE")
+}
+
+func sameExpr(a, b sqltext.Expr) bool {
+	return a.SQL == b.SQL && (len(a.Args)+len(b.Args) == 0 || reflect.DeepEqual(a.Args, b.Args))
 }

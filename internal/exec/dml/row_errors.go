@@ -1,17 +1,15 @@
 package dml
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/go-sql-driver/mysql"
-	"vitess.io/vitess/go/vt/sqlparser"
 
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
-	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // badValueErrors say that a column does not take a value.
@@ -29,9 +27,9 @@ func (b *batch) preferServerError(ctx context.Context, refusal error) error {
 		return refusal
 	}
 	t.touch(b.call)
-	_, err := t.atomically(ctx, b.call, func() (exec.Result, error) {
-		_, err := b.sender(false).inOrder(ctx, b.targets(0, b.all()))
-		return exec.Result{}, cmp.Or(err, refusal)
+	err := t.try(ctx, b.call, func() error {
+		_, err := b.sender().inOrder(ctx, b.targets(0, b.all()))
+		return err
 	})
 	if errno.Is(err, badValueErrors...) {
 		return err
@@ -52,9 +50,6 @@ func blamesRow(err error) bool {
 // searchedRows is the most rows among which the first bad one is searched for.
 const searchedRows = 10000
 
-// errRowsPass rolls back rows that were only tried.
-var errRowsPass = errors.New("shardmysql: the rows were only tried")
-
 // firstFailure returns, for rows whose write failed, the error of the first bad
 // one. Each shard knows only its own, so it bisects for the shortest start of the
 // rows that fails. Unlike a write row by row, that locks the sources in order.
@@ -66,12 +61,12 @@ func (b *batch) firstFailure(ctx context.Context, rows []*row, failure error) er
 	}
 	for good, bad := 0, len(rows); bad-good > 1; {
 		middle := (good + bad) / 2
-		_, err := t.atomically(ctx, b.call, func() (exec.Result, error) {
+		err := t.try(ctx, b.call, func() error {
 			_, err := b.writeRows(ctx, rows[:middle])
-			return exec.Result{}, cmp.Or(err, errRowsPass)
+			return err
 		})
 		switch {
-		case errors.Is(err, errRowsPass):
+		case err == nil:
 			good = middle
 		case blamesRow(err):
 			bad, failure = middle, err
@@ -82,30 +77,38 @@ func (b *batch) firstFailure(ctx context.Context, rows []*row, failure error) er
 	return failure
 }
 
-// zeroNulls stores what one server would for NULL in a NOT NULL column. Without
-// strict mode only a lone row of VALUES fails for that, and a shard's part of a
-// statement can be one.
-func (b *batch) zeroNulls() {
-	t := b.table
-	if b.strict() || b.ignores || t.Def.Triggers || len(b.rows) == 1 && b.source.Empty() {
-		return
+var atRow = regexp.MustCompile(` at row (\d+)$`)
+
+// renumbered gives a shard's error the row number of the caller's statement, or
+// none if number returns 0. Number may be nil.
+func renumbered(err error, number func(int) int) error {
+	server, ok := err.(*mysql.MySQLError) //nolint:errorlint // the backend never wraps one, and callers need it bare
+	if !ok || number == nil {
+		return err
 	}
-	for at, column := range b.columns {
-		if column.Nullable || column.AutoIncrement || column.Generated || t.isKey(column) {
-			continue
+	match := atRow.FindStringSubmatch(server.Message)
+	if match == nil {
+		return err
+	}
+	changed := *server
+	changed.Message = server.Message[:len(server.Message)-len(match[0])]
+	row, _ := strconv.Atoi(match[1]) // digits
+	if row = number(row); row > 0 {
+		changed.Message += " at row " + strconv.Itoa(row)
+	}
+	return &changed
+}
+
+// unnumbered is for a change of several shards. One server would count the rows
+// that it has examined, which no shard knows.
+func unnumbered(int) int { return 0 }
+
+// numbering is for a statement that inserts these of the batch's rows.
+func (b *batch) numbering(rows []*row) func(int) int {
+	return func(n int) int {
+		if n < 1 || n > len(rows) {
+			return 0
 		}
-		var zero any = int64(0)
-		switch class := column.Class(); {
-		case class == value.Unsupported, class == value.JSON, column.Type == "timestamp", column.Type == "enum":
-			continue
-		case (class == value.Text || class == value.Binary) && column.Type != "set":
-			zero = ""
-		}
-		for i := range b.rows {
-			c := b.rows[i].cells[at]
-			if _, null := c.node.(*sqlparser.NullVal); null || c.arg > 0 && b.args[c.arg-1] == nil {
-				b.set(&b.rows[i], at, zero)
-			}
-		}
+		return slices.Index(b.all(), rows[n-1]) + 1
 	}
 }

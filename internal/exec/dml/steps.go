@@ -1,0 +1,146 @@
+package dml
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/schema"
+)
+
+// A step of EXPLAIN SHARDS has its statement wherever the arguments alone decide it. Any
+// other is described, and starts with "if" where the rows decide whether it runs at all.
+// The control of the transaction and of the clock, and the search for the cause of an
+// error, are not steps.
+
+// steps is a list under construction.
+type steps []exec.Step
+
+func (s *steps) send(name string, targets ...exec.Target) {
+	technique := exec.FanOut
+	if len(targets) == 1 {
+		technique = exec.Direct
+	}
+	*s = append(*s, exec.Steps(name, technique, targets...)...)
+}
+
+// describe adds a step in words, if the write has it.
+func (s *steps) describe(has bool, name, work string) {
+	if has {
+		*s = append(*s, exec.LocalStep(name, exec.FanOut, work))
+	}
+}
+
+func (s *steps) warnings(strict bool) {
+	s.describe(strict, "warnings", "if the query can warn, ask its shards for the warnings that strict mode makes errors")
+}
+
+func (s *steps) lastID(setsID bool) {
+	s.describe(setsID, "last id", "give LAST_INSERT_ID() to the server ahead of each write, and read it back")
+}
+
+func (s *steps) raise(t *table, givesID bool) {
+	s.describe(givesID, "ids", "if an id that is written may be ahead of the sequence of "+t.Name+", raise the sequence")
+}
+
+func (o *scatter) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+	var s steps
+	s.lastID(o.uses.setsID)
+	s.send(o.verb(), o.targets(call)...)
+	for _, t := range o.written.tables {
+		s.raise(t.table, t.changesID())
+	}
+	return s, nil
+}
+
+func (o *byPrimaryKey) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	var s steps
+	t := o.table
+	dryRuns, err := o.dryRuns(ctx, call)
+	if s.send("dry run", dryRuns...); err == nil && o.merges() {
+		var input exec.Input
+		input, err = o.input(call)
+		s = append(s, input.Step(call))
+	} else {
+		s.send("lock", o.lockTargets(call)...)
+	}
+	s.warnings(o.reader(call, t.settings).strict)
+	s.describe(t.changesKey(), "references", "if rows leave a shard, make sure that no foreign key refers to it")
+	s.lastID(o.uses.setsID)
+	s.describe(true, o.verb(), o.verb()+" the locked rows of "+t.Name+" by primary key, one shard after another")
+	s.describe(o.rereads(), "reread", "if there are such rows, read their new values")
+	s.describe(t.changesKey(), "move", "if a row's new key belongs on another shard, prove that it can move, delete it and insert it there")
+	s.raise(t.table, t.changesID())
+	s.describe(len(o.global) > 0 || t.changesKey() && len(t.global) > 0, "check", "if a row has moved or has a new unique value, look for its unique values on the other shards")
+	return s, err
+}
+
+func (s *steps) read(call *exec.Call, source *rowSource) {
+	s.describe(source.divides, "describe", "if the query selects a quotient, ask for its types, and select all digits of that too")
+	*s = append(*s, source.Step(call))
+	s.warnings(source.strict)
+	s.describe(slices.ContainsFunc(source.to, func(c *schema.Column) bool { return c.Type == "json" || c.Type == "timestamp" }),
+		"verify", "if the text of a selected JSON document or TIMESTAMP may stand for another value, ask a server")
+}
+
+// newIDMark is shown for an id that the sequence will give.
+const newIDMark = mark("<new id>")
+
+type mark string
+
+func (b *batch) steps(ctx context.Context) ([]exec.Step, error) {
+	var s steps
+	t, call := b.table, b.call
+	if b.selection != nil {
+		s.read(call, b.selection)
+		defaults, err := b.planEvaluations(call, [][]cell{slices.Repeat([]cell{{arg: 1}}, len(b.named))})
+		s.describe(err == nil && len(defaults.sequences)+len(defaults.others) > 0, "defaults", "if there are rows, compute their defaults on the first source")
+	}
+	for _, e := range slices.Concat(b.evaluations.sequences, b.evaluations.others) {
+		s.read(call, e.rowSource)
+	}
+	known, provided := s == nil, "" // whether the rows' values are, and on what their new ids depend
+	if err := b.readIDs(); err != nil && known {
+		return nil, err
+	} else if t.id != nil && (err != nil || b.selection != nil) {
+		b.generates, provided = true, "if a row needs one, "
+	}
+	s.describe(b.generates, "ids", provided+"take new ids for "+t.Name+" from its sequence")
+	s.raise(t, t.id != nil && b.position(t.id) >= 0 && (provided != "" || slices.ContainsFunc(b.rows, func(r row) bool { return r.id > 0 })))
+	s.describe(b.generates && t.Def.NonTransactional, "check ids", provided+"look for the new ids on the shards of "+t.Name)
+	s.lastID(b.sender().setsID)
+	global, probes, err := len(t.global) > 0, []exec.Target(nil), b.refusal
+	if known = known && (!b.generates || !t.isKey(t.id)); known {
+		var unique uniqueValues
+		unique, err = b.insertSteps(ctx, &s)
+		global, probes = len(unique) > 0, unique.probes(t, t.shardsInOrder()...).targets(call, t)
+		known = !b.checksIDs() && !slices.ContainsFunc(probes, func(p exec.Target) bool { return !unique.portable(ctx, call, t, p.Source) })
+	} else {
+		s.describe(true, "insert", "send each row to its shard of "+t.Name)
+	}
+	s.describe(b.generates && len(b.rows) != 1 && b.mayLeaveIDsUnused() && !b.returnsID(), "reread", "if a shard may have left a new id unused, read the first that it has used")
+	s.describe(b.checksIDs(), "check ids", provided+"look for the new ids on the shards of "+t.Name)
+	s.describe(b.generates && b.ignores && !b.checksIDs() && !t.Def.NonTransactional, "check ids", "if the row is skipped, look for its new id on its shard")
+	if s.describe(global && !known, "check", "if the rows have unique values, look for them on the other shards, together with any new ids"); known {
+		s.send("check", probes...)
+	}
+	s.describe(global, "conflict", "if another shard may have a unique value, roll back and write the rows in parts, locking the row that has it")
+	return s, err
+}
+
+// insertSteps adds the statements that write rows whose shards are known, and returns their unique values.
+func (b *batch) insertSteps(ctx context.Context, s *steps) (uniqueValues, error) {
+	rows := b.all()
+	b.zeroNulls()
+	for _, r := range rows {
+		if r.generated {
+			b.set(r, b.include(b.table.id), newIDMark)
+		}
+	}
+	if err := cmp.Or(b.place(), b.checkUpdates(ctx)); err != nil {
+		return nil, err
+	}
+	s.send("insert", b.partition(rows).targets...)
+	return b.uniqueValues(rows)
+}
