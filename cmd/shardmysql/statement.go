@@ -58,7 +58,7 @@ func (t *tool) readStatement(text, args string) (statement, error) {
 		return s, err
 	case len(s.Tokens) == 0:
 		return s, errors.New("the statement is empty")
-	case s.Is(s.Find(s.All(), ";"), ";") && !s.Is(0, "CREATE"):
+	case s.Has(s.All(), ";") && !s.Is(0, "CREATE"):
 		return s, errors.New("give one statement at a time")
 	case s.Params != len(s.args):
 		return s, fmt.Errorf("the statement has %s, and --args has %s", count(s.Params, "placeholder"), count(len(s.args), "value"))

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"database/sql/driver"
+	"slices"
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
@@ -30,17 +31,12 @@ func (g *generation) planControl(s *sqltext.Statement) (exec.Node, error) {
 	words := make([]string, 0, 8)
 	for i := range min(len(s.Tokens), cap(words)) {
 		if !s.Is(i, "WORK") || i != 1 || s.Is(0, "SAVEPOINT", "USE") {
-			words = append(words, strings.ToUpper(s.Text(sqltext.Span{From: i, To: i + 1})))
+			words = append(words, strings.ToUpper(s.TextAt(i)))
 		}
 	}
 	phrase, name := strings.Join(words, " "), s.Name(len(s.Tokens)-1)
 	named := func(prefixes ...string) bool {
-		for _, prefix := range prefixes {
-			if name != "" && strings.Join(words[:len(words)-1], " ") == prefix {
-				return true
-			}
-		}
-		return false
+		return name != "" && slices.Contains(prefixes, strings.Join(words[:len(words)-1], " "))
 	}
 	var do func(context.Context, *exec.Call) error
 	switch {

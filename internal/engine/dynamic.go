@@ -16,7 +16,7 @@ import (
 func dynamicText(s *sqltext.Statement) sqltext.Span {
 	switch {
 	case s.Is(0, "PREPARE") && s.Is(2, "FROM"):
-		return sqltext.Span{From: 3, To: len(s.Tokens)}
+		return s.Rest(3)
 	case s.Is(0, "EXECUTE") && s.Is(1, "IMMEDIATE"):
 		return sqltext.Span{From: 2, To: s.Find(s.All(), "USING")}
 	}

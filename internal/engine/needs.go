@@ -60,7 +60,7 @@ func needsOf(s *sqltext.Statement) needs {
 	for i, token := range s.Tokens {
 		switch {
 		case token.Kind == sqltext.Variable:
-			name := strings.ToLower(s.Text(sqltext.Span{From: i, To: i + 1}))
+			name := strings.ToLower(s.TextAt(i))
 			n.pin = n.pin || s.Is(i-1, "INTO")
 			if strings.HasPrefix(name, "@@") && (strings.HasSuffix(name, "warning_count") || strings.HasSuffix(name, "error_count")) {
 				n.previous = name

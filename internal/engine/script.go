@@ -62,9 +62,9 @@ func definesProgram(s *sqltext.Statement, span sqltext.Span) bool {
 	if s.Is(span.From, "BEGIN") {
 		return s.Is(span.From+1, "NOT")
 	}
-	kind := s.Find(span, "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT", "TABLE", "VIEW", "INDEX")
+	kind := s.DefinedKind(span)
 	return s.Is(span.From, "CREATE", "ALTER") && kind < span.To && s.Is(kind, "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT") &&
-		s.Find(span, "BEGIN", "IF", "CASE", "LOOP", "WHILE", "REPEAT") < span.To
+		s.Has(span, "BEGIN", "IF", "CASE", "LOOP", "WHILE", "REPEAT")
 }
 
 // runScript runs the parts in turn, and stops at the first error. It returns

@@ -21,8 +21,7 @@ type unlisted struct {
 }
 
 func (g *generation) planUnlisted(s *sqltext.Statement) exec.Node {
-	reads := s.Is(0, "SELECT", "(", "SHOW", "DESC", "DESCRIBE", "EXPLAIN", "TABLE", "VALUES", "HELP") ||
-		s.Is(0, "WITH") && s.Is(s.Find(s.All(), "SELECT", "UPDATE", "DELETE"), "SELECT")
+	reads := s.IsQuery() || s.Is(0, "SHOW", "DESC", "DESCRIBE", "EXPLAIN", "TABLE", "VALUES", "HELP")
 	return &unlisted{
 		text:     s,
 		ids:      unlistedIDUse(s),
@@ -33,11 +32,11 @@ func (g *generation) planUnlisted(s *sqltext.Statement) exec.Node {
 }
 
 func (u *unlisted) target(call *exec.Call) exec.Target {
-	return exec.Target{Statement: call.Statement(sqltext.Expr{SQL: u.text.SQL, Args: call.Args})}
+	return exec.Target{Statement: call.Statement(u.text.Whole(call.Logical()))}
 }
 
 func (u *unlisted) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
-	if call.Cursor != nil && !call.Cursor.Taken.Load() && u.text.Is(0, "SELECT", "WITH") && u.text.Find(u.text.All(), "LIMIT") < len(u.text.Tokens) {
+	if call.Cursor != nil && !call.Cursor.Taken.Load() && u.text.Is(0, "SELECT", "WITH") && u.text.Has(u.text.All(), "LIMIT") {
 		return exec.Result{}, fault.Refuse("page a table that is not listed by a cursor", "list the table in the topology, with one shard if need be")
 	}
 	if !u.writes && call.Permit.Effects().Writes { // through a stored function

@@ -101,13 +101,7 @@ func (c *Call) outgoing(ctx context.Context, conn *backend.Conn, target *Target)
 // they are. A server heeds only one list of them, so it adds to any that is there.
 func WithVariables(sql string, mariaDB bool, assignments ...string) string {
 	s := sqltext.Scan(sql, sqltext.Names{})
-	verb := 0
-	if s.Is(0, "WITH") {
-		verb = s.Find(s.All(), "SELECT", "UPDATE", "DELETE")
-	}
-	for s.Is(verb, "(") {
-		verb++
-	}
+	verb := s.Skip(s.Verb(), "(")
 	switch {
 	case s.Is(0, "SET") && s.Is(1, "STATEMENT"):
 		at := s.Tokens[2].Start

@@ -38,7 +38,7 @@ type change struct {
 }
 
 func (c change) assigns(column string) bool {
-	return c.action == updates && (c.columns == nil || containsName(c.columns, column))
+	return c.action == updates && (c.columns == nil || sqltext.ContainsName(c.columns, column))
 }
 
 // misses reports whether an update assigns only the columns of tables that are joined to def.
@@ -53,11 +53,8 @@ func (c change) withGenerated(def *schema.Table) change {
 			continue
 		}
 		s := sqltext.Scan(column.Expression, sqltext.Names{})
-		for i := range s.Tokens {
-			if containsName(c.columns, s.Name(i)) {
-				c.columns = append(slices.Clip(c.columns), column.Name)
-				break
-			}
+		if slices.ContainsFunc(c.columns, func(assigned string) bool { return assigned != "" && s.Mentions(assigned, s.All()) }) {
+			c.columns = append(slices.Clip(c.columns), column.Name)
 		}
 	}
 	return c
@@ -166,7 +163,7 @@ func (s *scanner) keyword(i int, outermost bool) bool {
 		s.query(i, outermost)
 	case s.Is(i, "INSERT", "REPLACE") && !s.Is(i+1, "(") && !s.Is(i-1, "OR"):
 		s.insert(i)
-	case s.Is(i, "UPDATE") && !s.Is(i-1, "KEY", "ON") && (!s.Is(i-1, "FOR") || s.Is(s.until(i, "SET"), "SET")): // or SET STATEMENT ... FOR
+	case s.Is(i, "UPDATE") && !s.Is(i-1, "KEY", "ON") && (!s.Is(i-1, "FOR") || s.Is(s.Until(i, "SET"), "SET")): // or SET STATEMENT ... FOR
 		s.update(i)
 	case s.Is(i, "DELETE") && !s.Is(i-1, "ON"):
 		s.delete(i)
@@ -195,7 +192,7 @@ func (s *scanner) truncatesAt(i int) bool {
 	if !s.Is(i, "TRUNCATE") || s.Name(i+1) == "" {
 		return false
 	}
-	end := s.skip(i+1, "TABLE") + 1
+	end := s.Skip(i+1, "TABLE") + 1
 	if s.Is(end, ".") {
 		end += 2
 	}
@@ -230,28 +227,8 @@ func (s *scanner) fieldsOf(open int) (fields []string) {
 
 // field returns the column if span is just row.column, for one of the rows.
 func (s *scanner) field(span sqltext.Span, rows ...string) string {
-	if span.To == span.From+3 && s.Is(span.From+1, ".") && containsName(rows, s.Name(span.From)) {
+	if span.To == span.From+3 && s.Is(span.From+1, ".") && sqltext.ContainsName(rows, s.Name(span.From)) {
 		return s.Name(span.From + 2)
 	}
 	return ""
-}
-
-// until returns the first token from i on, outside parentheses, that is one of
-// words or that ends the statement or subquery.
-func (s *scanner) until(i int, words ...string) int {
-	for i < len(s.Tokens) && !s.Is(i, ";", ")") && !s.Is(i, words...) {
-		i = s.Next(i)
-	}
-	return min(i, len(s.Tokens))
-}
-
-func (s *scanner) skip(i int, words ...string) int {
-	for s.Is(i, words...) {
-		i++
-	}
-	return i
-}
-
-func containsName(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
 }

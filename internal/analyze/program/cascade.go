@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // parent is a table whose rows change: a sharded or broadcast one, or else one physical table.
@@ -208,9 +209,9 @@ func (w *walk) checkReach(p parent, l *link) error {
 // it by another unique key. The servers then admit a row only beside its one parent.
 func (l *link) sharesKeys(parent *layout.Table, def *schema.Table) bool {
 	return l.alignsShards(parent) && slices.EqualFunc(l.child.Keys, parent.Keys, strings.EqualFold) &&
-		!slices.ContainsFunc(parent.Keys, func(key string) bool { return containsName(l.parentColumns, key) }) &&
+		!slices.ContainsFunc(parent.Keys, func(key string) bool { return sqltext.ContainsName(l.parentColumns, key) }) &&
 		slices.ContainsFunc(def.Indexes, func(index schema.Index) bool {
-			return index.Unique && !slices.ContainsFunc(index.Parts, func(part schema.IndexPart) bool { return !containsName(l.parentColumns, part.Column) })
+			return index.Unique && !slices.ContainsFunc(index.Parts, func(part schema.IndexPart) bool { return !sqltext.ContainsName(l.parentColumns, part.Column) })
 		})
 }
 
@@ -247,7 +248,7 @@ func (w *walk) guardedByCascade(p parent, l *link, c change) (string, error) {
 	t := l.child
 	if l.rule == "CASCADE" && p.table != nil && l.pairsShards(p.table) {
 		// The parent stays on its shard, since a row that has children is not moved.
-		c.columns = slices.DeleteFunc(slices.Clone(c.columns), func(column string) bool { return containsName(t.Keys, column) })
+		c.columns = slices.DeleteFunc(slices.Clone(c.columns), func(column string) bool { return sqltext.ContainsName(t.Keys, column) })
 	}
 	def, err := w.tables.Table(w.ctx, w.session, t)
 	if err != nil || c.action != updates || len(c.columns) == 0 {

@@ -129,7 +129,7 @@ func (s server) define(text, mode string) *object {
 	for i := start; i < len(t.Tokens); i++ {
 		switch word := t.Name(i); {
 		case word == "":
-			signature.WriteString(t.Text(sqltext.Span{From: i, To: i + 1}))
+			signature.WriteString(t.TextAt(i))
 		case word == s.database(s.source) && t.Is(i+1, "."):
 			i++
 		default:

@@ -8,28 +8,23 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// kindAt returns the token that says what a CREATE or ALTER defines.
-func kindAt(s *sqltext.Statement) int {
-	return s.Find(s.All(), "TABLE", "INDEX", "VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT")
-}
-
 // readProgram reads the statement that creates a view, routine, trigger or
 // event, or a block. It also returns the token at which the header ends.
 func readProgram(text *sqltext.Statement, mode string) (b *body, start int) {
 	s := newScanner(text)
-	kind := kindAt(text)
+	kind := text.DefinedKind(text.All())
 	switch {
 	case !s.Is(0, "CREATE", "ALTER"):
 	case s.Is(kind, "VIEW"):
-		start = s.until(kind, "AS") + 1
+		start = s.Until(kind, "AS") + 1
 	case s.Is(kind, "TRIGGER"):
-		if start = s.until(kind, "EACH") + 2; s.Is(start, "FOLLOWS", "PRECEDES") {
+		if start = s.Until(kind, "EACH") + 2; s.Is(start, "FOLLOWS", "PRECEDES") {
 			start += 2
 		}
 	case s.Is(kind, "EVENT"):
-		start = s.until(kind, "DO") + 1
+		start = s.Until(kind, "DO") + 1
 	default:
-		start = s.until(kind, "(")
+		start = s.Until(kind, "(")
 		s.parameters(start)
 	}
 	for i := start; i < len(s.Tokens); i++ {
@@ -54,7 +49,7 @@ func (s *scanner) parameters(open int) {
 	}
 	for _, parameter := range s.Split(s.Inside(open), ",") {
 		s.outputs = append(s.outputs, s.Is(parameter.From, "OUT", "INOUT"))
-		s.locals = append(s.locals, s.Name(s.skip(parameter.From, "IN", "OUT", "INOUT")))
+		s.locals = append(s.locals, s.Name(s.Skip(parameter.From, "IN", "OUT", "INOUT")))
 	}
 }
 
@@ -82,15 +77,15 @@ func (s *scanner) traits(from int, mode string) {
 		case s.Is(i, "SET") && !s.taken[i] && !s.Is(i-1, "CHARACTER", "CHAR", "DELETE", "UPDATE"):
 			s.set(i)
 		case s.Is(i, "PREPARE") && s.Is(i+2, "FROM"):
-			s.dynamic(from, sqltext.Span{From: i + 3, To: s.until(i)}, mode)
+			s.dynamic(from, sqltext.Span{From: i + 3, To: s.Until(i)}, mode)
 		case s.Is(i, "EXECUTE") && s.Is(i+1, "IMMEDIATE"):
-			s.dynamic(from, sqltext.Span{From: i + 2, To: s.until(i, "USING")}, mode)
+			s.dynamic(from, sqltext.Span{From: i + 2, To: s.Until(i, "USING")}, mode)
 		case s.Is(i, "LANGUAGE") && s.Is(i+1, "JAVASCRIPT"):
 			s.opaque = "JavaScript"
 		case s.Is(i, "LIMIT"):
 			s.unstable = cmp.Or(s.unstable, "LIMIT")
 		case s.Is(i, "INSERT", "REPLACE") && !s.Is(i+1, "("):
-			end := s.until(i)
+			end := s.Until(i)
 			ownsID = ownsID || !strings.Contains(strings.ToUpper(s.Text(sqltext.Span{From: i, To: end})), "LAST_INSERT_ID")
 		case s.Is(i, "LAST_INSERT_ID") && s.Is(i+1, "(") && !s.Is(i+2, ")"):
 			ownsID = true
@@ -128,7 +123,7 @@ func systemVariable(text string) string {
 
 // set reads the targets of a SET statement.
 func (s *scanner) set(i int) {
-	for _, item := range s.Split(sqltext.Span{From: i + 1, To: s.until(i)}, ",") {
+	for _, item := range s.Split(sqltext.Span{From: i + 1, To: s.Until(i)}, ",") {
 		at := item.From
 		if s.Is(at, "SESSION", "LOCAL") && s.Name(at+1) != "" {
 			at++
@@ -146,7 +141,7 @@ func (s *scanner) set(i int) {
 			s.settings = append(s.settings, systemVariable(text))
 		case strings.HasPrefix(text, "@"):
 			s.state = cmp.Or(s.state, "the variable "+text)
-		case at > item.From || !containsName(s.locals, s.Name(at)):
+		case at > item.From || !sqltext.ContainsName(s.locals, s.Name(at)):
 			s.settings = append(s.settings, strings.ToLower(s.Name(at)))
 		}
 		s.taken[at] = true
@@ -164,14 +159,15 @@ func (s *scanner) dynamic(start int, text sqltext.Span, mode string) {
 			text = sqltext.Span{From: set - 1, To: set}
 		}
 	}
-	literal := s.Text(text)
-	if text.To != text.From+1 || s.Tokens[text.From].Kind != sqltext.String || len(literal) < 2 {
+	sql, constant := "", false
+	if text.To == text.From+1 {
+		sql, constant = s.StringAt(text.From)
+	}
+	if !constant {
 		s.opaque = "SQL that it builds as it runs"
 		return
 	}
-	quote := literal[:1]
-	unescape := strings.NewReplacer(quote+quote, quote, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\t`, "\t", `\`+quote, quote, `\`, "")
-	inner, _ := readProgram(sqltext.ScanInMode(unescape.Replace(literal[1:len(literal)-1]), mode), mode)
+	inner, _ := readProgram(sqltext.ScanInMode(sql, mode), mode)
 	s.accesses, s.calls, s.settings = append(s.accesses, inner.accesses...), append(s.calls, inner.calls...), append(s.settings, inner.settings...)
 	s.opaque, s.lastID, s.ignores = cmp.Or(s.opaque, inner.opaque), cmp.Or(s.lastID, inner.lastID), s.ignores || inner.ignores
 }

@@ -35,7 +35,7 @@ func Scan(text *sqltext.Statement) *Statement {
 	}
 	ddl, kind := text.Is(0, "CREATE", "ALTER"), 0
 	if ddl {
-		kind = kindAt(text)
+		kind = text.DefinedKind(text.All())
 	}
 	switch {
 	case ddl && text.Is(kind, "VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT"):

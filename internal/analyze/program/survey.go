@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Finding is an object that does not do what it would on one MySQL.
@@ -157,5 +158,5 @@ func (c *Catalog) reachable(o stored) (stored, bool) {
 		o.source = 0
 	}
 	another := o.database != c.database(o.source) && slices.ContainsFunc(c.layout.Sources, func(s layout.Source) bool { return s.Config.DBName == o.database })
-	return o, !another && !strings.HasPrefix(string(o.kind), "package") && !containsName(systemDatabases, o.database)
+	return o, !another && !strings.HasPrefix(string(o.kind), "package") && !sqltext.ContainsName(systemDatabases, o.database)
 }

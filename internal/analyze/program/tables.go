@@ -16,15 +16,9 @@ type reference struct {
 }
 
 func (s *scanner) tableAt(i int) reference {
-	r := reference{name: name{object: s.Name(i)}, at: i, end: i + 1}
-	if s.Is(i+1, ".") && s.Name(i+2) != "" {
-		r.name, r.end = name{r.object, s.Name(i + 2)}, i+3
-	}
-	s.taken[i], s.taken[r.end-1] = true, true
-	if !s.Is(r.end, "WHERE", "SET", "ON", "USING", "JOIN", "INNER", "CROSS", "LEFT", "RIGHT", "NATURAL", "STRAIGHT_JOIN", "USE", "FORCE", "IGNORE") {
-		r.alias = s.Name(s.skip(r.end, "AS")) // or another keyword, which nothing takes for one
-	}
-	return r
+	database, object, span := s.QualifiedName(i)
+	s.taken[i], s.taken[max(i, span.To-1)] = true, true
+	return reference{name: name{database, object}, alias: s.Name(s.Alias(span.To)), at: i, end: span.To}
 }
 
 func (r reference) answersTo(qualifier string) bool {
@@ -42,50 +36,30 @@ func (s *scanner) add(r reference, c change) *access {
 	return &s.accesses[len(s.accesses)-1]
 }
 
-// tableList reads joined tables, and returns them with the token that ends the list.
-func (s *scanner) tableList(i int) (tables []reference, end int) {
-	var open []int
-	for wanted := true; i < len(s.Tokens) && !s.Is(i, ";"); {
-		next := s.Next(i)
-		switch {
-		case wanted && s.Is(i, "(") && !s.Is(i+1, "SELECT", "WITH", "VALUES", "TABLE"):
-			open, next = append(open, i), i+1
-		case s.Is(i, ")") || s.endsTableList(i):
-			if len(open) == 0 {
-				return tables, i
-			}
-			open, next, wanted = open[:len(open)-1], max(s.Next(open[len(open)-1]), i+1), false
-		case s.Is(i, ",", "JOIN", "STRAIGHT_JOIN") && !s.Is(i-1, "FOR"):
-			wanted = true
-		case !wanted, s.Is(i, "{", "."), s.Is(i, "OJ") && s.Is(i-1, "{"):
-		case s.Is(i, "(", "DUAL"), s.Is(i, "LATERAL", "JSON_TABLE") && s.Is(i+1, "("):
-			wanted = false
-		default:
-			r := s.tableAt(i)
-			tables, next, wanted = append(tables, r), r.end, false
+// tablesIn returns the tables that a list joins, apart from derived ones.
+func (s *scanner) tablesIn(list sqltext.Span) (tables []reference) {
+	for _, table := range s.FromTables(list) {
+		at := table.From
+		for s.Is(at, "{", ".") || s.Is(at, "OJ") && s.Is(at-1, "{") {
+			at++
 		}
-		i = next
+		switch {
+		case at >= table.To, s.QueryAt(at), s.Is(at, "DUAL"), s.Is(at, "LATERAL", "JSON_TABLE") && s.Is(at+1, "("):
+		case s.Is(at, "("):
+			tables = append(tables, s.tablesIn(s.TableList(at+1))...)
+		default:
+			tables = append(tables, s.tableAt(at))
+		}
 	}
-	return tables, min(i, len(s.Tokens))
-}
-
-func (s *scanner) endsTableList(i int) bool {
-	return s.Is(i, "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "SET", "INTO", "SELECT", "UPDATE") && !s.Is(i-1, "FOR", "CHARACTER") ||
-		s.Is(i, "FOR") && s.Is(i+1, "UPDATE", "SHARE") || s.SetOperatorAt(i) || s.Is(i, "WINDOW") && s.Is(i+2, "AS")
+	return tables
 }
 
 func (s *scanner) query(i int, outermost bool) {
-	from := s.until(i+1, "FROM", "SELECT")
-	for s.Is(from, "FROM") && s.Is(from+1, "FIRST", "LAST") && s.Is(from+2, "OVER", "RESPECT", "IGNORE") {
-		from = s.until(from+1, "FROM", "SELECT")
-	}
-	if !s.Is(from, "FROM") {
-		return
-	}
-	tables, end := s.tableList(from + 1)
+	from := s.FromOf(i)
+	tables := s.tablesIn(from)
 	for _, r := range tables {
 		a := s.add(r, change{action: reads})
-		a.outermost, a.ties = outermost, s.conditions(r, len(tables), end)
+		a.outermost, a.ties = outermost, s.conditions(r, len(tables), from.To)
 	}
 }
 
@@ -94,16 +68,13 @@ func (s *scanner) conditions(r reference, tables, where int) (ties []tie) {
 	if !s.Is(where, "WHERE") {
 		return nil
 	}
-	span := sqltext.Span{From: where + 1, To: s.until(where, "GROUP", "HAVING", "ORDER", "LIMIT", "INTO", "FOR", "LOCK", "UNION", "SELECT")}
-	if s.Find(span, "OR", "XOR", "|", "BETWEEN", "CASE", ":") < span.To {
-		return nil
-	}
-	for _, condition := range s.Split(span, "AND") {
+	span := sqltext.Span{From: where + 1, To: s.Until(where, "GROUP", "HAVING", "ORDER", "LIMIT", "INTO", "FOR", "LOCK", "UNION", "SELECT")}
+	for _, condition := range s.Conjuncts(span) {
 		sides := s.Split(condition, "=")
 		for i := 0; len(sides) == 2 && i < 2; i++ {
 			field, other := s.field(sides[i], "NEW", "OLD"), sides[1-i]
 			column := s.field(other, cmp.Or(r.alias, r.object))
-			if bare := s.Name(other.From); other.To == other.From+1 && tables == 1 && !containsName(s.locals, bare) {
+			if bare := s.Name(other.From); other.To == other.From+1 && tables == 1 && !sqltext.ContainsName(s.locals, bare) {
 				column = bare
 			}
 			if field != "" && column != "" {
@@ -123,14 +94,14 @@ type assignment struct {
 // assignments reads the list after a keyword, less those that give a column its own value.
 func (s *scanner) assignments(keyword int, ends ...string) (list []assignment, end int) {
 	s.taken[keyword] = true
-	end = s.until(keyword+1, ends...)
+	end = s.Until(keyword+1, ends...)
 	for _, item := range s.Split(sqltext.Span{From: keyword + 1, To: end}, ",") {
 		equals := s.Find(item, "=", ":")
-		a := assignment{column: s.Name(equals - 1), value: sqltext.Span{From: s.skip(equals, ":") + 1, To: item.To}}
+		a := assignment{column: s.Name(equals - 1), value: sqltext.Span{From: s.Skip(equals, ":") + 1, To: item.To}}
 		if s.Is(equals-2, ".") {
 			a.qualifier = s.Name(equals - 3)
 		}
-		if s.Text(sqltext.Span{From: item.From, To: equals}) != s.Text(a.value) || containsName(s.locals, a.column) {
+		if s.Text(sqltext.Span{From: item.From, To: equals}) != s.Text(a.value) || sqltext.ContainsName(s.locals, a.column) {
 			list = append(list, a)
 		}
 	}
@@ -138,7 +109,7 @@ func (s *scanner) assignments(keyword int, ends ...string) (list []assignment, e
 }
 
 func (s *scanner) insert(i int) {
-	at := s.skip(i+1, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO")
+	at := s.Skip(i+1, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO")
 	if s.Is(at, "TABLE") { // of LOAD DATA
 		return
 	}
@@ -148,9 +119,9 @@ func (s *scanner) insert(i int) {
 	if s.Is(i, "REPLACE") {
 		s.add(r, change{action: deletes}).ties = ties
 	}
-	if update := s.until(r.end, "UPDATE"); s.Is(update, "UPDATE") {
+	if update := s.Until(r.end, "UPDATE"); s.Is(update, "UPDATE") {
 		if s.Is(update-1, "FOR") {
-			update = s.until(update+1, "UPDATE")
+			update = s.Until(update+1, "UPDATE")
 		}
 		if s.Is(update-1, "KEY") {
 			list, _ := s.assignments(update)
@@ -200,7 +171,7 @@ func (s *scanner) values(i int) (ties []tie) {
 }
 
 func (s *scanner) load(i int) {
-	table := s.until(i, "TABLE")
+	table := s.Until(i, "TABLE")
 	s.taken[table] = true
 	r := s.tableAt(table + 1)
 	s.add(r, change{action: inserts})
@@ -210,8 +181,9 @@ func (s *scanner) load(i int) {
 }
 
 func (s *scanner) update(i int) {
-	tables, set := s.tableList(s.skip(i+1, "LOW_PRIORITY", "IGNORE"))
-	list, where := s.assignments(set, "WHERE", "ORDER", "LIMIT")
+	from := s.TableList(s.Skip(i+1, "LOW_PRIORITY", "IGNORE"))
+	tables := s.tablesIn(from)
+	list, where := s.assignments(from.To, "WHERE", "ORDER", "LIMIT")
 	for _, r := range tables {
 		own := slices.DeleteFunc(slices.Clone(list), func(a assignment) bool { return a.qualifier != "" && !r.answersTo(a.qualifier) })
 		c := change{updates, columnsOf(own)}
@@ -223,16 +195,17 @@ func (s *scanner) update(i int) {
 }
 
 func (s *scanner) delete(i int) {
-	from := s.until(i, "FROM")
-	first := s.skip(i+1, "LOW_PRIORITY", "IGNORE")
+	from := s.Until(i, "FROM")
+	first := s.Skip(i+1, "LOW_PRIORITY", "IGNORE")
 	if s.Is(first, "QUICK", "HISTORY") && !s.Is(first+1, ",", ".") {
-		first = s.skip(first+1, "LOW_PRIORITY", "IGNORE")
+		first = s.Skip(first+1, "LOW_PRIORITY", "IGNORE")
 	}
 	targets := sqltext.Span{From: first, To: from}
-	if using := s.until(from, "USING"); targets.Empty() && s.Is(using, "USING") {
+	if using := s.Until(from, "USING"); targets.Empty() && s.Is(using, "USING") {
 		targets, from = sqltext.Span{From: from + 1, To: using}, using
 	}
-	tables, where := s.tableList(from + 1)
+	list := s.TableList(from + 1)
+	tables, where := s.tablesIn(list), list.To
 	if targets.Empty() {
 		tables = tables[:min(1, len(tables))] // the rest are columns of RETURNING
 	}
@@ -253,29 +226,20 @@ func (s *scanner) delete(i int) {
 // with notes the names of WITH queries, which hold from the end of each, or
 // from its start if it is recursive.
 func (s *scanner) with(i int) {
-	end := s.until(i)
-	for at := s.skip(i+1, "RECURSIVE"); s.Name(at) != ""; at++ {
-		as := at + 1
-		if s.Is(as, "(") {
-			as = s.Next(as)
+	_, definitions := s.With(i)
+	for _, d := range definitions {
+		s.taken[d.From] = true
+		w := shadow{s.Name(d.From), sqltext.Span{From: d.To, To: s.Until(i)}, false}
+		if s.Is(i+1, "RECURSIVE") {
+			w.From = d.From
 		}
-		if !s.Is(as, "AS") || !s.Is(as+1, "(") {
-			return
-		}
-		s.taken[at] = true
-		w := shadow{s.Name(at), sqltext.Span{From: s.Next(as + 1), To: end}, false}
-		if at = w.From; s.Is(i+1, "RECURSIVE") {
-			w.From = as
-		}
-		if s.shadows = append(s.shadows, w); !s.Is(at, ",") {
-			return
-		}
+		s.shadows = append(s.shadows, w)
 	}
 }
 
 // definition notes the tables that DDL names, up to any query in it.
 func (s *scanner) definition(i int) {
-	end, first := s.until(i, "SELECT", "AS", "WITH", "DO"), s.until(i, "TABLE")
+	end, first := s.Until(i, "SELECT", "AS", "WITH", "DO"), s.Until(i, "TABLE")
 	temporary := s.Is(i+1, "TEMPORARY") || s.Is(i+3, "TEMPORARY")
 	if temporary {
 		s.state = "a temporary table"
@@ -295,7 +259,7 @@ func (s *scanner) definition(i int) {
 			if r := s.tableAt(at); !temporary {
 				s.add(r, change{action: defines})
 			} else if s.Is(i, "CREATE") {
-				s.shadows = append(s.shadows, shadow{r.object, sqltext.Span{From: s.until(i), To: len(s.Tokens)}, true})
+				s.shadows = append(s.shadows, shadow{r.object, sqltext.Span{From: s.Until(i), To: len(s.Tokens)}, true})
 			} else {
 				s.unshadow(r.object, i)
 			}

@@ -141,7 +141,7 @@ func (w *walk) fire(f fired, at place, c change) (change, error) {
 	})
 	if c.action == updates && c.columns != nil {
 		for _, column := range assigned {
-			if !containsName(c.columns, column) {
+			if !sqltext.ContainsName(c.columns, column) {
 				c.columns = append(slices.Clip(c.columns), column)
 			}
 		}
@@ -169,7 +169,7 @@ func (w *walk) row(f fired, assigned []string, at place) error {
 	if err != nil {
 		return err
 	}
-	if id := sequenced(t, def); id != "" && f.before && f.event == inserts && containsName(f.body.seen, id) {
+	if id := sequenced(t, def); id != "" && f.before && f.event == inserts && sqltext.ContainsName(f.body.seen, id) {
 		w.NewID = w.refuse("read NEW."+id+" and would see the new id, where one server shows 0", "read it in an AFTER INSERT trigger, or give the id")
 	}
 	return nil
@@ -242,7 +242,7 @@ func (w *walk) globalIndexes(t *layout.Table) (indexes [][]string, err error) {
 }
 
 func containsAll(names, wanted []string) bool {
-	return !slices.ContainsFunc(wanted, func(name string) bool { return !containsName(names, name) })
+	return !slices.ContainsFunc(wanted, func(name string) bool { return !sqltext.ContainsName(names, name) })
 }
 
 // beside reports whether all the rows that an access can concern lie on the shard

@@ -324,7 +324,7 @@ func (w *walk) access(a access, at place) error {
 
 // unsharded follows the use of a name that the topology lacks. Direct is as for call.
 func (w *walk) unsharded(a access, at place, direct bool) error {
-	if a.action == defines || containsName(systemDatabases, a.database) && !at.scattered {
+	if a.action == defines || sqltext.ContainsName(systemDatabases, a.database) && !at.scattered {
 		return nil
 	}
 	k := key{source: at.source, kind: viewKind, name: a.name}

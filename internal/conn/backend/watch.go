@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 const (
@@ -127,7 +128,7 @@ func (c *Conn) end(err error) error {
 			return nil // The rows were closed: nobody wants the rest.
 		}
 		return err
-	case !failed && !startsWith(sql, "SELECT", "DO") && !onlyReads(sql):
+	case !failed && !sqltext.StartsWith(sql, "SELECT", "DO") && !onlyReads(sql):
 		return nil
 	case !failed || c.lost == nil:
 		return ctx.Err()

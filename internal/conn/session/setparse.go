@@ -70,47 +70,50 @@ func refuseGlobal() error {
 	return fault.Refuse("set a global variable", "connect to each server directly")
 }
 
-// parseSet reads tokens, since the SQL parser rejects common forms, such as SET @a := ?.
+// parseSet reads tokens, since the SQL parser rejects common forms such as SET @a := ?.
 func parseSet(sql string) (*setStatement, error) {
-	text := sqltext.ScanInMode(sql, "")
-	end := len(text.Tokens)
-	if !text.Is(0, "SET") || end == 1 || text.Find(text.All(), ";") < end {
-		return nil, refuseForm()
-	}
-	var s setStatement
-	var err error
+	s := sqltext.ScanInMode(sql, "")
 	switch {
-	case text.Is(1, "TRANSACTION"):
-		s.next, err = parseCharacteristics(text, sqltext.Span{From: 2, To: end})
-		return &s, err
-	case text.Is(1, "SESSION", "LOCAL") && text.Is(2, "TRANSACTION"):
-		s.session, err = parseCharacteristics(text, sqltext.Span{From: 3, To: end})
-		return &s, err
+	case !s.Is(0, "SET"), len(s.Tokens) == 1, s.Is(len(s.Tokens)-1, ","):
+		return nil, refuseForm()
+	case s.Is(1, "TRANSACTION"):
+		c, err := parseCharacteristics(s, s.Rest(2))
+		return &setStatement{next: c}, err
+	case s.Is(1, "SESSION", "LOCAL") && s.Is(2, "TRANSACTION"):
+		c, err := parseCharacteristics(s, s.Rest(3))
+		return &setStatement{session: c}, err
 	}
-	for _, item := range text.Split(sqltext.Span{From: 1, To: end}, ",") {
-		targets, err := parseTargets(text, item)
+
+	var set setStatement
+	for _, item := range s.Split(s.Rest(1), ",") {
+		targets, err := parseTargets(s, item)
 		if err != nil {
 			return nil, err
 		}
-		s.targets = append(s.targets, targets...)
+		set.targets = append(set.targets, targets...)
 	}
 	// An assignment inside a value changes a variable too.
-	for i, token := range text.Tokens {
-		if name := text.SQL[token.Start:token.End]; token.Kind == sqltext.Variable && !strings.HasPrefix(name, "@@") && text.Is(i+1, ":") {
-			v, err := userVariable(name[1:])
+	for i := range s.Tokens {
+		if s.Is(i, ";") {
+			return nil, refuseForm()
+		} else if isUserVariable(s, i) && s.Is(i+1, ":") {
+			v, err := userVariable(s.TextAt(i))
 			if err != nil {
 				return nil, err
 			}
-			s.targets = append(s.targets, v)
+			set.targets = append(set.targets, v)
 		}
 	}
-	return &s, nil
+	return &set, nil
 }
 
-func parseCharacteristics(text *sqltext.Statement, list sqltext.Span) (*characteristics, error) {
+func parseCharacteristics(s *sqltext.Statement, list sqltext.Span) (*characteristics, error) {
+	if list.Empty() {
+		return nil, refuseForm()
+	}
 	var c characteristics
-	for item := range strings.SplitSeq(text.Text(list), ",") {
-		words := strings.ToUpper(strings.Join(strings.Fields(item), " "))
+	for _, item := range s.Split(list, ",") {
+		words := s.Phrase(item)
 		level, isLevel := strings.CutPrefix(words, "ISOLATION LEVEL ")
 		switch {
 		case isLevel && slices.Contains(slices.Collect(maps.Values(isolationLevels)), level):
@@ -127,46 +130,42 @@ func parseCharacteristics(text *sqltext.Statement, list sqltext.Span) (*characte
 var plainName = regexp.MustCompile(`^\w+$`)
 
 // parseTargets returns the variables that one item of a SET assigns.
-func parseTargets(text *sqltext.Statement, item sqltext.Span) ([]variable, error) {
-	target := sqltext.Span{From: item.From, To: text.Find(item, "=", ":")}
+func parseTargets(s *sqltext.Statement, item sqltext.Span) ([]variable, error) {
+	target := sqltext.Span{From: item.From, To: s.Find(item, "=", ":")}
 	switch {
-	case text.Is(item.From, "NAMES", "CHARSET", "CHARACTER", "CHAR"):
+	case s.Is(item.From, "NAMES", "CHARSET", "CHARACTER", "CHAR"):
 		return []variable{
 			systemVariable("character_set_client"), systemVariable("character_set_results"), systemVariable("collation_connection"),
 		}, nil
-	case text.Is(item.From, "GLOBAL", "PERSIST", "PERSIST_ONLY"):
+	case s.Is(item.From, "GLOBAL", "PERSIST", "PERSIST_ONLY"):
 		return nil, refuseGlobal()
-	case target.Empty() || target.To == item.To:
+	case target.Empty() || target == item:
 		return nil, refuseForm()
-	case text.Is(item.From, "SESSION", "LOCAL"):
+	case target.To == target.From+1 && isUserVariable(s, target.From):
+		v, err := userVariable(s.Text(target))
+		return []variable{v}, err
+	case s.Is(target.From, "SESSION", "LOCAL") && !s.Is(target.From+1, "."):
 		target.From++
 	}
-	name, marked := strings.CutPrefix(text.Text(target), "@@")
-	if !marked && target.To == item.From+1 && strings.HasPrefix(name, "@") {
-		v, err := userVariable(name[1:])
-		return []variable{v}, err
-	}
 
-	name = strings.ToLower(strings.ReplaceAll(name, "`", ""))
-	value := text.Text(sqltext.Span{From: min(text.Find(item, "=")+1, item.To), To: item.To})
+	name, marked := strings.CutPrefix(strings.ToLower(strings.ReplaceAll(s.Phrase(target), "`", "")), "@@")
 	scope, unscoped, scoped := strings.Cut(name, ".")
 	if scoped {
-		if scope != "session" && scope != "local" {
+		if scope = strings.TrimSpace(scope); scope != "session" && scope != "local" {
 			return nil, refuseGlobal()
 		}
-		name = strings.TrimSpace(unscoped)
+		name = unscoped
 	}
-	if err := checkVariable(name, value, marked && !scoped); err != nil {
-		return nil, err
-	}
-	return []variable{systemVariable(name)}, nil
+	name = strings.TrimSpace(name)
+	value := s.Phrase(sqltext.Span{From: s.Skip(target.To, ":") + 1, To: item.To})
+	return []variable{systemVariable(name)}, checkVariable(name, value, marked && !scoped)
 }
 
 func checkVariable(name, value string, bareMarker bool) error {
 	switch name {
 	case "autocommit":
 		// This cannot wait for the server's verdict: switching it back on would commit.
-		if !slices.Contains([]string{"1", "ON", "TRUE", "'ON'"}, strings.ToUpper(value)) {
+		if !slices.Contains([]string{"1", "ON", "TRUE", "'ON'"}, value) {
 			return fault.Refuse("turn autocommit off", "begin transactions explicitly")
 		}
 	case "transaction_isolation", "transaction_read_only", "tx_isolation", "tx_read_only":
@@ -187,15 +186,19 @@ func checkVariable(name, value string, bareMarker bool) error {
 
 var userName = regexp.MustCompile(`^[\w$. -]+$`)
 
+func isUserVariable(s *sqltext.Statement, i int) bool {
+	return s.Tokens[i].Kind == sqltext.Variable && !strings.HasPrefix(s.TextAt(i), "@@")
+}
+
 // userVariable spells a name, whose letter case does not matter, in backquotes.
 func userVariable(token string) (variable, error) {
-	name := token
-	if len(token) > 1 && strings.ContainsAny(token[:1], "'\"`") {
-		name = token[1 : len(token)-1]
+	name := token[1:]
+	if len(name) > 1 && strings.ContainsAny(name[:1], "'\"`") {
+		name = name[1 : len(name)-1]
 	}
 	// Which other names are the same depends on the character set and the server.
 	if !userName.MatchString(name) {
-		return variable{}, fault.Refuse("set the variable @"+token, "use ASCII letters, digits, dots and underscores in its name")
+		return variable{}, fault.Refuse("set the variable "+token, "use ASCII letters, digits, dots and underscores in its name")
 	}
 	return variable{"@`" + strings.ToLower(name) + "`"}, nil
 }

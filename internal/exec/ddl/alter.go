@@ -32,7 +32,7 @@ func (p *planner) alterTable(at int) (exec.Node, error) {
 	if p.Is(at, "WAIT") {
 		at += 2
 	}
-	for _, clause := range p.Split(p.rest(p.skip(at, "NOWAIT")), ",") {
+	for _, clause := range p.Split(p.Rest(p.skip(at, "NOWAIT")), ",") {
 		if err := a.clause(clause); err != nil {
 			return nil, err
 		}
@@ -44,13 +44,13 @@ func (p *planner) alterTable(at int) (exec.Node, error) {
 }
 
 func (p *planner) index(at int) (exec.Node, error) {
-	a := &alter{definition: p.define(p.tableAt(p.Find(p.rest(at), "ON") + 1))}
+	a := &alter{definition: p.define(p.tableAt(p.Find(p.Rest(at), "ON") + 1))}
 	switch {
 	case !a.subject.listed:
 		return p.asWritten, nil
 	case p.Is(0, "DROP"):
 		a.template.addName(p.skipCondition(at), oldIndex)
-	case p.has(sqltext.Span{To: at}, "UNIQUE"):
+	case p.Has(sqltext.Span{To: at}, "UNIQUE"):
 		a.uniques = append(a.uniques, a.wholeColumns(a.subject.To))
 	}
 	return a, nil
@@ -61,7 +61,7 @@ func (a *alter) clause(span sqltext.Span) error {
 	from := func(at int) sqltext.Span { return sqltext.Span{From: min(at, span.To), To: span.To} }
 	object := a.skipCondition(a.skip(verb+1, "COLUMN"))
 	switch {
-	case a.has(span, "TABLE"), a.Is(verb, "DISCARD", "IMPORT"):
+	case a.Has(span, "TABLE"), a.Is(verb, "DISCARD", "IMPORT"):
 		if a.subject.listed || a.tableAt(a.Find(span, "TABLE")+1).listed {
 			return fault.Refuse("move a partition or tablespace into or out of "+a.Mentioned(), "copy its rows with INSERT ... SELECT")
 		}
@@ -94,8 +94,8 @@ func (a *alter) clause(span sqltext.Span) error {
 	case a.Is(verb, "CONVERT"):
 		a.converts = true
 	default:
-		a.recollates = a.recollates || a.has(span, "CHARACTER", "CHARSET", "COLLATE")
-		a.setsCounter = a.setsCounter || a.has(span, "AUTO_INCREMENT")
+		a.recollates = a.recollates || a.Has(span, "CHARACTER", "CHARSET", "COLLATE")
+		a.setsCounter = a.setsCounter || a.Has(span, "AUTO_INCREMENT")
 	}
 	return nil
 }
@@ -112,7 +112,7 @@ func (a *alter) redefine(old string, span sqltext.Span) error {
 }
 
 func (a *alter) keepKey(verb, name string) error {
-	if t := a.subject.table; containsName(t.Keys, name) {
+	if t := a.subject.table; sqltext.ContainsName(t.Keys, name) {
 		return fault.Refuse(fmt.Sprintf("%s the shard key %s.%s", verb, t.Name, name), "create a table with the new key, and copy the rows with INSERT ... SELECT")
 	}
 	return nil
@@ -207,8 +207,4 @@ func (a *alter) apply(ctx context.Context, j *job, sites []site, mixed bool) (af
 		}
 	}
 	return affected, nil
-}
-
-func (a *alter) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	return explain(ctx, call, a.subject.table, &a.template)
 }

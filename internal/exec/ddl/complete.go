@@ -28,7 +28,7 @@ func (j *job) checkCompletion(ctx context.Context, t *layout.Table, sites []site
 		if at.missing() {
 			continue
 		}
-		if found, err := j.holdsRows(ctx, at.Shard); err != nil {
+		if found, err := j.hasRows(ctx, "TRUE", at.Shard); err != nil {
 			return err
 		} else if found {
 			filled = append(filled, at)
@@ -57,10 +57,6 @@ func spreadRows(t *layout.Table, holder string) string {
 	return "rename " + holder + " with the mysql driver, create " + t.Name + " again, and fill it through this driver, as by INSERT ... SELECT"
 }
 
-func (j *job) holdsRows(ctx context.Context, physical layout.Shard) (bool, error) {
-	return j.hasRows(ctx, &layout.Table{Shards: []layout.Shard{physical}}, "TRUE")
-}
-
 // checkUnsharded refuses to hide the rows that the first source has under the
 // logical name, behind empty shards.
 func (j *job) checkUnsharded(ctx context.Context, t *layout.Table) error {
@@ -68,7 +64,7 @@ func (j *job) checkUnsharded(ctx context.Context, t *layout.Table) error {
 	if j.names.Owner(0, t.Name) != nil {
 		return nil
 	}
-	found, err := j.holdsRows(ctx, whole)
+	found, err := j.hasRows(ctx, "TRUE", whole)
 	if errno.Is(err, errno.NoSuchTable, errno.TableAccessDenied, errno.ViewInvalid) {
 		return nil
 	} else if !found {

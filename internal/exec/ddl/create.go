@@ -25,7 +25,7 @@ type create struct {
 func (p *planner) createTable(at int) (exec.Node, error) {
 	subject := p.tableAt(p.skipCondition(at))
 	c := &create{definition: p.define(subject), ifNotExists: subject.From > at}
-	body := p.rest(subject.To)
+	body := p.Rest(subject.To)
 	if subject.listed && at != 2 {
 		return nil, fault.Refuse(fmt.Sprintf("run %s for the listed table %s", p.Text(sqltext.Span{To: at}), subject.table.Name),
 			"give a temporary table another name; to replace a table, drop it and create it")
@@ -53,8 +53,8 @@ func (p *planner) createTable(at int) (exec.Node, error) {
 
 // fromQuery plans CREATE TABLE ... SELECT, whose query starts at token at.
 func (c *create) fromQuery(at int) (exec.Node, error) {
-	query := sqltext.Scan(c.Text(c.rest(at)), c.env.Names)
-	if !c.subject.listed && len(c.Executable) == 0 && !c.has(sqltext.Span{To: at}, "(", "WITH") &&
+	query := sqltext.Scan(c.Text(c.Rest(at)), c.env.Names)
+	if !c.subject.listed && len(c.Executable) == 0 && !c.Has(sqltext.Span{To: at}, "(", "WITH") &&
 		query.Parse() == nil && len(query.Refs) == 0 && !query.Is(0, "TABLE") {
 		return c.asWritten, nil
 	}
@@ -93,11 +93,8 @@ func (c *create) Run(ctx context.Context, call *exec.Call) (exec.Result, error) 
 	if err := c.createFirst(ctx, j, missing[0], sites); err != nil {
 		return exec.Result{}, err
 	}
-	for _, at := range missing[1:] {
-		if _, err := j.exec(ctx, at.Source, c.template.render(at)); err != nil {
-			return exec.Result{}, j.failed(at.Shard, err)
-		}
-		j.done[at.Shard] = true
+	if err := j.change(ctx, &c.template, missing[1:]...); err != nil {
+		return exec.Result{}, err
 	}
 	if len(missing) < len(sites) {
 		return exec.Result{}, nil
@@ -108,10 +105,9 @@ func (c *create) Run(ctx context.Context, call *exec.Call) (exec.Result, error) 
 // createFirst creates one shard, and judges the definition as the server has
 // understood it. If it will not do, the shard is dropped again.
 func (c *create) createFirst(ctx context.Context, j *job, first site, sites []site) error {
-	if _, err := j.exec(ctx, first.Source, c.template.render(first)); err != nil {
-		return j.failed(first.Shard, err)
+	if err := j.change(ctx, &c.template, first); err != nil {
+		return err
 	}
-	j.done[first.Shard] = true
 	def, err := j.read(ctx, first.Shard)
 	if err != nil {
 		return j.failed(first.Shard, err)
@@ -136,7 +132,7 @@ func (c *create) createFirst(ctx context.Context, j *job, first site, sites []si
 	}
 	// With IF NOT EXISTS the shard may be another process's, which has just made
 	// it. It is dropped only if it holds nothing.
-	inUse, err := j.holdsRows(ctx, first.Shard)
+	inUse, err := j.hasRows(ctx, "TRUE", first.Shard)
 	if err == nil && !inUse {
 		err = j.on(ctx, first.Source, func(conn *backend.Conn) error { return conn.Do(ctx, "DROP TABLE "+sqltext.Quote(first.Table)) })
 	}
@@ -156,8 +152,4 @@ func (c *create) clash(l *layout.Layout, missing, existing layout.Shard) error {
 		Table: t.Name, Shard: schema.ShardName(l, missing),
 		Difference: fault.MissingShard + ", but exists with another definition on " + schema.ShardName(l, existing),
 	}
-}
-
-func (c *create) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	return explain(ctx, call, c.subject.table, &c.template)
 }

@@ -1,6 +1,9 @@
 package ddl
 
 import (
+	"context"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
@@ -32,6 +35,20 @@ func (p *planner) define(subject tableName) *definition {
 	d := &definition{planner: p, template: template{text: p.Statement}, subject: subject, touchesListed: subject.listed}
 	d.template.addSubject(subject)
 	return d
+}
+
+// Steps sends the template to each shard.
+func (d *definition) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	j := newJob(call)
+	sites, err := j.survey(ctx, d.subject.table)
+	if err != nil {
+		return nil, err
+	}
+	targets := make([]exec.Target, len(sites))
+	for i, at := range sites {
+		targets[i] = j.target(at.Shard, d.template.render(at))
+	}
+	return exec.Steps("define", exec.FanOut, targets...), nil
 }
 
 // element reads a column, an index or a constraint.
@@ -98,9 +115,4 @@ func (d *definition) wholeColumns(open int) []string {
 		}
 	}
 	return columns
-}
-
-// has reports whether one of words stands in span, outside parentheses.
-func (p *planner) has(span sqltext.Span, words ...string) bool {
-	return p.Find(span, words...) < span.To
 }

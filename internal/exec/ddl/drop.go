@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
@@ -87,26 +86,21 @@ func (d *drop) group(ctx context.Context, j *job, tables []tableName, present []
 	bySource := make([]removal, len(j.Layout.Sources))
 	for i, name := range tables {
 		for _, shard := range present[i] {
-			written := d.Text(name.Span)
-			if name.listed {
-				written = sqltext.Quote(shard.Table)
-			}
 			r := &bySource[shard.Source]
-			r.shards, r.names = append(r.shards, shard), append(r.names, written)
+			r.shards, r.names = append(r.shards, shard), append(r.names, d.nameOn(name, shard))
 		}
 	}
-	head := d.SQL[:d.Tokens[d.tables[0].From].Start]
+	condition := ""
 	if resumed && !d.ifExists {
-		head += " IF EXISTS "
+		condition = "IF EXISTS "
 	}
-	tail := d.SQL[d.Tokens[d.tables[len(d.tables)-1].To-1].End:]
 	var first, rest []*removal
 	for i := range bySource {
 		r := &bySource[i]
 		if len(r.shards) == 0 {
 			continue
 		}
-		r.sql = head + strings.Join(r.names, ", ") + tail
+		r.sql = d.withTables(d.tables, condition+strings.Join(r.names, ", "))
 		if held, err := j.referenced(ctx, r.shards); err != nil {
 			return nil, err
 		} else if held {
@@ -121,7 +115,7 @@ func (d *drop) group(ctx context.Context, j *job, tables []tableName, present []
 // referenced reports whether a table outside shards, which lie on one source,
 // has a foreign key to a broadcast table among them. Only such a table can be
 // referred to on some of its sources and not on others.
-func (j *job) referenced(ctx context.Context, shards []layout.Shard) (found bool, err error) {
+func (j *job) referenced(ctx context.Context, shards []layout.Shard) (bool, error) {
 	source := shards[0].Source
 	var all, copies []string
 	for _, shard := range shards {
@@ -133,12 +127,10 @@ func (j *job) referenced(ctx context.Context, shards []layout.Shard) (found bool
 	if len(copies) == 0 {
 		return false, nil
 	}
-	err = j.on(ctx, source, func(conn *backend.Conn) error {
-		rows, err := conn.QueryText(ctx, "SELECT TABLE_NAME, REFERENCED_TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = DATABASE()")
-		found = slices.ContainsFunc(rows, func(row []string) bool { return containsName(copies, row[1]) && !containsName(all, row[0]) })
-		return err
-	})
-	return found, err
+	rows, err := j.queryText(ctx, source, "SELECT TABLE_NAME, REFERENCED_TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = DATABASE()")
+	return slices.ContainsFunc(rows, func(row []string) bool {
+		return sqltext.ContainsName(copies, row[1]) && !sqltext.ContainsName(all, row[0])
+	}), err
 }
 
 func (d *drop) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {

@@ -42,7 +42,7 @@ func (d *definition) reference(columns []string, span sqltext.Span) error {
 		d.template.add(name.Span, func(at site) string { return sqltext.Quote(parentOf(at)) })
 	}
 
-	key := slices.IndexFunc(child.Keys, func(key string) bool { return containsName(columns, key) })
+	key := slices.IndexFunc(child.Keys, func(key string) bool { return sqltext.ContainsName(columns, key) })
 	for i := name.To; key >= 0 && i < span.To; i++ {
 		cascades := d.Is(i+1, "UPDATE") && d.Is(i+2, "CASCADE") && !child.Colocated(parent)
 		if d.Is(i, "ON") && (cascades || d.Is(i+2, "SET")) {
@@ -80,7 +80,7 @@ func refuseReference(child *layout.Table, columns []string, parent *layout.Table
 // pairsKeys reports whether each shard key of the child refers to the parent's.
 func pairsKeys(child *layout.Table, columns []string, parent *layout.Table, parentColumns []string) bool {
 	for k, key := range child.Keys {
-		i := slices.IndexFunc(columns, func(column string) bool { return strings.EqualFold(column, key) })
+		i := sqltext.IndexName(columns, key)
 		if i < 0 || i >= len(parentColumns) || !strings.EqualFold(parentColumns[i], parent.Keys[k]) {
 			return false
 		}
@@ -100,10 +100,6 @@ func shardOn(t *layout.Table, source int) *layout.Shard {
 	return nil
 }
 
-func containsName(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
-}
-
 func containsAll(names, wanted []string) bool {
-	return len(wanted) > 0 && !slices.ContainsFunc(wanted, func(name string) bool { return !containsName(names, name) })
+	return len(wanted) > 0 && !slices.ContainsFunc(wanted, func(name string) bool { return !sqltext.ContainsName(names, name) })
 }

@@ -14,6 +14,14 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
+// introspector plans the query of information_schema that a SHOW stands for.
+type introspector struct{ env *exec.Env }
+
+func (i introspector) Plan(query sqltext.Expr) (exec.Input, error) {
+	node, err := introspect.Plan(i.env, sqltext.Scan(query.SQL, i.env.Names), nil)
+	return exec.Input{Node: node, Slots: query.Args}, err
+}
+
 // FuzzPlan feeds the planners that read tokens, which get text that no parser
 // has accepted. Each seed is also tried cut short after every word.
 func FuzzPlan(f *testing.F) {
@@ -27,6 +35,7 @@ func FuzzPlan(f *testing.F) {
 		}
 		return ""
 	}}}
+	env.Planner = introspector{env}
 	for _, seed := range []string{
 		"CREATE TABLE IF NOT EXISTS shop . orders ( id INT CONSTRAINT c CHECK ( id ) , , UNIQUE k ( id ( 2 ) ) , CONSTRAINT f FOREIGN KEY x ( id ) REFERENCES users ( id ) ON DELETE CASCADE ) AUTO_INCREMENT = 5",
 		"CREATE TABLE orders ( LIKE users )", "CREATE TABLE x AS SELECT orders FROM y",

@@ -44,7 +44,7 @@ func (a *alter) check(ctx context.Context, j *job, face site, mixed bool) error 
 		}
 	}
 	for _, hazard := range hazards {
-		if found, err := j.hasRows(ctx, t, hazard.rows); err != nil {
+		if found, err := j.hasRows(ctx, hazard.rows, t.Shards...); err != nil {
 			return err
 		} else if found {
 			return hazard.refusal
@@ -69,7 +69,7 @@ func (a *alter) hazards(def *schema.Table, mixed bool) []hazard {
 	for _, c := range a.added {
 		switch traits := a.Traits(a.defaultOf(c)); {
 		case def.Column(c.name) != nil:
-		case a.has(c.Span, "AUTO_INCREMENT", "SERIAL"):
+		case a.Has(c.Span, "AUTO_INCREMENT", "SERIAL"):
 			add("TRUE", fillFirst, "add %s.%s with AUTO_INCREMENT, since each shard would number its rows from 1", c.name)
 		case len(a.Sequences(c.Span)) > 0:
 			add("TRUE", fillFirst, "add %s.%s with a default from a sequence, since each source would use its own", c.name)
@@ -86,9 +86,9 @@ func (a *alter) hazards(def *schema.Table, mixed bool) []hazard {
 		}
 		name := sqltext.Quote(c.name)
 		switch {
-		case !old.AutoIncrement && a.has(c.Span, "AUTO_INCREMENT", "SERIAL"):
+		case !old.AutoIncrement && a.Has(c.Span, "AUTO_INCREMENT", "SERIAL"):
 			add(name+" IS NULL OR "+name+" = 0", "give those rows ids first", "make %s.%s AUTO_INCREMENT while it holds NULL or 0, which each shard would renumber", c.name)
-		case old.Nullable && containsName(t.Keys, c.name) && (a.has(c.Span, "NOT") || containsName(a.primary, c.name)):
+		case old.Nullable && sqltext.ContainsName(t.Keys, c.name) && (a.Has(c.Span, "NOT") || sqltext.ContainsName(a.primary, c.name)):
 			add(name+" IS NULL", "give those rows keys first", "make the shard key %s.%s NOT NULL while it holds NULL", c.name)
 		}
 	}

@@ -70,8 +70,27 @@ func (j *job) exec(ctx context.Context, source int, sql string) (affected int64,
 	return affected, err
 }
 
+// change sends a template to each site in turn, up to the first that fails.
+func (j *job) change(ctx context.Context, text *template, sites ...site) error {
+	for _, at := range sites {
+		if _, err := j.exec(ctx, at.Source, text.render(at)); err != nil {
+			return j.failed(at.Shard, err)
+		}
+		j.done[at.Shard] = true
+	}
+	return nil
+}
+
 func (j *job) target(shard layout.Shard, sql string) exec.Target {
 	return exec.Target{Source: shard.Source, Physical: shard.Table, Logical: shard.Table, Statement: backend.Statement{SQL: sql, Args: j.Args}}
+}
+
+func (j *job) queryText(ctx context.Context, source int, query string) (rows [][]string, err error) {
+	err = j.on(ctx, source, func(conn *backend.Conn) error {
+		rows, err = conn.QueryText(ctx, query)
+		return err
+	})
+	return rows, err
 }
 
 func (j *job) showCreate(ctx context.Context, shard layout.Shard) (creation *schema.Creation, err error) {
@@ -160,31 +179,12 @@ func (j *job) failed(at layout.Shard, cause error) error {
 	return partial
 }
 
-// explain returns the steps that send a template to each shard of t.
-func explain(ctx context.Context, call *exec.Call, t *layout.Table, text *template) ([]exec.Step, error) {
-	j := newJob(call)
-	sites, err := j.survey(ctx, t)
-	if err != nil {
-		return nil, err
-	}
-	targets := make([]exec.Target, len(sites))
-	for i, at := range sites {
-		targets[i] = j.target(at.Shard, text.render(at))
-	}
-	return exec.Steps("define", exec.FanOut, targets...), nil
-}
-
-// hasRows reports whether some shard of t has a row that meets a condition.
-func (j *job) hasRows(ctx context.Context, t *layout.Table, condition string) (found bool, err error) {
-	for _, shard := range t.Shards {
-		err = j.on(ctx, shard.Source, func(conn *backend.Conn) error {
-			rows, err := conn.QueryText(ctx, "SELECT 1 FROM "+sqltext.Quote(shard.Table)+" WHERE "+condition+" LIMIT 1")
-			found = len(rows) > 0
-			return err
-		})
-		if found || err != nil {
-			break
+// hasRows reports whether one of shards has a row that meets a condition.
+func (j *job) hasRows(ctx context.Context, condition string, shards ...layout.Shard) (bool, error) {
+	for _, shard := range shards {
+		if rows, err := j.queryText(ctx, shard.Source, "SELECT 1 FROM "+sqltext.Quote(shard.Table)+" WHERE "+condition+" LIMIT 1"); len(rows) > 0 || err != nil {
+			return len(rows) > 0, err
 		}
 	}
-	return found, err
+	return false, nil
 }

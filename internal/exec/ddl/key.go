@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -39,7 +38,7 @@ func (a *alter) checkKeys(ctx context.Context, j *job, def *schema.Table, face s
 					return err
 				}
 			}
-			if a.has(c.Span, "AS") || !widens(old, &next) {
+			if a.Has(c.Span, "AS") || !widens(old, &next) {
 				return refusal
 			}
 			changed := *def
@@ -60,7 +59,7 @@ var typeSynonyms = map[string]string{
 // typeOf reads the type that a column's definition starts with.
 func (a *alter) typeOf(c column) schema.Column {
 	name := strings.ToLower(a.Name(c.From))
-	next := schema.Column{Name: c.name, Type: cmp.Or(typeSynonyms[name], name), Unsigned: a.has(c.Span, "UNSIGNED", "ZEROFILL") || name == "serial"}
+	next := schema.Column{Name: c.name, Type: cmp.Or(typeSynonyms[name], name), Unsigned: a.Has(c.Span, "UNSIGNED", "ZEROFILL") || name == "serial"}
 	sizes := make([]int, 2)
 	if a.Is(c.From+1, "(") {
 		for i, size := range a.Split(a.Inside(c.From+1), ",") {
@@ -80,28 +79,25 @@ func (a *alter) typeOf(c column) schema.Column {
 
 // collationOf returns the collation that a text column will get, or "" if the
 // statement is too intricate to tell.
-func (a *alter) collationOf(ctx context.Context, j *job, c column, def *schema.Table, face site) (collation string, err error) {
+func (a *alter) collationOf(ctx context.Context, j *job, c column, def *schema.Table, face site) (string, error) {
 	word := func(at int) string {
 		return strings.ToLower(strings.Trim(a.Text(sqltext.Span{From: at, To: min(at+1, c.To)}), "`'\""))
 	}
 	if at := a.Find(c.Span, "COLLATE"); at < c.To {
 		return word(at + 1), nil
 	}
-	if a.recollates || a.has(c.Span, "BINARY", "ASCII", "UNICODE", "BYTE") {
+	if a.recollates || a.Has(c.Span, "BINARY", "ASCII", "UNICODE", "BYTE") {
 		return "", nil
 	}
 	at := a.Find(c.Span, "CHARSET", "SET")
 	if at == c.To {
 		return def.Collation, nil
 	}
-	err = j.on(ctx, face.Source, func(conn *backend.Conn) error {
-		rows, err := conn.QueryText(ctx, "SELECT DEFAULT_COLLATE_NAME FROM information_schema.CHARACTER_SETS WHERE CHARACTER_SET_NAME = "+schema.Literal(word(at+1)))
-		if len(rows) == 1 {
-			collation = rows[0][0]
-		}
-		return err
-	})
-	return collation, err
+	rows, err := j.queryText(ctx, face.Source, "SELECT DEFAULT_COLLATE_NAME FROM information_schema.CHARACTER_SETS WHERE CHARACTER_SET_NAME = "+schema.Literal(word(at+1)))
+	if len(rows) != 1 {
+		return "", err
+	}
+	return rows[0][0], err
 }
 
 // widens reports whether next holds every value of old unchanged.

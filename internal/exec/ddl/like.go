@@ -58,19 +58,16 @@ func (c *createCopy) spelledOut(ctx context.Context, call *exec.Call) (exec.Inpu
 	// As with LIKE: no counter, no foreign keys, and on MySQL new names for checks.
 	model := sqltext.Scan(schema.WithCounter(creation.Text, 0), call.Names)
 	open := model.Find(model.All(), "(")
-	var elements []string
+	edits := []sqltext.Edit{sqltext.Replace(sqltext.Span{To: open}, sqltext.Plain(c.Text(sqltext.Span{To: c.subject.To})))}
 	for _, element := range model.Split(model.Inside(open), ",") {
-		end := model.Tokens[element.To].Start
 		switch constraint := model.Is(element.From, "CONSTRAINT"); {
 		case constraint && model.Is(element.From+2, "FOREIGN"):
-			continue
+			edits = append(edits, sqltext.Remove(sqltext.Span{From: element.From - 1, To: element.To})) // with its comma
 		case constraint && !settings.MariaDB:
-			element.From += 2
+			edits = append(edits, sqltext.Remove(sqltext.Span{From: element.From, To: element.From + 2}))
 		}
-		elements = append(elements, model.SQL[model.Tokens[element.From].Start:end])
 	}
-	options := model.SQL[model.Tokens[model.Tokens[open].Pair].Start:]
-	return call.Planner.Plan(sqltext.Plain(c.Text(sqltext.Span{To: c.subject.To}) + " (" + strings.Join(elements, ", ") + options))
+	return call.Planner.Plan(sqltext.Plain(edited(model, edits...)))
 }
 
 func (c *createCopy) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {

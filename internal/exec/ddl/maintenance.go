@@ -10,7 +10,6 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
-	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // maintenance is ANALYZE, OPTIMIZE, CHECK or REPAIR TABLE. It reports each
@@ -28,14 +27,6 @@ func (p *planner) maintenance(at int) (exec.Node, error) {
 	return &maintenance{p, tables}, nil
 }
 
-func (m *maintenance) sql(name tableName, shard layout.Shard) string {
-	written := m.Text(name.Span)
-	if name.listed {
-		written = sqltext.Quote(shard.Table)
-	}
-	return m.SQL[:m.Tokens[m.tables[0].From].Start] + written + m.SQL[m.Tokens[m.tables[len(m.tables)-1].To-1].End:]
-}
-
 func (m *maintenance) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	j, end := begin(call, m.tables...)
 	defer end()
@@ -44,7 +35,7 @@ func (m *maintenance) Run(ctx context.Context, call *exec.Call) (exec.Result, er
 		var messages [][]driver.Value
 		for _, shard := range name.table.Shards {
 			err := j.on(ctx, shard.Source, func(conn *backend.Conn) error {
-				rows, err := j.QueryOn(ctx, conn, j.target(shard, m.sql(name, shard)))
+				rows, err := j.QueryOn(ctx, conn, j.target(shard, m.withTables(m.tables, m.nameOn(name, shard))))
 				if err != nil {
 					return err
 				}
@@ -102,7 +93,7 @@ func (m *maintenance) Steps(_ context.Context, call *exec.Call) ([]exec.Step, er
 	var targets []exec.Target
 	for _, name := range m.tables {
 		for _, shard := range name.table.Shards {
-			targets = append(targets, j.target(shard, m.sql(name, shard)))
+			targets = append(targets, j.target(shard, m.withTables(m.tables, m.nameOn(name, shard))))
 		}
 	}
 	return exec.Steps("maintain", exec.FanOut, targets...), nil

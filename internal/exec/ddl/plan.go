@@ -92,12 +92,7 @@ type tableName struct {
 }
 
 func (p *planner) tableAt(at int) tableName {
-	end := min(at+1, len(p.Tokens))
-	database, name := p.env.Names.Database, p.Name(at)
-	if p.Is(at+1, ".") && p.Name(at+2) != "" {
-		database, name, end = name, p.Name(at+2), at+3
-	}
-	span := sqltext.Span{From: min(at, end), To: end}
+	database, name, span := p.QualifiedName(at)
 	if t := p.env.Layout.Table(p.Resolve(database, name)); t != nil {
 		return tableName{span, t, true}
 	}
@@ -116,6 +111,19 @@ func (p *planner) tablesAt(at int) (names []tableName, listed bool) {
 	}
 }
 
+// withTables returns the statement with other text in place of its list of tables.
+func (p *planner) withTables(list []tableName, text string) string {
+	return edited(p.Statement, sqltext.Replace(sqltext.Span{From: list[0].From, To: list[len(list)-1].To}, sqltext.Plain(text)))
+}
+
+// nameOn returns a table's name as one of its shards is sent it.
+func (p *planner) nameOn(name tableName, shard layout.Shard) string {
+	if name.listed {
+		return sqltext.Quote(shard.Table)
+	}
+	return p.Text(name.Span)
+}
+
 // skip returns the token after words, if they stand at at, and else at.
 func (p *planner) skip(at int, words ...string) int {
 	for i, word := range words {
@@ -131,17 +139,13 @@ func (p *planner) skipCondition(at int) int {
 	return p.skip(p.skip(at, "IF", "EXISTS"), "IF", "NOT", "EXISTS")
 }
 
-func (p *planner) rest(at int) sqltext.Span {
-	return sqltext.Span{From: min(at, len(p.Tokens)), To: len(p.Tokens)}
-}
-
 // checkComments lets through the executable comments that SHOW CREATE TABLE
 // writes. Any other could hide a clause from the checks.
 func (p *planner) checkComments() error {
 	for _, comment := range p.Executable {
 		body := sqltext.Scan(sqltext.CommentBody(comment), p.env.Names)
 		harmless := body.Is(0, "INVISIBLE", "VISIBLE", "NOT", "ENFORCED", "SRID", "WITH", "PARTITION", "TABLESPACE", "STORAGE", "ENGINE", "COMPRESSED") &&
-			body.Find(body.All(), ",", ";", "UNIQUE", "REFERENCES", "SELECT", "TABLE", "AUTO_INCREMENT", "DEFAULT", "COLLATE") == len(body.Tokens)
+			!body.Has(body.All(), ",", ";", "UNIQUE", "REFERENCES", "SELECT", "TABLE", "AUTO_INCREMENT", "DEFAULT", "COLLATE")
 		if !harmless {
 			return fault.Refuse("run a /*! comment in DDL on "+p.Mentioned(), "write its content as plain SQL")
 		}
@@ -155,7 +159,7 @@ func (p *planner) renameTables(at int) (exec.Node, error) {
 		if name.listed {
 			return nil, refuseRename(name.table)
 		}
-		at = p.Find(p.rest(name.To), "TO", ",") + 1
+		at = p.Find(p.Rest(name.To), "TO", ",") + 1
 	}
 	return p.asWritten, nil
 }

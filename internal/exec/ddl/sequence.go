@@ -3,7 +3,6 @@ package ddl
 import (
 	"context"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
@@ -24,11 +23,7 @@ func (d *definition) checkSequences(ctx context.Context, j *job, sites []site) e
 			if !at.mariaDB || at.Source == 0 {
 				continue
 			}
-			err := j.on(ctx, at.Source, func(conn *backend.Conn) error {
-				_, err := conn.QueryText(ctx, "SELECT LASTVAL("+name+")")
-				return err
-			})
-			if errno.Is(err, errno.UnknownSequences) {
+			if _, err := j.queryText(ctx, at.Source, "SELECT LASTVAL("+name+")"); errno.Is(err, errno.UnknownSequences) {
 				source := j.Layout.Sources[at.Source].Name
 				return fault.Refuse("give "+d.subject.table.Name+" a default from the sequence "+name+", since source "+source+" lacks it",
 					"create the sequence there too, with the mysql driver; all values will still come from the first source")

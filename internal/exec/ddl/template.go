@@ -33,8 +33,10 @@ type site struct {
 }
 
 func (t *template) add(span sqltext.Span, fill func(site) string) {
-	at, _ := slices.BinarySearchFunc(t.gaps, span.From, func(g gap, from int) int { return g.From - from })
-	t.gaps = slices.Insert(t.gaps, at, gap{span, fill})
+	// Gaps can overlap only in text that the server will reject.
+	if !slices.ContainsFunc(t.gaps, func(g gap) bool { return g.From < span.To && span.From < g.To }) {
+		t.gaps = append(t.gaps, gap{span, fill})
+	}
 }
 
 // addName makes a gap of the identifier at token i.
@@ -59,17 +61,18 @@ func (t *template) addSubject(name tableName) {
 }
 
 func (t *template) render(at site) string {
-	var sql strings.Builder
-	done := 0
+	var edits []sqltext.Edit
 	for _, g := range t.gaps {
-		start := t.text.Tokens[g.From].Start
-		if filled := g.fill(at); filled != "" && start >= done {
-			sql.WriteString(t.text.SQL[done:start])
-			sql.WriteString(filled)
-			done = t.text.Tokens[g.To-1].End
+		if filled := g.fill(at); filled != "" {
+			edits = append(edits, sqltext.Replace(g.Span, sqltext.Plain(filled)))
 		}
 	}
-	return sql.String() + t.text.SQL[done:]
+	return edited(t.text, edits...)
+}
+
+// edited returns the text of s with edits made, which must leave its placeholders alone.
+func edited(s *sqltext.Statement, edits ...sqltext.Edit) string {
+	return s.Edited(sqltext.Binding{Args: sqltext.Slots(s.Params)}, edits...).SQL
 }
 
 // newForeignKey names a foreign key that the statement creates.
@@ -100,9 +103,6 @@ func oldConstraint(at site, name string) string {
 	if at.own == nil || at.face == nil {
 		return mapped
 	}
-	find := func(in *schema.Creation, name string) int {
-		return slices.IndexFunc(in.Constraints, func(c schema.Constraint) bool { return strings.EqualFold(c.Name, name) })
-	}
 	shown := slices.IndexFunc(at.face.Constraints, func(c schema.Constraint) bool {
 		return strings.EqualFold(c.Name, name) || strings.EqualFold(at.names.LogicalConstraint(at.face.Source, c.Name), name)
 	})
@@ -117,7 +117,7 @@ func oldConstraint(at site, name string) string {
 			return alike
 		}
 	}
-	if find(at.own, mapped) >= 0 {
+	if slices.ContainsFunc(at.own.Constraints, func(c schema.Constraint) bool { return strings.EqualFold(c.Name, mapped) }) {
 		return mapped
 	}
 	return name
@@ -128,10 +128,7 @@ func oldIndex(at site, name string) string {
 	if at.own == nil {
 		return name
 	}
-	has := func(name string) bool {
-		return slices.ContainsFunc(at.own.Indexes, func(index string) bool { return strings.EqualFold(index, name) })
-	}
-	if mapped := at.names.Constraint(at.Shard, name); !has(name) && has(mapped) {
+	if mapped := at.names.Constraint(at.Shard, name); !sqltext.ContainsName(at.own.Indexes, name) && sqltext.ContainsName(at.own.Indexes, mapped) {
 		return mapped
 	}
 	return name

@@ -34,15 +34,8 @@ func (t *truncate) Run(ctx context.Context, call *exec.Call) (exec.Result, error
 			break
 		}
 	}
-	for _, at := range sites {
-		if _, err := j.exec(ctx, at.Source, t.template.render(at)); err != nil {
-			return exec.Result{}, j.failed(at.Shard, err)
-		}
-		j.done[at.Shard] = true
+	if err := j.change(ctx, &t.template, sites...); err != nil {
+		return exec.Result{}, err
 	}
 	return exec.Result{}, restartSequence(ctx, call, t.subject.table)
-}
-
-func (t *truncate) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	return explain(ctx, call, t.subject.table, &t.template)
 }

@@ -34,14 +34,12 @@ func (d *derivation) build(ctx context.Context) (sqltext.Expr, error) {
 	if err := d.learn(ctx); err != nil {
 		return sqltext.Expr{}, err
 	}
-	var b sqltext.Builder
-	b.Text("(SELECT ")
+	items := make([]string, len(d.columns))
 	for i, column := range d.columns {
-		if i > 0 {
-			b.Text(", ")
-		}
-		b.Text(d.logicalValue(0, column.Name), " AS ", sqltext.Quote(column.Name))
+		items[i] = d.logicalValue(0, column.Name) + " AS " + sqltext.Quote(column.Name)
 	}
+	var b sqltext.Builder
+	b.Text("(SELECT ", strings.Join(items, ", "))
 	b.Text(" FROM ", d.from(d.mariaDB), " WHERE ").Add(d.visible())
 	for source := 1; source < len(d.call.Layout.Sources); source++ {
 		if err := d.importRows(ctx, source, &b); err != nil {

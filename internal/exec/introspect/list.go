@@ -38,7 +38,7 @@ func planList(env *exec.Env, s *sqltext.Statement, at int, asWritten func(*sqlte
 // listQuery returns the query for one kind of server. Filter is the token of
 // LIKE or WHERE, or the end.
 func listQuery(env *exec.Env, s *sqltext.Statement, filter int, mariaDB bool) sqltext.Expr {
-	operand := s.Render(sqltext.Span{From: filter + 1, To: len(s.Tokens)}, sqltext.Binding{Args: sqltext.Slots(s.Params)})
+	operand := s.Render(s.Rest(filter+1), sqltext.Binding{Args: sqltext.Slots(s.Params)})
 	columns := statusColumns
 	if s.Is(1, "TABLE") {
 		if mariaDB {

@@ -16,7 +16,7 @@ func Plan(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement
 	switch {
 	case len(env.Layout.Tables()) == 0:
 		return nil, nil
-	case s.Is(0, "SHOW") && len(s.Executable) > 0 && s.Find(s.All(), "TABLES", "TABLE") < len(s.Tokens):
+	case s.Is(0, "SHOW") && len(s.Executable) > 0 && s.Has(s.All(), "TABLES", "TABLE"):
 		return nil, fault.Refuse("run a /*! comment in a SHOW of tables", "write its content as plain SQL")
 	case s.Is(0, "SHOW"):
 		return planShow(env, s, asWritten)
@@ -31,21 +31,14 @@ func Plan(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement
 
 // describesTable tells DESCRIBE table [column] from EXPLAIN statement.
 func describesTable(s *sqltext.Statement) bool {
-	end := 2
-	if s.Is(2, ".") {
-		end = 4
-	}
-	return s.Name(1) != "" && len(s.Tokens) <= end+1 && !s.Is(1, "SELECT", "TABLE", "SHARDS")
+	_, name, span := s.QualifiedName(1)
+	return name != "" && len(s.Tokens) <= span.To+1 && !s.Is(1, "SELECT", "TABLE", "SHARDS")
 }
 
 // listedAt reads the table's name at a token. The table is nil unless it is listed.
 func listedAt(env *exec.Env, s *sqltext.Statement, at int) (*layout.Table, sqltext.Span) {
-	span, database := sqltext.Span{From: at, To: at + 1}, env.Names.Database
-	if s.Is(at+1, ".") {
-		span.To, database = at+3, s.Name(at)
-	}
-	name := s.Name(span.To - 1)
-	if s.Is(0, "SHOW") && s.Is(span.To, "FROM", "IN") {
+	database, name, span := s.QualifiedName(at)
+	if s.Is(0, "SHOW") && s.Is(span.To, "FROM", "IN") && s.Name(span.To+1) != "" {
 		span.To, database = span.To+2, s.Name(span.To+1)
 	}
 	return env.Layout.Table(s.Resolve(database, name)), span

@@ -18,7 +18,7 @@ import (
 type query struct {
 	text       *sqltext.Statement
 	references []reference
-	qualifiers []int
+	qualifiers []sqltext.Edit
 	// words holds the statement's identifiers in upper case. It is nil if the
 	// statement may use columns that it does not name.
 	words map[string]bool
@@ -31,10 +31,10 @@ func planQuery(env *exec.Env, s *sqltext.Statement) (exec.Node, error) {
 	}
 	view := "information_schema." + q.references[0].name
 	const wayOut = "read it with a SELECT of its own, and pass the values as arguments"
-	if !s.Is(0, "SELECT", "(") && (!s.Is(0, "WITH") || !s.Is(s.Find(s.All(), "SELECT", "UPDATE", "DELETE"), "SELECT")) {
+	if !s.IsQuery() {
 		return nil, fault.Refuse("read "+view+" in a "+strings.ToUpper(s.Name(0))+" statement, which would see shards and not tables", wayOut)
 	}
-	if traits := s.Traits(s.All()); traits.Assignment != "" || s.Find(s.All(), "INTO") < len(s.Tokens) || strings.HasSuffix(traits.Connection, "_LOCK()") {
+	if traits := s.Traits(s.All()); traits.Assignment != "" || s.Has(s.All(), "INTO") || strings.HasSuffix(traits.Connection, "_LOCK()") {
 		return nil, fault.Refuse("use INTO, := or a lock function in a query of "+view, wayOut)
 	}
 	if table := s.Mentioned(); table != "" {
@@ -55,31 +55,18 @@ func planQuery(env *exec.Env, s *sqltext.Statement) (exec.Node, error) {
 
 // rewrite returns the statement for the first source.
 func (q *query) rewrite(ctx context.Context, call *exec.Call) (sqltext.Expr, error) {
-	s := q.text
-	var b sqltext.Builder
-	b.Text(s.Lead())
-	references := q.references
-	for i := 0; i < len(s.Tokens); i++ {
-		switch {
-		case len(references) > 0 && references[0].From == i:
-			r := references[0]
-			d := &derivation{query: q, call: call, reference: r}
-			table, err := d.build(ctx)
-			if err != nil {
-				return sqltext.Expr{}, err
-			}
-			if b.Add(table); !r.aliased {
-				b.Text(" AS ", sqltext.Quote(s.Name(r.To-1)))
-			}
-			references, i = references[1:], r.To-1
-		case slices.Contains(q.qualifiers, i):
-			i++
-		default:
-			b.Add(s.Render(sqltext.Span{From: i, To: i + 1}, call.Logical()))
+	edits := slices.Clone(q.qualifiers)
+	for _, r := range q.references {
+		table, err := (&derivation{query: q, call: call, reference: r}).build(ctx)
+		if err != nil {
+			return sqltext.Expr{}, err
 		}
-		b.Text(s.Gap(i))
+		if !r.aliased {
+			table = table.Wrap("", " AS "+sqltext.Quote(q.text.Name(r.To-1)))
+		}
+		edits = append(edits, sqltext.Replace(r.Span, table))
 	}
-	return b.Expr(), nil
+	return q.text.Edited(call.Logical(), edits...), nil
 }
 
 func (q *query) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {

@@ -18,9 +18,9 @@ type reference struct {
 	schemas, tables []sqltext.Span
 }
 
-// findReferences also returns the tokens at which information_schema qualifies
-// a column of such a view.
-func findReferences(s *sqltext.Statement) (references []reference, qualifiers []int) {
+// findReferences also returns the edits that take information_schema from in
+// front of the columns of such a view.
+func findReferences(s *sqltext.Statement) (references []reference, qualifiers []sqltext.Edit) {
 	for i := range s.Tokens {
 		if !s.Is(i+1, ".") || !strings.EqualFold(s.Name(i), "information_schema") {
 			continue
@@ -29,7 +29,7 @@ func findReferences(s *sqltext.Statement) (references []reference, qualifiers []
 		switch {
 		case !ok:
 		case s.Is(i+3, "."):
-			qualifiers = append(qualifiers, i)
+			qualifiers = append(qualifiers, sqltext.Remove(sqltext.Span{From: i, To: i + 2}))
 		default:
 			references = append(references, newReference(s, i, v))
 		}
@@ -37,24 +37,13 @@ func findReferences(s *sqltext.Statement) (references []reference, qualifiers []
 	return references, qualifiers
 }
 
-var clauseStarts = []string{")", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT", "FOR", "LOCK", "INTO"}
-
 func newReference(s *sqltext.Statement, at int, v view) reference {
 	r := reference{Span: sqltext.Span{From: at, To: at + 3}, view: v}
-	alias := r.To - 1
-	switch {
-	case s.Is(r.To, "AS"):
-		alias = r.To + 1
-	case s.Name(r.To) != "" && !s.Is(r.To, clauseStarts...) &&
-		!s.Is(r.To, "WHERE", "ON", "USING", "JOIN", "INNER", "CROSS", "LEFT", "RIGHT", "NATURAL", "STRAIGHT_JOIN"):
-		alias = r.To
-	}
+	alias := max(s.Alias(r.To), r.To-1)
 	r.aliased = alias >= r.To
 
-	block := sqltext.Span{From: r.To, To: len(s.Tokens)}
-	block.To = s.Find(block, clauseStarts...)
-	where := sqltext.Span{From: s.Find(block, "WHERE") + 1, To: block.To}
-	for _, condition := range conjuncts(s, where) {
+	end := s.Until(r.To, "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT", "FOR", "LOCK", "INTO")
+	for _, condition := range s.Conjuncts(sqltext.Span{From: s.Until(r.To, "WHERE") + 1, To: end}) {
 		column := condition.From
 		if s.Is(column+1, ".") && s.Name(column) == s.Name(alias) {
 			column += 2
@@ -69,24 +58,6 @@ func newReference(s *sqltext.Statement, at int, v view) reference {
 		}
 	}
 	return r
-}
-
-// conjuncts returns conditions that span requires, as far as they are plain to see.
-func conjuncts(s *sqltext.Statement, span sqltext.Span) []sqltext.Span {
-	if s.Find(span, "OR", "XOR", "|", "BETWEEN", "CASE") < span.To {
-		return nil
-	}
-	var all []sqltext.Span
-	for _, part := range s.Split(span, "AND") {
-		switch {
-		case part.Empty():
-		case s.Is(part.From, "(") && s.Next(part.From) == part.To && !s.Is(part.From+1, "SELECT", "WITH"):
-			all = append(all, conjuncts(s, s.Inside(part.From))...)
-		default:
-			all = append(all, part)
-		}
-	}
-	return all
 }
 
 // constants reads "= value" or "IN (values)", or returns nil.

@@ -21,11 +21,7 @@ type show struct {
 }
 
 func planShow(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement) exec.Node) (exec.Node, error) {
-	at := 1
-	for s.Is(at, "EXTENDED", "FULL") {
-		at++
-	}
-	switch {
+	switch at := s.Skip(1, "EXTENDED", "FULL"); {
 	case s.Is(at, "TABLES"):
 		return planList(env, s, at+1, asWritten)
 	case s.Is(at, "TABLE") && s.Is(at+1, "STATUS"):
@@ -41,9 +37,8 @@ func planShow(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.State
 
 func (s *show) target(call *exec.Call) exec.Target {
 	face := s.table.Shards[schema.Face(s.table)]
-	text := s.text
-	sql := text.SQL[:text.Tokens[s.name.From].Start] + sqltext.Quote(face.Table) + text.SQL[text.Tokens[s.name.To-1].End:]
-	return exec.Target{Source: face.Source, Physical: face.Table, Logical: face.Table, Statement: call.Statement(sqltext.Expr{SQL: sql, Args: call.Args})}
+	sql := s.text.Edited(call.Logical(), sqltext.Replace(s.name, sqltext.Plain(sqltext.Quote(face.Table))))
+	return exec.Target{Source: face.Source, Physical: face.Table, Logical: face.Table, Statement: call.Statement(sql)}
 }
 
 func (s *show) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {

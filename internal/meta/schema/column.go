@@ -3,6 +3,8 @@ package schema
 import (
 	"regexp"
 	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // readColumn takes a row of information_schema.COLUMNS.
@@ -33,8 +35,11 @@ func newColumn(name, fullType, extra string) Column {
 		OnUpdate:      strings.Contains(extra, "on update"),
 	}
 	if strings.HasPrefix(fullType, "enum(") || strings.HasPrefix(fullType, "set(") {
-		for _, member := range quotedText.FindAllString(fullType, -1) {
-			c.Members = append(c.Members, unquote(member))
+		s := sqltext.Scan(fullType, sqltext.Names{})
+		for i := range s.Tokens {
+			if member, ok := s.StringAt(i); ok {
+				c.Members = append(c.Members, member)
+			}
 		}
 	} else {
 		c.Unsigned = strings.Contains(fullType, " unsigned")
@@ -43,24 +48,20 @@ func newColumn(name, fullType, extra string) Column {
 }
 
 var (
-	quotedText    = regexp.MustCompile(`(?s)'(?:[^'\\]|''|\\.)*'`)
 	plainConstant = regexp.MustCompile(`^(?:-?[0-9.]+(?:e[-+]?[0-9]+)?|b'[01]*')$`)
 	displayWidth  = regexp.MustCompile(`^((?:tiny|small|medium|big)?int|year)\(\d+\)`)
-	unescaper     = strings.NewReplacer("''", "'", `\'`, "'", `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00", `\Z`, "\x1a")
 )
-
-func unquote(quoted string) string { return unescaper.Replace(quoted[1 : len(quoted)-1]) }
 
 // setDefault takes COLUMN_DEFAULT. MySQL gives a constant bare and marks an
 // expression in EXTRA; MariaDB gives SQL for both.
 func (c *Column) setDefault(text string, mariaDB bool) {
-	switch {
+	switch s := sqltext.Scan(text, sqltext.Names{}); {
 	case !mariaDB:
 		c.DefaultIsExpression = strings.Contains(c.Extra, "default_generated")
 	case text == "NULL":
 		return
-	case text != "" && quotedText.FindString(text) == text:
-		text = unquote(text)
+	case len(s.Tokens) == 1 && s.Tokens[0].Kind == sqltext.String:
+		text, _ = s.StringAt(0)
 	default:
 		c.DefaultIsExpression = !plainConstant.MatchString(text)
 	}

@@ -41,7 +41,7 @@ func (s *Statement) Clauses(span Span) Clauses {
 			next, keywords = &c.OrderBy, 2
 		case s.Is(i, "LIMIT"):
 			next = &c.Limit
-		case s.Is(i, "FOR") && s.Is(i+1, "UPDATE", "SHARE"), s.Is(i, "LOCK") && s.Is(i+1, "IN"):
+		case s.LockAt(i):
 			next, keywords = &c.Lock, 0
 		}
 		if next != nil {
@@ -89,10 +89,7 @@ func (s *Statement) selectBlock(node *sqlparser.Select, span Span) *Select {
 		return nil
 	}
 	q.Clauses = s.Clauses(span)
-	q.Columns = Span{q.Keyword + 1, q.Head.To}
-	for s.Is(q.Columns.From, selectModifiers...) {
-		q.Columns.From++
-	}
+	q.Columns = Span{s.Skip(q.Keyword+1, selectModifiers...), q.Head.To}
 	q.Items, q.Terms = s.Split(q.Columns, ","), s.Split(q.OrderBy, ",")
 	if len(q.Items) != node.GetColumnCount() || len(q.Terms) != len(node.OrderBy) {
 		return nil

@@ -117,7 +117,7 @@ func (s *Statement) Render(span Span, in Binding) Expr {
 		if e.table == "" {
 			sql.WriteString(e.text)
 		} else if name := in.Physical(e.table); name == s.Name(e.To-1) {
-			sql.WriteString(s.Text(Span{e.To - 1, e.To}))
+			sql.WriteString(s.TextAt(e.To - 1))
 		} else {
 			sql.WriteString(Quote(name))
 			sql.WriteString(e.text)

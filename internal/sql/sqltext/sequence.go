@@ -22,21 +22,17 @@ func (s *Statement) Sequences(span Span) (uses []SequenceUse) {
 }
 
 func (s *Statement) sequenceAt(i int) (use SequenceUse, ok bool) {
-	name := func(at int) Span {
-		if s.Is(at+1, ".") {
-			return Span{From: at, To: min(at+3, len(s.Tokens))}
-		}
-		return Span{From: at, To: at + 1}
-	}
 	switch {
 	case s.Is(i+1, "VALUE") && s.Is(i+2, "FOR") && s.Is(i, "NEXT", "PREVIOUS") && s.Name(i+3) != "":
-		use.Function, use.Sequence = "NEXTVAL", name(i+3)
+		use.Function = "NEXTVAL"
+		_, _, use.Sequence = s.QualifiedName(i + 3)
 		if use.Span = (Span{From: i, To: use.Sequence.To}); s.Is(i, "PREVIOUS") {
 			use.Function = "LASTVAL"
 		}
 		return use, true
 	case s.Is(i+1, "(") && s.Is(i, "NEXTVAL", "LASTVAL", "SETVAL") && !s.Is(i-1, "INTO", "TABLE", "EXISTS", "REFERENCES", "KEY", "INDEX", "UNIQUE") && s.Name(i+2) != "":
-		return SequenceUse{Span{From: i, To: s.Next(i + 1)}, strings.ToUpper(s.Name(i)), name(i + 2)}, true
+		_, _, name := s.QualifiedName(i + 2)
+		return SequenceUse{Span{From: i, To: s.Next(i + 1)}, strings.ToUpper(s.Name(i)), name}, true
 	}
 	return use, false
 }

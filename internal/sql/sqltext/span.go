@@ -1,5 +1,7 @@
 package sqltext
 
+import "strings"
+
 // Span is the tokens From up to, but not including, To.
 type Span struct{ From, To int }
 
@@ -9,12 +11,24 @@ func (p Span) Empty() bool { return p.From >= p.To }
 // All returns the span of the whole statement.
 func (s *Statement) All() Span { return Span{0, len(s.Tokens)} }
 
+// Rest returns the span from token i, which may be past the end, to the end.
+func (s *Statement) Rest(i int) Span { return Span{min(i, len(s.Tokens)), len(s.Tokens)} }
+
 // Text returns the caller's text of span, with the comments inside it.
 func (s *Statement) Text(span Span) string {
 	if span.Empty() {
 		return ""
 	}
 	return s.SQL[s.Tokens[span.From].Start:s.Tokens[span.To-1].End]
+}
+
+// Phrase returns the tokens of span in upper case, with one space between them.
+func (s *Statement) Phrase(span Span) string {
+	var words []string
+	for i := span.From; i < span.To; i++ {
+		words = append(words, strings.ToUpper(s.TextAt(i)))
+	}
+	return strings.Join(words, " ")
 }
 
 // Next returns the token after token i, or after the parentheses that i opens.
@@ -32,6 +46,17 @@ func (s *Statement) Find(span Span, words ...string) int {
 		}
 	}
 	return span.To
+}
+
+// Has reports whether Find finds one of words.
+func (s *Statement) Has(span Span, words ...string) bool { return s.Find(span, words...) < span.To }
+
+// Until is Find from token i to the end of its statement or its parentheses.
+func (s *Statement) Until(i int, words ...string) int {
+	for i < len(s.Tokens) && !s.Is(i, ";", ")") && !s.Is(i, words...) {
+		i = s.Next(i)
+	}
+	return min(i, len(s.Tokens))
 }
 
 // Split cuts span at each separator that stands outside parentheses.
@@ -68,4 +93,3 @@ func (s *Statement) Gap(i int) string {
 	}
 	return s.SQL[s.Tokens[i].End:s.Tokens[i+1].Start]
 }
-

@@ -1,6 +1,7 @@
 package sqltext
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ func List(values []driver.Value) Expr {
 // one token keep their order. Comments between tokens stay, unless an edit
 // replaces the tokens on both sides: they may be hints, or SQL that a server runs.
 func (s *Statement) Splice(whole Span, in Binding, edits ...Edit) Expr {
-	if byPlace := func(a, b Edit) int { return a.From - b.From }; !slices.IsSortedFunc(edits, byPlace) {
+	if byPlace := func(a, b Edit) int { return cmp.Or(a.From-b.From, a.To-b.To) }; !slices.IsSortedFunc(edits, byPlace) {
 		edits = slices.SortedStableFunc(slices.Values(edits), byPlace)
 	}
 	var b Builder

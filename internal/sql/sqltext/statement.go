@@ -48,19 +48,13 @@ type Statement struct {
 	// differ from the topology's in letter case, quoted and with their database.
 	OtherCase []string
 
-	names Names
-	edits []edit
+	names   Names
+	dialect dialect
+	edits   []edit
 	// keywords holds the SELECT of each query block, if there are several.
 	keywords map[*sqlparser.Select]int
 	depth    int // of parentheses
 	end      int // of the text, less the closing semicolon
-}
-
-// Scan splits sql into tokens. It takes any text.
-func Scan(sql string, names Names) *Statement {
-	s := &Statement{SQL: sql, names: names, Tokens: make([]Token, 0, min(len(sql)/3, 1024))}
-	s.lex()
-	return s
 }
 
 // Mentioned returns the first listed table whose name stands anywhere in the
@@ -91,7 +85,7 @@ func (s *Statement) mentionedInComment() string {
 }
 
 // endsPlainly reports whether an executable comment ends for a server where it
-// did for lex, at the first */. A server reads its body as SQL, and so passes
+// did for the lexer, at the first */. A server reads its body as SQL, and so passes
 // over one that stands in quotes or in another comment.
 func endsPlainly(body string) bool {
 	if strings.Contains(body+"*", "/*") {
@@ -110,12 +104,6 @@ func (s *Statement) mentionedAnywhere() string {
 		}
 	}
 	return ""
-}
-
-// CommentBody returns the text that the server runs for an executable comment.
-func CommentBody(comment string) string {
-	_, body, _ := strings.Cut(strings.TrimSuffix(comment, "*/"), "!")
-	return strings.TrimLeft(body, "0123456789")
 }
 
 var parser = sync.OnceValues(func() (*sqlparser.Parser, error) {
@@ -152,7 +140,7 @@ func (s *Statement) Parse() error {
 }
 
 // parse gives the parser the tokens alone, so that it cannot read comments or
-// names in another way than lex did.
+// names in another way than the lexer did.
 func (s *Statement) parse() (tree sqlparser.Statement, err error) {
 	var text strings.Builder
 	text.Grow(len(s.SQL))
@@ -161,7 +149,7 @@ func (s *Statement) parse() (tree sqlparser.Statement, err error) {
 		if skipped.From <= i && i < skipped.To {
 			continue
 		}
-		token := s.SQL[t.Start:t.End]
+		token := s.TextAt(i)
 		if i > 0 && s.Tokens[i-1].End < t.Start || token == "-" && s.Is(i-1, "-") {
 			text.WriteByte(' ')
 		}

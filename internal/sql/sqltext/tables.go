@@ -27,12 +27,9 @@ func (s *Statement) findTables() error {
 		return err
 	}
 	for _, at := range s.tablePositions() {
-		database := ""
-		if s.Is(at+1, ".") {
-			database, at = s.Name(at), at+2
-		}
-		if table := s.Resolve(database, s.Name(at)); table != "" {
-			s.Refs = append(s.Refs, TableRef{Token: at, Table: table})
+		database, name, span := s.QualifiedName(at)
+		if table := s.Resolve(database, name); table != "" {
+			s.Refs = append(s.Refs, TableRef{Token: span.To - 1, Table: table})
 		}
 	}
 	if len(s.Refs) != want {
@@ -88,7 +85,7 @@ func (s *Statement) tablesInTree() (count int, bare string, err error) {
 	Walk(s.AST, func(node sqlparser.SQLNode) bool {
 		switch node := node.(type) {
 		case sqlparser.Values:
-			return s.hasSubquery()
+			return s.Mentions("SELECT", s.All())
 		case *sqlparser.CommonTableExpr:
 			if table := s.names.Listed(node.ID.String()); table != "" {
 				err = fault.Refuse("name a WITH query after the table "+table, "give it another name")
@@ -110,53 +107,26 @@ func (s *Statement) tablesInTree() (count int, bare string, err error) {
 	return count, bare, err
 }
 
-func (s *Statement) hasSubquery() bool {
+// tablePositions returns the tokens at which the grammar wants a table's name, in order.
+func (s *Statement) tablePositions() (positions []int) {
+	var lists []Span
+	switch s.AST.(type) {
+	case *sqlparser.Insert:
+		positions = append(positions, s.Skip(1, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO"))
+	case *sqlparser.Update, *sqlparser.Delete:
+		lists = append(lists, s.ChangeClauses().From)
+	}
 	for i := range s.Tokens {
-		if s.Tokens[i].Kind == Word && s.Is(i, "SELECT") {
-			return true
+		if s.Is(i, "SELECT") {
+			lists = append(lists, s.FromOf(i))
 		}
 	}
-	return false
-}
-
-// tablePositions returns the tokens at which the grammar wants a table's name.
-func (s *Statement) tablePositions() []int {
-	type level struct{ inQuery, inTableList bool }
-	var positions []int
-	var outer []level
-	var here level
-	wantTable := false
-	for i, t := range s.Tokens {
-		wanted := wantTable
-		wantTable = false
-		switch {
-		case s.Is(i, "("):
-			outer, here, wantTable = append(outer, here), level{inTableList: wanted}, wanted
-		case s.Is(i, ")") && len(outer) > 0:
-			here, outer = outer[len(outer)-1], outer[:len(outer)-1]
-		case s.Is(i, ","):
-			wantTable = here.inTableList
-		case t.Kind != Word && t.Kind != Quoted, s.Is(i-1, "FOR"):
-		case s.Is(i, "SELECT", "DELETE"):
-			here = level{inQuery: true}
-		case s.Is(i, "FROM") && here.inQuery && !s.Is(i+1, "FIRST", "LAST"):
-			// The names between DELETE FROM and USING are aliases of the tables after it.
-			wantTable = len(outer) > 0 || s.deleteUsing() < 0
-			here.inTableList = wantTable
-		case s.Is(i, "USING") && len(outer) == 0 && i == s.deleteUsing(),
-			s.Is(i, "UPDATE") && len(outer) == 0 && !s.Is(i-1, "KEY"):
-			wantTable, here.inTableList = true, true
-		case s.Is(i, "JOIN"), s.Is(i, "STRAIGHT_JOIN") && here.inTableList, i == 0 && s.Is(i, "INSERT", "REPLACE"):
-			wantTable = true
-		case wanted && s.Is(i, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO"):
-			wantTable = true
-		case s.Is(i, "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "SET", "INTO", "WITH", "VALUES"), s.SetOperatorAt(i), s.LockAt(i),
-			s.Is(i, "WINDOW") && s.Is(i+2, "AS"), s.Is(i, "KEY") && s.Is(i-1, "DUPLICATE"):
-			here.inTableList = false
-		case wanted:
-			positions = append(positions, i)
+	for _, list := range lists {
+		for _, table := range s.FromTables(list) {
+			positions = append(positions, table.From)
 		}
 	}
+	slices.Sort(positions)
 	return positions
 }
 
@@ -165,11 +135,7 @@ func (s *Statement) deleteUsing() int {
 	if node, ok := s.AST.(*sqlparser.Delete); !ok || len(node.Targets) == 0 {
 		return -1
 	}
-	from := s.Find(s.All(), "DELETE") + 1
-	for s.Is(from, "LOW_PRIORITY", "QUICK", "IGNORE") {
-		from++
-	}
-	if !s.Is(from, "FROM") {
+	if !s.Is(s.Skip(s.Verb()+1, "LOW_PRIORITY", "QUICK", "IGNORE"), "FROM") {
 		return -1
 	}
 	return s.Find(s.All(), "USING")
@@ -183,8 +149,8 @@ func (s *Statement) planEdits(bare string) {
 	for i := range s.Tokens {
 		if len(refs) > 0 && refs[0].Token == i {
 			e := edit{Span: s.withDatabase(i), table: refs[0].Table, within: i}
-			if e.table != bare && !s.aliasAt(i+1) {
-				e.text = " AS " + s.Text(Span{i, i + 1})
+			if e.table != bare && s.Alias(i+1) < 0 {
+				e.text = " AS " + s.TextAt(i)
 			}
 			s.edits, refs = append(s.edits, e), refs[1:]
 			continue
@@ -203,7 +169,7 @@ func (s *Statement) planEdits(bare string) {
 		case table == bare:
 			s.edits = append(s.edits, edit{Span: span, table: table, within: i})
 		case database != "":
-			s.edits = append(s.edits, edit{Span: span, text: s.Text(Span{i, i + 1}), within: i})
+			s.edits = append(s.edits, edit{Span: span, text: s.TextAt(i), within: i})
 		}
 	}
 	s.keepColumnNames()
@@ -214,16 +180,6 @@ func (s *Statement) withDatabase(name int) Span {
 		return Span{name - 2, name + 1}
 	}
 	return Span{name, name + 1}
-}
-
-// aliasAt reports whether token i, which follows a table's name, starts its alias.
-func (s *Statement) aliasAt(i int) bool {
-	if i >= len(s.Tokens) || s.Tokens[i].Kind == Punct || s.SetOperatorAt(i) {
-		return false
-	}
-	return !s.Is(i, "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "FOR", "LOCK", "INTO", "SET", "ON", "USING",
-		"JOIN", "INNER", "CROSS", "LEFT", "RIGHT", "NATURAL", "STRAIGHT_JOIN", "USE", "FORCE", "IGNORE") &&
-		(!s.Is(i, "WINDOW") || !s.Is(i+2, "AS"))
 }
 
 // maxColumnName is where the server cuts a name that it takes from an expression.

@@ -39,7 +39,7 @@ func (s *Statement) Traits(span Span) Traits {
 		if token.Kind != Variable && token.Kind != Word {
 			continue
 		}
-		text := s.SQL[token.Start:token.End]
+		text := s.TextAt(i)
 		switch {
 		case strings.HasPrefix(text, "@@"):
 			note(&t.Connection, text)

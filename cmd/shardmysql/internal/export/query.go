@@ -25,14 +25,12 @@ func NewQuery(text string, args []any) (*Query, error) {
 	if len(s.Tokens) == 1 && s.Name(0) != "" {
 		s = sqltext.Scan("SELECT * FROM "+sqltext.Quote(s.Name(0)), sqltext.Names{})
 	}
-	has := func(words ...string) bool { return s.Is(s.Find(s.All(), words...), words...) }
-	reads := s.Is(0, "SELECT", "(") || s.Is(0, "WITH") && s.Is(s.Find(s.All(), "SELECT", "UPDATE", "DELETE"), "SELECT")
-	if !reads || has(";", "INTO") {
+	if !s.IsQuery() || s.Has(s.All(), ";", "INTO") {
 		return nil, errors.New("export takes one SELECT, or the name of a table")
 	}
-	q := &Query{text: s.SQL[:s.Tokens[len(s.Tokens)-1].End], args: args}
+	q := &Query{text: s.Lead() + s.Text(s.All()), args: args}
 	switch {
-	case has("LIMIT", "FETCH", "ROWS"):
+	case s.Has(s.All(), "LIMIT", "FETCH", "ROWS"):
 		q.unwalkable = "the query has a LIMIT"
 	case s.Is(0, "("):
 		q.unwalkable = "the query is in parentheses"
