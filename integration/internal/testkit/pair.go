@@ -149,7 +149,7 @@ func (w Twin) compare(tb testing.TB, how string, run runFunc, query string, args
 	tb.Helper()
 	got := run(w.context(tb), w.Got, query, args...)
 	if w.mayRefuse != "" && Refusal(got.Err) != nil {
-		RequireRefusal(tb, w.mayRefuse, got.Err, query)
+		_ = RequireRefusal(tb, w.mayRefuse, got.Err, query)
 		return got
 	}
 	want := run(w.context(tb), w.Want, query, args...)
