@@ -5,6 +5,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/shardmysql/shardmysql"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
 
 func TestIntrospectionShowsLogicalTables(t *testing.T) {
@@ -59,6 +62,11 @@ func TestIntrospectionShowsLogicalTables(t *testing.T) {
 	}
 
 	onSource(t, pair.DB, "ANALYZE TABLE orders")
+	for _, query := range []string{"SHOW TABLES", "SHOW TABLE STATUS"} {
+		ctx, cost := shardmysql.WithCost(t.Context())
+		require.NoError(t, testkit.Query(ctx, pair.DB, query).Err)
+		assert.Len(t, explained(t, pair.DB, query), int(cost.Statements), "EXPLAIN SHARDS shows all that %s sends", query)
+	}
 	status := asText(t, pair.DB, f.Sources[0], "SHOW TABLE STATUS WHERE Name = 'orders' AND `Rows` = 1")
 	require.Len(t, status, 2, "the rows of all shards count")
 	assert.Equal(t, asText(t, pair.Oracle, f.Oracle, "SHOW TABLE STATUS")[0], status[0])

@@ -77,7 +77,7 @@ func (g *generation) planControl(s *sqltext.Statement) (exec.Node, error) {
 
 func planSet(s *sqltext.Statement) (exec.Node, error) {
 	if table := s.Mentioned(); table != "" {
-		return nil, fault.Refuse("SET a variable from the listed table "+table, "SELECT the value, and pass it as an argument")
+		return nil, fault.Refuse("SET a variable from the sharded or broadcast table "+table, "SELECT the value, and pass it as an argument")
 	}
 	return &control{what: s.Text(s.All()), do: func(ctx context.Context, call *exec.Call) error {
 		return call.Session.Set(ctx, call.Statement(s.Whole(call.Logical())))

@@ -23,9 +23,9 @@ func dynamicText(s *sqltext.Statement) sqltext.Span {
 	return sqltext.Span{}
 }
 
-// dynamicPrograms returns what a plan can set off, through any dynamic SQL that
-// it prepares or runs. It refuses such SQL if it names a listed table, since the
-// first source would run it on its own rows alone.
+// dynamicPrograms returns what a plan can set off, through any dynamic SQL that it
+// prepares or runs. It refuses such SQL if it names a sharded or broadcast table,
+// since the first source would run it on its own rows alone.
 func (c *Conn) dynamicPrograms(ctx context.Context, call *exec.Call, plan *Plan) (*program.Statement, error) {
 	s := plan.text
 	span := dynamicText(s)
@@ -49,7 +49,7 @@ func (c *Conn) dynamicPrograms(ctx context.Context, call *exec.Call, plan *Plan)
 		text, _ := row[0].([]byte)
 		scanned := sqltext.Scan(string(text), call.Names)
 		if table := scanned.Mentioned(); table != "" {
-			return fault.Refuse("run dynamic SQL that names the listed table "+table, "send the statement itself, or use database/sql's Prepare")
+			return fault.Refuse("run dynamic SQL that names the sharded or broadcast table "+table, "send the statement itself, or use database/sql's Prepare")
 		}
 		inner = program.Scan(scanned)
 		return nil

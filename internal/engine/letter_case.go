@@ -10,7 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// checkLetterCase refuses a statement that spells a listed table in another
+// checkLetterCase refuses a statement that spells a sharded or broadcast table in another
 // letter case, unless that name can mean no other table. On a server where
 // case matters, DDL always can: it may mean to make one, or to drop one if it exists.
 func checkLetterCase(ctx context.Context, call *exec.Call, plan *Plan) error {

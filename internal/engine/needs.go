@@ -18,7 +18,7 @@ type needs struct {
 	pin bool
 	// sets says that it is a SET.
 	sets bool
-	// writesListed says that it writes, and names a listed table.
+	// writesListed says that it writes, and names a sharded or broadcast table.
 	writesListed bool
 	// previous names a construct that reports on the statement before this one.
 	previous string

@@ -13,7 +13,7 @@ type unlisted struct {
 	text *sqltext.Statement
 	// writes is false only for a statement that is known to change nothing.
 	writes bool
-	// anywhere says that it runs a program, which may write to listed tables.
+	// anywhere says that it runs a program, which may write to sharded or broadcast tables.
 	anywhere bool
 	// defines says that it may change a definition.
 	defines bool
@@ -37,7 +37,7 @@ func (u *unlisted) target(call *exec.Call) exec.Target {
 
 func (u *unlisted) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	if call.Cursor != nil && !call.Cursor.Taken.Load() && u.text.Is(0, "SELECT", "WITH") && u.text.Has(u.text.All(), "LIMIT") {
-		return exec.Result{}, fault.Refuse("page a table that is not listed by a cursor", "list the table in the topology, with one shard if need be")
+		return exec.Result{}, fault.Refuse("page an unsharded table by a cursor", "list the table in the topology, with one shard if need be")
 	}
 	if !u.writes && call.Permit.Effects().Writes { // through a stored function
 		writing := *u

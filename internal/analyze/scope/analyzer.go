@@ -35,23 +35,23 @@ type deferred struct {
 	node  sqlparser.SQLNode
 }
 
-// notLocal notes that the tables of the current block do not meet.
+// notLocal notes that the current block needs rows of several shards together.
 func (a *analyzer) notLocal(construct, wayOut string) {
 	if a.current != nil {
-		a.current.faulty = true
+		a.current.crossesShards = true
 	}
-	a.trouble(a.current, construct, wayOut)
+	a.needPlanning(a.current, construct, wayOut)
 }
 
-// apart notes that the user of b needs its rows from all shards together.
-func (a *analyzer) apart(b *Block, construct, wayOut string) {
-	b.apart = true
-	a.trouble(b, construct, wayOut)
+// needMerge notes that the user of b needs its rows from all shards together.
+func (a *analyzer) needMerge(b *Block, construct, wayOut string) {
+	b.needsMerge = true
+	a.needPlanning(b, construct, wayOut)
 }
 
-func (a *analyzer) trouble(b *Block, construct, wayOut string) {
+func (a *analyzer) needPlanning(b *Block, construct, wayOut string) {
 	for ; b != nil; b = b.Parent {
-		b.troubled = true
+		b.needsPlanning = true
 	}
 	if a.scope.NotLocal == nil {
 		a.scope.NotLocal = fault.Refuse(construct, wayOut)
@@ -123,7 +123,7 @@ func (a *analyzer) block(b *Block, from []sqlparser.TableExpr, where *sqlparser.
 	later := a.later
 	a.later = enclosing
 	if where != nil {
-		b.conditions = append(b.conditions, conjuncts(where.Expr)...)
+		b.conditions = sqlparser.SplitAndExpression(b.conditions, where.Expr)
 		later = append(later, deferred{b, where.Expr})
 	}
 	b.unite(b.conditions, b.Items)
@@ -266,18 +266,18 @@ func (a *analyzer) subquery(b *Block, node *sqlparser.Subquery, use Use) {
 	for _, inner := range a.query(node.Select, b, b.with) {
 		use.United = inner.Use.United
 		inner.Use = use
-		a.checkDraws(inner)
-		a.checkPicks(inner, node.Select)
+		a.checkRandom(inner)
+		a.checkRowOrder(inner, node.Select)
 		inner.Correlated = inner.Correlated || intersects // so that it is not run by itself
 		if lead := inner.Lead(); !inner.tied && lead != nil && !tieMember(b, member, inner, sel) {
-			a.apart(inner, "run this subquery on "+lead.Name+" across shards, since it is not correlated on the shard key",
+			a.needMerge(inner, "run this subquery on "+lead.Name+" across shards, since it is not correlated on the shard key",
 				Materialize(lead.Name))
 		}
 	}
 }
 
-// Materialize returns the way out of a refusal that the rows of one table, or of
-// a FROM clause, would not meet if they were all in one place.
+// Materialize returns the way out of a refusal that would not arise if the rows of
+// one table, or of a FROM clause, were all in one place.
 func Materialize(rows string) string {
 	return "read " + rows + " from a derived table with LIMIT 18446744073709551615, which the driver materializes in memory"
 }

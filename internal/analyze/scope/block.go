@@ -7,6 +7,7 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Block is the FROM and WHERE of one SELECT, UPDATE or DELETE.
@@ -23,10 +24,10 @@ type Block struct {
 	Use    Use
 	// Correlated says that it is known to read a column of an enclosing block.
 	Correlated bool
-	// Loose, if not nil, is the block's outer join from copies to shards.
+	// Loose, if not nil, is the block's outer join from broadcast tables to sharded ones.
 	Loose *LooseJoin
 
-	verdict
+	locality
 	outer *Block
 	with  *withQuery
 	// shadowed holds aliases that an unqualified name may mean instead of a column.
@@ -41,7 +42,7 @@ type Block struct {
 type Item struct {
 	// Name is the alias, or else the table's name as written.
 	Name string
-	// Table is nil for a derived table, and for one that is not listed.
+	// Table is nil for a derived table, and for an unsharded one.
 	Table *Table
 	// Optional says that an outer join may give NULLs in its place.
 	Optional bool
@@ -78,7 +79,7 @@ func (it *Item) has(column string) bool {
 	if it.Table != nil {
 		return it.Table.Def.Column(column) != nil
 	}
-	return slices.ContainsFunc(it.columns, func(name string) bool { return strings.EqualFold(name, column) })
+	return sqltext.ContainsName(it.columns, column)
 }
 
 func (it *Item) root() *Item {
@@ -180,10 +181,8 @@ func (b *Block) Lead() *Item {
 // Rule returns a table that is placed as the rows of a sharded item are.
 func (it *Item) Rule() *Table { return it.rule }
 
-// conjuncts returns the operands of e's outermost ANDs.
-func conjuncts(e sqlparser.Expr) []sqlparser.Expr {
-	if e == nil {
-		return nil
-	}
-	return sqlparser.SplitAndExpression(nil, e)
+// equality returns e if it is a plain left = right.
+func equality(e sqlparser.Expr) (*sqlparser.ComparisonExpr, bool) {
+	c, ok := e.(*sqlparser.ComparisonExpr)
+	return c, ok && c.Operator == sqlparser.EqualOp && c.Modifier == sqlparser.Missing
 }

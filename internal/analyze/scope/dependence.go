@@ -13,8 +13,8 @@ import (
 // rows of item.
 func (b *Block) equalities(item *Item, visit func(column *schema.Column, other sqlparser.Expr)) {
 	for _, condition := range slices.Concat(b.conditions, item.on) {
-		c, ok := condition.(*sqlparser.ComparisonExpr)
-		if !ok || c.Operator != sqlparser.EqualOp || c.Modifier != sqlparser.Missing {
+		c, ok := equality(condition)
+		if !ok {
 			continue
 		}
 		for _, sides := range [][2]sqlparser.Expr{{c.Left, c.Right}, {c.Right, c.Left}} {
@@ -25,7 +25,7 @@ func (b *Block) equalities(item *Item, visit func(column *schema.Column, other s
 	}
 }
 
-// Column returns the definition of e, if it is a column of a listed table.
+// Column returns the definition of e, if it is a column of a sharded or broadcast table.
 func (b *Block) Column(e sqlparser.Expr) (*Item, *schema.Column) {
 	if name, ok := e.(*sqlparser.ColName); ok {
 		if it := b.Resolve(name); it != nil && it.Table != nil && it.has(name.Name.String()) {
@@ -36,7 +36,7 @@ func (b *Block) Column(e sqlparser.Expr) (*Item, *schema.Column) {
 }
 
 // Determines reports whether a row of the block has just one row of item, a
-// listed table, for any rows of the known items: whether it is joined to them
+// sharded or broadcast table, for any rows of the known items: whether it is joined to them
 // on its whole primary key, with no conversion that could match several.
 func (b *Block) Determines(known []*Item, item *Item) bool {
 	joined := map[string]bool{}

@@ -82,15 +82,15 @@ func (a *analyzer) derive(it *Item, query sqlparser.TableStatement, renamed sqlp
 	it.columns = columnNames(blocks[0], renamed)
 	for _, b := range blocks {
 		b.Use.Kind, b.Use.Item = AsTable, it
-		a.checkDraws(b)
-		a.checkPicks(b, query)
+		a.checkRandom(b)
+		a.checkRowOrder(b, query)
 	}
-	distributes := a.branchesDistribute(blocks) && onlyAppends(query) && r.holds(blocks) && !a.lendsOrder(it, query, blocks[0])
+	distributes := a.branchesDistribute(blocks) && onlyAppends(query) && r.holds(blocks) && !a.passesOrderOut(it, query, blocks[0])
 	for _, b := range blocks {
 		switch lead := b.Lead(); {
 		case lead == nil, b.tied:
 		case !distributes:
-			a.apart(b, "read the derived table "+it.Name+" across shards, since it groups, limits, sorts or unites the rows of several",
+			a.needMerge(b, "read the derived table "+it.Name+" across shards, since it groups, limits, sorts or unites the rows of several",
 				"run it as a query of its own, or, if it reads columns of an outer query, "+Materialize(lead.Name))
 		case len(blocks) > 1:
 			it.rule, it.branches = lead.rule, append(it.branches, lead)
@@ -139,7 +139,7 @@ func (it *Item) keysAt(positions map[int]int) map[string]int {
 }
 
 func (a *analyzer) distributes(b *Block) bool {
-	return !a.dropsClauses && !b.faulty && b.Distributes(b.Node)
+	return !a.dropsClauses && !b.crossesShards && b.Distributes(b.Node)
 }
 
 // branchesDistribute reports whether the blocks of a UNION are placed alike,

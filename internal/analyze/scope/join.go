@@ -12,28 +12,28 @@ type tie struct{ a, b *Item }
 // ties returns the pairs of co-located items that conditions, which are ANDed,
 // make equal on every shard key. Each pair comes in both orders.
 func (b *Block) ties(conditions []sqlparser.Expr) []tie {
-	type equality struct {
+	type equated struct {
 		tie
 		index int
 	}
-	equal := map[equality]bool{}
+	equal := map[equated]bool{}
 	var candidates []tie
 	for _, condition := range conditions {
-		c, ok := condition.(*sqlparser.ComparisonExpr)
-		if !ok || c.Operator != sqlparser.EqualOp || c.Modifier != sqlparser.Missing {
+		c, ok := equality(condition)
+		if !ok {
 			continue
 		}
 		left, leftOK := b.keyOf(c.Left)
 		right, rightOK := b.keyOf(c.Right)
 		if leftOK && rightOK && left.item != right.item && together(left, right) {
 			for _, t := range []tie{{left.item, right.item}, {right.item, left.item}} {
-				equal[equality{t, left.index}] = true
+				equal[equated{t, left.index}] = true
 				candidates = append(candidates, t)
 			}
 		}
 	}
 	return slices.DeleteFunc(candidates, func(t tie) bool {
-		return !t.a.wholeKey(func(index int) bool { return equal[equality{t, index}] })
+		return !t.a.wholeKey(func(index int) bool { return equal[equated{t, index}] })
 	})
 }
 
@@ -75,7 +75,7 @@ func (a *analyzer) join(b *Block, node *sqlparser.JoinTableExpr) ([]*Item, []sql
 	names := &Block{Items: items, outer: b.outer, Coalesces: b.Coalesces}
 	var on []sqlparser.Expr
 	if c := node.Condition; c != nil {
-		on = append(names.qualify(conjuncts(c.On)), using(left, right, c.Using)...)
+		on = append(names.qualify(sqlparser.SplitAndExpression(nil, c.On)), using(left, right, c.Using)...)
 		a.later = append(a.later, deferred{&Block{Items: items, outer: b.outer, with: b.with, Coalesces: true}, c.On})
 		b.Coalesces = b.Coalesces || len(c.Using) > 0
 	}

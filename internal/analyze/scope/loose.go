@@ -8,8 +8,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// LooseJoin is an outer join that keeps the rows of copies, and looks for their
-// partners on all shards, as in users LEFT JOIN orders. Each shard would give a
+// LooseJoin is an outer join that keeps the rows of broadcast tables, and looks for
+// their partners on all shards, as in users LEFT JOIN orders. Each shard would give a
 // row of NULLs wherever it has no partner itself. So the block is local only
 // once its WHERE lets such rows through on one shard alone: see AnalyzeSettled.
 type LooseJoin struct {
@@ -30,7 +30,7 @@ type LooseJoin struct {
 func (b *Block) looseJoin(node *sqlparser.JoinTableExpr, left, right []*Item, on []sqlparser.Expr) *LooseJoin {
 	j := &LooseJoin{Node: node, Kept: left, Sought: right, anchor: (&Block{Items: right}).Lead()}
 	if j.anchor == nil || node.Condition == nil || slices.ContainsFunc(left, (*Item).Sharded) ||
-		len(on) != len(conjuncts(node.Condition.On))+len(node.Condition.Using) {
+		len(on) != len(sqlparser.SplitAndExpression(nil, node.Condition.On))+len(node.Condition.Using) {
 		return nil
 	}
 	for _, condition := range on {
@@ -42,7 +42,7 @@ func (b *Block) looseJoin(node *sqlparser.JoinTableExpr, left, right []*Item, on
 			}
 			return true
 		})
-		if c, ok := condition.(*sqlparser.ComparisonExpr); ok && c.Operator == sqlparser.EqualOp && c.Modifier == sqlparser.Missing {
+		if c, ok := equality(condition); ok {
 			for _, side := range []sqlparser.Expr{c.Left, c.Right} {
 				if column, ok := side.(*sqlparser.ColName); ok && j.Witness == nil && slices.Contains(right, b.Resolve(column)) {
 					j.Witness = column

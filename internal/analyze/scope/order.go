@@ -6,20 +6,20 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// lendsOrder reports whether the ORDER BY of query, the derived table it, can
+// passesOrderOut reports whether the ORDER BY of query, the derived table it, can
 // show in the result of the block that reads it. First is the query's first block.
 //
 // A derived table that a server cannot merge into that block, it stores in order.
 // Of one that it merges, MariaDB drops the ORDER BY. MySQL moves it to the block,
 // if that reads nothing else and neither groups nor sorts.
-func (a *analyzer) lendsOrder(it *Item, query sqlparser.TableStatement, first *Block) bool {
+func (a *analyzer) passesOrderOut(it *Item, query sqlparser.TableStatement, first *Block) bool {
 	if len(query.GetOrderBy()) == 0 || first.Parent == nil || first.Parent.Node == nil {
 		return false
 	}
 	user := first.Parent.Node
 	aggregate, window := sqltext.Aggregates(user)
 	if sel, ok := query.(*sqlparser.Select); !ok || !KeepsRows(sel) || sel.Limit != nil {
-		return window || collects(user) || len(user.OrderBy) == 0 && (!aggregate || user.GroupBy != nil)
+		return window || listsRows(user) || len(user.OrderBy) == 0 && (!aggregate || user.GroupBy != nil)
 	}
 	if a.scope.Settings.MariaDB || aggregate || user.GroupBy != nil || user.Distinct || len(user.OrderBy) > 0 || !oneTable(user.From) {
 		return false
@@ -30,8 +30,8 @@ func (a *analyzer) lendsOrder(it *Item, query sqlparser.TableStatement, first *B
 	return true
 }
 
-// collects reports whether sel has an aggregate that lists rows as they come.
-func collects(sel *sqlparser.Select) (found bool) {
+// listsRows reports whether sel has an aggregate that lists rows as they come.
+func listsRows(sel *sqlparser.Select) (found bool) {
 	sqltext.Walk(sel, func(node sqlparser.SQLNode) bool {
 		switch node := node.(type) {
 		case *sqlparser.GroupConcatExpr:

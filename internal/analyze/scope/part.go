@@ -34,18 +34,19 @@ type Use struct {
 	// Item is the derived table that the block makes, if any.
 	Item *Item
 	// Comparison, if not nil, has the subquery as its right side. Partner is its
-	// left side, if that is a column of a listed table.
+	// left side, if that is a column of a sharded or broadcast table.
 	Comparison *sqlparser.ComparisonExpr
 	Partner    *schema.Column
 }
 
-// verdict is what keeps a block from being evaluated on each shard.
-type verdict struct {
-	// apart says that its user needs its rows from all shards together.
-	apart bool
-	// faulty says that its own tables do not meet, and troubled that anything
-	// within it is faulty or apart.
-	faulty, troubled bool
+// locality is what keeps a block from being evaluated on each shard.
+type locality struct {
+	// needsMerge says that its user needs its rows from all shards together.
+	needsMerge bool
+	// crossesShards says that a row of its own FROM can need rows of several shards.
+	crossesShards bool
+	// needsPlanning says that it, or a query inside it, cannot run on each shard.
+	needsPlanning bool
 	// settled says that its WHERE makes its loose join local.
 	settled bool
 	// aggregatedInside says that a subquery holds an aggregate of its columns
@@ -54,12 +55,12 @@ type verdict struct {
 }
 
 // Apart reports whether the user of b needs its rows from all shards together.
-func (b *Block) Apart() bool { return b.apart }
+func (b *Block) Apart() bool { return b.needsMerge }
 
 // Parts returns the outermost inner blocks that keep the statement from being
 // local, and that can run by themselves. A WITH query comes once for each use.
 func (s *Scope) Parts() []*Block {
-	return s.outermost(func(b *Block) bool { return b.apart || b.faulty || b.troubled && b.Lead() == nil })
+	return s.outermost(func(b *Block) bool { return b.needsMerge || b.crossesShards || b.needsPlanning && b.Lead() == nil })
 }
 
 // UnlistedParts returns the outermost inner blocks that read a table of the
@@ -80,7 +81,7 @@ func (s *Scope) UnlistedParts() []*Block {
 // block that can run by itself. With its rows at hand, it can be joined on any
 // columns.
 func (s *Scope) DerivedParts() []*Block {
-	if s.Top == nil || !s.Top.faulty {
+	if s.Top == nil || !s.Top.crossesShards {
 		return nil
 	}
 	for _, it := range slices.Backward(s.Top.Items) {
@@ -169,18 +170,7 @@ func (a *analyzer) references(b, aliased *Block) {
 func (a *analyzer) aggregatesOutside(owners []*Block) {
 	for _, owner := range owners {
 		owner.aggregatedInside = true
-		a.trouble(owner, "aggregate an outer query's columns in a subquery across shards", "compute the aggregate in the outer query")
-	}
-}
-
-// checkDraws sets an inner block apart if it reads copies at random, since
-// each shard would draw other rows.
-func (a *analyzer) checkDraws(b *Block) {
-	if b.Node == nil || b.Correlated || b.Lead() != nil {
-		return
-	}
-	if random := a.text.Traits(a.text.BlockSpan(b.Node)).Random; random != "" {
-		a.apart(b, "use "+random+" in an inner query across shards", "run the inner query first")
+		a.needPlanning(owner, "aggregate an outer query's columns in a subquery across shards", "compute the aggregate in the outer query")
 	}
 }
 
@@ -188,8 +178,8 @@ func (a *analyzer) checkDraws(b *Block) {
 // equal, of which the first belongs to item.
 func (b *Block) Equated(item *Item, visit func(column, other *sqlparser.ColName)) {
 	for _, condition := range b.conditions {
-		c, ok := condition.(*sqlparser.ComparisonExpr)
-		if !ok || c.Operator != sqlparser.EqualOp || c.Modifier != sqlparser.Missing {
+		c, ok := equality(condition)
+		if !ok {
 			continue
 		}
 		left, _ := c.Left.(*sqlparser.ColName)

@@ -100,13 +100,13 @@ func (a *analyzer) showsOrder(b *Block) bool {
 		}
 	case *sqlparser.Union:
 		if b != nil && b.Parent == nil && b.Node.Limit == nil && len(node.OrderBy) > 0 {
-			return collects(b.Node)
+			return listsRows(b.Node)
 		}
 	}
 	if b != nil && b.Node != nil && len(b.Items) > 0 && b.identifiedBy(nil) {
 		return false
 	}
-	if b == nil || b.Node == nil || collects(b.Node) {
+	if b == nil || b.Node == nil || listsRows(b.Node) {
 		return true
 	}
 	switch aggregate, _ := sqltext.Aggregates(b.Node); {

@@ -29,7 +29,7 @@ type Place struct {
 	later bool
 }
 
-// Physical returns the name that a listed table has at the place.
+// Physical returns the name that a sharded or broadcast table has at the place.
 func (p Place) Physical(logical string) string {
 	for i, t := range p.scope.Tables {
 		switch {

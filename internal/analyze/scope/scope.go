@@ -1,9 +1,9 @@
-// Package scope finds out where the tables of a statement meet: whether each
-// shard can evaluate it over its own rows, and which shards it needs.
+// Package scope finds out whether each shard can evaluate a statement over its
+// own rows, and which shards the statement needs.
 //
 // The invariant is locality. A block is local when every row that its FROM and
-// WHERE produce is made from rows of one shard and from copies, and when the
-// shards together produce each such row exactly once. Whatever is not known to
+// WHERE produce is made from rows of one shard and of broadcast tables, and when
+// the shards together produce each such row exactly once. Whatever is not known to
 // keep that true makes the block not local.
 package scope
 
@@ -30,7 +30,7 @@ type Scope struct {
 	BranchesDistribute bool
 	// Blocks holds all blocks, outer ones first, and a WITH query's for each use.
 	Blocks []*Block
-	// Tables are the listed tables that the statement names, each once.
+	// Tables are the sharded or broadcast tables that the statement names, each once.
 	Tables []*Table
 	// Unlisted names a table of the first source in the statement, if any.
 	Unlisted string
@@ -38,7 +38,7 @@ type Scope struct {
 	// a refusal that says why not. Top's own grouping, order and limit are not
 	// judged.
 	NotLocal error
-	// Final says that running parts of the statement first does not lift NotLocal.
+	// Final says that materializing parts of the statement does not lift NotLocal.
 	Final bool
 	// Settings are those that the analysis holds under.
 	Settings *session.Settings
@@ -49,7 +49,7 @@ type Scope struct {
 	incomplete bool
 }
 
-// Table is a listed table with its definition.
+// Table is a sharded or broadcast table with its definition.
 type Table struct {
 	*layout.Table
 	Def *schema.Table
@@ -105,7 +105,7 @@ func analyze(d Definitions, s *sqltext.Statement, settled bool) (*Scope, error) 
 		a.scope.Branches = blocks
 		a.scope.BranchesDistribute = a.scope.NotLocal == nil && a.branchesDistribute(blocks)
 		for _, b := range blocks {
-			b.Use.Kind, b.apart = AsTable, b.Lead() != nil
+			b.Use.Kind, b.needsMerge = AsTable, b.Lead() != nil
 		}
 		a.notLocal("run this UNION across shards", "run its branches one by one, and unite their rows in the program")
 	default:

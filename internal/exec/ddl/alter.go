@@ -37,7 +37,7 @@ func (p *planner) alterTable(at int) (exec.Node, error) {
 			return nil, err
 		}
 	}
-	if !a.touchesListed {
+	if !a.touchesLogical {
 		return p.asWritten, nil
 	}
 	return a, nil
@@ -46,7 +46,7 @@ func (p *planner) alterTable(at int) (exec.Node, error) {
 func (p *planner) index(at int) (exec.Node, error) {
 	a := &alter{definition: p.define(p.tableAt(p.Find(p.Rest(at), "ON") + 1))}
 	switch {
-	case !a.subject.listed:
+	case !a.subject.logical:
 		return p.asWritten, nil
 	case p.Is(0, "DROP"):
 		a.template.addName(p.skipCondition(at), oldIndex)
@@ -62,7 +62,7 @@ func (a *alter) clause(span sqltext.Span) error {
 	object := a.skipCondition(a.skip(verb+1, "COLUMN"))
 	switch {
 	case a.Has(span, "TABLE"), a.Is(verb, "DISCARD", "IMPORT"):
-		if a.subject.listed || a.tableAt(a.Find(span, "TABLE")+1).listed {
+		if a.subject.logical || a.tableAt(a.Find(span, "TABLE")+1).logical {
 			return fault.Refuse("move a partition or tablespace into or out of "+a.Mentioned(), "copy its rows with INSERT ... SELECT")
 		}
 	case a.Is(verb, "ADD") && a.Is(object, "("):
@@ -87,7 +87,7 @@ func (a *alter) clause(span sqltext.Span) error {
 		return a.keepKey("rename", a.Name(object))
 	case a.Is(verb, "RENAME"):
 		for _, name := range []tableName{a.subject, a.tableAt(a.skip(a.skip(verb+1, "TO"), "AS"))} {
-			if name.listed {
+			if name.logical {
 				return refuseRename(name.table)
 			}
 		}
@@ -121,7 +121,7 @@ func (a *alter) keepKey(verb, name string) error {
 func (a *alter) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	j, end := begin(call, a.subject)
 	defer end()
-	if !a.subject.listed {
+	if !a.subject.logical {
 		affected, err := j.exec(ctx, 0, a.template.render(site{names: j.names}))
 		return exec.Result{Affected: affected}, err
 	}

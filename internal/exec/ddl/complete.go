@@ -3,14 +3,13 @@ package ddl
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
-	"io"
 	"slices"
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
 	"github.com/shardmysql/shardmysql/internal/config/rule"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
@@ -138,19 +137,10 @@ func keyQueries(t *layout.Table, shard layout.Shard) (queries []string) {
 
 func (j *job) eachRow(ctx context.Context, source int, query string, visit func([]driver.Value) error) error {
 	return j.on(ctx, source, func(conn *backend.Conn) error {
-		rows, err := conn.Query(ctx, backend.Statement{SQL: query})
+		rows, err := j.QueryOn(ctx, conn, exec.Target{Source: source, Statement: backend.Statement{SQL: query}})
 		if err != nil {
 			return err
 		}
-		defer rows.Close()
-		values := make([]driver.Value, len(rows.Names()))
-		for err == nil {
-			if err = rows.Next(values); errors.Is(err, io.EOF) {
-				return nil
-			} else if err == nil {
-				err = visit(values)
-			}
-		}
-		return err
+		return exec.Each(rows, visit)
 	})
 }

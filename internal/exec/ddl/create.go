@@ -26,8 +26,8 @@ func (p *planner) createTable(at int) (exec.Node, error) {
 	subject := p.tableAt(p.skipCondition(at))
 	c := &create{definition: p.define(subject), ifNotExists: subject.From > at}
 	body := p.Rest(subject.To)
-	if subject.listed && at != 2 {
-		return nil, fault.Refuse(fmt.Sprintf("run %s for the listed table %s", p.Text(sqltext.Span{To: at}), subject.table.Name),
+	if subject.logical && at != 2 {
+		return nil, fault.Refuse(fmt.Sprintf("run %s for the sharded or broadcast table %s", p.Text(sqltext.Span{To: at}), subject.table.Name),
 			"give a temporary table another name; to replace a table, drop it and create it")
 	}
 	if like := p.skip(body.From, "("); p.Is(like, "LIKE") {
@@ -45,7 +45,7 @@ func (p *planner) createTable(at int) (exec.Node, error) {
 			}
 		}
 	}
-	if !c.touchesListed {
+	if !c.touchesLogical {
 		return p.asWritten, nil
 	}
 	return c, nil
@@ -54,17 +54,17 @@ func (p *planner) createTable(at int) (exec.Node, error) {
 // fromQuery plans CREATE TABLE ... SELECT, whose query starts at token at.
 func (c *create) fromQuery(at int) (exec.Node, error) {
 	query := sqltext.Scan(c.Text(c.Rest(at)), c.env.Names)
-	if !c.subject.listed && len(c.Executable) == 0 && !c.Has(sqltext.Span{To: at}, "(", "WITH") &&
+	if !c.subject.logical && len(c.Executable) == 0 && !c.Has(sqltext.Span{To: at}, "(", "WITH") &&
 		query.Parse() == nil && len(query.Refs) == 0 && !query.Is(0, "TABLE") {
 		return c.asWritten, nil
 	}
-	return nil, fault.Refuse("run CREATE TABLE ... SELECT with the listed table "+c.Mentioned(), "create the table, then fill it with INSERT ... SELECT")
+	return nil, fault.Refuse("run CREATE TABLE ... SELECT with the sharded or broadcast table "+c.Mentioned(), "create the table, then fill it with INSERT ... SELECT")
 }
 
 func (c *create) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	j, end := begin(call, c.subject)
 	defer end()
-	if !c.subject.listed {
+	if !c.subject.logical {
 		_, err := j.exec(ctx, 0, c.template.render(site{names: j.names}))
 		return exec.Result{}, err
 	}

@@ -13,8 +13,8 @@ type definition struct {
 	*planner
 	template template
 	subject  tableName
-	// touchesListed says that the table is listed, or refers to one that is.
-	touchesListed bool
+	// touchesLogical says that the table is sharded or broadcast, or refers to one that is.
+	touchesLogical bool
 
 	// uniques and primary hold the whole columns of each unique key that is added.
 	uniques [][]string
@@ -32,7 +32,7 @@ type column struct {
 }
 
 func (p *planner) define(subject tableName) *definition {
-	d := &definition{planner: p, template: template{text: p.Statement}, subject: subject, touchesListed: subject.listed}
+	d := &definition{planner: p, template: template{text: p.Statement}, subject: subject, touchesLogical: subject.logical}
 	d.template.addSubject(subject)
 	return d
 }

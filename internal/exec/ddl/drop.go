@@ -21,8 +21,8 @@ type drop struct {
 }
 
 func (p *planner) dropTables(at int) (exec.Node, error) {
-	tables, listed := p.tablesAt(p.skipCondition(at))
-	if !listed || p.Is(1, "TEMPORARY") {
+	tables, logical := p.tablesAt(p.skipCondition(at))
+	if !logical || p.Is(1, "TEMPORARY") {
 		return p.asWritten, nil
 	}
 	return &drop{planner: p, tables: tables, ifExists: tables[0].From > at}, nil
@@ -36,14 +36,14 @@ type removal struct {
 }
 
 // removals returns the statements to send, in groups that MySQL would apply
-// as one, and its error for the listed tables that do not exist.
+// as one, and its error for the sharded or broadcast tables that do not exist.
 func (d *drop) removals(ctx context.Context, j *job) (groups [][]*removal, unknown, err error) {
 	present := make([][]layout.Shard, len(d.tables))
 	var absent []string
 	resumed, mariaDB := false, false
 	for i, name := range d.tables {
 		present[i] = name.table.Shards
-		if !name.listed {
+		if !name.logical {
 			continue
 		}
 		sites, err := j.survey(ctx, name.table)
@@ -101,9 +101,9 @@ func (d *drop) group(ctx context.Context, j *job, tables []tableName, present []
 			continue
 		}
 		r.sql = d.withTables(d.tables, condition+strings.Join(r.names, ", "))
-		if held, err := j.referenced(ctx, r.shards); err != nil {
+		if referenced, err := j.referenced(ctx, r.shards); err != nil {
 			return nil, err
-		} else if held {
+		} else if referenced {
 			first = append(first, r)
 		} else {
 			rest = append(rest, r)
@@ -156,7 +156,7 @@ func (d *drop) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 		}
 	}
 	for _, name := range d.tables {
-		if name.listed && slices.ContainsFunc(name.table.Shards, func(shard layout.Shard) bool { return j.done[shard] }) {
+		if name.logical && slices.ContainsFunc(name.table.Shards, func(shard layout.Shard) bool { return j.done[shard] }) {
 			objection = cmp.Or(objection, restartSequence(ctx, call, name.table))
 		}
 	}

@@ -21,10 +21,10 @@ func (d *definition) reference(columns []string, span sqltext.Span) error {
 	}
 	name := d.tableAt(at + 1)
 	child, parent := d.subject.table, name.table
-	if !name.listed && !d.subject.listed {
+	if !name.logical && !d.subject.logical {
 		return nil
 	}
-	d.touchesListed = true
+	d.touchesLogical = true
 
 	var parentOf func(site) string
 	switch {
@@ -38,7 +38,7 @@ func (d *definition) reference(columns []string, span sqltext.Span) error {
 	default:
 		return refuseReference(child, columns, parent)
 	}
-	if name.listed {
+	if name.logical {
 		d.template.add(name.Span, func(at site) string { return sqltext.Quote(parentOf(at)) })
 	}
 

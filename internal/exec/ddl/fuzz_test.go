@@ -54,16 +54,16 @@ func FuzzPlan(f *testing.F) {
 		s := sqltext.Scan(sql, env.Names)
 		send := func(*sqltext.Statement) exec.Node { return &truncate{} }
 		_, _ = introspect.Plan(env, s, send) // a refusal is as good as a plan
-		operator, _ := Plan(env, s, send)
+		node, _ := Plan(env, s, send)
 		var d *definition
-		switch operator := operator.(type) {
+		switch node := node.(type) {
 		case *create:
-			d = operator.definition
+			d = node.definition
 		case *alter:
-			d = operator.definition
-			operator.readsClock()
-			for _, c := range operator.changed {
-				operator.typeOf(c)
+			d = node.definition
+			node.readsClock()
+			for _, c := range node.changed {
+				node.typeOf(c)
 			}
 		default:
 			return

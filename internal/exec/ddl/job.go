@@ -31,7 +31,7 @@ func begin(call *exec.Call, tables ...tableName) (j *job, end func()) {
 	call.Cost.Technique = exec.FanOut
 	j = newJob(call)
 	for _, name := range tables {
-		if name.listed {
+		if name.logical {
 			call.Journal.Touch(name.table)
 		} else {
 			call.Journal.Touch(nil)

@@ -14,15 +14,15 @@ import (
 
 // like plans CREATE TABLE ... LIKE model.
 func (c *create) like(model tableName) (exec.Node, error) {
-	apart := slices.ContainsFunc(c.subject.table.Shards, func(s layout.Shard) bool { return shardOn(model.table, s.Source) == nil })
+	absent := slices.ContainsFunc(c.subject.table.Shards, func(s layout.Shard) bool { return shardOn(model.table, s.Source) == nil })
 	switch {
-	case !c.subject.listed && !model.listed:
+	case !c.subject.logical && !model.logical:
 		return c.asWritten, nil
-	case apart && !model.listed && model.To-model.From > 1 && !strings.EqualFold(c.Name(model.From), c.env.Names.Database):
+	case absent && !model.logical && model.To-model.From > 1 && !strings.EqualFold(c.Name(model.From), c.env.Names.Database):
 		return nil, fault.Refuse("create "+c.subject.table.Name+" LIKE a table of another database", "spell out its columns")
-	case apart:
+	case absent:
 		return &createCopy{create: c, model: model.table}, nil
-	case model.listed:
+	case model.logical:
 		c.template.add(model.Span, func(at site) string { return sqltext.Quote(shardOn(model.table, at.Source).Table) })
 	}
 	return c, nil

@@ -20,8 +20,8 @@ type maintenance struct {
 }
 
 func (p *planner) maintenance(at int) (exec.Node, error) {
-	tables, listed := p.tablesAt(at)
-	if !listed {
+	tables, logical := p.tablesAt(at)
+	if !logical {
 		return p.asWritten, nil
 	}
 	return &maintenance{p, tables}, nil
@@ -79,7 +79,7 @@ func isSuccess(row []driver.Value) bool {
 
 func (m *maintenance) logicalRow(j *job, name tableName, shard layout.Shard, row []driver.Value) []driver.Value {
 	row = exec.Keep(row)
-	if name.listed {
+	if name.logical {
 		row[tableColumn] = []byte(m.env.Names.Database + "." + name.table.Name)
 		if text, ok := row[textColumn].([]byte); ok {
 			row[textColumn] = []byte(j.names.InMessage(shard.Source, string(text)))

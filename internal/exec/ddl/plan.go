@@ -15,9 +15,9 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// Plan returns the operator for a DDL statement that mentions a listed table's
+// Plan returns the node for a DDL statement that mentions a sharded or broadcast table's
 // name, or nil for any other statement. When the name turns out to be a column's
-// or an index's it calls send, whose operator must send s to the first source.
+// or an index's it calls send, whose node must send s to the first source.
 func Plan(env *exec.Env, s *sqltext.Statement, send func(*sqltext.Statement) exec.Node) (exec.Node, error) {
 	if !s.Is(0, "CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "ANALYZE", "OPTIMIZE", "CHECK", "REPAIR") {
 		return nil, nil
@@ -51,16 +51,16 @@ func Plan(env *exec.Env, s *sqltext.Statement, send func(*sqltext.Statement) exe
 	case s.Is(0, "DROP"):
 		return asWritten, nil
 	case s.Is(0, "CREATE", "ALTER") && kind < len(s.Tokens) && !isTable:
-		return nil, fault.Refuse(fmt.Sprintf("define a %s that names the listed table %s, since it would see one shard alone",
+		return nil, fault.Refuse(fmt.Sprintf("define a %s that names the sharded or broadcast table %s, since it would see one shard alone",
 			strings.ToLower(s.Name(kind)), s.Mentioned()), "move its logic into the program")
 	default:
 		return nil, nil
 	}
-	operator, err := plan(kind + 1)
-	if err != nil || operator == nil {
-		return operator, err
+	node, err := plan(kind + 1)
+	if err != nil || node == nil {
+		return node, err
 	}
-	return operator, p.checkComments()
+	return node, p.checkComments()
 }
 
 // checkDatabase refuses to alter or drop the first source alone.
@@ -86,9 +86,10 @@ type planner struct {
 // tableName is a table as a statement names it.
 type tableName struct {
 	sqltext.Span
-	// table is never nil: it is layout.Unlisted for a name that is not listed.
-	table  *layout.Table
-	listed bool
+	// table is never nil: it is layout.Unsharded for a name that the topology lacks.
+	table *layout.Table
+	// logical says that the table is sharded or broadcast.
+	logical bool
 }
 
 func (p *planner) tableAt(at int) tableName {
@@ -99,13 +100,13 @@ func (p *planner) tableAt(at int) tableName {
 	return tableName{span, p.env.Layout.Unsharded(name), false}
 }
 
-// tablesAt reads a list of names, and reports whether any is listed.
-func (p *planner) tablesAt(at int) (names []tableName, listed bool) {
+// tablesAt reads a list of names, and reports whether any is logical.
+func (p *planner) tablesAt(at int) (names []tableName, logical bool) {
 	for {
 		name := p.tableAt(at)
-		names, listed = append(names, name), listed || name.listed
+		names, logical = append(names, name), logical || name.logical
 		if !p.Is(name.To, ",") {
-			return names, listed
+			return names, logical
 		}
 		at = name.To + 1
 	}
@@ -118,7 +119,7 @@ func (p *planner) withTables(list []tableName, text string) string {
 
 // nameOn returns a table's name as one of its shards is sent it.
 func (p *planner) nameOn(name tableName, shard layout.Shard) string {
-	if name.listed {
+	if name.logical {
 		return sqltext.Quote(shard.Table)
 	}
 	return p.Text(name.Span)
@@ -156,7 +157,7 @@ func (p *planner) checkComments() error {
 func (p *planner) renameTables(at int) (exec.Node, error) {
 	for at = p.skipCondition(at); at < len(p.Tokens); {
 		name := p.tableAt(at)
-		if name.listed {
+		if name.logical {
 			return nil, refuseRename(name.table)
 		}
 		at = p.Find(p.Rest(name.To), "TO", ",") + 1
@@ -165,6 +166,6 @@ func (p *planner) renameTables(at int) (exec.Node, error) {
 }
 
 func refuseRename(t *layout.Table) error {
-	return fault.Refuse("rename a table from or to the listed name "+t.Name,
+	return fault.Refuse("rename a table from or to the name of the sharded or broadcast table "+t.Name,
 		"change the name in the topology, whose shards may keep theirs, or copy the rows with INSERT ... SELECT")
 }

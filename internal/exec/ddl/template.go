@@ -55,7 +55,7 @@ func (t *template) addName(i int, physical func(at site, name string) string) {
 
 // addSubject makes a gap of the name of the table that the statement defines.
 func (t *template) addSubject(name tableName) {
-	if name.listed {
+	if name.logical {
 		t.add(name.Span, func(at site) string { return sqltext.Quote(at.Table) })
 	}
 }

@@ -12,7 +12,7 @@ type truncate struct{ *definition }
 
 func (p *planner) truncate(at int) (exec.Node, error) {
 	subject := p.tableAt(at)
-	if !subject.listed {
+	if !subject.logical {
 		return p.asWritten, nil
 	}
 	return &truncate{p.define(subject)}, nil
@@ -27,9 +27,9 @@ func (t *truncate) Run(ctx context.Context, call *exec.Call) (exec.Result, error
 	}
 	// A source that will object goes first, while nothing is lost yet.
 	for i, at := range sites {
-		if held, err := j.referenced(ctx, []layout.Shard{at.Shard}); err != nil {
+		if referenced, err := j.referenced(ctx, []layout.Shard{at.Shard}); err != nil {
 			return exec.Result{}, err
-		} else if held {
+		} else if referenced {
 			sites[0], sites[i] = sites[i], sites[0]
 			break
 		}

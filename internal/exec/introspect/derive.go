@@ -25,9 +25,11 @@ type derivation struct {
 	mariaDB bool
 	// columns are those of the view that the statement can use.
 	columns []backend.Column
-	// wanted are the listed tables that the statement can ask about.
+	// wanted are the sharded or broadcast tables that the statement can ask about.
 	wanted []*layout.Table
 	totals totals
+	// sent holds what was asked of the servers.
+	sent []exec.Target
 }
 
 func (d *derivation) build(ctx context.Context) (sqltext.Expr, error) {
@@ -49,6 +51,12 @@ func (d *derivation) build(ctx context.Context) (sqltext.Expr, error) {
 	return b.Text(")").Expr(), nil
 }
 
+func (d *derivation) ask(ctx context.Context, source int, query string) (*exec.Buffer, error) {
+	target := exec.Target{Source: source, Statement: backend.Statement{SQL: query}}
+	d.sent = append(d.sent, target)
+	return buffer(ctx, d.call, target)
+}
+
 func (d *derivation) learn(ctx context.Context) error {
 	settings, err := d.call.Session.Settings(ctx, 0)
 	if err != nil {
@@ -57,7 +65,7 @@ func (d *derivation) learn(ctx context.Context) error {
 	if d.mariaDB = settings.MariaDB; !d.hasTable(d.mariaDB) {
 		d.tables = nil
 	}
-	empty, err := buffer(ctx, d.call, exec.Target{Statement: backend.Statement{SQL: "SELECT * FROM information_schema." + d.name + " WHERE FALSE"}})
+	empty, err := d.ask(ctx, 0, "SELECT * FROM information_schema."+d.name+" WHERE FALSE")
 	if err != nil {
 		return err
 	}
@@ -188,9 +196,7 @@ func (d *derivation) importRows(ctx context.Context, source int, b *sqltext.Buil
 	for i, column := range d.columns {
 		items[i] = "HEX(CONVERT(" + d.logicalValue(source, column.Name) + " USING utf8mb3))"
 	}
-	found, err := buffer(ctx, d.call, exec.Target{Source: source, Statement: backend.Statement{
-		SQL: "SELECT " + strings.Join(items, ", ") + " FROM " + d.from(d.mariaDB) + " WHERE " + d.schema + " = DATABASE() AND " + in(d.table, faces) + schema.EveryRow,
-	}})
+	found, err := d.ask(ctx, source, "SELECT "+strings.Join(items, ", ")+" FROM "+d.from(d.mariaDB)+" WHERE "+d.schema+" = DATABASE() AND "+in(d.table, faces)+schema.EveryRow)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
-// Package introspect answers SHOW, DESCRIBE and queries of information_schema
-// with logical tables. One shard of each listed table, its face, stands for it
-// under the logical name; the other shards and the driver's own tables are hidden.
+// Package introspect answers SHOW, DESCRIBE and queries of information_schema with
+// logical tables. One shard of each sharded or broadcast table, its face, stands
+// for it under the logical name; the other shards and the driver's own tables are
+// hidden.
 package introspect
 
 import (
@@ -10,7 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// Plan returns the operator for a statement that asks about tables, or nil if s
+// Plan returns the node for a statement that asks about tables, or nil if s
 // is of another kind. asWritten must return one that sends s to the first source.
 func Plan(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement) exec.Node) (exec.Node, error) {
 	switch {
@@ -21,7 +22,7 @@ func Plan(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.Statement
 	case s.Is(0, "SHOW"):
 		return planShow(env, s, asWritten)
 	case s.Is(0, "DESC", "DESCRIBE", "EXPLAIN") && describesTable(s):
-		if t, span := listedAt(env, s, 1); t != nil {
+		if t, span := tableAt(env, s, 1); t != nil {
 			return &show{text: s, table: t, name: span}, nil
 		}
 		return asWritten(s), nil
@@ -35,8 +36,8 @@ func describesTable(s *sqltext.Statement) bool {
 	return name != "" && len(s.Tokens) <= span.To+1 && !s.Is(1, "SELECT", "TABLE", "SHARDS")
 }
 
-// listedAt reads the table's name at a token. The table is nil unless it is listed.
-func listedAt(env *exec.Env, s *sqltext.Statement, at int) (*layout.Table, sqltext.Span) {
+// tableAt reads the table's name at a token. The table is nil if it is unsharded.
+func tableAt(env *exec.Env, s *sqltext.Statement, at int) (*layout.Table, sqltext.Span) {
 	database, name, span := s.QualifiedName(at)
 	if s.Is(0, "SHOW") && s.Is(span.To, "FROM", "IN") && s.Name(span.To+1) != "" {
 		span.To, database = span.To+2, s.Name(span.To+1)

@@ -39,7 +39,7 @@ func planQuery(env *exec.Env, s *sqltext.Statement) (exec.Node, error) {
 	}
 	if table := s.Mentioned(); table != "" {
 		if parsed := sqltext.Scan(s.SQL, env.Names); parsed.Parse() != nil || len(parsed.Refs) > 0 {
-			return nil, fault.Refuse("read "+view+" and the listed table "+table+" in one statement", wayOut)
+			return nil, fault.Refuse("read "+view+" and the sharded or broadcast table "+table+" in one statement", wayOut)
 		}
 	}
 	q.words = map[string]bool{}
@@ -53,31 +53,36 @@ func planQuery(env *exec.Env, s *sqltext.Statement) (exec.Node, error) {
 	return q, nil
 }
 
-// rewrite returns the statement for the first source.
-func (q *query) rewrite(ctx context.Context, call *exec.Call) (sqltext.Expr, error) {
+// rewrite returns the statement for the first source, and what it asked to make that.
+func (q *query) rewrite(ctx context.Context, call *exec.Call) (statement exec.Target, asked []exec.Target, err error) {
 	edits := slices.Clone(q.qualifiers)
 	for _, r := range q.references {
-		table, err := (&derivation{query: q, call: call, reference: r}).build(ctx)
+		d := &derivation{query: q, call: call, reference: r}
+		table, err := d.build(ctx)
 		if err != nil {
-			return sqltext.Expr{}, err
+			return exec.Target{}, nil, err
 		}
 		if !r.aliased {
 			table = table.Wrap("", " AS "+sqltext.Quote(q.text.Name(r.To-1)))
 		}
-		edits = append(edits, sqltext.Replace(r.Span, table))
+		edits, asked = append(edits, sqltext.Replace(r.Span, table)), append(asked, d.sent...)
 	}
-	return q.text.Edited(call.Logical(), edits...), nil
+	return exec.Target{Statement: call.Statement(q.text.Edited(call.Logical(), edits...))}, asked, nil
+}
+
+func (q *query) asWritten(call *exec.Call) exec.Target {
+	return exec.Target{Statement: call.Statement(q.text.Whole(call.Logical()))}
 }
 
 func (q *query) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	call.Cost.Technique = exec.Direct
-	statement, err := q.rewrite(ctx, call)
+	statement, _, err := q.rewrite(ctx, call)
 	if err != nil {
 		return exec.Result{}, err
 	}
 	// A derived table changes the names and types of the result's columns. The
 	// statement as written gives the right ones, and its own errors.
-	written, err := call.Query(ctx, exec.Target{Statement: call.Statement(q.text.Whole(call.Logical()))}, false)
+	written, err := call.Query(ctx, q.asWritten(call), false)
 	if err != nil {
 		return exec.Result{}, err
 	}
@@ -86,7 +91,7 @@ func (q *query) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	if err := exec.Drain(written); err != nil && errno.Of(err) == 0 {
 		return exec.Result{}, err
 	}
-	rows, err := call.Query(ctx, exec.Target{Statement: call.Statement(statement)}, false)
+	rows, err := call.Query(ctx, statement, false)
 	if err != nil {
 		return exec.Result{}, err
 	}
@@ -94,8 +99,8 @@ func (q *query) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 }
 
 func (q *query) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	statement, err := q.rewrite(ctx, call)
-	return exec.Steps("send", exec.Direct, exec.Target{Statement: call.Statement(statement)}), err
+	statement, asked, err := q.rewrite(ctx, call)
+	return append(exec.Steps("describe", exec.Direct, append(asked, q.asWritten(call))...), exec.Steps("send", exec.Direct, statement)...), err
 }
 
 // headedRows are rows under another header.

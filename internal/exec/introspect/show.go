@@ -12,7 +12,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// show is DESCRIBE, or SHOW COLUMNS, INDEX or CREATE TABLE, for a listed table.
+// show is DESCRIBE, or SHOW COLUMNS, INDEX or CREATE TABLE, for a sharded or
+// broadcast table.
 type show struct {
 	text  *sqltext.Statement
 	table *layout.Table
@@ -27,7 +28,7 @@ func planShow(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.State
 	case s.Is(at, "TABLE") && s.Is(at+1, "STATUS"):
 		return planList(env, s, at+2, asWritten)
 	case s.Is(at, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS"), s.Is(at, "CREATE") && s.Is(at+1, "TABLE"):
-		if t, span := listedAt(env, s, at+2); t != nil {
+		if t, span := tableAt(env, s, at+2); t != nil {
 			return &show{text: s, table: t, name: span}, nil
 		}
 		return asWritten(s), nil

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 )
@@ -38,10 +36,8 @@ func (d *derivation) readTotals(ctx context.Context) error {
 		if len(shards) == 0 {
 			continue
 		}
-		found, err := buffer(ctx, d.call, exec.Target{Source: source, Statement: backend.Statement{
-			SQL: "SELECT TABLE_NAME, CONCAT(" + strings.Join(columns, "), CONCAT(") + ") FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND " +
-				in("TABLE_NAME", shards) + schema.EveryRow,
-		}})
+		found, err := d.ask(ctx, source, "SELECT TABLE_NAME, CONCAT("+strings.Join(columns, "), CONCAT(")+") FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND "+
+			in("TABLE_NAME", shards)+schema.EveryRow)
 		if err != nil {
 			return err
 		}

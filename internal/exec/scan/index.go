@@ -37,14 +37,14 @@ func (q *Query) chooseIndex() {
 // the sort keys.
 func (q *Query) inOrder(def *schema.Table, index schema.Index, fixed []string) bool {
 	item := q.terms[0].item
-	terms := slices.DeleteFunc(slices.Clone(q.terms), func(t term) bool { return t.item == item && indexFold(fixed, t.column) >= 0 })
+	terms := slices.DeleteFunc(slices.Clone(q.terms), func(t term) bool { return t.item == item && sqltext.ContainsName(fixed, t.column) })
 	parts := slices.Clone(index.Parts)
 	for _, column := range def.Primary { // InnoDB ends every index with these
 		if !slices.ContainsFunc(parts, func(p schema.IndexPart) bool { return strings.EqualFold(p.Column, column) }) {
 			parts = append(parts, schema.IndexPart{Column: column})
 		}
 	}
-	parts = slices.DeleteFunc(parts, func(p schema.IndexPart) bool { return indexFold(fixed, p.Column) >= 0 })
+	parts = slices.DeleteFunc(parts, func(p schema.IndexPart) bool { return sqltext.ContainsName(fixed, p.Column) })
 	for i, t := range terms[:min(len(terms), len(parts))] { // all the parts together are unique
 		if p := parts[i]; t.item != item || p.Prefix || !strings.EqualFold(p.Column, t.column) || (p.Desc != t.desc) != (parts[0].Desc != terms[0].desc) {
 			return false
@@ -58,18 +58,18 @@ func (q *Query) inOrder(def *schema.Table, index schema.Index, fixed []string) b
 func (q *Query) bestIndex(def *schema.Table, index schema.Index, fixed []string) bool {
 	var sought []string
 	for _, part := range index.Parts {
-		if sought = append(sought, part.Column); indexFold(fixed, part.Column) < 0 {
+		if sought = append(sought, part.Column); !sqltext.ContainsName(fixed, part.Column) {
 			break
 		}
 	}
-	narrows := indexFold(fixed, sought[0]) >= 0
-	if narrows && len(def.Primary) > 0 && indexFold(fixed, sought[len(sought)-1]) >= 0 && indexFold(fixed, def.Primary[0]) < 0 {
+	narrows := sqltext.ContainsName(fixed, sought[0])
+	if narrows && len(def.Primary) > 0 && sqltext.ContainsName(fixed, sought[len(sought)-1]) && !sqltext.ContainsName(fixed, def.Primary[0]) {
 		sought = append(sought, def.Primary[0])
 	}
 	best := narrows || index.Name != "PRIMARY"
 	if where := q.Select.Node.Where; where != nil {
 		sqltext.Walk(where, func(node sqlparser.SQLNode) bool {
-			if column, ok := node.(*sqlparser.ColName); ok && indexFold(sought, column.Name.String()) < 0 {
+			if column, ok := node.(*sqlparser.ColName); ok && !sqltext.ContainsName(sought, column.Name.String()) {
 				best = best && narrows && !slices.ContainsFunc(def.Indexes, func(other schema.Index) bool {
 					return slices.ContainsFunc(other.Parts, func(p schema.IndexPart) bool { return p.Column == "" || column.Name.EqualString(p.Column) })
 				})

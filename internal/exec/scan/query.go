@@ -73,7 +73,7 @@ func NewQuery(ctx context.Context, call *exec.Call, q *sqltext.Select, s *scope.
 		!slices.ContainsFunc(traits, func(t sqltext.Traits) bool { return t.Random != "" }) &&
 		!slices.ContainsFunc(traits[1:], func(t sqltext.Traits) bool { return t.Clock != "" })
 	if lead := s.Top.Lead(); len(query.terms) > 0 && lead != nil && query.terms[0].item == lead && lead.Table != nil {
-		query.shardKey = indexFold(lead.Table.Keys, query.terms[0].column)
+		query.shardKey = sqltext.IndexName(lead.Table.Keys, query.terms[0].column)
 	}
 	query.chooseIndex()
 	query.shown = b.shownKey()

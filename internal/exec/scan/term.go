@@ -190,10 +190,6 @@ func (b *orderBuilder) serverError(ctx context.Context, otherwise error) error {
 	return otherwise
 }
 
-func indexFold(names []string, name string) int {
-	return slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
-}
-
 // zeroIsNull reports whether the term can be NULL, though IS NULL also matches
 // its zero dates: a NOT NULL date column on the optional side of a join.
 func (t *term) zeroIsNull() bool {

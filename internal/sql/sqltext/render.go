@@ -74,7 +74,7 @@ func (e Expr) Wrap(before, after string) Expr {
 type Binding struct {
 	// Args holds one argument for each placeholder of the whole statement.
 	Args []driver.Value
-	// Physical returns the name that a listed table has on the shard. When it
+	// Physical returns the name that a sharded or broadcast table has on the shard. When it
 	// is nil the text keeps its logical names, and can be planned again.
 	Physical func(logical string) string
 }

@@ -21,11 +21,11 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 )
 
-// Names says which table names are listed in the topology.
+// Names says which tables the topology shards or broadcasts.
 type Names struct {
-	// Listed returns the topology's spelling of a listed table, and else "".
+	// Listed returns the topology's spelling of a sharded or broadcast table, and else "".
 	Listed func(name string) string
-	// Database is the name by which a statement may qualify a listed table.
+	// Database is the name by which a statement may qualify a sharded or broadcast table.
 	Database string
 }
 
@@ -41,11 +41,12 @@ type Statement struct {
 	Executable []string
 	// AST is set by Parse.
 	AST sqlparser.Statement
-	// Refs holds the references to listed tables in a SELECT, INSERT, UPDATE or
+	// Refs holds the references to sharded or broadcast tables in a SELECT, INSERT, UPDATE or
 	// DELETE, in the order of the text. It is set by Parse.
 	Refs []TableRef
-	// OtherCase holds the names that planning took for listed tables although they
-	// differ from the topology's in letter case, quoted and with their database.
+	// OtherCase holds the names that planning took for sharded or broadcast tables
+	// although they differ from the topology's in letter case, quoted and with their
+	// database.
 	OtherCase []string
 
 	names   Names
@@ -57,28 +58,29 @@ type Statement struct {
 	end      int // of the text, less the closing semicolon
 }
 
-// Mentioned returns the first listed table whose name stands anywhere in the
+// Mentioned returns the first sharded or broadcast table whose name stands anywhere in the
 // statement as an identifier, in whatever role, or "".
 func (s *Statement) Mentioned() string {
 	for i := range s.Tokens {
 		if name := s.Name(i); name != "" {
-			if listed := s.names.Listed(name); listed != "" {
-				return listed
+			if table := s.names.Listed(name); table != "" {
+				return table
 			}
 		}
 	}
 	return s.mentionedInComment()
 }
 
-// mentionedInComment returns a listed table that an executable comment names, or may hide.
+// mentionedInComment returns a sharded or broadcast table that an executable
+// comment names, or may hide.
 func (s *Statement) mentionedInComment() string {
 	for _, comment := range s.Executable {
 		body := CommentBody(comment)
 		if !endsPlainly(body) {
 			return s.mentionedAnywhere()
 		}
-		if listed := Scan(body, s.names).Mentioned(); listed != "" {
-			return listed
+		if table := Scan(body, s.names).Mentioned(); table != "" {
+			return table
 		}
 	}
 	return ""
@@ -99,8 +101,8 @@ func endsPlainly(body string) bool {
 func (s *Statement) mentionedAnywhere() string {
 	separates := func(r rune) bool { return r < utf8.RuneSelf && !isWordByte(byte(r)) }
 	for _, name := range slices.Concat(strings.FieldsFunc(s.SQL, separates), strings.Split(s.SQL, "`")) {
-		if listed := s.names.Listed(name); listed != "" {
-			return listed
+		if table := s.names.Listed(name); table != "" {
+			return table
 		}
 	}
 	return ""
@@ -132,7 +134,7 @@ func (s *Statement) Parse() error {
 	switch tree.(type) {
 	case sqlparser.TableStatement, *sqlparser.Insert, *sqlparser.Update, *sqlparser.Delete:
 		if table := s.mentionedInComment(); table != "" {
-			return fault.Refuse("tell what a /*! comment does with the listed table "+table, "write its content as plain SQL")
+			return fault.Refuse("tell what a /*! comment does with the sharded or broadcast table "+table, "write its content as plain SQL")
 		}
 		return s.findTables()
 	}

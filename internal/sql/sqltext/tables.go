@@ -10,7 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 )
 
-// TableRef is a place where a statement reads or writes a listed table.
+// TableRef is a place where a statement reads or writes a sharded or broadcast table.
 type TableRef struct {
 	// Token is the index of the table's name, after any database's.
 	Token int
@@ -42,7 +42,7 @@ func (s *Statement) findTables() error {
 	return nil
 }
 
-func (s *Statement) listed(database, name string) string {
+func (s *Statement) logical(database, name string) string {
 	if name == "" || database != "" && !strings.EqualFold(database, s.names.Database) {
 		return ""
 	}
@@ -52,7 +52,7 @@ func (s *Statement) listed(database, name string) string {
 // Resolve returns the topology's spelling of a table that the statement uses,
 // or "" if it has none. It adds to OtherCase, so it is for planning only.
 func (s *Statement) Resolve(database, name string) string {
-	table := s.listed(database, name)
+	table := s.logical(database, name)
 	database = cmp.Or(database, s.names.Database)
 	written := Quote(database) + "." + Quote(name)
 	if table != "" && (name != table || database != s.names.Database) && !slices.Contains(s.OtherCase, written) {
@@ -63,10 +63,10 @@ func (s *Statement) Resolve(database, name string) string {
 
 // Listed returns the topology's spelling of the table, or "" if it has none.
 func (s *Statement) Listed(name sqlparser.TableName) string {
-	return s.listed(name.Qualifier.String(), name.Name.String())
+	return s.logical(name.Qualifier.String(), name.Name.String())
 }
 
-// tablesInTree counts the references to listed tables. It also returns the
+// tablesInTree counts the references to sharded or broadcast tables. It also returns the
 // target of an INSERT or a one-table DELETE, which cannot take an alias.
 func (s *Statement) tablesInTree() (count int, bare string, err error) {
 	var target sqlparser.TableExpr
@@ -164,7 +164,7 @@ func (s *Statement) planEdits(bare string) {
 		} else if s.Is(i+3, ".") {
 			continue
 		}
-		switch table := s.listed(database, s.Name(i)); {
+		switch table := s.logical(database, s.Name(i)); {
 		case table == "":
 		case table == bare:
 			s.edits = append(s.edits, edit{Span: span, table: table, within: i})

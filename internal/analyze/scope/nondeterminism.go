@@ -9,15 +9,26 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// checkPicks sets b, a block of an inner query, apart if it reads copies and its
-// answer depends on the order in which a server finds their rows. Each source has
-// its own plan, and one server would pick once.
-func (a *analyzer) checkPicks(b *Block, query sqlparser.TableStatement) {
+// checkRandom makes an inner block run once, by itself, if it is random and has
+// no sharded table: each shard would get other values.
+func (a *analyzer) checkRandom(b *Block) {
+	if b.Node == nil || b.Correlated || b.Lead() != nil {
+		return
+	}
+	if random := a.text.Traits(a.text.BlockSpan(b.Node)).Random; random != "" {
+		a.needMerge(b, "use "+random+" in an inner query across shards", "run the inner query first")
+	}
+}
+
+// checkRowOrder makes b, a block of an inner query, run once, by itself, if its
+// answer depends on the order in which a server finds the rows of a broadcast
+// table. Each source has its own plan, and one server would choose once.
+func (a *analyzer) checkRowOrder(b *Block, query sqlparser.TableStatement) {
 	if b.Node == nil || b.Correlated || b.Lead() != nil || b.Use.Kind == AsTest {
 		return
 	}
-	if (b.picks() || cutsUnion(query)) && a.readsCopies(b) {
-		a.apart(b, "take rows of a broadcast table in no total order in this inner query, since each copy could give others",
+	if (b.dependsOnRowOrder() || limitsUnion(query)) && a.readsBroadcast(b) {
+		a.needMerge(b, "take rows of a broadcast table in no total order in this inner query, since each copy could give others",
 			"end its ORDER BY with the table's primary key, or run it first")
 	}
 }
@@ -36,7 +47,7 @@ func CheckUpsert(d Definitions, s *sqltext.Statement, node *sqlparser.Insert) er
 	return a.scope.NotLocal
 }
 
-func (a *analyzer) readsCopies(b *Block) bool {
+func (a *analyzer) readsBroadcast(b *Block) bool {
 	for _, inner := range a.scope.Blocks {
 		within := inner
 		for within != nil && within != b {
@@ -49,14 +60,14 @@ func (a *analyzer) readsCopies(b *Block) bool {
 	return false
 }
 
-// cutsUnion reports whether query holds a LIMIT on a UNION.
-func cutsUnion(query sqlparser.TableStatement) bool {
+// limitsUnion reports whether query holds a LIMIT on a UNION.
+func limitsUnion(query sqlparser.TableStatement) bool {
 	union, ok := query.(*sqlparser.Union)
-	return ok && (cuts(union.Limit) || cutsUnion(union.Left) || cutsUnion(union.Right))
+	return ok && (limits(union.Limit) || limitsUnion(union.Left) || limitsUnion(union.Right))
 }
 
-// cuts reports whether limit can leave out a row.
-func cuts(limit *sqlparser.Limit) bool {
+// limits reports whether limit can leave out a row.
+func limits(limit *sqlparser.Limit) bool {
 	if limit == nil {
 		return false
 	}
@@ -64,8 +75,8 @@ func cuts(limit *sqlparser.Limit) bool {
 	return !ok || count.Val != "18446744073709551615" || limit.Offset != nil
 }
 
-// picks reports whether b limits, numbers or lists rows in an order that may have ties.
-func (b *Block) picks() (found bool) {
+// dependsOnRowOrder reports whether b limits, numbers or lists rows in an order that may have ties.
+func (b *Block) dependsOnRowOrder() (found bool) {
 	sel := b.Node
 	tied := func(over *sqlparser.OverClause) bool {
 		return over == nil || over.WindowSpec == nil || !b.identifiedBy(slices.Concat(over.WindowSpec.PartitionClause, b.sortedBy(over.WindowSpec.OrderClause)))
@@ -84,7 +95,7 @@ func (b *Block) picks() (found bool) {
 	})
 	aggregate, _ := sqltext.Aggregates(sel)
 	oneGroup := aggregate && sel.GroupBy == nil
-	return found || collects(sel) || cuts(sel.Limit) && !oneGroup && !b.scansPrimaryKey() && !b.identifiedBy(b.sortedBy(sel.OrderBy))
+	return found || listsRows(sel) || limits(sel.Limit) && !oneGroup && !b.scansPrimaryKey() && !b.identifiedBy(b.sortedBy(sel.OrderBy))
 }
 
 // scansPrimaryKey reports whether a server has no other way to find the rows of b than in the order of a primary key.
