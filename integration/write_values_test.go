@@ -69,7 +69,7 @@ func TestValuesThatTextWouldChangeAreRefused(t *testing.T) {
 	pair.Query(t, "SELECT * FROM dst ORDER BY id")
 }
 
-func TestRepeatedHourIsNotCarried(t *testing.T) {
+func TestRepeatedHourIsNotCopied(t *testing.T) {
 	f, pair := openEmpty(t, "tables: {src: {key: id, rule: mod}, dst: {key: id, rule: mod}}", "time_zone=%27%2B00%3A00%27",
 		"CREATE TABLE src (id INT PRIMARY KEY, at TIMESTAMP NULL)", "CREATE TABLE dst (id INT PRIMARY KEY, at TIMESTAMP NULL)",
 		"INSERT INTO src VALUES (1, '2024-11-03 04:59:59'), (2, '2024-11-03 07:00:00'), (3, '2024-03-10 07:00:00'), (4, '2024-11-03 06:30:00')")

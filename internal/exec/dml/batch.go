@@ -20,13 +20,11 @@ type batch struct {
 	call *exec.Call
 	// columns are those that each row has a cell for.
 	columns []*schema.Column
-	rows    []row
+	rows    []*row
 	// args holds the call's arguments, and after them the driver's own.
 	args []driver.Value
-	// edited says that the rows are no longer those of the text.
+	// edited says that the rows are no longer those of the text, and have cells of their own.
 	edited bool
-	// owned says that their cells are not the plan's, and may be changed.
-	owned bool
 	// generates says that some row gets a new id.
 	generates bool
 	// ids says how they are checked.
@@ -45,11 +43,8 @@ type row struct {
 
 // newBatch returns the rows of the text for one call.
 func (o *insert) newBatch(call *exec.Call) *batch {
-	b := &batch{insert: o, call: call, columns: slices.Clip(o.named), rows: make([]row, len(o.rows)), args: slices.Clip(call.Args)}
-	for i, cells := range o.rows {
-		b.rows[i].cells = cells
-	}
-	return b
+	rows := mapped(o.rows, func(cells []cell) *row { return &row{cells: cells} })
+	return &batch{insert: o, call: call, columns: slices.Clip(o.named), rows: rows, args: slices.Clip(call.Args)}
 }
 
 func valueCountError(row int) error {
@@ -64,7 +59,7 @@ func (b *batch) include(column *schema.Column) int {
 	if at := b.position(column); at >= 0 {
 		return at
 	}
-	b.columns, b.edited = append(b.columns, column), true
+	b.columns = append(b.columns, column)
 	b.own()
 	return len(b.columns) - 1
 }
@@ -73,20 +68,19 @@ func (b *batch) include(column *schema.Column) int {
 func (b *batch) own() {
 	width := len(b.columns)
 	cells := make([]cell, width*len(b.rows))
-	for i := range b.rows {
-		own := cells[i*width : (i+1)*width]
-		copy(own, b.rows[i].cells)
-		b.rows[i].cells = own
+	for i, r := range b.rows {
+		copy(cells[i*width:], r.cells)
+		r.cells = cells[i*width : (i+1)*width]
 	}
-	b.owned = true
+	b.edited = true
 }
 
 // set gives a cell a value of the driver's.
 func (b *batch) set(r *row, at int, value driver.Value) {
-	if !b.owned {
+	if !b.edited {
 		b.own()
 	}
-	b.args, b.edited = append(b.args, value), true
+	b.args = append(b.args, value)
 	r.cells[at] = cell{arg: len(b.args)}
 }
 
@@ -100,7 +94,7 @@ func (b *batch) place() (err error) {
 	}
 	keys, values := make([]sqlparser.Expr, len(t.keys)), make([]driver.Value, 0, len(t.keys))
 	for n := 0; n < len(b.rows) && err == nil; n++ {
-		r := &b.rows[n]
+		r := b.rows[n]
 		values = values[:0]
 		for _, column := range t.keys {
 			if c := b.cell(r, column); c.arg > 0 {
@@ -202,12 +196,4 @@ func (b *batch) tail(in sqltext.Binding) sqltext.Expr {
 		sql.Text(", ", reading(b.table.id))
 	}
 	return sql.Text(b.Gap(len(b.Tokens) - 1)).Expr()
-}
-
-func (b *batch) all() []*row {
-	rows := make([]*row, len(b.rows))
-	for i := range b.rows {
-		rows[i] = &b.rows[i]
-	}
-	return rows
 }

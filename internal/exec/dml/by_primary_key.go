@@ -34,7 +34,7 @@ type byPrimaryKey struct {
 func newByPrimaryKey(c *change, t *target, places []scope.Place) (exec.Node, error) {
 	o := &byPrimaryKey{change: c, table: t, places: places, global: t.changedGlobal()}
 	if len(o.table.primary) == 0 || c.hasWith {
-		return nil, fault.Refuse("pick rows of "+t.Name+" across shards, for a LIMIT or a change of a key, without a primary key or after WITH",
+		return nil, fault.Refuse("lock rows of "+t.Name+" across shards, for a LIMIT or a change of a key, without a primary key or after WITH",
 			"give the table a primary key that the account may read, and write WITH queries as subqueries")
 	}
 	for _, u := range o.global {
@@ -226,10 +226,10 @@ func (o *byPrimaryKey) write(ctx context.Context, call *exec.Call, m *move, atte
 		place := o.places[0]
 		return send.one(ctx, call.Target(place, o.render(call.Binding(place), sqltext.Expr{SQL: "FALSE"}).Wrap("", " LIMIT 1")))
 	}
-	changes := &uniqueChanges{global: noValues(o.global)}
+	changes := &uniqueChanges{global: newUniqueValues(o.global)}
 	for _, place := range o.places {
 		shard, in := t.shardAt(place), call.Binding(place)
-		leaves, err := o.leaves(ctx, call, shard, len(rows[shard]))
+		moving, err := o.allMove(ctx, call, shard, len(rows[shard]))
 		if err != nil {
 			return total, err
 		}
@@ -239,12 +239,12 @@ func (o *byPrimaryKey) write(ctx context.Context, call *exec.Call, m *move, atte
 			if len(rows) > 1 || len(rows[shard]) > 1 {
 				target.RowNumber = unnumbered
 			}
-			if leaves {
+			if moving {
 				target = t.withoutForeignKeys(target)
 			}
 			result, err := send.one(ctx, target)
 			if err == nil && o.rereads() {
-				err = o.reread(ctx, m, shard, chunk, changes, leaves)
+				err = o.reread(ctx, m, shard, chunk, changes, moving)
 			}
 			if err != nil {
 				return total, err

@@ -201,7 +201,7 @@ func (c *change) choose(ctx context.Context, call *exec.Call) (exec.Node, error)
 }
 
 func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (exec.Node, error) {
-	if at := slices.IndexFunc(w.tables, (*target).copied); at >= 0 {
+	if at := slices.IndexFunc(w.tables, (*target).hasCopies); at >= 0 {
 		return &scatter{change: c, written: w}, c.checkOnCopies(s, w.tables[at])
 	}
 	route, err := s.Route(call.Args)

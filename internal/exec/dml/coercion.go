@@ -58,14 +58,14 @@ func (b *batch) storedValue(c cell, column *schema.Column) (e sqltext.Expr, notN
 		return sqltext.Expr{SQL: "DEFAULT(" + sqltext.Quote(column.Name) + ")"}, true, nil
 	case !c.isConstant() && !b.routable(c, column):
 		return e, false, fmt.Errorf("only a shard can compute %s", column.Name)
-	case !given.foreseeable(column, b.strict()):
+	case !given.predictable(column, b.strict()):
 		return e, false, fmt.Errorf("a server would change a value to fit %s", column.Name)
 	}
 	return b.render(c, b.call.Logical()).Wrap(given.conversion(column)), true, nil
 }
 
-// foreseeable reports whether conversion gives what the column stores, if it stores anything.
-func (c constant) foreseeable(column *schema.Column, strict bool) bool {
+// predictable reports whether conversion gives what the column stores, if it stores anything.
+func (c constant) predictable(column *schema.Column, strict bool) bool {
 	switch column.Type {
 	case "enum", "set":
 		return c.namesMembers(column, strict)
@@ -191,9 +191,9 @@ func (b *batch) zeroNulls() {
 		case (class == value.Text || class == value.Binary) && column.Type != "set":
 			zero = ""
 		}
-		for i := range b.rows {
-			if b.rows[i].cells[at].isNull(b.args) {
-				b.set(&b.rows[i], at, zero)
+		for _, r := range b.rows {
+			if r.cells[at].isNull(b.args) {
+				b.set(r, at, zero)
 			}
 		}
 	}

@@ -7,13 +7,14 @@ import (
 	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // errConflict says that another shard may hold a unique value of the rows just
 // written. The caller rolls them back.
 var errConflict = errors.New("shardmysql: a unique value may lie on another shard")
 
-// conflictPieces is into how many parts contested rows are cut, so that few of
+// conflictPieces is into how many parts conflicting rows are cut, so that few of
 // them need to be written one by one.
 const conflictPieces = 32
 
@@ -56,6 +57,10 @@ type conflict struct {
 	entry  driver.Value
 }
 
+func (other conflict) condition() sqltext.Expr {
+	return among(other.values.columns, other.values.tuples)
+}
+
 // conflicts locks and returns the rows that a new row collides with, in the order
 // in which one server would find them.
 func (b *batch) conflicts(ctx context.Context, r *row, suspects []int) ([]conflict, error) {
@@ -66,13 +71,15 @@ func (b *batch) conflicts(ctx context.Context, r *row, suspects []int) ([]confli
 		if err != nil {
 			return nil, err
 		}
-		// Locking a value that is absent would lock a gap.
-		home := uniqueValues{c}
-		home[0].homes = []int{-1}
+		if len(c.tuples) == 0 {
+			continue
+		}
+		c.homes[0] = -1 // so that the row's own shard is probed too
 		for _, shard := range t.shardsInOrder() {
-			look := u.global && slices.Contains(suspects, shard) ||
-				shard == r.shard && len(suspects) > 0 && len(t.unique) > 1 && len(c.tuples) > 0 && !home.clear(ctx, b.call, t, shard)
-			if !look || len(c.tuples) == 0 {
+			// Locking a value that is absent would lock a gap.
+			suspect := u.global && slices.Contains(suspects, shard) ||
+				shard == r.shard && len(suspects) > 0 && len(t.unique) > 1 && !(uniqueValues{c}).clear(ctx, b.call, t, shard)
+			if !suspect {
 				continue
 			}
 			rows, err := read(ctx, b.call, t.target(b.call, shard, c.lookup(t, shard, c.entry(), c.tuples, " FOR UPDATE NOWAIT")))
@@ -103,14 +110,14 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 	var replaced int64
 	switch diverted := b.call.Permit.Effects().Diverted; {
 	case len(conflicts) == 0 && len(suspects) > 0 && len(suspects) < len(t.Shards)-1 && alone && attempt <= 3:
-		return insertResult{}, errLockBusy // the row has just left, and the look has locked its gap
+		return insertResult{}, errLockBusy // the row has just left, and the probe has locked its gap
 	case len(conflicts) == 0:
 	case b.replaces:
-		for _, h := range conflicts {
-			if h.shard == r.shard {
+		for _, other := range conflicts {
+			if other.shard == r.shard {
 				continue
 			}
-			deleted, err := sender{call: b.call}.one(ctx, t.target(b.call, h.shard, among(h.values.columns, h.values.tuples).Wrap("DELETE FROM "+t.physical(h.shard)+" WHERE ", "")))
+			deleted, err := sender{call: b.call}.one(ctx, t.deletion(b.call, other.shard, other.condition()))
 			if err != nil {
 				return insertResult{}, err
 			}
@@ -133,23 +140,23 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 	}
 	total.Affected, total.Server = total.Affected+replaced, nil
 	if err = global.enforce(ctx, b.call, t); isDuplicate(err) {
-		return insertResult{}, errLockBusy // it came after the first look, and the next will find it
+		return insertResult{}, errLockBusy // it came after the first probe, and the next will find it
 	}
 	return total, err
 }
 
 // updateConflicting runs an upsert where the row that it updates lies, and moves
 // that row if the update gives it the new row's shard key.
-func (b *batch) updateConflicting(ctx context.Context, r *row, h conflict, global uniqueValues, attempt int) (insertResult, error) {
-	t, home, target := b.table, h.shard, b.targets(h.shard, []*row{r})[0]
+func (b *batch) updateConflicting(ctx context.Context, r *row, other conflict, global uniqueValues, attempt int) (insertResult, error) {
+	t, home, target := b.table, other.shard, b.targets(other.shard, []*row{r})[0]
 	if b.updates(t.keys) {
 		if i := slices.IndexFunc(t.keys, b.keeps); i >= 0 {
 			return insertResult{}, refuseUpdateOf(t, t.keys[i])
 		}
 		home = r.shard
 	}
-	if home != h.shard {
-		if err := t.checkMovable(ctx, b.call, h.shard, b.ignores); err != nil {
+	if home != other.shard {
+		if err := t.checkMovable(ctx, b.call, other.shard, b.ignores); err != nil {
 			return insertResult{}, err
 		}
 		target = t.withoutForeignKeys(target)
@@ -159,20 +166,20 @@ func (b *batch) updateConflicting(ctx context.Context, r *row, h conflict, globa
 		return insertResult{}, err
 	}
 	sent := *r
-	sent.shard = h.shard
+	sent.shard = other.shard
 	if _, err := b.checkIDs(ctx, []*row{&sent}, nil); err != nil {
 		return insertResult{}, err
 	}
-	if home != h.shard {
+	if home != other.shard {
 		m := t.newMove(b.call)
-		if err := m.takeOut(ctx, h.shard, among(h.values.columns, h.values.tuples), 1); err != nil {
+		if err := m.remove(ctx, other.shard, other.condition(), 1); err != nil {
 			return insertResult{}, err
 		}
 		if err := m.reinsert(ctx, attempt); err != nil {
 			return insertResult{}, err
 		}
 	}
-	updated := slices.DeleteFunc(global, func(c indexValues) bool { return !b.updates(c.columns) || c.Name == h.values.Name })
+	updated := slices.DeleteFunc(global, func(c indexValues) bool { return !b.updates(c.columns) || c.Name == other.values.Name })
 	for i := range updated {
 		updated[i].homes = []int{home}
 	}

@@ -26,39 +26,39 @@ type constructs struct {
 }
 
 func constructsOf(s *sqltext.Statement, span sqltext.Span, nodes ...sqlparser.SQLNode) constructs {
-	var h constructs
+	var c constructs
 	from := span.From
 	note := func(to int) {
 		t := s.Traits(sqltext.Span{From: from, To: to})
-		h.Clock, h.Random = cmp.Or(h.Clock, t.Clock), cmp.Or(h.Random, t.Random)
-		h.Connection, h.Assignment = cmp.Or(h.Connection, t.Connection), cmp.Or(h.Assignment, t.Assignment)
+		c.Clock, c.Random = cmp.Or(c.Clock, t.Clock), cmp.Or(c.Random, t.Random)
+		c.Connection, c.Assignment = cmp.Or(c.Connection, t.Connection), cmp.Or(c.Assignment, t.Assignment)
 	}
 	for i := span.From; i < span.To; i++ {
 		switch {
 		case s.Tokens[i].Kind != sqltext.Word:
 		case s.Is(i, "LIMIT") && !strings.HasSuffix(noLimit, " "+s.Text(sqltext.Span{From: i + 1, To: min(i+2, span.To)})):
-			h.limits++
+			c.limits++
 		case !s.Is(i+1, "("):
 		case s.Is(i, "LAST_INSERT_ID"):
-			h.setsID = true
+			c.setsID = true
 			note(i)
 			from = i + 1
 		case s.Is(i, "RAND"):
-			h.seeded = h.seeded || !s.Is(i+2, ")")
+			c.seeded = c.seeded || !s.Is(i+2, ")")
 		case s.Is(i, "MATCH"):
-			h.ranks = true
+			c.ranks = true
 		}
 	}
 	note(span.To)
 	for _, node := range nodes {
-		h.unknown = cmp.Or(h.unknown, sqltext.UnknownFunction(node))
+		c.unknown = cmp.Or(c.unknown, sqltext.UnknownFunction(node))
 	}
-	return h
+	return c
 }
 
 // checkAnywhere refuses what is not right even on one shard.
-func (h constructs) checkAnywhere(table string) error {
-	if construct := cmp.Or(h.Connection, h.Assignment); construct != "" {
+func (c constructs) checkAnywhere(table string) error {
+	if construct := cmp.Or(c.Connection, c.Assignment); construct != "" {
 		return fault.Refuse("use "+construct+" in a write to "+table+", since it differs between connections",
 			"select it by itself, and pass the value as an argument")
 	}
@@ -66,16 +66,16 @@ func (h constructs) checkAnywhere(table string) error {
 }
 
 // checkAcrossShards refuses what is not right when each shard does a part.
-func (h constructs) checkAcrossShards() error {
+func (c constructs) checkAcrossShards() error {
 	switch {
-	case h.unknown != "":
-		return fault.Refuse("call "+h.unknown+"() in a write to several shards, since it is not a built-in function that the driver knows",
+	case c.unknown != "":
+		return fault.Refuse("call "+c.unknown+"() in a write to several shards, since it is not a built-in function that the driver knows",
 			"compute it in the program, or write to one shard at a time")
-	case h.seeded:
+	case c.seeded:
 		return fault.Refuse("use RAND() with a seed across shards, since each shard would repeat the sequence", "use a hash such as CRC32(CONCAT(id, seed))")
-	case h.ranks:
+	case c.ranks:
 		return fault.Refuse("use MATCH in a write to several shards, since each shard ranks by its own rows", "select the rows' keys first")
-	case h.setsID:
+	case c.setsID:
 		return fault.Refuse("use LAST_INSERT_ID(expr) in a write to several shards", "give one value of the shard key")
 	}
 	return nil
@@ -83,9 +83,9 @@ func (h constructs) checkAcrossShards() error {
 
 // checkOnCopies refuses what could make the copies of a broadcast table differ.
 // Limits is the number of LIMIT clauses that the caller has made total.
-func (h constructs) checkOnCopies(table string, limits int) error {
-	construct := cmp.Or(h.Random, h.unknown)
-	if h.limits > limits {
+func (c constructs) checkOnCopies(table string, limits int) error {
+	construct := cmp.Or(c.Random, c.unknown)
+	if c.limits > limits {
 		construct = "a LIMIT in a subquery"
 	}
 	if construct != "" {

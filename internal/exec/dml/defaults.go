@@ -65,7 +65,7 @@ func (t *table) pendingDefault(l *layout.Layout, column *schema.Column, decides 
 		return "", nil
 	}
 	s := scanDefault(column)
-	needed := decides || t.copied() && s.Traits(s.All()).Random != "" || t.differsBySource(l, column)
+	needed := decides || t.hasCopies() && s.Traits(s.All()).Random != "" || t.differsBySource(l, column)
 	// Equal DSNs can still give USER() another host, so it is computed first wherever that is possible.
 	if !needed && (t.Def.NonTransactional || !slices.Contains(t.local, column)) {
 		return "", nil
@@ -83,7 +83,7 @@ func (t *table) checkAssignedDefaults(l *layout.Layout, assignment *sqlparser.Up
 	for _, d := range nodesIn[*sqlparser.Default](assignment.Expr, true) {
 		switch column := t.Def.Column(cmp.Or(d.ColName, assignment.Name.Name.String())); {
 		case column == nil:
-		case t.copied() && defaultTraits(column).Random != "":
+		case t.hasCopies() && defaultTraits(column).Random != "":
 			return refuseOnCopies(t.Name, "the default of "+column.Name)
 		case t.differsBySource(l, column):
 			return fault.Refuse("assign the default of "+t.Name+"."+column.Name+", since it differs between sources",

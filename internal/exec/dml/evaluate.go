@@ -57,7 +57,7 @@ func (o *insert) pendingCells(l *layout.Layout, rows [][]cell) (sequences, other
 	}
 	for n := range t.Def.Columns {
 		column := &t.Def.Columns[n]
-		decides := t.isKey(column) || column == t.id || slices.ContainsFunc(t.global, func(u uniqueIndex) bool { return u.holdsAll([]string{column.Name}) })
+		decides := t.isKey(column) || column == t.id || slices.ContainsFunc(t.global, func(u uniqueIndex) bool { return u.covers(column.Name) })
 		defaults := &others
 		defaultSQL, refusal := t.pendingDefault(l, column, decides)
 		if t.settings.MariaDB && t.BeyondFirstSource() && scope.UsesSequence(column) {
@@ -75,7 +75,7 @@ func (o *insert) pendingCells(l *layout.Layout, rows [][]cell) (sequences, other
 			case c.isDefault() && defaultSQL != "":
 				*defaults = append(*defaults, pending{i, column, sqltext.Plain(defaultSQL)})
 			case c.isDefault(), c.isConstant():
-			case decides && !o.routable(c, column), o.hasSubquery && hasSubquery(c.node), t.copied() && constructsOf(o.Statement, c.span, c.node).checkOnCopies(t.Name, 0) != nil:
+			case decides && !o.routable(c, column), o.hasSubquery && hasSubquery(c.node), t.hasCopies() && constructsOf(o.Statement, c.span, c.node).checkOnCopies(t.Name, 0) != nil:
 				if readsRow(c.node) {
 					return nil, nil, fault.Refuse("compute "+t.Name+"."+column.Name+" from the other columns of a new row", "compute it in the program, and pass it as an argument")
 				}
@@ -119,7 +119,7 @@ func (b *batch) evaluate(ctx context.Context, evaluations []evaluation) error {
 			return err
 		}
 		for i, c := range e.cells {
-			b.set(&b.rows[c.row], b.include(c.column), rows[0][i])
+			b.set(b.rows[c.row], b.include(c.column), rows[0][i])
 		}
 	}
 	return nil

@@ -17,17 +17,17 @@ import (
 )
 
 // A new id may be in use: its sequence can be behind, and another writer can
-// give the same id at the same time. Rows that meet such a stranger are rolled
+// give the same id at the same time. Rows that meet such a duplicate are rolled
 // back, and written again with other ids.
 //
-// A shard's own index reports a stranger, unless the statement tolerates
-// duplicates or equal ids can lie on different shards. Then the driver writes
-// first and looks afterwards, from outside the transaction:
+// A shard's own index reports the duplicate, unless the statement tolerates
+// that, or equal ids can lie on different shards. Then the driver writes
+// first and probes afterwards, from outside the transaction:
 //
-//   - On the other shards it looks as for any unique value, by a locking read
+//   - On the other shards it probes as for any unique value, by a locking read
 //     that does not wait.
 //   - On the row's own shard it reads what is committed. That hides the new row,
-//     and still shows a stranger that the write has skipped, changed or deleted.
+//     and still shows a duplicate that the write has skipped, changed or deleted.
 //
 // Both take one statement a source. If that meets a row or a lock, or the ids are
 // many, two reads of their range decide: one dirty, one of what is committed.
@@ -35,8 +35,8 @@ import (
 // errIDsInDoubt asks for another attempt with other ids. The caller rolls back.
 var errIDsInDoubt = errors.New("shardmysql: a new id may be in use")
 
-// listedIDs is the most ids that are looked up one by one, on every shard.
-const listedIDs = 100
+// maxIDLookups is the most ids that are looked up one by one, on every shard.
+const maxIDLookups = 100
 
 // idCheck is the state of a statement's check of its new ids.
 type idCheck struct {
@@ -58,7 +58,7 @@ func (b *batch) withFreeIDs(ctx context.Context, write func(attempt int) error) 
 		}
 		err := write(attempt)
 		collides := breaksKey(err) || errno.Is(err, errno.RowIsReferenced)
-		if errors.Is(err, errIDsInDoubt) || collides && b.holdsNewID(ctx, b.all()) {
+		if errors.Is(err, errIDsInDoubt) || collides && b.idTaken(ctx, b.rows) {
 			b.call.Sequences.Doubt(t.Table.Table)
 			return errLockBusy
 		}
@@ -88,10 +88,6 @@ func (t *table) idsTogether() bool {
 	return !t.Sharded() || len(t.Shards) == 1 || !slices.ContainsFunc(t.keys, func(key *schema.Column) bool { return key != t.id })
 }
 
-// hidesDuplicateIDs reports whether a row's own shard could hold its id, and the
-// write succeed.
-func (b *batch) hidesDuplicateIDs() bool { return b.tolerant() || !isUniqueColumn(b.table.idIndex()) }
-
 // checksIDs reports whether the write must be open to a rollback until its ids are checked.
 func (b *batch) checksIDs() bool {
 	switch t := b.table; {
@@ -101,7 +97,7 @@ func (b *batch) checksIDs() bool {
 		return true
 	}
 	// A lone row that IGNORE skips leaves nothing to roll back.
-	return b.replaces || !b.onDuplicate.Empty() || b.ignores && (len(b.rows) != 1 || b.table.copied() || b.table.Def.Triggers || len(b.table.global) > 0)
+	return b.replaces || !b.onDuplicate.Empty() || b.ignores && (len(b.rows) != 1 || b.table.hasCopies() || b.table.Def.Triggers || len(b.table.global) > 0)
 }
 
 // newIDs is the ids that were generated for some rows.
@@ -140,20 +136,20 @@ func (ids newIDs) indexValues(written bool) uniqueValues {
 		if written {
 			home = r.shard
 		}
-		c.tuples, c.homes = append(c.tuples, ids.render(ids.cell(r, t.id), ids.call.Logical())), append(c.homes, home)
+		c.add(ids.render(ids.cell(r, t.id), ids.call.Logical()), home)
 	}
 	return uniqueValues{c}
 }
 
-// lookFirst looks for the ids before the write, where no look after it can tell.
-func (b *batch) lookFirst(ctx context.Context, rows []*row) error {
+// probeBefore probes for the ids before the write, where no probe after it can tell.
+func (b *batch) probeBefore(ctx context.Context) error {
 	if !b.generates || !b.ids.inside {
 		return nil
 	}
-	return b.newIDs(rows).lookInside(ctx, false)
+	return b.newIDs(b.rows).probeInside(ctx, false)
 }
 
-func (ids newIDs) lookInside(ctx context.Context, written bool) error {
+func (ids newIDs) probeInside(ctx context.Context, written bool) error {
 	if written && ids.table.idsTogether() {
 		return nil
 	}
@@ -164,18 +160,14 @@ func (ids newIDs) lookInside(ctx context.Context, written bool) error {
 	return err
 }
 
-// holdsNewID reports whether a stranger with a new id may be why rows were not written.
-func (b *batch) holdsNewID(ctx context.Context, rows []*row) bool {
+// idTaken reports whether a duplicate of a new id may be why rows were not written.
+func (b *batch) idTaken(ctx context.Context, rows []*row) bool {
 	if !b.generates || b.ids.inside {
 		return false
 	}
 	ids := b.newIDs(rows)
-	var p probes
-	for _, shard := range ids.homes {
-		p.add(shard, ids.inRange(shard))
-	}
 	b.call.Cost.Rounds.Add(1)
-	err := outside(ctx, b.call, p.targets(b.call, b.table), b.timeout(), func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
+	err := onReserved(ctx, b.call, probeEach(ids.homes, ids.inRange).targets(b.call, b.table), b.timeout(), func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
 		return eachRow(ctx, b.call, conn, target, ids.rejectAll)
 	})
 	if err == nil || errors.Is(err, errFound) {
@@ -202,12 +194,12 @@ func (b *batch) checkIDs(ctx context.Context, rows []*row, others uniqueValues) 
 	}
 	t, ids := b.table, b.newIDs(rows)
 	if b.ids.inside {
-		return false, ids.lookInside(ctx, true)
+		return false, ids.probeInside(ctx, true)
 	}
-	highest, cleared, err := ids.look(ctx, others)
+	highest, cleared, err := ids.probe(ctx, others)
 	switch {
-	case errors.Is(err, errStalled) && !b.ids.alone && !b.tolerant():
-		return false, ids.lookInside(ctx, true)
+	case errors.Is(err, errStalled) && !b.ids.alone && !b.toleratesDuplicates():
+		return false, ids.probeInside(ctx, true)
 	case errors.Is(err, errStalled):
 		b.ids.inside = !b.ids.alone
 		return false, errIDsInDoubt
@@ -224,19 +216,15 @@ func (b *batch) checkIDs(ctx context.Context, rows []*row, others uniqueValues) 
 	return cleared, err
 }
 
-// look returns errFound for a stranger, or else the highest id that the shards hold.
-func (ids newIDs) look(ctx context.Context, others uniqueValues) (highest uint64, cleared bool, err error) {
+// probe returns errFound for a duplicate, or else the highest id that the shards hold.
+func (ids newIDs) probe(ctx context.Context, others uniqueValues) (highest uint64, cleared bool, err error) {
 	t, call := ids.table, ids.call
-	var p probes
-	for _, shard := range ids.shards {
-		p.add(shard, sqltext.Expr{SQL: "SELECT " + digitsOf("GREATEST(IFNULL(MAX("+sqltext.Quote(t.id.Name)+"), 0), 0)") + " FROM " + t.physical(shard)})
-	}
-	if len(ids.generated) <= listedIDs {
-		cleared = !slices.ContainsFunc(t.bySource(t.shardsInOrder()), func(shards []int) bool {
-			return len(others) > 0 && !others.portable(ctx, call, t, t.Shards[shards[0]].Source)
-		})
+	p := probeEach(ids.shards, func(shard int) sqltext.Expr {
+		return sqltext.Plain("SELECT " + digitsOf("GREATEST(IFNULL(MAX("+sqltext.Quote(t.id.Name)+"), 0), 0)") + " FROM " + t.physical(shard))
+	})
+	if len(ids.generated) <= maxIDLookups {
 		all := slices.Concat(p, ids.byValue())
-		if cleared {
+		if cleared = others.portable(ctx, call, t, t.shardsInOrder()); cleared {
 			all = append(all, others.probes(t, t.shardsInOrder()...)...)
 		}
 		call.Cost.Rounds.Add(1)
@@ -254,28 +242,24 @@ func (ids newIDs) look(ctx context.Context, others uniqueValues) (highest uint64
 
 func digitsOf(number string) string { return "CAST(CAST(" + number + " AS UNSIGNED) AS BINARY)" }
 
-// byValue returns probes that find every stranger. They can also meet the lock
+// byValue returns probes that find every duplicate. They can also meet the lock
 // of another row, or under READ UNCOMMITTED the new row itself.
 func (ids newIDs) byValue() (p probes) {
 	t, written := ids.table, ids.indexValues(true)
 	if !t.idsTogether() {
 		p = written.probes(t, ids.shards...)
 	}
-	for i := 0; i < len(ids.homes) && ids.hidesDuplicateIDs(); i++ {
-		p.add(ids.homes[i], written[0].lookup(t, ids.homes[i], found, written[0].tuples, ""))
+	if ids.toleratesDuplicates() || !isUniqueColumn(t.idIndex()) { // a row's own shard could have its id, and the write succeed
+		p = append(p, probeEach(ids.homes, func(shard int) sqltext.Expr { return written[0].lookup(t, shard, hit, written[0].tuples, "") })...)
 	}
 	return p
 }
 
-// byRange returns errFound if there is a stranger, and only then.
+// byRange returns errFound if there is a duplicate, and only then.
 func (ids newIDs) byRange(ctx context.Context) error {
 	t, call := ids.table, ids.call
-	var p probes
-	for _, shard := range ids.shards {
-		p.add(shard, ids.inRange(shard))
-	}
 	call.Cost.Rounds.Add(2)
-	return outside(ctx, call, p.targets(call, t), ids.timeout(), func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
+	return onReserved(ctx, call, probeEach(ids.shards, ids.inRange).targets(call, t), ids.timeout(), func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
 		seen := map[[2]uint64]bool{}
 		err := eachRowUnder(ctx, call, conn, "READ UNCOMMITTED", target, func(values []driver.Value) error {
 			shard, r := wholeNumber(values[0]), ids.rowWith(values[1])

@@ -74,8 +74,7 @@ func (b *batch) readIDs() error {
 		return nil
 	}
 	highest := highestID(column)
-	for i := range b.rows {
-		r := &b.rows[i]
+	for _, r := range b.rows {
 		kind, id := readID(b.Statement, b.cell(r, column), b.args, b.table.settings)
 		if kind == unknownID {
 			return fault.Refuse("tell which id a row gives "+b.table.Name+"."+column.Name, "give a whole number, or NULL for a new id")
@@ -111,8 +110,7 @@ func (b *batch) generateIDs(ctx context.Context) (err error) {
 		}
 		at, b.args = b.include(t.id), slices.Grow(b.args, len(b.rows))
 	}
-	for i := range b.rows {
-		r := &b.rows[i]
+	for i, r := range b.rows {
 		if !r.generated {
 			given = max(given, r.id)
 			continue
@@ -142,7 +140,7 @@ func (b *batch) generateIDs(ctx context.Context) (err error) {
 	return b.call.Sequences.Raise(ctx, b.call.Session, t.Table.Table, t.Def, given)
 }
 
-// serverGenerates reports whether the table is an unlisted one with ids of its own.
+// serverGenerates reports whether the table is an unsharded one with ids of its own.
 func (b *batch) serverGenerates() bool {
 	return b.table.id == nil && b.table.Def.AutoIncrement() != nil
 }
@@ -176,14 +174,19 @@ func (b *batch) firstInserted(ctx context.Context, shard int, rows []*row, outco
 	return wholeNumber(found[0][0]), nil
 }
 
+// rereadsIDs reports whether firstInserted may have to ask the shards.
+func (b *batch) rereadsIDs(rows []*row) bool {
+	return len(rows) != 1 && b.generates && b.mayLeaveIDsUnused()
+}
+
 // mayLeaveIDsUnused reports whether a row with a new id can fail to be inserted
 // without failing the statement.
 func (b *batch) mayLeaveIDsUnused() bool {
 	return b.ignores || !b.onDuplicate.Empty() &&
-		slices.ContainsFunc(b.table.unique, func(u uniqueIndex) bool { return !u.holdsAll([]string{b.table.id.Name}) })
+		slices.ContainsFunc(b.table.unique, func(u uniqueIndex) bool { return !u.covers(b.table.id.Name) })
 }
 
-// GeneratesID predicts whether an INSERT into an unlisted table, if it reports
+// GeneratesID predicts whether an INSERT into an unsharded table, if it reports
 // an id at all, reports one that it generated. Only such an id becomes
 // LAST_INSERT_ID(). It is safe for concurrent use.
 type GeneratesID func(ctx context.Context, call *exec.Call) (generates, known bool)
@@ -221,7 +224,7 @@ func PredictID(s *sqltext.Statement) GeneratesID {
 		}
 		// An upsert that only updates reports the id of the row that it found.
 		collides := !p.onDuplicate.Empty() && slices.ContainsFunc(def.Indexes, func(index schema.Index) bool {
-			return index.Unique && !uniqueIndex{Index: index}.holdsAll([]string{column.Name})
+			return index.Unique && !uniqueIndex{Index: index}.covers(column.Name)
 		})
 		return kinds[newID], len(kinds) > 0 && !kinds[unknownID] && (!kinds[newID] || !collides && (!p.ignores || !kinds[givenID]))
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/meta/changes"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 )
@@ -80,7 +79,7 @@ func (text *insertText) target(call *exec.Call) (*layout.Table, error) {
 	case text.Refs[0].Token < text.head.To:
 		return call.Layout.Table(name), text.uses.checkAnywhere(name)
 	case text.Is(text.head.To-2, ".") && text.Name(text.head.To-3) != call.Names.Database:
-		return nil, fault.Refuse("insert rows of a listed table into another database", "select them, and insert them by a statement of their own")
+		return nil, fault.Refuse("insert rows of a sharded or broadcast table into another database", "select them, and insert them by a statement of their own")
 	}
 	return call.Layout.Unsharded(name), text.uses.checkAnywhere(name)
 }
@@ -167,35 +166,11 @@ func (b *batch) run(ctx context.Context, e evaluations) (exec.Result, error) {
 
 func (o *insert) readsClock() bool { return o.uses.Clock != "" || o.table.readsClock }
 
-// insertResult adds up the outcome of writing rows, in their order.
-type insertResult struct {
-	exec.Result
-	// firstID is the first new id that was inserted.
-	firstID uint64
-	// inserted counts the rows of each shard, for a statement that only inserts.
-	inserted changes.Delta
-}
-
-func (t *insertResult) add(next insertResult) {
-	t.Result = joined(t.Result, next.Result)
-	t.Server = nil
-	if t.firstID == 0 || next.firstID != 0 && next.firstID < t.firstID {
-		t.firstID = next.firstID
-	}
-	for shard, rows := range next.inserted {
-		if t.inserted == nil {
-			t.inserted = changes.Delta{}
-		}
-		t.inserted[shard] += rows
-	}
-}
-
 func (b *batch) write(ctx context.Context) (exec.Result, error) {
 	if err := b.readIDs(); err != nil {
 		return exec.Result{}, b.preferServerError(ctx, err)
 	}
 	b.zeroNulls()
-	rows := b.all()
 	var total insertResult
 	err := b.withFreeIDs(ctx, func(attempt int) (err error) {
 		if err := b.place(); err != nil {
@@ -207,11 +182,11 @@ func (b *batch) write(ctx context.Context) (exec.Result, error) {
 			}
 			b.table.touch(b.call)
 		}
-		if err := b.lookFirst(ctx, rows); err != nil {
+		if err := b.probeBefore(ctx); err != nil {
 			return err
 		}
-		if total, err = b.writeRows(ctx, rows); err != nil {
-			return b.firstFailure(ctx, rows, err)
+		if total, err = b.writeRows(ctx, b.rows); err != nil {
+			return b.firstFailure(ctx, err)
 		}
 		return nil
 	})
@@ -223,7 +198,7 @@ func (b *batch) write(ctx context.Context) (exec.Result, error) {
 	}
 	// MySQL reports the first new id, or else the id of the last row, but not
 	// that of an upsert from a SELECT.
-	switch last := rows[len(rows)-1]; {
+	switch last := b.rows[len(b.rows)-1]; {
 	case total.firstID != 0:
 		total.InsertID, total.Server = int64(total.firstID), nil
 		*b.call.LastID = total.firstID

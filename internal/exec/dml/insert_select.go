@@ -2,6 +2,7 @@ package dml
 
 import (
 	"context"
+	"database/sql/driver"
 	"slices"
 
 	"vitess.io/vitess/go/vt/sqlparser"
@@ -39,14 +40,14 @@ func (b *batch) runSelection(ctx context.Context) (exec.Result, error) {
 	if err != nil || len(rows) == 0 {
 		return exec.Result{}, err
 	}
-	b.rows, b.args = make([]row, len(rows)), slices.Grow(b.args, len(rows)*len(b.named))
+	b.rows, b.args = mapped(rows, func([]driver.Value) *row { return new(row) }), slices.Grow(b.args, len(rows)*len(b.named))
 	for i, values := range rows {
 		for j, value := range values {
-			b.set(&b.rows[i], j, value)
+			b.set(b.rows[i], j, value)
 		}
 		rows[i] = nil
 	}
-	defaults, err := b.planEvaluations(b.call, mapped(b.rows, func(r row) []cell { return r.cells }))
+	defaults, err := b.planEvaluations(b.call, mapped(b.rows, func(r *row) []cell { return r.cells }))
 	if err != nil {
 		return exec.Result{}, err
 	}

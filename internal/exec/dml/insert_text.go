@@ -102,8 +102,10 @@ func (p *insertParts) namedColumns(def *schema.Table) ([]*schema.Column, error) 
 	return columns, nil
 }
 
-// tolerant reports whether a row that repeats a unique value is no error.
-func (p *insertParts) tolerant() bool { return p.ignores || p.replaces || !p.onDuplicate.Empty() }
+// toleratesDuplicates reports whether a row that repeats a unique value is no error.
+func (p *insertParts) toleratesDuplicates() bool {
+	return p.ignores || p.replaces || !p.onDuplicate.Empty()
+}
 
 // insertText is a parsed INSERT or REPLACE. Goroutines may share it.
 type insertText struct {
@@ -130,7 +132,7 @@ func newInsertText(s *sqltext.Statement, node *sqlparser.Insert) (*insertText, e
 		}
 	}
 	if !ok {
-		return nil, fault.Refuse("run this form of INSERT with the listed table "+s.Refs[0].Table,
+		return nil, fault.Refuse("run this form of INSERT with the sharded or broadcast table "+s.Refs[0].Table,
 			"write it as INSERT INTO table (columns) with VALUES or a SELECT")
 	}
 	text := &insertText{insertParts: parts, node: node, updateUses: constructsOf(s, parts.onDuplicate, node.OnDup)}

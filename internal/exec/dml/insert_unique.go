@@ -40,14 +40,9 @@ func (b *batch) indexValues(u uniqueIndex, rows []*row) (indexValues, error) {
 				return indexValues{}, t.refuseIndex(u, "a server would make up a value for "+columns[i].Name)
 			}
 		}
-		if !repeatable {
-			continue
+		if repeatable {
+			c.add(rowOf(values), r.shard)
 		}
-		e := values[0]
-		if len(values) > 1 {
-			e = sqltext.Join(", ", values...).Wrap("(", ")")
-		}
-		c.tuples, c.homes = append(c.tuples, e), append(c.homes, r.shard)
 	}
 	return c, nil
 }

@@ -56,10 +56,9 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total insertResult,
 		return insertResult{}, err
 	}
 	s := b.partition(rows)
-	readsBack := len(rows) > 1 && b.generates && b.mayLeaveIDsUnused()
-	if len(s.targets) == 1 && len(unique) == 0 && !readsBack && !b.checksIDs() {
+	if len(s.targets) == 1 && len(unique) == 0 && !b.rereadsIDs(rows) && !b.checksIDs() {
 		b.call.Cost.Technique = exec.Direct
-		if total, err = b.send(ctx, s, false); err == nil && b.ignores && total.Affected == 0 && b.holdsNewID(ctx, rows) {
+		if total, err = b.send(ctx, s, false); err == nil && b.ignores && total.Affected == 0 && b.idTaken(ctx, rows) {
 			return insertResult{}, errIDsInDoubt
 		}
 		return total, err
@@ -70,10 +69,10 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total insertResult,
 		}
 	}
 	// A rollback frees the locks of new rows, but not those of rows that were found.
-	together := !b.tolerant() && !b.table.Broadcast && s.targets[0].Source != s.targets[len(s.targets)-1].Source
+	parallel := !b.toleratesDuplicates() && !b.table.Broadcast && s.targets[0].Source != s.targets[len(s.targets)-1].Source
 	for {
 		err = b.table.atomically(ctx, b.call, func() error {
-			if total, err = b.send(ctx, s, together); err != nil {
+			if total, err = b.send(ctx, s, parallel); err != nil {
 				return err
 			}
 			cleared, err := b.checkIDs(ctx, rows, unique)
@@ -84,8 +83,8 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total insertResult,
 		})
 		switch {
 		case errors.Is(err, errStalled):
-			together = false
-		case errors.Is(err, errConflict), len(unique) > 0 && b.tolerant() && breaksKey(err):
+			parallel = false
+		case errors.Is(err, errConflict), len(unique) > 0 && b.toleratesDuplicates() && breaksKey(err):
 			return b.writeConflicting(ctx, rows)
 		default:
 			return total, err
@@ -103,13 +102,13 @@ func (b *batch) sender() sender {
 	return sender{call: b.call, setsID: b.uses.setsID || b.serverGenerates(), returns: !b.returning.Empty()}
 }
 
-func (b *batch) send(ctx context.Context, s partition, together bool) (total insertResult, err error) {
+func (b *batch) send(ctx context.Context, s partition, parallel bool) (total insertResult, err error) {
 	if len(s.targets) > 1 && b.readsClock() {
 		defer b.call.Session.HoldClock()()
 	}
 	var results []exec.Result
-	if sender := b.sender(); together {
-		results, err = sender.together(ctx, s.targets, baseTimeout+time.Duration(len(b.rows))*rowTimeout)
+	if sender := b.sender(); parallel {
+		results, err = sender.inParallel(ctx, s.targets, baseTimeout+time.Duration(len(b.rows))*rowTimeout)
 	} else {
 		results, err = sender.inOrder(ctx, s.targets)
 	}
@@ -149,4 +148,27 @@ func (b *batch) send(ctx context.Context, s partition, together bool) (total ins
 		}
 	}
 	return total, err
+}
+
+// insertResult adds up the outcome of writing rows, in their order.
+type insertResult struct {
+	exec.Result
+	// firstID is the first new id that was inserted.
+	firstID uint64
+	// inserted counts the rows of each shard, for a statement that only inserts.
+	inserted changes.Delta
+}
+
+func (t *insertResult) add(next insertResult) {
+	t.Result = joined(t.Result, next.Result)
+	t.Server = nil
+	if t.firstID == 0 || next.firstID != 0 && next.firstID < t.firstID {
+		t.firstID = next.firstID
+	}
+	for shard, rows := range next.inserted {
+		if t.inserted == nil {
+			t.inserted = changes.Delta{}
+		}
+		t.inserted[shard] += rows
+	}
 }

@@ -38,7 +38,7 @@ type move struct {
 }
 
 func (t *table) newMove(call *exec.Call) *move {
-	m := &move{call: call, table: t, deleted: map[int][]sqltext.Expr{}, unique: noValues(t.global), delta: changes.Delta{}}
+	m := &move{call: call, table: t, deleted: map[int][]sqltext.Expr{}, unique: newUniqueValues(t.global), delta: changes.Delta{}}
 	for i := range t.Def.Columns {
 		if !t.Def.Columns[i].Generated {
 			m.columns = append(m.columns, &t.Def.Columns[i])
@@ -57,9 +57,9 @@ func (t *table) withoutForeignKeys(target exec.Target) exec.Target {
 	return target
 }
 
-// takeOut deletes the rows of a shard that match a condition, and keeps them for
+// remove deletes the rows of a shard that match a condition, and keeps them for
 // reinsert. There must be count of them, all locked.
-func (m *move) takeOut(ctx context.Context, shard int, condition sqltext.Expr, count int) error {
+func (m *move) remove(ctx context.Context, shard int, condition sqltext.Expr, count int) error {
 	t := m.table
 	if !slices.Contains(m.origins, shard) {
 		if err := m.checkOrigin(ctx, shard, condition); err != nil {
@@ -67,8 +67,7 @@ func (m *move) takeOut(ctx context.Context, shard int, condition sqltext.Expr, c
 		}
 		m.origins = append(m.origins, shard)
 	}
-	rows, err := read(ctx, m.call, t.target(m.call, shard,
-		condition.Wrap("SELECT "+readings(m.columns)+", "+columnList(t.keys)+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
+	rows, err := t.lockRows(ctx, m.call, shard, readings(m.columns)+", "+columnList(t.keys), condition)
 	if err != nil {
 		return m.explainFailure(shard, err)
 	}
@@ -98,7 +97,7 @@ func (m *move) takeOut(ctx context.Context, shard int, condition sqltext.Expr, c
 		m.delta[shard]--
 		m.delta[home]++
 	}
-	removal := t.target(m.call, shard, condition.Wrap("DELETE FROM "+t.physical(shard)+" WHERE ", ""))
+	removal := t.deletion(m.call, shard, condition)
 	if t.settings.MariaDB { // where only this finds the children that restrict it
 		removal.SQL = exec.WithVariables(removal.SQL, t.settings.MariaDB, "foreign_key_checks = ON")
 	}
@@ -109,7 +108,7 @@ func (m *move) takeOut(ctx context.Context, shard int, condition sqltext.Expr, c
 	return m.explainFailure(shard, err)
 }
 
-// hasZeroID reports whether an INSERT would take a lifted row's id as asking for a new one.
+// hasZeroID reports whether an INSERT would take a deleted row's id as asking for a new one.
 func (m *move) hasZeroID(values []driver.Value) bool {
 	at := slices.Index(m.columns, m.table.id)
 	if at < 0 || strings.Contains(m.table.settings.SQLMode, "NO_AUTO_VALUE_ON_ZERO") {
@@ -119,7 +118,7 @@ func (m *move) hasZeroID(values []driver.Value) bool {
 	return string(id) == "0" || values[at] == float64(0)
 }
 
-// reinsert inserts the lifted rows. That goes back to earlier sources, so it gives
+// reinsert inserts the deleted rows. That goes back to earlier sources, so it gives
 // way, though later at each attempt.
 func (m *move) reinsert(ctx context.Context, attempt int) error {
 	if len(m.deleted) == 0 {
@@ -141,7 +140,7 @@ func (m *move) reinsert(ctx context.Context, attempt int) error {
 		}
 	}
 	timeout := time.Duration(attempt) * (baseTimeout/2 + rand.N(baseTimeout) + time.Duration(m.size)*time.Microsecond)
-	_, err := sender{call: m.call}.together(ctx, targets, timeout)
+	_, err := sender{call: m.call}.inParallel(ctx, targets, timeout)
 	if err == nil {
 		err = m.unique.enforce(ctx, m.call, t)
 	}

@@ -18,8 +18,8 @@ import (
 // own caller's transaction.
 const probeTimeout = 2 * time.Second
 
-// found is what a probe selects to report a row. Any other selects a number.
-const found = "NULL"
+// hit is what a probe selects to report a row. Any other selects a number.
+const hit = "NULL"
 
 // errFound says that a probe found a row.
 var errFound = errors.New("shardmysql: a shard holds the value")
@@ -32,10 +32,9 @@ type probe struct {
 
 type probes []probe
 
-func (p *probes) add(shard int, queries ...sqltext.Expr) {
-	for _, query := range queries {
-		*p = append(*p, probe{shard, query})
-	}
+// probeEach returns a probe for each shard.
+func probeEach(shards []int, query func(shard int) sqltext.Expr) probes {
+	return mapped(shards, func(shard int) probe { return probe{shard, query(shard)} })
 }
 
 // targets joins the probes into one statement a source, unless they are too
@@ -61,7 +60,7 @@ func (p probes) targets(call *exec.Call, t *table) (targets []exec.Target) {
 func (p probes) send(ctx context.Context, call *exec.Call, t *table, timeout time.Duration) (uint64, error) {
 	var mu sync.Mutex
 	var highest uint64
-	err := outside(ctx, call, p.targets(call, t), timeout, func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
+	err := onReserved(ctx, call, p.targets(call, t), timeout, func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
 		return eachRow(ctx, call, conn, target, func(values []driver.Value) error {
 			if values[0] == nil {
 				return errFound
@@ -75,10 +74,10 @@ func (p probes) send(ctx context.Context, call *exec.Call, t *table, timeout tim
 	return highest, err
 }
 
-// outside runs work for targets, which are in the order of their sources, on
+// onReserved runs work for targets, which are in the order of their sources, on
 // reserved connections of all those at once. A source that outlasts timeout
 // gives errStalled.
-func outside(ctx context.Context, call *exec.Call, targets []exec.Target, timeout time.Duration, work func(context.Context, *backend.Conn, exec.Target) error) error {
+func onReserved(ctx context.Context, call *exec.Call, targets []exec.Target, timeout time.Duration, work func(context.Context, *backend.Conn, exec.Target) error) error {
 	return backend.Each(runsOf(targets, sourceOf), func(targets []exec.Target) error {
 		return call.Session.Cluster().Reserve(ctx, targets[0].Source, func(conn *backend.Conn) error {
 			bounded, cancel := context.WithTimeout(ctx, timeout)

@@ -9,8 +9,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// leaves reports whether all picked rows of a shard are known to move, and may.
-func (o *byPrimaryKey) leaves(ctx context.Context, call *exec.Call, shard, rows int) (bool, error) {
+// allMove reports whether all locked rows of a shard are known to move, and may.
+func (o *byPrimaryKey) allMove(ctx context.Context, call *exec.Call, shard, rows int) (bool, error) {
 	t := o.table
 	if rows == 0 || !t.changesKey() {
 		return false, nil
@@ -35,13 +35,12 @@ func (o *byPrimaryKey) assignsNull(call *exec.Call) bool {
 	})
 }
 
-// reread reads updated rows of a shard again. It lifts those that now belong
+// reread reads updated rows of a shard again. It removes those that now belong
 // elsewhere, and adds the unique values that are new to changes.
 func (o *byPrimaryKey) reread(ctx context.Context, m *move, shard int, rows []lockedRow, changes *uniqueChanges, movable bool) error {
 	t, call := o.table, m.call
 	condition := among(t.primary, mapped(rows, func(r lockedRow) sqltext.Expr { return r.after }))
-	found, err := read(ctx, call, t.target(call, shard,
-		condition.Wrap("SELECT "+readings(t.primary)+", "+o.tracked()+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
+	found, err := t.lockRows(ctx, call, shard, readings(t.primary)+", "+o.tracked(), condition)
 	if err != nil {
 		return err
 	}
@@ -81,5 +80,5 @@ func (o *byPrimaryKey) reread(ctx context.Context, m *move, shard int, rows []lo
 			return err
 		}
 	}
-	return m.takeOut(ctx, shard, among(t.primary, leaving), len(leaving))
+	return m.remove(ctx, shard, among(t.primary, leaving), len(leaving))
 }

@@ -28,7 +28,7 @@ func (b *batch) preferServerError(ctx context.Context, refusal error) error {
 	}
 	t.touch(b.call)
 	err := t.try(ctx, b.call, func() error {
-		_, err := b.sender().inOrder(ctx, b.targets(0, b.all()))
+		_, err := b.sender().inOrder(ctx, b.targets(0, b.rows))
 		return err
 	})
 	if errno.Is(err, badValueErrors...) {
@@ -53,8 +53,8 @@ const searchedRows = 10000
 // firstFailure returns, for rows whose write failed, the error of the first bad
 // one. Each shard knows only its own, so it bisects for the shortest start of the
 // rows that fails. Unlike a write row by row, that locks the sources in order.
-func (b *batch) firstFailure(ctx context.Context, rows []*row, failure error) error {
-	t := b.table
+func (b *batch) firstFailure(ctx context.Context, failure error) error {
+	t, rows := b.table, b.rows
 	several := len(t.global) > 0 || slices.ContainsFunc(rows, func(r *row) bool { return r.shard != rows[0].shard })
 	if !several || !blamesRow(failure) || len(rows) > searchedRows || t.Def.Triggers || t.Def.NonTransactional {
 		return failure
@@ -109,6 +109,6 @@ func (b *batch) numbering(rows []*row) func(int) int {
 		if n < 1 || n > len(rows) {
 			return 0
 		}
-		return slices.Index(b.all(), rows[n-1]) + 1
+		return slices.Index(b.rows, rows[n-1]) + 1
 	}
 }

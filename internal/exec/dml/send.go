@@ -86,13 +86,13 @@ func (s sender) inOrder(ctx context.Context, targets []exec.Target) ([]exec.Resu
 	return results, nil
 }
 
-// errStalled says that together gave up. The caller rolls back.
+// errStalled says that inParallel gave up. The caller rolls back.
 var errStalled = errors.New("shardmysql: a source is slow to answer")
 
-// together sends to all sources at once. That can deadlock across them where
+// inParallel sends to all sources at once. That can deadlock across them where
 // no server sees it, so it gives up if a source still works after timeout.
 // The targets are in the order of their sources.
-func (s sender) together(ctx context.Context, targets []exec.Target, timeout time.Duration) ([]exec.Result, error) {
+func (s sender) inParallel(ctx context.Context, targets []exec.Target, timeout time.Duration) ([]exec.Result, error) {
 	lease, err := s.lease(ctx, targets)
 	if err != nil {
 		return nil, err
@@ -140,7 +140,7 @@ func collect(call *exec.Call, rows exec.Rows) (kept [][]driver.Value, err error)
 	var size int64
 	err = exec.Each(rows, func(row []driver.Value) error {
 		if size += exec.Size(row); size > call.Options.MemoryLimit {
-			return &fault.MemoryError{Work: "holding the rows of a write", Limit: call.Options.MemoryLimit}
+			return &fault.MemoryError{Work: "materializing the rows of a write", Limit: call.Options.MemoryLimit}
 		}
 		kept = append(kept, exec.Keep(row))
 		return nil

@@ -58,10 +58,10 @@ func (o *byPrimaryKey) Steps(ctx context.Context, call *exec.Call) ([]exec.Step,
 	var s steps
 	t := o.table
 	dryRuns, err := o.dryRuns(ctx, call)
-	if s.send("dry run", dryRuns...); err == nil && o.merges() {
-		var input exec.Input
-		input, err = o.input(call)
-		s = append(s, input.Step(call))
+	s.send("dry run", dryRuns...)
+	if o.merges() {
+		input, planErr := o.input(call)
+		s, err = append(s, input.Step(call)), cmp.Or(err, planErr)
 	} else {
 		s.send("lock", o.lockTargets(call)...)
 	}
@@ -84,10 +84,10 @@ func (s *steps) read(call *exec.Call, source *rowSource) {
 		"verify", "if the text of a selected JSON document or TIMESTAMP may stand for another value, ask a server")
 }
 
-// newIDMark is shown for an id that the sequence will give.
-const newIDMark = mark("<new id>")
+// futureID is the argument that is shown for an id which the sequence will give.
+type futureID struct{}
 
-type mark string
+func (futureID) String() string { return "<new id>" }
 
 func (b *batch) steps(ctx context.Context) ([]exec.Step, error) {
 	var s steps
@@ -100,47 +100,48 @@ func (b *batch) steps(ctx context.Context) ([]exec.Step, error) {
 	for _, e := range slices.Concat(b.evaluations.sequences, b.evaluations.others) {
 		s.read(call, e.rowSource)
 	}
-	known, provided := s == nil, "" // whether the rows' values are, and on what their new ids depend
+	// The rows' values are known unless a query comes first, and then their ids may not be.
+	known, ifNeeded := s == nil, ""
 	if err := b.readIDs(); err != nil && known {
 		return nil, err
 	} else if t.id != nil && (err != nil || b.selection != nil) {
-		b.generates, provided = true, "if a row needs one, "
+		b.generates, ifNeeded = true, "if a row needs one, "
 	}
-	s.describe(b.generates, "ids", provided+"take new ids for "+t.Name+" from its sequence")
-	s.raise(t, t.id != nil && b.position(t.id) >= 0 && (provided != "" || slices.ContainsFunc(b.rows, func(r row) bool { return r.id > 0 })))
-	s.describe(b.generates && t.Def.NonTransactional, "check ids", provided+"look for the new ids on the shards of "+t.Name)
+	checkIDs := ifNeeded + "look for the new ids on the shards of " + t.Name
+	s.describe(b.generates, "ids", ifNeeded+"take new ids for "+t.Name+" from its sequence")
+	s.raise(t, b.position(t.id) >= 0 && (ifNeeded != "" || slices.ContainsFunc(b.rows, func(r *row) bool { return r.id > 0 })))
+	s.describe(b.generates && t.Def.NonTransactional, "check ids", checkIDs)
 	s.lastID(b.sender().setsID)
-	global, probes, err := len(t.global) > 0, []exec.Target(nil), b.refusal
-	if known = known && (!b.generates || !t.isKey(t.id)); known {
-		var unique uniqueValues
+
+	known = known && (!b.generates || !t.isKey(t.id))
+	unique, err := newUniqueValues(t.global), b.refusal
+	if known {
 		unique, err = b.insertSteps(ctx, &s)
-		global, probes = len(unique) > 0, unique.probes(t, t.shardsInOrder()...).targets(call, t)
-		known = !b.checksIDs() && !slices.ContainsFunc(probes, func(p exec.Target) bool { return !unique.portable(ctx, call, t, p.Source) })
-	} else {
-		s.describe(true, "insert", "send each row to its shard of "+t.Name)
 	}
-	s.describe(b.generates && len(b.rows) != 1 && b.mayLeaveIDsUnused() && !b.returnsID(), "reread", "if a shard may have left a new id unused, read the first that it has used")
-	s.describe(b.checksIDs(), "check ids", provided+"look for the new ids on the shards of "+t.Name)
+	s.describe(!known, "insert", "send each row to its shard of "+t.Name)
+	s.describe(b.rereadsIDs(b.rows) && !b.returnsID(), "reread", "if a shard may have left a new id unused, read the first that it has used")
+	s.describe(b.checksIDs(), "check ids", checkIDs)
 	s.describe(b.generates && b.ignores && !b.checksIDs() && !t.Def.NonTransactional, "check ids", "if the row is skipped, look for its new id on its shard")
-	if s.describe(global && !known, "check", "if the rows have unique values, look for them on the other shards, together with any new ids"); known {
-		s.send("check", probes...)
+	if known && !b.checksIDs() && unique.portable(ctx, call, t, t.shardsInOrder()) {
+		s.send("check", unique.probes(t, t.shardsInOrder()...).targets(call, t)...)
+	} else {
+		s.describe(len(unique) > 0, "check", "if the rows have unique values, look for them on the other shards, together with any new ids")
 	}
-	s.describe(global, "conflict", "if another shard may have a unique value, roll back and write the rows in parts, locking the row that has it")
+	s.describe(len(unique) > 0, "conflict", "if another shard may have a unique value, roll back and write the rows in parts, locking the row that has it")
 	return s, err
 }
 
 // insertSteps adds the statements that write rows whose shards are known, and returns their unique values.
 func (b *batch) insertSteps(ctx context.Context, s *steps) (uniqueValues, error) {
-	rows := b.all()
 	b.zeroNulls()
-	for _, r := range rows {
+	for _, r := range b.rows {
 		if r.generated {
-			b.set(r, b.include(b.table.id), newIDMark)
+			b.set(r, b.include(b.table.id), futureID{})
 		}
 	}
 	if err := cmp.Or(b.place(), b.checkUpdates(ctx)); err != nil {
 		return nil, err
 	}
-	s.send("insert", b.partition(rows).targets...)
-	return b.uniqueValues(rows)
+	s.send("insert", b.partition(b.rows).targets...)
+	return b.uniqueValues(b.rows)
 }

@@ -113,24 +113,25 @@ func literal(column *schema.Column, value driver.Value) (string, error) {
 	case form != timeForm && numberText.Match(raw):
 		return string(raw), nil
 	}
-	return "", fault.Refuse("carry a value of the column "+column.Name+" to another shard exactly",
+	return "", fault.Refuse("copy a value of the column "+column.Name+" to another shard exactly",
 		"for a TIMESTAMP, use a time_zone without daylight saving; otherwise delete the row and insert it again")
 }
 
-// tuple returns the literals of values that readings gave, in parentheses.
-func tuple(columns []*schema.Column, values []driver.Value) (sqltext.Expr, error) {
-	literals := make([]string, len(columns))
-	for i, column := range columns {
-		var err error
-		if literals[i], err = literal(column, values[i]); err != nil {
-			return sqltext.Expr{}, err
-		}
+// tuple returns the literals of values that readings gave, as a row.
+func tuple(columns []*schema.Column, values []driver.Value) (_ sqltext.Expr, err error) {
+	literals := make([]sqltext.Expr, len(columns))
+	for i := 0; i < len(columns) && err == nil; i++ {
+		literals[i].SQL, err = literal(columns[i], values[i])
 	}
-	list := strings.Join(literals, ", ")
-	if len(columns) > 1 {
-		list = "(" + list + ")"
+	return rowOf(literals), err
+}
+
+// rowOf returns values as an element of the list in among.
+func rowOf(values []sqltext.Expr) sqltext.Expr {
+	if len(values) == 1 {
+		return values[0]
 	}
-	return sqltext.Expr{SQL: list}, nil
+	return sqltext.Join(", ", values...).Wrap("(", ")")
 }
 
 func columnList(columns []*schema.Column) string {

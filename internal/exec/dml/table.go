@@ -3,6 +3,7 @@ package dml
 import (
 	"cmp"
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
@@ -60,8 +61,8 @@ func newTable(t *scope.Table, settings *session.Settings) *table {
 			continue
 		}
 		u := uniqueIndex{Index: index}
-		implied := index.Name != "PRIMARY" && len(t.Def.Primary) > 0 && u.holdsAll(t.Def.Primary)
-		u.global = t.Sharded() && len(t.Shards) > 1 && !implied && (!u.holdsAll(t.Keys) || !t.Router.EqualKeysTogether())
+		implied := index.Name != "PRIMARY" && len(t.Def.Primary) > 0 && u.covers(t.Def.Primary...)
+		u.global = t.Sharded() && len(t.Shards) > 1 && !implied && (!u.covers(t.Keys...) || !t.Router.EqualKeysTogether())
 		u.columns, u.refusal = w.columnsOf(u)
 		if w.unique = append(w.unique, u); u.global {
 			w.global = append(w.global, u)
@@ -70,13 +71,11 @@ func newTable(t *scope.Table, settings *session.Settings) *table {
 	return w
 }
 
-func (u uniqueIndex) holdsAll(columns []string) bool {
-	for _, column := range columns {
-		if !slices.ContainsFunc(u.Parts, func(p schema.IndexPart) bool { return !p.Prefix && strings.EqualFold(p.Column, column) }) {
-			return false
-		}
-	}
-	return true
+// covers reports whether the index has the whole of each column.
+func (u uniqueIndex) covers(columns ...string) bool {
+	return !slices.ContainsFunc(columns, func(column string) bool {
+		return !slices.ContainsFunc(u.Parts, func(p schema.IndexPart) bool { return !p.Prefix && strings.EqualFold(p.Column, column) })
+	})
 }
 
 func (t *table) columnsOf(u uniqueIndex) ([]*schema.Column, error) {
@@ -110,8 +109,8 @@ func (t *table) checkDefaults(s *sqltext.Statement, omitted func(*schema.Column)
 
 func (t *table) isKey(column *schema.Column) bool { return slices.Contains(t.keys, column) }
 
-// copied reports whether the table has several copies to keep equal.
-func (t *table) copied() bool { return t.Broadcast && len(t.Shards) > 1 }
+// hasCopies reports whether the table has several copies to keep equal.
+func (t *table) hasCopies() bool { return t.Broadcast && len(t.Shards) > 1 }
 
 // shardsInOrder returns the numbers of all shards, in the order of their sources.
 func (t *table) shardsInOrder() []int {
@@ -150,6 +149,15 @@ func (t *table) binding(call *exec.Call, shard int) sqltext.Binding {
 func (t *table) target(call *exec.Call, shard int, e sqltext.Expr) exec.Target {
 	at := t.Shards[shard]
 	return exec.Target{Source: at.Source, Physical: at.Table, Logical: t.Name, Statement: call.Statement(e)}
+}
+
+func (t *table) deletion(call *exec.Call, shard int, condition sqltext.Expr) exec.Target {
+	return t.target(call, shard, condition.Wrap("DELETE FROM "+t.physical(shard)+" WHERE ", ""))
+}
+
+// lockRows locks the rows of a shard that match a condition, and returns a select list for each.
+func (t *table) lockRows(ctx context.Context, call *exec.Call, shard int, list string, condition sqltext.Expr) ([][]driver.Value, error) {
+	return read(ctx, call, t.target(call, shard, condition.Wrap("SELECT "+list+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
 }
 
 // physical returns the quoted name of a shard.

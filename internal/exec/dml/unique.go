@@ -14,11 +14,11 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// A global unique index is enforced by writing first, and then looking for the
+// A global unique index is enforced by writing first, and then probing for the
 // values on the other shards. Of two writers, at least one thus finds the
 // other's row, committed or not.
 //
-// The look is a locking read that does not wait, outside the transaction. Its
+// The probe is a locking read that does not wait, outside the transaction. Its
 // gap locks end with it; kept until the commit, they would make unrelated
 // inserts deadlock across sources. A shard that shows a row or a lock is a
 // suspect, and only suspects are read again inside the transaction.
@@ -34,10 +34,15 @@ type indexValues struct {
 	homes []int
 }
 
+func (c *indexValues) add(tuple sqltext.Expr, home int) {
+	c.tuples, c.homes = append(c.tuples, tuple), append(c.homes, home)
+}
+
+// uniqueValues is values of several indexes.
 type uniqueValues []indexValues
 
-// noValues returns an entry for each index, which holds no value yet.
-func noValues(indexes []uniqueIndex) uniqueValues {
+// newUniqueValues returns an entry for each index, which holds no value yet.
+func newUniqueValues(indexes []uniqueIndex) uniqueValues {
 	return mapped(indexes, func(u uniqueIndex) indexValues { return indexValues{uniqueIndex: u} })
 }
 
@@ -55,7 +60,7 @@ func (cs uniqueValues) addChanged(columns []*schema.Column, before, after []driv
 			return err
 		}
 		if (before == nil || !reflect.DeepEqual(entry(before), values)) && !slices.ContainsFunc(values, func(v driver.Value) bool { return v == nil }) {
-			c.tuples, c.homes = append(c.tuples, now), append(c.homes, home)
+			c.add(now, home)
 		}
 	}
 	return nil
@@ -101,7 +106,7 @@ func (cs uniqueValues) probes(t *table, shards ...int) probes {
 	var all probes
 	for _, shard := range shards {
 		for i := range cs {
-			all.add(shard, cs[i].foreignLookups(t, shard, found)...)
+			all = append(all, mapped(cs[i].foreignLookups(t, shard, hit), func(e sqltext.Expr) probe { return probe{shard, e} })...)
 		}
 	}
 	return all
@@ -134,28 +139,26 @@ func (cs uniqueValues) clear(ctx context.Context, call *exec.Call, t *table, sha
 	if len(p) == 0 {
 		return true
 	}
-	if !cs.portable(ctx, call, t, t.Shards[shards[0]].Source) {
+	if !cs.portable(ctx, call, t, shards) {
 		return false
 	}
 	_, err := p.send(ctx, call, t, probeTimeout)
 	return err == nil
 }
 
-// portable reports whether the values mean the same on a source's reserved
-// connections, which have none of the session's settings.
-func (cs uniqueValues) portable(ctx context.Context, call *exec.Call, t *table, source int) bool {
-	plain, err := call.Session.Cluster().Settings(ctx, source)
-	return err == nil && (plain.Key == t.settings.Key || cs.numeric())
-}
-
-// numeric reports whether the values mean the same under all settings.
-func (cs uniqueValues) numeric() bool {
-	return !slices.ContainsFunc(cs, func(c indexValues) bool {
+// portable reports whether the values mean the same on the reserved connections to
+// shards, which have none of the session's settings. Numbers always do.
+func (cs uniqueValues) portable(ctx context.Context, call *exec.Call, t *table, shards []int) bool {
+	numeric := !slices.ContainsFunc(cs, func(c indexValues) bool {
 		return slices.ContainsFunc(c.columns, func(column *schema.Column) bool { return formOf(column) != numberForm })
+	})
+	return numeric || !slices.ContainsFunc(t.bySource(shards), func(shards []int) bool {
+		plain, err := call.Session.Cluster().Settings(ctx, t.Shards[shards[0]].Source)
+		return err != nil || plain.Key != t.settings.Key
 	})
 }
 
-// enforce returns MySQL's error if another shard holds a claimed value. It is
+// enforce returns MySQL's error if another shard holds one of the values. It is
 // called after the write, and does not wait for locks.
 func (cs uniqueValues) enforce(ctx context.Context, call *exec.Call, t *table) error {
 	cs = slices.DeleteFunc(cs, func(c indexValues) bool { return len(c.tuples) == 0 })

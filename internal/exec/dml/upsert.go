@@ -87,7 +87,7 @@ func (o *insert) planUpdates(l *layout.Layout) error {
 			return fault.Refuse("use a subquery in ON DUPLICATE KEY UPDATE on "+t.Name, "put it among the row's values, and use VALUES(column)")
 		}
 	}
-	if t.copied() {
+	if t.hasCopies() {
 		if err := o.updateUses.checkOnCopies(t.Name, 0); err != nil {
 			return err
 		}
@@ -143,8 +143,8 @@ func (b *batch) checkUpdates(ctx context.Context) error {
 	}
 	for _, assigned := range b.constants {
 		rendered, number := b.render(assigned.value, b.call.Logical()), b.constantOf(assigned.value)
-		for r := range b.rows {
-			c := b.cell(&b.rows[r], assigned.column)
+		for _, r := range b.rows {
+			c := b.cell(r, assigned.column)
 			if given := b.constantOf(c); (given.class != value.Integer || given != number) && !sameExpr(rendered, b.render(c, b.call.Logical())) {
 				return refuseUpdateOf(b.table, assigned.column)
 			}

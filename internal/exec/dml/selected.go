@@ -52,20 +52,20 @@ func (b *batch) checkSelected(ctx context.Context, source sqltext.Expr, from []s
 		if err := checkConversion(column, to[i]); err != nil {
 			return err
 		}
-		holds := func(test func([]byte) bool) bool {
+		some := func(test func([]byte) bool) bool {
 			return slices.ContainsFunc(rows, func(row []driver.Value) bool {
 				value, ok := row[i].([]byte)
 				return ok && test(value)
 			})
 		}
-		if err := b.checkCharacters(column.Column, to[i], holds); err != nil {
+		if err := b.checkCharacters(column.Column, to[i], some); err != nil {
 			return err
 		}
 		// As text, zero is the year 2000.
-		if column.Type == "DECIMAL" && to[i].Type == "year" && holds(func(v []byte) bool { return strings.HasPrefix(strings.TrimPrefix(string(v), "-"), "0") }) {
-			return fault.Refuse("carry a DECIMAL below 1 to the YEAR column "+to[i].Name+" across shards", "CAST it AS SIGNED")
+		if column.Type == "DECIMAL" && to[i].Type == "year" && some(func(v []byte) bool { return strings.HasPrefix(strings.TrimPrefix(string(v), "-"), "0") }) {
+			return fault.Refuse("copy a DECIMAL below 1 to the YEAR column "+to[i].Name+" across shards", "CAST it AS SIGNED")
 		}
-		if column.Type == "JSON" && to[i].Type == "json" && holds(typedJSON.Match) {
+		if column.Type == "JSON" && to[i].Type == "json" && some(typedJSON.Match) {
 			documents = append(documents, losesAsText("c"+strconv.Itoa(i)))
 		}
 		if to[i].Type == "timestamp" && (column.Type == "TIMESTAMP" || column.Type == "DATETIME") && !b.table.settings.FixedZone() {
@@ -92,7 +92,7 @@ func checkConversion(from selected, to *schema.Column) error {
 	var differs bool
 	switch from.Type {
 	case "BOOLEAN":
-		return fault.Refuse("carry a TINYINT(1) value to the column "+to.Name+" across shards, since tinyInt1IsBool makes it true or false", "add 0 to it")
+		return fault.Refuse("copy a TINYINT(1) value to the column "+to.Name+" across shards, since tinyInt1IsBool makes it true or false", "add 0 to it")
 	case "ENUM", "SET", "DATETIME", "TIMESTAMP", "JSON":
 		differs = number
 	case "DATE", "TIME":
@@ -105,24 +105,24 @@ func checkConversion(from selected, to *schema.Column) error {
 		differs = isBytes(from.Column) && number && to.Type != "bit"
 	}
 	if differs {
-		return fault.Refuse("carry a "+from.Type+" value to the "+strings.ToUpper(to.Type)+" column "+to.Name+" across shards", "CAST it to the column's type")
+		return fault.Refuse("copy a "+from.Type+" value to the "+strings.ToUpper(to.Type)+" column "+to.Name+" across shards", "CAST it to the column's type")
 	}
 	return nil
 }
 
 // checkCharacters refuses text that the connection's character set may have
-// changed. Holds reports whether some value passes a test.
-func (b *batch) checkCharacters(from backend.Column, to *schema.Column, holds func(func([]byte) bool) bool) error {
+// changed. Some reports whether any value passes a test.
+func (b *batch) checkCharacters(from backend.Column, to *schema.Column, some func(func([]byte) bool) bool) error {
 	sent, form := b.table.settings.ResultsCharset, formOf(to)
 	// A server sends ? for each character that the connection's character set lacks.
-	if !isBytes(from) && sent != "utf8mb4" && form == textForm && charsetOf(to) != sent && holds(func(v []byte) bool { return slices.Contains(v, '?') }) {
-		return fault.Refuse("carry text to the column "+to.Name+" across shards in the character set "+sent+", which may lack some of its characters",
+	if !isBytes(from) && sent != "utf8mb4" && form == textForm && charsetOf(to) != sent && some(func(v []byte) bool { return slices.Contains(v, '?') }) {
+		return fault.Refuse("copy text to the column "+to.Name+" across shards in the character set "+sent+", which may lack some of its characters",
 			"connect with charset=utf8mb4")
 	}
 	// Between text and bytes a server converts nothing.
 	recoded := isBytes(from) && form == textForm && charsetOf(to) != sent || !isBytes(from) && from.Type != "BIT" && from.Type != "JSON" && form == bytesForm && b.readsTables()
-	if recoded && holds(func(v []byte) bool { return !value.IsASCII(string(v)) }) {
-		return fault.Refuse("carry a "+from.Type+" value that is not ASCII to the "+strings.ToUpper(to.Type)+" column "+to.Name+" across shards",
+	if recoded && some(func(v []byte) bool { return !value.IsASCII(string(v)) }) {
+		return fault.Refuse("copy a "+from.Type+" value that is not ASCII to the "+strings.ToUpper(to.Type)+" column "+to.Name+" across shards",
 			"CAST it AS BINARY, or CONVERT it USING the column's character set")
 	}
 	return nil
@@ -148,7 +148,7 @@ func checkDocuments(ctx context.Context, call *exec.Call, source sqltext.Expr, w
 	}
 	found, err := inputReader{call: call}.run(ctx, input)
 	if err == nil && len(found.rows) > 0 {
-		return fault.Refuse("carry JSON across shards that its text would not give back, as with a DECIMAL or a date in it", "CAST it AS CHAR, to store what its text says")
+		return fault.Refuse("copy JSON across shards that its text would not give back, as with a DECIMAL or a date in it", "CAST it AS CHAR, to store what its text says")
 	}
 	return err
 }
@@ -176,5 +176,5 @@ func checkTimes(ctx context.Context, call *exec.Call, times []string) error {
 }
 
 func refuseRepeatedHour() error {
-	return fault.Refuse("carry a TIMESTAMP to a write across shards, since daylight saving repeats its hour", "use a time_zone without daylight saving, such as '+00:00'")
+	return fault.Refuse("copy a TIMESTAMP to a write across shards, since daylight saving repeats its hour", "use a time_zone without daylight saving, such as '+00:00'")
 }
