@@ -4,8 +4,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
@@ -22,7 +20,7 @@ type Select sqltext.Handle
 // ParseSelect parses one SELECT block. Tables names the logical tables.
 func ParseSelect(sql string, tables ...string) (*Select, error) {
 	s := sqltext.Scan(sql, sqltext.Names{Listed: func(name string) string {
-		if i := slices.IndexFunc(tables, func(table string) bool { return strings.EqualFold(table, name) }); i >= 0 {
+		if i := sqltext.IndexName(tables, name); i >= 0 {
 			return tables[i]
 		}
 		return ""

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
@@ -39,10 +40,8 @@ func checkLetterCase(ctx context.Context, call *exec.Call, plan *Plan) error {
 // account, a table of exactly this name that is no shard of the table it is taken for.
 func mayExist(ctx context.Context, call *exec.Call, name string) (bool, error) {
 	s := sqltext.Scan(name, call.Names)
-	for _, shard := range call.Layout.Table(s.Name(2)).Shards {
-		if shard.Source == 0 && shard.Table == s.Name(2) && s.Name(0) == call.Names.Database {
-			return false, nil
-		}
+	if s.Name(0) == call.Names.Database && slices.Contains(call.Layout.Table(s.Name(2)).On(0), s.Name(2)) {
+		return false, nil
 	}
 	rows, err := call.Query(ctx, exec.Target{Statement: backend.Statement{SQL: "SELECT 1 FROM " + name + " LIMIT 0"}}, false)
 	switch number := errno.Of(err); {

@@ -2,7 +2,6 @@ package program
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -204,7 +203,7 @@ func (s *scanner) function(i int) {
 	switch {
 	case s.Is(i-1, "."):
 		n.database = s.Name(i - 2)
-	case s.Tokens[i].Kind == sqltext.Word && native[strings.ToLower(n.object)], s.Is(i-1, "AS", ")"):
+	case s.Tokens[i].Kind == sqltext.Word && sqltext.Native(n.object), s.Is(i-1, "AS", ")"):
 		return
 	}
 	c := call{n, functionKind, s.fieldsOf(i + 1)}

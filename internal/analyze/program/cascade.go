@@ -234,7 +234,7 @@ func (l *link) pairsShards(parent *layout.Table) bool {
 		return false
 	}
 	for k, key := range l.child.Keys {
-		i := slices.IndexFunc(l.columns, func(column string) bool { return strings.EqualFold(column, key) })
+		i := sqltext.IndexName(l.columns, key)
 		if i < 0 || !strings.EqualFold(l.parentColumns[i], parent.Keys[k]) {
 			return false
 		}
@@ -256,7 +256,7 @@ func (w *walk) guardedByCascade(p parent, l *link, c change) (string, error) {
 	}
 	indexes, err := w.globalIndexes(t)
 	collides := l.rule != "SET NULL" && slices.ContainsFunc(indexes, func(columns []string) bool {
-		return slices.ContainsFunc(columns, c.assigns) && !containsAll(columns, l.columns)
+		return slices.ContainsFunc(columns, c.assigns) && !sqltext.ContainsNames(columns, l.columns)
 	})
 	if err != nil || !collides && !slices.ContainsFunc(t.Keys, c.assigns) && !c.assigns(sequenced(t, def)) {
 		return "", err

@@ -45,7 +45,7 @@ func Scan(text *sqltext.Statement) *Statement {
 	case text.Is(0, "BEGIN") && text.Is(1, "NOT"), text.Is(0, "IF", "CASE", "LOOP", "WHILE", "REPEAT", "FOR"):
 		s.whole = "run this block"
 	case ddl && (!text.Is(kind, "TABLE") || text.Is(0, "ALTER")), text.Is(0, "DROP", "RENAME", "TRUNCATE", "GRANT", "REVOKE", "LOCK", "FLUSH", "CHECK", "CHECKSUM"),
-		text.Is(0, "SHOW") && text.Find(text.All(), "WHERE") == len(text.Tokens):
+		text.Is(0, "SHOW") && !text.Has(text.All(), "WHERE"):
 		return nil
 	}
 	if s.whole != "" {

@@ -227,22 +227,15 @@ func (w *walk) globalIndexes(t *layout.Table) (indexes [][]string, err error) {
 		return nil, err
 	}
 	for _, index := range slices.Concat(def.Indexes, def.PartlyUnique) {
-		var columns, whole []string
-		for _, part := range index.Parts {
-			if columns = append(columns, part.Column); !part.Prefix {
-				whole = append(whole, part.Column)
+		if router.Global(index, def.Primary) {
+			var columns []string
+			for _, part := range index.Parts {
+				columns = append(columns, part.Column)
 			}
-		}
-		implied := index.Name != "PRIMARY" && len(def.Primary) > 0 && containsAll(whole, def.Primary)
-		if index.Unique && !implied && (!containsAll(whole, t.Keys) || !router.EqualKeysTogether()) {
 			indexes = append(indexes, columns)
 		}
 	}
 	return indexes, nil
-}
-
-func containsAll(names, wanted []string) bool {
-	return !slices.ContainsFunc(wanted, func(name string) bool { return !sqltext.ContainsName(names, name) })
 }
 
 // beside reports whether all the rows that an access can concern lie on the shard

@@ -24,6 +24,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
@@ -162,6 +163,15 @@ func (r *Router) newKey(column *schema.Column) (*key, error) {
 		}
 	}
 	return k, nil
+}
+
+// Global reports whether an index is a global unique index: rows that it calls
+// equal may belong on different shards. One that includes the primary key says
+// no more than that does, and is not.
+func (r *Router) Global(index schema.Index, primary []string) bool {
+	columns := index.WholeColumns()
+	implied := index.Name != "PRIMARY" && len(primary) > 0 && sqltext.ContainsNames(columns, primary)
+	return index.Unique && !implied && len(r.all) > 1 && (!sqltext.ContainsNames(columns, r.table.Keys) || !r.EqualKeysTogether())
 }
 
 // EqualKeysTogether reports whether keys that their columns call equal always

@@ -1,6 +1,7 @@
 package scope
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
@@ -181,8 +182,14 @@ func (b *Block) Lead() *Item {
 // Rule returns a table that is placed as the rows of a sharded item are.
 func (it *Item) Rule() *Table { return it.rule }
 
-// equality returns e if it is a plain left = right.
-func equality(e sqlparser.Expr) (*sqlparser.ComparisonExpr, bool) {
-	c, ok := e.(*sqlparser.ComparisonExpr)
-	return c, ok && c.Operator == sqlparser.EqualOp && c.Modifier == sqlparser.Missing
+// equalities yields the sides of each condition that is a plain =, in both orders.
+func equalities(conditions []sqlparser.Expr) iter.Seq2[sqlparser.Expr, sqlparser.Expr] {
+	return func(yield func(sqlparser.Expr, sqlparser.Expr) bool) {
+		for _, condition := range conditions {
+			c, ok := condition.(*sqlparser.ComparisonExpr)
+			if ok && c.Operator == sqlparser.EqualOp && c.Modifier == sqlparser.Missing && (!yield(c.Left, c.Right) || !yield(c.Right, c.Left)) {
+				return
+			}
+		}
+	}
 }

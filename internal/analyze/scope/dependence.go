@@ -9,18 +9,12 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 )
 
-// equalities calls visit for each condition column = other that holds for the
+// eachEqual calls visit for each condition column = other that holds for the
 // rows of item.
-func (b *Block) equalities(item *Item, visit func(column *schema.Column, other sqlparser.Expr)) {
-	for _, condition := range slices.Concat(b.conditions, item.on) {
-		c, ok := equality(condition)
-		if !ok {
-			continue
-		}
-		for _, sides := range [][2]sqlparser.Expr{{c.Left, c.Right}, {c.Right, c.Left}} {
-			if it, column := b.Column(sides[0]); it == item {
-				visit(column, sides[1])
-			}
+func (b *Block) eachEqual(item *Item, visit func(column *schema.Column, other sqlparser.Expr)) {
+	for side, other := range equalities(slices.Concat(b.conditions, item.on)) {
+		if it, column := b.Column(side); it == item {
+			visit(column, other)
 		}
 	}
 }
@@ -40,7 +34,7 @@ func (b *Block) Column(e sqlparser.Expr) (*Item, *schema.Column) {
 // on its whole primary key, with no conversion that could match several.
 func (b *Block) Determines(known []*Item, item *Item) bool {
 	joined := map[string]bool{}
-	b.equalities(item, func(column *schema.Column, other sqlparser.Expr) {
+	b.eachEqual(item, func(column *schema.Column, other sqlparser.Expr) {
 		it, partner := b.Column(other)
 		if slices.Contains(known, it) && (partner.Type == column.Type && partner.Collation == column.Collation ||
 			partner.Integer() && column.Integer()) {
@@ -55,7 +49,7 @@ func (b *Block) Determines(known []*Item, item *Item) bool {
 // serves to guess a server's plan, and is not exact.
 func (b *Block) Constants(item *Item) []string {
 	var columns []string
-	b.equalities(item, func(column *schema.Column, other sqlparser.Expr) {
+	b.eachEqual(item, func(column *schema.Column, other sqlparser.Expr) {
 		switch other.(type) {
 		case *sqlparser.Literal, *sqlparser.Argument, sqlparser.BoolVal:
 			columns = append(columns, column.Name)

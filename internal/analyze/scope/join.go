@@ -18,18 +18,12 @@ func (b *Block) ties(conditions []sqlparser.Expr) []tie {
 	}
 	equal := map[equated]bool{}
 	var candidates []tie
-	for _, condition := range conditions {
-		c, ok := equality(condition)
-		if !ok {
-			continue
-		}
-		left, leftOK := b.keyOf(c.Left)
-		right, rightOK := b.keyOf(c.Right)
-		if leftOK && rightOK && left.item != right.item && together(left, right) {
-			for _, t := range []tie{{left.item, right.item}, {right.item, left.item}} {
-				equal[equated{t, left.index}] = true
-				candidates = append(candidates, t)
-			}
+	for x, y := range equalities(conditions) {
+		left, leftOK := b.keyOf(x)
+		right, rightOK := b.keyOf(y)
+		if t := (tie{left.item, right.item}); leftOK && rightOK && t.a != t.b && together(left, right) {
+			equal[equated{t, left.index}] = true
+			candidates = append(candidates, t)
 		}
 	}
 	return slices.DeleteFunc(candidates, func(t tie) bool {

@@ -42,12 +42,10 @@ func (b *Block) looseJoin(node *sqlparser.JoinTableExpr, left, right []*Item, on
 			}
 			return true
 		})
-		if c, ok := equality(condition); ok {
-			for _, side := range []sqlparser.Expr{c.Left, c.Right} {
-				if column, ok := side.(*sqlparser.ColName); ok && j.Witness == nil && slices.Contains(right, b.Resolve(column)) {
-					j.Witness = column
-				}
-			}
+	}
+	for side := range equalities(on) {
+		if column, ok := side.(*sqlparser.ColName); ok && j.Witness == nil && slices.Contains(right, b.Resolve(column)) {
+			j.Witness = column
 		}
 	}
 	if j.Witness == nil && j.anchor.Table != nil {

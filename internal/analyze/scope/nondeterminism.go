@@ -133,7 +133,7 @@ func (b *Block) identifiedBy(terms []sqlparser.Expr) bool {
 				known[column.Name] = true
 			}
 		}
-		b.equalities(it, func(column *schema.Column, other sqlparser.Expr) {
+		b.eachEqual(it, func(column *schema.Column, other sqlparser.Expr) {
 			literal, isLiteral := other.(*sqlparser.Literal)
 			_, isArgument := other.(*sqlparser.Argument)
 			// A number is equal to many texts.

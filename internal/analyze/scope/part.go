@@ -177,19 +177,10 @@ func (a *analyzer) aggregatesOutside(owners []*Block) {
 // Equated calls visit for each pair of columns that every row of the block has
 // equal, of which the first belongs to item.
 func (b *Block) Equated(item *Item, visit func(column, other *sqlparser.ColName)) {
-	for _, condition := range b.conditions {
-		c, ok := equality(condition)
-		if !ok {
-			continue
-		}
-		left, _ := c.Left.(*sqlparser.ColName)
-		right, _ := c.Right.(*sqlparser.ColName)
-		switch {
-		case left == nil || right == nil:
-		case b.Resolve(left) == item:
-			visit(left, right)
-		case b.Resolve(right) == item:
-			visit(right, left)
+	for x, y := range equalities(b.conditions) {
+		column, _ := x.(*sqlparser.ColName)
+		if other, _ := y.(*sqlparser.ColName); column != nil && other != nil && b.Resolve(column) == item {
+			visit(column, other)
 		}
 	}
 }

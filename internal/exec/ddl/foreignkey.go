@@ -29,8 +29,8 @@ func (d *definition) reference(columns []string, span sqltext.Span) error {
 	var parentOf func(site) string
 	switch {
 	case parent.Broadcast:
-		parentOf = func(at site) string { return shardOn(parent, at.Source).Table }
-	case len(parent.Shards) == 1 && liesOn(child, parent.Shards[0].Source):
+		parentOf = func(at site) string { return parent.On(at.Source)[0] }
+	case len(parent.Shards) == 1 && len(child.On(parent.Shards[0].Source)) == len(child.Shards):
 		parentOf = func(site) string { return parent.Shards[0].Table }
 	case child.Colocated(parent) && pairsKeys(child, columns, parent, d.wholeColumns(name.To)):
 		parentOf = func(at site) string { return parent.Shards[at.number].Table }
@@ -86,20 +86,4 @@ func pairsKeys(child *layout.Table, columns []string, parent *layout.Table, pare
 		}
 	}
 	return true
-}
-
-func liesOn(t *layout.Table, source int) bool {
-	return !slices.ContainsFunc(t.Shards, func(s layout.Shard) bool { return s.Source != source })
-}
-
-// shardOn returns t's first shard on a source, or nil.
-func shardOn(t *layout.Table, source int) *layout.Shard {
-	if i := slices.IndexFunc(t.Shards, func(s layout.Shard) bool { return s.Source == source }); i >= 0 {
-		return &t.Shards[i]
-	}
-	return nil
-}
-
-func containsAll(names, wanted []string) bool {
-	return len(wanted) > 0 && !slices.ContainsFunc(wanted, func(name string) bool { return !sqltext.ContainsName(names, name) })
 }

@@ -29,21 +29,11 @@ func (a *alter) check(ctx context.Context, j *job, face site, mixed bool) error 
 	if err := a.checkParentIsBeside(j.Layout, def); err != nil {
 		return err
 	}
-	primary := def.Primary
-	if a.primary != nil {
-		primary = a.primary
+	uniques, err := a.uniqueHazards(j.Layout, def)
+	if err != nil {
+		return err
 	}
-	hazards := a.hazards(def, mixed)
-	for _, columns := range a.uniques {
-		if spans, err := checkUnique(j.Layout, t, def, columns, primary); err != nil {
-			return err
-		} else if spans {
-			hazards = append(hazards, hazard{"TRUE", fault.Refuse(
-				fmt.Sprintf("check the rows for a new unique index on %s (%s) across shards", t.Name, strings.Join(columns, ", ")),
-				"add the shard key ("+strings.Join(t.Keys, ", ")+") to it, or create it while the table is empty")})
-		}
-	}
-	for _, hazard := range hazards {
+	for _, hazard := range append(a.hazards(def, mixed), uniques...) {
 		if found, err := j.hasRows(ctx, hazard.rows, t.Shards...); err != nil {
 			return err
 		} else if found {
@@ -92,7 +82,7 @@ func (a *alter) hazards(def *schema.Table, mixed bool) []hazard {
 			add(name+" IS NULL", "give those rows keys first", "make the shard key %s.%s NOT NULL while it holds NULL", c.name)
 		}
 	}
-	if t.Sharded() && a.primary != nil && !containsAll(a.primary, t.Keys) && !containsAll(a.primary, def.Primary) {
+	if t.Sharded() && a.primary != nil && !sqltext.ContainsNames(a.primary, t.Keys) && (len(def.Primary) == 0 || !sqltext.ContainsNames(a.primary, def.Primary)) {
 		add("TRUE", "add the shard key ("+strings.Join(t.Keys, ", ")+") to it", "check the rows of %s for a new primary key (%s) across shards", a.primary...)
 	}
 	return hazards

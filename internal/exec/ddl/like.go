@@ -14,7 +14,7 @@ import (
 
 // like plans CREATE TABLE ... LIKE model.
 func (c *create) like(model tableName) (exec.Node, error) {
-	absent := slices.ContainsFunc(c.subject.table.Shards, func(s layout.Shard) bool { return shardOn(model.table, s.Source) == nil })
+	absent := slices.ContainsFunc(c.subject.table.Shards, func(s layout.Shard) bool { return model.table.On(s.Source) == nil })
 	switch {
 	case !c.subject.logical && !model.logical:
 		return c.asWritten, nil
@@ -23,7 +23,7 @@ func (c *create) like(model tableName) (exec.Node, error) {
 	case absent:
 		return &createCopy{create: c, model: model.table}, nil
 	case model.logical:
-		c.template.add(model.Span, func(at site) string { return sqltext.Quote(shardOn(model.table, at.Source).Table) })
+		c.template.add(model.Span, func(at site) string { return sqltext.Quote(model.table.On(at.Source)[0]) })
 	}
 	return c, nil
 }

@@ -16,51 +16,46 @@ func checkCreated(l *layout.Layout, t *layout.Table, def *schema.Table) error {
 	if !t.Sharded() {
 		return nil
 	}
-	if _, err := route.New(t, def, l.Sources[0].Config); err != nil {
-		return err
-	}
+	router, err := route.New(t, def, l.Sources[0].Config)
 	for _, index := range def.Indexes {
-		if index.Unique && index.Name != "PRIMARY" {
-			if _, err := checkUnique(l, t, def, wholeColumnsOf(index), def.Primary); err != nil {
-				return err
-			}
+		if err == nil && index.Name != "PRIMARY" && router.Global(index, def.Primary) {
+			err = checkGlobal(t, def, index.WholeColumns())
 		}
+	}
+	return err
+}
+
+// checkGlobal refuses a global unique index whose values a write cannot look up
+// on the other shards.
+func checkGlobal(t *layout.Table, def *schema.Table, columns []string) error {
+	if slices.ContainsFunc(columns, func(name string) bool { return name == "" || def.Column(name) != nil && def.Column(name).Generated }) {
+		return fault.Refuse(fmt.Sprintf("enforce a unique index of %s on a prefix, an expression or a generated column across shards", t.Name),
+			fmt.Sprintf("add the whole shard key (%s) to it, or index whole columns", strings.Join(t.Keys, ", ")))
 	}
 	return nil
 }
 
-func wholeColumnsOf(index schema.Index) []string {
-	columns := make([]string, len(index.Parts))
-	for i, part := range index.Parts {
-		if !part.Prefix {
-			columns[i] = part.Column
-		}
+// uniqueHazards returns one for each global unique index that the statement adds.
+func (a *alter) uniqueHazards(l *layout.Layout, def *schema.Table) (hazards []hazard, err error) {
+	t, primary := a.subject.table, def.Primary
+	if !t.Sharded() || len(a.uniques) == 0 {
+		return nil, nil
 	}
-	return columns
-}
-
-// spansShards reports whether rows that a unique key calls equal may belong on
-// different shards. One that includes the primary key says no more than that does.
-func spansShards(l *layout.Layout, t *layout.Table, def *schema.Table, columns, primary []string) (bool, error) {
-	if !t.Sharded() || len(t.Shards) == 1 || containsAll(columns, primary) {
-		return false, nil
-	}
-	if !containsAll(columns, t.Keys) {
-		return true, nil
+	if a.primary != nil {
+		primary = a.primary
 	}
 	router, err := route.New(t, def, l.Sources[0].Config)
-	return err == nil && !router.EqualKeysTogether(), err
-}
-
-// checkUnique refuses a unique key that spans shards, if writes cannot look up
-// its values on the others.
-func checkUnique(l *layout.Layout, t *layout.Table, def *schema.Table, columns, primary []string) (spans bool, err error) {
-	if spans, err = spansShards(l, t, def, columns, primary); !spans {
-		return false, err
+	for _, columns := range a.uniques {
+		index := schema.Index{Unique: true}
+		for _, column := range columns {
+			index.Parts = append(index.Parts, schema.IndexPart{Column: column})
+		}
+		if err == nil && router.Global(index, primary) {
+			err = checkGlobal(t, def, columns)
+			hazards = append(hazards, hazard{"TRUE", fault.Refuse(
+				fmt.Sprintf("check the rows for a new unique index on %s (%s) across shards", t.Name, strings.Join(columns, ", ")),
+				"add the shard key ("+strings.Join(t.Keys, ", ")+") to it, or create it while the table is empty")})
+		}
 	}
-	if slices.ContainsFunc(columns, func(name string) bool { return name == "" || def.Column(name) != nil && def.Column(name).Generated }) {
-		return true, fault.Refuse(fmt.Sprintf("enforce a unique index of %s on a prefix, an expression or a generated column across shards", t.Name),
-			fmt.Sprintf("add the whole shard key (%s) to it, or index whole columns", strings.Join(t.Keys, ", ")))
-	}
-	return true, nil
+	return hazards, err
 }

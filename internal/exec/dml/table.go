@@ -60,9 +60,7 @@ func newTable(t *scope.Table, settings *session.Settings) *table {
 		if !index.Unique {
 			continue
 		}
-		u := uniqueIndex{Index: index}
-		implied := index.Name != "PRIMARY" && len(t.Def.Primary) > 0 && u.covers(t.Def.Primary...)
-		u.global = t.Sharded() && len(t.Shards) > 1 && !implied && (!u.covers(t.Keys...) || !t.Router.EqualKeysTogether())
+		u := uniqueIndex{Index: index, global: t.Sharded() && t.Router.Global(index, t.Def.Primary)}
 		u.columns, u.refusal = w.columnsOf(u)
 		if w.unique = append(w.unique, u); u.global {
 			w.global = append(w.global, u)
@@ -73,9 +71,7 @@ func newTable(t *scope.Table, settings *session.Settings) *table {
 
 // covers reports whether the index has the whole of each column.
 func (u uniqueIndex) covers(columns ...string) bool {
-	return !slices.ContainsFunc(columns, func(column string) bool {
-		return !slices.ContainsFunc(u.Parts, func(p schema.IndexPart) bool { return !p.Prefix && strings.EqualFold(p.Column, column) })
-	})
+	return sqltext.ContainsNames(u.WholeColumns(), columns)
 }
 
 func (t *table) columnsOf(u uniqueIndex) ([]*schema.Column, error) {

@@ -103,7 +103,7 @@ func (d *derivation) visible() sqltext.Expr {
 	b.Text("NOT (", d.schema, " = ", literal(home.DBName), " AND (LEFT(", d.table, ", ", fmt.Sprint(len(schema.OwnPrefix)), ") = ", literal(schema.OwnPrefix))
 	var hidden []string
 	for _, t := range l.Tables() {
-		hidden = append(append(hidden, t.Name), shardsOn(t, 0)...)
+		hidden = append(append(hidden, t.Name), t.On(0)...)
 	}
 	b.Text(" OR ", in(d.table, slices.DeleteFunc(hidden, func(name string) bool { return slices.Contains(faces, name) })), "))")
 
@@ -114,7 +114,7 @@ func (d *derivation) visible() sqltext.Expr {
 		if other := l.Sources[source].Config; other.Addr == home.Addr && other.DBName != home.DBName {
 			var shards []string
 			for _, t := range l.Tables() {
-				shards = append(shards, shardsOn(t, source)...)
+				shards = append(shards, t.On(source)...)
 			}
 			b.Text(" AND NOT (", d.schema, " = ", literal(other.DBName), " AND ", in(d.table, shards), ")")
 		}
@@ -133,16 +133,6 @@ func (d *derivation) render(values []sqltext.Span) sqltext.Expr {
 	return d.text.Render(sqltext.Span{From: values[0].From, To: values[len(values)-1].To}, d.call.Logical())
 }
 
-func shardsOn(t *layout.Table, source int) []string {
-	var names []string
-	for _, shard := range t.Shards {
-		if shard.Source == source {
-			names = append(names, shard.Table)
-		}
-	}
-	return names
-}
-
 // logicalValue returns the expression that gives a column its logical value on a source.
 func (d *derivation) logicalValue(source int, column string) string {
 	l := d.call.Layout
@@ -158,7 +148,7 @@ func (d *derivation) logicalValue(source int, column string) string {
 	case column == d.table, column == "REFERENCED_TABLE_NAME":
 		// A face refers to the first shard of its parent on the same source.
 		for _, t := range l.Tables() {
-			if names := shardsOn(t, source); len(names) > 0 && names[0] != t.Name {
+			if names := t.On(source); len(names) > 0 && names[0] != t.Name {
 				when(ours+value+" = "+literal(names[0]), literal(t.Name))
 			}
 		}

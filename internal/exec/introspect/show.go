@@ -59,7 +59,7 @@ func (s *show) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 		}
 		text, _ := row[textColumn].([]byte)
 		creation := names.InCreation(target.Source, target.Physical, string(text))
-		if s.table.Sharded() && hasCounter(creation, call) {
+		if tokens := sqltext.Scan(creation, call.Names); s.table.Sharded() && tokens.Mentions("AUTO_INCREMENT", tokens.All()) {
 			next, err := s.counter(ctx, call)
 			if err != nil {
 				return exec.Result{}, err
@@ -69,16 +69,6 @@ func (s *show) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 		row[textColumn] = []byte(creation)
 	}
 	return exec.Result{Rows: result}, nil
-}
-
-func hasCounter(creation string, call *exec.Call) bool {
-	s := sqltext.Scan(creation, call.Names)
-	for i := range s.Tokens {
-		if s.Is(i, "AUTO_INCREMENT") {
-			return true
-		}
-	}
-	return false
 }
 
 // counter returns the highest AUTO_INCREMENT value of any shard.

@@ -30,7 +30,7 @@ func (d *derivation) readTotals(ctx context.Context) error {
 		var shards []string
 		for _, t := range d.wanted {
 			if t.Sharded() {
-				shards = append(shards, shardsOn(t, source)...)
+				shards = append(shards, t.On(source)...)
 			}
 		}
 		if len(shards) == 0 {

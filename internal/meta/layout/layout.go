@@ -54,6 +54,16 @@ type Table struct {
 	Marks    []Mark
 }
 
+// On returns the names of the table's shards on a source.
+func (t *Table) On(source int) (names []string) {
+	for _, shard := range t.Shards {
+		if shard.Source == source {
+			names = append(names, shard.Table)
+		}
+	}
+	return names
+}
+
 // Shard is one physical table.
 type Shard struct {
 	// Source is an index into Layout.Sources.

@@ -85,6 +85,17 @@ type Index struct {
 	Parts                  []IndexPart
 }
 
+// WholeColumns returns the column of each part, or "" for a prefix or an expression.
+func (i Index) WholeColumns() []string {
+	columns := make([]string, len(i.Parts))
+	for n, part := range i.Parts {
+		if !part.Prefix {
+			columns[n] = part.Column
+		}
+	}
+	return columns
+}
+
 // IndexPart is one key part of an index.
 type IndexPart struct {
 	// Column is empty for an expression.

@@ -48,12 +48,6 @@ func (s *Statement) BlockSpan(node *sqlparser.Select) Span {
 	return span
 }
 
-// SelectIn returns the parts of the block that node has in span, or nil if the
-// tree and the tokens do not agree on them.
-func (s *Statement) SelectIn(node *sqlparser.Select, span Span) *Select {
-	return s.selectBlock(node, span)
-}
-
 // Tail returns the ORDER BY, LIMIT and locking clause that end span.
 func (s *Statement) Tail(span Span) Span {
 	tail := Span{span.To, span.To}

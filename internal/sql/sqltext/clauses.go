@@ -75,7 +75,7 @@ func (s *Statement) Select() *Select {
 	if !ok {
 		return nil
 	}
-	return s.selectBlock(node, s.All())
+	return s.SelectIn(node, s.All())
 }
 
 var selectModifiers = []string{
@@ -83,7 +83,9 @@ var selectModifiers = []string{
 	"SQL_BUFFER_RESULT", "SQL_CACHE", "SQL_NO_CACHE", "SQL_CALC_FOUND_ROWS",
 }
 
-func (s *Statement) selectBlock(node *sqlparser.Select, span Span) *Select {
+// SelectIn returns the parts of the block that node has in span, or nil if the
+// tree and the tokens do not agree on them.
+func (s *Statement) SelectIn(node *sqlparser.Select, span Span) *Select {
 	q := &Select{Statement: s, Node: node, Keyword: s.Find(span, "SELECT")}
 	if q.Keyword == span.To {
 		return nil
@@ -123,7 +125,7 @@ func (s *Statement) firstSelect() *Select {
 				span = s.Inside(span.From)
 			}
 			span.To = s.FindSetOperator(span)
-			return s.selectBlock(node, span)
+			return s.SelectIn(node, span)
 		}
 		return nil
 	}

@@ -60,7 +60,7 @@ func (s *Statement) Splice(whole Span, in Binding, edits ...Edit) Expr {
 // space would start a comment.
 func (b *Builder) spaced(e Expr) {
 	sql := b.sql.String()
-	if sql != "" && e.SQL != "" && !strings.Contains("( \n", sql[len(sql)-1:]) && !strings.Contains("), ", e.SQL[:1]) && !strings.HasSuffix(sql, "--") {
+	if sql != "" && e.SQL != "" && !strings.ContainsAny(sql[len(sql)-1:], "( \n") && !strings.ContainsAny(e.SQL[:1], "), ") && !strings.HasSuffix(sql, "--") {
 		b.Text(" ")
 	}
 	b.Add(e)

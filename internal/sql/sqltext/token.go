@@ -115,3 +115,8 @@ func IndexName(names []string, name string) int {
 
 // ContainsName reports whether names has name, in any letter case.
 func ContainsName(names []string, name string) bool { return IndexName(names, name) >= 0 }
+
+// ContainsNames reports whether names has each of wanted, in any letter case.
+func ContainsNames(names, wanted []string) bool {
+	return !slices.ContainsFunc(wanted, func(name string) bool { return !ContainsName(names, name) })
+}

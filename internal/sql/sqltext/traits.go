@@ -1,10 +1,6 @@
 package sqltext
 
-import (
-	"strings"
-
-	"vitess.io/vitess/go/vt/sqlparser"
-)
+import "strings"
 
 // Traits says what a piece of a statement depends on besides its tables and
 // arguments. Each field names the first such construct, or is "".
@@ -68,46 +64,3 @@ func (s *Statement) Traits(span Span) Traits {
 	}
 	return t
 }
-
-// UnknownFunction returns the name of a function in node that is not known to
-// be built in, or "". A stored function may read tables that lie elsewhere.
-func UnknownFunction(node sqlparser.SQLNode) string {
-	unknown := ""
-	Walk(node, func(n sqlparser.SQLNode) bool {
-		if f, ok := n.(*sqlparser.FuncExpr); ok && (f.Qualifier.NotEmpty() || !builtIn(f.Name.Lowered())) {
-			unknown = f.Name.String()
-		}
-		return unknown == ""
-	})
-	return unknown
-}
-
-func builtIn(name string) bool {
-	return functions[name] || strings.HasPrefix(name, "st_") || strings.HasPrefix(name, "mbr")
-}
-
-// functions holds the built-in scalar functions that the parser has no node of
-// their own for.
-var functions = func() map[string]bool {
-	set := map[string]bool{}
-	for name := range strings.FieldsSeq(`
-		abs acos adddate addtime aes_decrypt aes_encrypt ascii asin atan atan2 benchmark bin bin_to_uuid bit_count
-		bit_length ceil ceiling char_length character_length charset chr coalesce coercibility collation compress
-		concat concat_ws connection_id conv convert_tz cos cot crc32 crc32c curdate current_date current_role
-		current_time current_timestamp current_user curtime database date date_format datediff day dayname
-		dayofmonth dayofweek dayofyear degrees elt exp export_set field find_in_set floor format format_bytes
-		found_rows from_base64 from_days from_unixtime get_format greatest hex hour if ifnull inet6_aton inet6_ntoa
-		inet_aton inet_ntoa instr is_ipv4 is_ipv4_compat is_ipv4_mapped is_ipv6 is_uuid isnull json_compact
-		json_detailed json_equals json_exists json_loose json_normalize json_query last_day last_insert_id lcase
-		least left length lengthb ln localtime localtimestamp log log10 log2 lower lpad ltrim make_set makedate
-		maketime md5 microsecond mid minute mod month monthname natural_sort_key now nullif nvl nvl2 oct
-		octet_length ord period_add period_diff pi pow power quarter quote radians rand random_bytes repeat replace
-		reverse right round row_count rpad rtrim schema sec_to_time second session_user sformat sha sha1 sha2 sign
-		sin sleep soundex space sqrt str_to_date strcmp subdate substr substring substring_index subtime sys_guid
-		sysdate system_user tan time time_format time_to_sec timediff timestamp to_base64 to_char to_days to_seconds
-		truncate ucase uncompress uncompressed_length unhex unix_timestamp upper user utc_date utc_time
-		utc_timestamp uuid uuid_short uuid_to_bin version week weekday weekofyear year yearweek`) {
-		set[name] = true
-	}
-	return set
-}()

@@ -128,16 +128,14 @@ func (c *checker) uniqueness(t *layout.Table, def *schema.Table, router *route.R
 		c.found(Warning, Orders, t.Name, "it has no primary key, so ties cannot be broken and a deep page reads all rows before it: add one")
 	}
 	for _, index := range slices.Concat(def.Indexes, def.PartlyUnique) {
-		has := func(column string) bool {
-			return slices.ContainsFunc(index.Parts, func(p schema.IndexPart) bool { return !p.Prefix && strings.EqualFold(p.Column, column) })
-		}
+		has := func(column string) bool { return sqltext.ContainsName(index.WholeColumns(), column) }
 		missing := slices.DeleteFunc(slices.Clone(t.Keys), has)
 		cause, wayOut := "lacks the shard key "+strings.Join(missing, ", "), "add the key to it"
 		if len(missing) == 0 {
 			cause, wayOut = "has a key whose equal values the rule can part", "give the rule a fold, or the key a binary type"
 		}
 		effect := "the driver asks every shard on each write, and nothing stops other writers"
-		if slices.ContainsFunc(index.Parts, func(p schema.IndexPart) bool { return p.Prefix || p.Column == "" }) {
+		if slices.Contains(index.WholeColumns(), "") {
 			effect = "the driver cannot either, and refuses to insert"
 		}
 		switch serial := def.AutoIncrement(); {
