@@ -16,7 +16,7 @@ import (
 var layers = [][]string{
 	{".", "cmd", "examples", "noglogflags", "oteltracer", "redismarks", "slogtracer", "internal/testgo", "internal/testroute"},
 	{"internal/engine"},
-	{"internal/plan", "internal/read"},
+	{"internal/plan"},
 	{"internal/exec"},
 	{"internal/analyze"},
 	{"internal/meta"},

@@ -11,12 +11,15 @@ import (
 )
 
 // withNotes is a layout of six shards, with a table that is not listed.
+// notes is an unsharded table.
+const notes = `
+		CREATE TABLE notes (id INT PRIMARY KEY, order_id BIGINT, body VARCHAR(20), kind ENUM('z','a'), KEY by_order (order_id));
+		INSERT INTO notes VALUES (1, 1, 'one', 'a'), (2, 2, 'two', 'z'), (3, 2, 'Two', 'a'), (4, NULL, 'none', 'z'), (5, 9999, NULL, NULL);`
+
 func withNotes(t *testing.T) *testkit.Fixture {
 	t.Helper()
 	spec := testkit.Tables2x3.Spec
-	spec.Setup += `
-		CREATE TABLE notes (id INT PRIMARY KEY, order_id BIGINT, body VARCHAR(20), kind ENUM('z','a'), KEY by_order (order_id));
-		INSERT INTO notes VALUES (1, 1, 'one', 'a'), (2, 2, 'two', 'z'), (3, 2, 'Two', 'a'), (4, NULL, 'none', 'z'), (5, 9999, NULL, NULL);`
+	spec.Setup += notes
 	return testkit.Shared(t, spec)
 }
 

@@ -217,7 +217,7 @@ func TestWriteRefusalsChangeNothing(t *testing.T) {
 		"UPDATE kinds k JOIN owners o ON o.id = k.id SET k.n = 1, o.score = 1":                    "broadcast",
 		"UPDATE owners o JOIN pets p ON p.id = o.id SET o.score = 0":                              "join",
 		"UPDATE owners o JOIN pets p ON p.owner_id = o.id SET p.owner_id = 2":                     "several tables",
-		"UPDATE owners SET score = (SELECT COUNT(*) FROM pets WHERE pets.age = owners.score)":     "subquery",
+		"UPDATE owners SET score = (SELECT COUNT(*) FROM pets WHERE pets.age > owners.score)":     "subquery",
 		"UPDATE owners SET score = RAND(1) * 10":                                                  "seed",
 		"UPDATE owners SET score = LAST_INSERT_ID(score + 1)":                                     "LAST_INSERT_ID(expr)",
 		"UPDATE owners SET score = 50, id = score WHERE id = 1":                                   "primary key",
@@ -241,8 +241,8 @@ func TestExplainShardsOfWritesChangesNothing(t *testing.T) {
 		"DELETE FROM owners WHERE id IN (1, 2)":                         "delete:owners_2 delete:owners_1",
 		"UPDATE kinds SET n = 1":                                        "update:kinds update:kinds",
 		"UPDATE pets SET owner_id = 2 WHERE owner_id = 1":               "lock:pets_1 warnings: references: update: reread: move: check:",
-		"DELETE o FROM owners o JOIN notes n ON n.id = o.id":            "send: delete:",
-		"DELETE FROM owners WHERE id IN (SELECT id FROM notes)":         "send: delete:",
+		"DELETE o FROM owners o JOIN notes n ON n.id = o.id":            "send: warnings: materialize: delete:owners_0 delete:owners_2 delete:owners_1 delete:owners_3",
+		"DELETE FROM owners WHERE id IN (SELECT id FROM notes)":         "send: warnings: materialize: delete:owners_0 delete:owners_2 delete:owners_1 delete:owners_3",
 	} {
 		result := testkit.Query(t.Context(), pair.DB, "EXPLAIN SHARDS "+sql)
 		require.NoError(t, result.Err, sql)

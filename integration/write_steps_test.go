@@ -70,6 +70,9 @@ func TestStepsOfWritesAreWhatIsSent(t *testing.T) {
 		{sql: "UPDATE pets SET owner_id = 2 WHERE owner_id = 3", required: "references,reread,move,check"},
 		{sql: "DELETE FROM owners WHERE id IN (6, 7)"},
 		{sql: "DELETE FROM owners WHERE id < 6 ORDER BY id LIMIT 2", params: "sql_safe_updates=1"},
+		{sql: "UPDATE owners SET score = (SELECT MAX(age) FROM pets)", required: "warnings"},
+		{sql: "UPDATE kinds k JOIN owners o ON o.id = k.id SET k.n = o.score WHERE o.id BETWEEN 1 AND 2"},
+		{sql: "UPDATE owners SET score = (SELECT COUNT(*) FROM pets WHERE pets.age = owners.score) WHERE id = 2", params: "sql_safe_updates=1"},
 	} {
 		t.Run(c.sql, func(t *testing.T) {
 			db, tap := openTapped(t, testkit.New(t, shopSpec), testkit.Access{Params: c.params})
@@ -122,13 +125,13 @@ func checkSteps(t *testing.T, q testkit.Querier, tap *testlink.Tap, write, requi
 	var steps []*step
 	for i, row := range explained.Rows {
 		s := &step{name: string(row[0].([]byte)), text: string(row[4].([]byte)), exact: len(row[2].([]byte)) > 0, round: i}
-		if s.sends = describedSteps[s.name]; s.exact { // a new id is shown as a placeholder
-			s.sends = regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(s.text), `\?`, `(\?|\d+)`) + "$")
+		if s.sends = describedSteps[s.name]; s.exact { // a new id is shown as a placeholder, and a part by its name
+			s.sends = regexp.MustCompile("^" + strings.NewReplacer(`\?`, `(\?|\d+)`, "<part 1>", ".+").Replace(regexp.QuoteMeta(s.text)) + "$")
 		}
 		if last := len(steps) - 1; last >= 0 && steps[last].name == s.name {
 			s.round = steps[last].round
 		}
-		if s.exact || s.name != "merge" {
+		if s.exact || !slices.Contains([]string{"merge", "group", "output", "materialize"}, s.name) {
 			require.NotNil(t, s.sends, "the test does not know the step %q", s.name)
 			steps = append(steps, s)
 		}

@@ -7,11 +7,13 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/paging"
+	"github.com/shardmysql/shardmysql/internal/exec/shards"
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/meta/sequence"
-	"github.com/shardmysql/shardmysql/internal/read"
+	"github.com/shardmysql/shardmysql/internal/plan"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -25,7 +27,7 @@ type generation struct {
 	cluster  *backend.Cluster
 	programs *program.Catalog
 	aliases  aliases
-	reads    *read.Planner
+	planner  *plan.Planner
 	plans    *cache.Cache[string, *Plan]
 }
 
@@ -46,7 +48,8 @@ func newGeneration(l *layout.Layout, o options.Options) (*generation, error) {
 		Planner:   inputs{g},
 	}
 	g.programs = program.NewCatalog(l, g.env.Catalog, cluster)
-	g.reads, err = read.NewPlanner(g.env) // after an error nothing runs that would need closing
+	g.planner = &plan.Planner{Layout: l, Names: g.env.Names, Other: g.env.Planner}
+	g.planner.Pager, err = paging.New(g.env, shards.OpenScan) // after an error nothing runs that would need closing
 	return g, err
 }
 
@@ -55,7 +58,7 @@ func (g *generation) inherit(previous *generation) {
 	g.env.Sequences = previous.env.Sequences
 	g.env.Catalog.Inherit(previous.env.Catalog)
 	g.env.Ledger.Inherit(previous.env.Ledger)
-	g.reads.Pager.Inherit(previous.reads.Pager)
+	g.planner.Pager.Inherit(previous.planner.Pager)
 }
 
 func (g *generation) close() {

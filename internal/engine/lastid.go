@@ -75,17 +75,20 @@ func planWithID(s *sqltext.Statement) (exec.Node, error) {
 	}
 }
 
-func (w *withID) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+func (w *withID) spelled(call *exec.Call) exec.Node {
 	input, err := call.Planner.Plan(sqltext.Plain(spellID(call, w.text, w.reads)))
-	operator := input.Node
 	if err != nil {
-		return exec.Result{}, err
+		return exec.Refusal{Err: err}
 	}
-	return operator.Run(ctx, call)
+	return input.Node
+}
+
+func (w *withID) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	return w.spelled(call).Run(ctx, call)
 }
 
 func (w *withID) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	return call.Explain(ctx, sqltext.Expr{SQL: spellID(call, w.text, w.reads), Args: call.Args})
+	return w.spelled(call).Steps(ctx, call)
 }
 
 // spellID returns the text of s with the virtual connection's id for each read.

@@ -9,7 +9,6 @@ import (
 	"github.com/shardmysql/shardmysql/internal/analyze/program"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/ddl"
-	"github.com/shardmysql/shardmysql/internal/exec/dml"
 	"github.com/shardmysql/shardmysql/internal/exec/introspect"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -105,13 +104,9 @@ func (g *generation) operator(s *sqltext.Statement) (exec.Node, error) {
 		return nil, err
 	}
 	switch s.AST.(type) {
-	case sqlparser.TableStatement:
+	case sqlparser.TableStatement, *sqlparser.Insert, *sqlparser.Update, *sqlparser.Delete:
 		if len(s.Refs) > 0 {
-			return g.reads.Plan(s)
-		}
-	case *sqlparser.Insert, *sqlparser.Update, *sqlparser.Delete:
-		if len(s.Refs) > 0 {
-			return dml.Plan(s)
+			return g.planner.Plan(s)
 		}
 	case *sqlparser.ExplainStmt:
 		return nil, fault.Refuse("EXPLAIN a statement on the listed table "+table,

@@ -84,24 +84,6 @@ func (c *Call) Part(args []driver.Value) *Call {
 	return &part
 }
 
-// Run plans and runs a statement on logical tables as a part of this call.
-func (c *Call) Run(ctx context.Context, statement sqltext.Expr) (Result, error) {
-	input, err := c.Planner.Plan(statement)
-	if err != nil {
-		return Result{}, err
-	}
-	return input.Run(ctx, c)
-}
-
-// Explain is to Run what Node.Steps is to Node.Run.
-func (c *Call) Explain(ctx context.Context, statement sqltext.Expr) ([]Step, error) {
-	input, err := c.Planner.Plan(statement)
-	if err != nil {
-		return nil, err
-	}
-	return Explain(ctx, input.Node, input.call(c, nil))
-}
-
 // Settings returns the session's settings, on which all sources agree, and a
 // source that gave them. A source that is down is passed over.
 func (c *Call) Settings(ctx context.Context) (settings *session.Settings, source int, err error) {

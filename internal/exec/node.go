@@ -25,11 +25,22 @@ type Input struct {
 	// Slots gives the node's arguments, out of those of the node above and then
 	// the fills of that node's holes.
 	Slots []driver.Value
+	// Discard says that the node is a write, whose counts are wanted and not rows.
+	Discard bool
 }
 
 // Run runs the input as a part of call.
 func (in Input) Run(ctx context.Context, call *Call, fills ...driver.Value) (Result, error) {
 	return in.Node.Run(ctx, in.call(call, fills))
+}
+
+// Each runs the input, and visits its rows as the function Each does.
+func (in Input) Each(ctx context.Context, call *Call, visit func(row []driver.Value) error, fills ...driver.Value) error {
+	result, err := in.Run(ctx, call, fills...)
+	if err != nil {
+		return err
+	}
+	return Each(result.Rows, visit)
 }
 
 // Step returns the step that stands for all the input's steps.
@@ -38,7 +49,9 @@ func (in Input) Step(call *Call, fills ...driver.Value) Step {
 }
 
 func (in Input) call(above *Call, fills []driver.Value) *Call {
-	return above.Part(sqltext.Bind(in.Slots, slices.Concat(above.Args, fills)))
+	call := above.Part(sqltext.Bind(in.Slots, slices.Concat(above.Args, fills)))
+	call.Discard = in.Discard
+	return call
 }
 
 // Planner makes the inputs of a node. It does no I/O.

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"context"
+	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 )
@@ -18,6 +19,8 @@ type Step struct {
 	// These are set instead in the step of an Input.
 	node Node
 	call *Call
+	// Shown, if not nil, shortens the SQL of the step, or of all that it stands for.
+	Shown *strings.Replacer
 }
 
 // Explain walks a plan, and returns the steps of all its nodes in the order in which they run.
@@ -33,6 +36,9 @@ func Explain(ctx context.Context, node Node, call *Call) ([]Step, error) {
 			if steps, err = Explain(ctx, step.node, step.call); err != nil {
 				return nil, err
 			}
+		}
+		for i := 0; step.Shown != nil && i < len(steps); i++ {
+			steps[i].SQL = step.Shown.Replace(steps[i].SQL)
 		}
 		all = append(all, steps...)
 	}

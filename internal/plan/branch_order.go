@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"context"
 	"slices"
 	"strconv"
 
@@ -9,40 +8,35 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/materialize"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// branchOrder sorts a query on a derived UNION ALL by branch, which is how one
-// server gives its rows, and so what a LIMIT with no ORDER BY keeps.
-type branchOrder struct {
-	statement
-	branches []*scope.Block
-}
-
-// OrderBranches returns the operator for a local statement that only filters
-// or limits the rows of a UNION ALL, or else nil.
-func OrderBranches(text *sqltext.Statement, s *scope.Scope) exec.Node {
-	q := text.Select()
-	if s.NotLocal != nil || q == nil || len(s.Top.Items) != 1 || !scope.KeepsRows(q.Node) || !q.OrderBy.Empty() || !q.Lock.Empty() ||
+// orderBranches sorts a query that only filters or limits a derived UNION ALL by
+// branch, which is how one server gives its rows, and so what a LIMIT with no
+// ORDER BY keeps.
+func (st statement) orderBranches() (edits []edit) {
+	q, s := st.Select(), st.scope
+	if len(s.Top.Items) != 1 || !s.Top.Items[0].Sharded() || !scope.KeepsRows(q.Node) || !q.OrderBy.Empty() || !q.Lock.Empty() ||
 		s.Settings.SelectLimit != exec.NoLimit {
 		return nil
 	}
-	o := branchOrder{statement: statement{text, s}}
-	for _, b := range s.Blocks {
-		if b.Use.Item == s.Top.Items[0] && b.Use.United && !b.Use.Recursive {
-			o.branches = append(o.branches, b)
-		}
-	}
-	if len(o.branches) == 0 || !s.Top.Items[0].Sharded() || !o.hasRoom() {
+	branches := slices.DeleteFunc(slices.Clone(s.Blocks), func(b *scope.Block) bool {
+		return b.Use.Item != s.Top.Items[0] || !b.Use.United || b.Use.Recursive
+	})
+	if len(branches) == 0 || !st.hasRoom(branches[0]) {
 		return nil
 	}
-	return composed{o.statement, o}
+	for i, b := range branches {
+		edits = append(edits, st.numberBranch(b, i))
+	}
+	return append(edits, sqltext.Insert(st.Tail(st.All()).From, sqltext.Plain("ORDER BY "+materialize.BranchColumn)))
 }
 
-// hasRoom reports whether one more column of the UNION shows nowhere but at the end of the result.
-func (o branchOrder) hasRoom() bool {
-	columns, listsNames, withQueries := o.scope.Top.Node.GetColumns(), false, 0
-	sqltext.Walk(o.AST, func(node sqlparser.SQLNode) bool {
+// hasRoom reports whether one more column of a branch's UNION shows nowhere but at the end of the result.
+func (st statement) hasRoom(branch *scope.Block) bool {
+	columns, listsNames, withQueries := st.scope.Top.Node.GetColumns(), false, 0
+	sqltext.Walk(st.AST, func(node sqlparser.SQLNode) bool {
 		switch node := node.(type) {
 		case *sqlparser.AliasedTableExpr:
 			listsNames = listsNames || len(node.Columns) > 0
@@ -52,31 +46,14 @@ func (o branchOrder) hasRoom() bool {
 		return true
 	})
 	// A WITH query that nothing uses may read the UNION too, and has no Block.
-	shared := withQueries > 1 && o.BlockSpan(o.branches[0].Node).From < o.Select().Keyword
-	return !listsNames && !shared && !o.mentions(branchColumn, o.All()) &&
+	shared := withQueries > 1 && st.BlockSpan(branch.Node).From < st.Select().Keyword
+	return !listsNames && !shared && !st.Mentions(materialize.BranchColumn, st.All()) &&
 		!slices.ContainsFunc(columns[:len(columns)-1], func(c sqlparser.SelectExpr) bool { _, star := c.(*sqlparser.StarExpr); return star }) &&
-		!slices.ContainsFunc(o.scope.Blocks, func(b *scope.Block) bool { return b != o.branches[0] && b.Node == o.branches[0].Node })
+		!slices.ContainsFunc(st.scope.Blocks, func(b *scope.Block) bool { return b != branch && b.Node == branch.Node })
 }
 
-// numberBranch returns the edit that gives branch i of a UNION its branchColumn.
+// numberBranch returns the edit that gives branch i of a UNION its number.
 func (st statement) numberBranch(b *scope.Block, i int) edit {
 	at := st.Clauses(st.BlockSpan(b.Node)).Head.To
-	return edit{span(at, at), plain(", " + strconv.Itoa(i+1) + " AS " + branchColumn)}
-}
-
-func (o branchOrder) sorted(call *exec.Call) sqltext.Expr {
-	var edits []edit
-	for i, b := range o.branches {
-		edits = append(edits, o.numberBranch(b, i))
-	}
-	tail := o.Tail(o.All()).From
-	return o.edited(call, append(edits, edit{span(tail, tail), plain("ORDER BY " + branchColumn)})...)
-}
-
-func (o branchOrder) rewrite(_ context.Context, call *exec.Call, _ exec.Header) (sqltext.Expr, error) {
-	return o.sorted(call), nil
-}
-
-func (o branchOrder) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	return call.Explain(ctx, o.sorted(call))
+	return sqltext.Insert(at, sqltext.Plain(", "+strconv.Itoa(i+1)+" AS "+materialize.BranchColumn))
 }

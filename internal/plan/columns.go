@@ -2,50 +2,18 @@ package plan
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/exec"
-	"github.com/shardmysql/shardmysql/internal/exec/materialize"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
-// block returns the parts of an inner block's own text, or nil.
-func (st statement) block(b *scope.Block) *sqltext.Select {
-	return st.SelectIn(b.Node, st.BlockSpan(b.Node))
-}
-
-// namedColumns returns the select list that gives what the statement may use of a table.
-func (st statement) namedColumns(ctx context.Context, call *exec.Call, b *scope.Block, item *scope.Item, table sqltext.Expr) (string, error) {
-	if st.mentions("NATURAL", st.All()) || slices.ContainsFunc(b.Node.GetColumns(), func(column sqlparser.SelectExpr) bool {
-		star, ok := column.(*sqlparser.StarExpr)
-		return ok && (star.TableName.IsEmpty() || star.TableName.Name.String() == item.Name)
-	}) {
-		return "*", nil
-	}
-	header, err := materialize.Header(ctx, call, table.Wrap("SELECT * FROM ", ""))
-	var columns []sqltext.Expr
-	for _, name := range header.Names() {
-		if call.Layout.Sources[0].Config.ColumnsWithAlias {
-			name = name[min(len(name), len(item.Name)+1):]
-		}
-		if st.mentions(name, st.All()) {
-			columns = append(columns, plain(sqltext.Quote(name)))
-		}
-	}
-	if len(columns) == 0 {
-		return "1", err
-	}
-	return sqltext.Join(", ", columns...).SQL, err
-}
-
-// checkPadding refuses a BINARY column of a UNION's branch, which a held table
+// checkPadding refuses a BINARY column of a UNION's branch, which a part
 // has as a VARBINARY, if the UNION could pad it to the length of another branch's.
 func (st statement) checkPadding(b *scope.Block, table *value.Table) error {
 	declared := func(b *scope.Block, i int) string {
@@ -69,14 +37,13 @@ func (st statement) checkPadding(b *scope.Block, table *value.Table) error {
 	return nil
 }
 
-// checkDocuments refuses a value of table, the rows of b, that a JSON document
+// checkDocuments refuses a value of table, the rows of b in the tokens at, that a JSON document
 // would show otherwise: MySQL tags bytes with their type, and MariaDB has true
 // and false for a condition that it has not stored.
-func (st statement) checkDocuments(b *scope.Block, table *value.Table) error {
+func (st statement) checkDocuments(b *scope.Block, at sqltext.Span, table *value.Table) error {
 	var outputs []scope.Output
-	var at sqltext.Span
 	if b.Node != nil {
-		outputs, at = b.Outputs(b.Node), st.BlockSpan(b.Node)
+		outputs = b.Outputs(b.Node)
 	}
 	for i, c := range table.Columns {
 		lost := c.Tagged()
@@ -86,7 +53,7 @@ func (st statement) checkDocuments(b *scope.Block, table *value.Table) error {
 		if !lost {
 			continue
 		}
-		if item := b.Use.Item; item != nil && i < len(item.Columns()) {
+		if item := b.Use.Item; item != nil && len(item.Columns()) == len(table.Columns) {
 			c.Name = cmp.Or(item.Columns()[i], c.Name)
 		}
 		if err := value.CheckDocuments(st.Statement, c.Name, at); err != nil {
@@ -110,28 +77,28 @@ func isCondition(e sqlparser.Expr) bool {
 }
 
 // selectList returns the columns that stand for those of a part, over its table.
-func (st statement) selectList(call *exec.Call, p part, table *value.Table) (sqltext.Expr, error) {
-	if p.quotient {
+func (st statement) selectList(in inner, table *value.Table) (sqltext.Expr, error) {
+	if in.quotient {
 		return st.restored(table.Columns[0])
 	}
 	// A constant yields its type and collation to what it meets. A column does not.
-	b := p.uses[0]
+	b := in.Block
 	q := st.block(b)
 	if q == nil || len(q.Items) != len(table.Columns) || b.Use.Kind == scope.AsTable && !b.Use.United {
-		return plain("*"), nil
+		return sqltext.Plain("*"), nil
 	}
 	columns, constants := make([]sqltext.Expr, len(q.Items)), false
 	for i, column := range b.Node.GetColumns() {
-		columns[i] = plain(sqltext.Quote(table.Columns[i].Name))
+		columns[i] = sqltext.Plain(sqltext.Quote(table.Columns[i].Name))
 		if item, ok := column.(*sqlparser.AliasedExpr); ok {
 			switch item.Expr.(type) {
 			case *sqlparser.Literal, *sqlparser.NullVal, *sqlparser.Argument:
-				columns[i], constants = st.Render(q.Items[i], call.Logical()).Wrap("", " AS "+columns[i].SQL), true
+				columns[i], constants = st.render(q.Items[i]).Wrap("", " AS "+columns[i].SQL), true
 			}
 		}
 	}
 	if !constants {
-		return plain("*"), nil
+		return sqltext.Plain("*"), nil
 	}
 	return sqltext.Join(", ", columns...), nil
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"context"
 	"slices"
 	"strconv"
 
@@ -9,14 +8,14 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/materialize"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // correlated answers a subquery that is tied to the outer row by one equality
 // of integers, which is not on the shard key: EXISTS, or an expression over
 // COUNT, SUM, AVG, MIN and MAX. It groups the subquery's rows by that column,
-// once for all outer rows, in a derived table. That table is then a part like
-// any other.
+// once for all outer rows, and looks each outer row up among the groups.
 type correlated struct {
 	statement
 	block *scope.Block
@@ -27,10 +26,12 @@ type correlated struct {
 	calls []sqltext.Span
 }
 
-func planCorrelated(st statement) exec.Node {
+func (st statement) correlated() rewriter {
 	for _, b := range st.scope.Blocks {
 		if c, ok := st.correlation(b); ok {
-			return composed{st, c}
+			if groups, value := c.grouped(); st.standsAlone(st.BlockSpan(b.Node), groups) {
+				return func(exec.Header) (exec.Node, error) { return c.rewrite(groups, value) }
+			}
 		}
 	}
 	return nil
@@ -58,7 +59,7 @@ func (st statement) correlation(b *scope.Block) (correlated, bool) {
 		}
 		ok = len(c.calls) > 0
 	}
-	for _, condition := range st.conjuncts(q.Where) {
+	for _, condition := range st.Conjuncts(q.Where) {
 		if inner, outer := st.tie(b, condition); c.inner == "" && inner != "" {
 			c.inner, c.outer = inner, outer
 		} else {
@@ -86,7 +87,7 @@ func (st statement) readsOutside(b *scope.Block, expression sqltext.Span) (found
 }
 
 // onlyAggregates reports whether b selects nothing of its rows but aggregates
-// that a held table keeps whole.
+// that a part keeps whole.
 func (st statement) onlyAggregates(b *scope.Block) bool {
 	only := true
 	sqltext.Walk(b.Node.SelectExprs, func(node sqlparser.SQLNode) bool {
@@ -118,9 +119,9 @@ func (st statement) tie(b *scope.Block, condition sqltext.Span) (inner, outer st
 		switch {
 		case !column.Integer():
 		case slices.Contains(b.Items, item):
-			inner = sqltext.Quote(item.Name) + "." + sqltext.Quote(column.Name)
+			inner = qualified(item.Name, column.Name)
 		default:
-			outer = sqltext.Quote(item.Name) + "." + sqltext.Quote(column.Name)
+			outer = qualified(item.Name, column.Name)
 		}
 	}
 	if outer == "" {
@@ -129,46 +130,52 @@ func (st statement) tie(b *scope.Block, condition sqltext.Span) (inner, outer st
 	return inner, outer
 }
 
-func (c correlated) rewrite(_ context.Context, call *exec.Call, _ exec.Header) (sqltext.Expr, error) {
-	q, in := c.statement.block(c.block), call.Logical()
+// grouped returns the query for the groups, and the subquery's value over one of them.
+func (c correlated) grouped() (groups, result sqltext.Expr) {
+	q := c.statement.block(c.block)
 	var conditions []sqltext.Expr
 	for _, condition := range c.rest {
-		conditions = append(conditions, c.Render(condition, in))
+		conditions = append(conditions, c.render(condition))
 	}
-	columns := []sqltext.Expr{plain(c.inner + " AS _key")}
+	columns := []sqltext.Expr{sqltext.Plain(c.inner + " AS _key")}
 	// Of the one group, or of none, MAX gives the value or NULL.
 	grouped := func(function string, call sqltext.Span) string {
 		name := "_value" + strconv.Itoa(len(columns))
-		columns = append(columns, c.Render(span(call.From+1, call.To), in).Wrap(function, " AS "+name))
+		columns = append(columns, c.render(span(call.From+1, call.To)).Wrap(function, " AS "+name))
 		return "MAX(" + name + ")"
 	}
 	var values []edit
 	for _, at := range c.calls {
 		switch {
 		case c.Is(at.From, "COUNT"):
-			values = append(values, edit{at, plain("COALESCE(" + grouped("COUNT", at) + ", 0)")})
+			values = append(values, sqltext.Replace(at, sqltext.Plain("COALESCE("+grouped("COUNT", at)+", 0)")))
 		case c.Is(at.From, "AVG"):
-			values = append(values, edit{at, plain("(" + grouped("SUM", at) + " / " + grouped("COUNT", at) + ")")})
+			values = append(values, sqltext.Replace(at, sqltext.Plain("("+grouped("SUM", at)+" / "+grouped("COUNT", at)+")")))
 		default:
-			values = append(values, edit{at, plain(grouped(c.Name(at.From), at))})
+			values = append(values, sqltext.Replace(at, sqltext.Plain(grouped(c.Name(at.From), at))))
 		}
 	}
-	result := plain("1")
-	if len(values) > 0 {
-		result = spliced(call, c.Statement, q.Items[0], values...)
+	if result = sqltext.Plain("1"); len(values) > 0 {
+		result = c.Splice(q.Items[0], c.logical(), values...)
 	}
-	// The LIMIT makes the derived table a part, even if it is grouped by a shard key.
 	var b sqltext.Builder
-	b.Text("SELECT ").Add(result).Text(" FROM (SELECT ").Add(sqltext.Join(", ", columns...)).Text(" FROM ").Add(c.Render(q.From, in)).
-		Clause(" WHERE ", sqltext.Join(" AND ", conditions...)).
-		Text(" GROUP BY 1 LIMIT 18446744073709551615) AS _grouped WHERE _key = ", c.outer)
-	return c.edited(call, edit{c.BlockSpan(c.block.Node), b.Expr()}), nil
+	b.Text("SELECT ").Add(sqltext.Join(", ", columns...)).Text(" FROM ").Add(c.render(q.From)).Clause(" WHERE ", sqltext.Join(" AND ", conditions...))
+	return b.Text(" GROUP BY 1").Expr(), result
 }
 
-func (c correlated) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	query, err := c.rewrite(ctx, call, nil)
+func (c correlated) rewrite(groups, result sqltext.Expr) (exec.Node, error) {
+	b, block := &builder{statement: c.statement, speculative: true}, c.BlockSpan(c.block.Node)
+	with, err := c.with(block)
 	if err != nil {
 		return nil, err
 	}
-	return call.Explain(ctx, query)
+	p, err := b.part(sqltext.Join(" ", with, groups))
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkDocuments(&scope.Block{}, block, p.Shape); err != nil {
+		return nil, err
+	}
+	b.replace(block, sqltext.Join(" FROM ", result, b.table(materialize.Table, "_grouped")).Wrap("SELECT ", " WHERE _key = "+c.outer))
+	return b.node()
 }

@@ -1,42 +1,35 @@
 package plan
 
 import (
-	"context"
-	"database/sql/driver"
 	"slices"
 	"strconv"
 
+	"vitess.io/vitess/go/vt/sqlparser"
+
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/locking"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// Locking returns the operator for a transaction's locking read that needs more
-// than sending it to its shards, or nil. Places is empty if it is not local.
-func Locking(call *exec.Call, text *sqltext.Statement, s *scope.Scope, places []scope.Place) (exec.Node, error) {
-	if call.Nested || !call.Session.InTransaction() {
-		return nil, nil
-	}
-	st := statement{text, s}
-	elsewhere := len(places) == 0 || slices.ContainsFunc(places, func(p scope.Place) bool { return p.Source != 0 })
+// locking returns the nodes, if any, for shards.Route's LockCopies and LockQueue.
+func (st statement) locking() (copies, queue exec.Node, err error) {
+	s, q := st.scope, st.Select()
 	for _, b := range s.Blocks {
-		if copies := st.lockedCopies(b); len(copies) > 0 && elsewhere && (b != s.Top || text.Select() == nil) {
-			return nil, refuseLock(copies[0], "an inner query")
+		if locked := st.lockedCopies(b); len(locked) > 0 && (b != s.Top || q == nil) {
+			return refuseLock(locked[0], "an inner query"), nil, nil
 		}
 	}
-	if s.Top == nil || s.Top.Node.Lock == 0 {
-		return nil, nil
+	if q == nil || q.Node.Lock == sqlparser.NoLock {
+		return nil, nil, nil
 	}
-	q := text.Select()
-	switch copies := st.lockedCopies(s.Top); {
-	case q == nil:
-	case len(copies) > 0 && elsewhere:
-		return copyLock{q, copies}, nil
-	case len(places) > 1 && !call.Journal.Touched():
-		return planSkipLocked(q, s), nil
+	if locked := st.lockedCopies(s.Top); len(locked) > 0 {
+		copies, err = st.lockCopies(q, locked)
+	} else {
+		queue, err = st.lockQueue(q)
 	}
-	return nil, nil
+	return copies, queue, err
 }
 
 // lockedCopies returns the broadcast tables whose rows a block locks. A locking
@@ -56,7 +49,7 @@ func (st statement) lockedCopies(b *scope.Block) (copies []*scope.Item) {
 		lock = st.Clauses(span(block.To, st.Enclosing(block.From).To)).Lock
 	}
 	for _, it := range b.Items {
-		if isCopy(it) && !lock.Empty() && (st.Find(lock, "OF") == lock.To || st.mentions(it.Name, lock)) {
+		if isCopy(it) && !lock.Empty() && (st.Find(lock, "OF") == lock.To || st.Mentions(it.Name, lock)) {
 			copies = append(copies, it)
 		}
 	}
@@ -65,147 +58,69 @@ func (st statement) lockedCopies(b *scope.Block) (copies []*scope.Item) {
 
 func isCopy(it *scope.Item) bool { return it.Table != nil && !it.Sharded() }
 
-func refuseLock(copied *scope.Item, where string) error {
-	return fault.Refuse("lock rows of the broadcast table "+copied.Table.Name+" in "+where+" across shards",
-		"lock the sharded tables alone (FOR UPDATE OF), and "+copied.Table.Name+" by a statement of its own")
+func refuseLock(copied *scope.Item, where string) exec.Node {
+	return exec.Refusal{Err: fault.Refuse("lock rows of the broadcast table "+copied.Table.Name+" in "+where+" across shards",
+		"lock the sharded tables alone (FOR UPDATE OF), and "+copied.Table.Name+" by a statement of its own")}
 }
 
-// peek runs a query outside the call's transaction, so that it sees the latest
-// rows, as a locking read does, and does not start the transaction's snapshot.
-func peek(ctx context.Context, call *exec.Call, query sqltext.Expr, visit func(row []driver.Value) error) error {
-	outside := *call
-	outside.Session, outside.Journal = call.Session.Aside(), call.Ledger.NewJournal()
-	defer outside.Session.Close()
-	return each(ctx, &outside, query, visit)
-}
-
-func each(ctx context.Context, call *exec.Call, query sqltext.Expr, visit func(row []driver.Value) error) error {
-	result, err := call.Run(ctx, query)
-	if err != nil {
-		return err
-	}
-	return exec.Each(result.Rows, visit)
-}
-
-// copyLock is a locking read that joins a broadcast table. Two transactions
-// exclude each other only on the same copy of a row, so it locks the first
-// source's copy too. It does so first, as a write does, or the two would
-// deadlock across sources.
-type copyLock struct {
-	*sqltext.Select
-
-	copies []*scope.Item
-}
-
-// keyed returns the statement with the key of each locked copy after its columns.
-func (c copyLock) keyed(call *exec.Call, locking bool) (sqltext.Expr, error) {
-	keys := ""
-	for i, it := range c.copies {
-		def := it.Table.Def
-		if len(def.Primary) != 1 || !scope.KeepsRows(c.Node) || c.Find(c.Lock, "SKIP") < c.Lock.To {
-			return sqltext.Expr{}, refuseLock(it, "this join")
+// inputs plans each statement into its place.
+func (st statement) inputs(statements map[*exec.Input]sqltext.Expr) (err error) {
+	for input, e := range statements {
+		if *input, err = st.input(e); err != nil {
+			return err
 		}
-		keys += ", " + sqltext.Quote(it.Name) + "." + sqltext.Quote(def.Primary[0]) + " AS _locked" + strconv.Itoa(i)
-	}
-	edits := []edit{{span(c.Head.To, c.Head.To), plain(keys)}}
-	if !locking {
-		edits = append(edits, edit{Span: c.Lock})
-	}
-	return statement{Statement: c.Statement}.edited(call, edits...), nil
-}
-
-// first returns the read that locks rows of the first source's copy.
-func (c copyLock) first(it *scope.Item, keys sqltext.Expr) sqltext.Expr {
-	lock := c.Text(c.Lock)
-	if of := c.Find(c.Lock, "OF"); of < c.Lock.To {
-		lock = c.Text(span(c.Lock.From, of))
-		if c.Find(c.Lock, "UPDATE") < c.Lock.To {
-			lock = "FOR UPDATE"
-		}
-		if c.Find(c.Lock, "NOWAIT") < c.Lock.To {
-			lock += " NOWAIT"
-		}
-	}
-	return keys.Wrap("SELECT 1 FROM "+sqltext.Quote(it.Table.Name)+" WHERE "+sqltext.Quote(it.Table.Def.Primary[0])+" IN (", ") "+lock)
-}
-
-// keySet is the keys of one table that were met, and those not yet locked.
-type keySet struct {
-	met     map[driver.Value]bool
-	waiting []driver.Value
-}
-
-func (c copyLock) note(sets []keySet, row []driver.Value) {
-	for i, key := range row[len(row)-len(sets):] {
-		if text, ok := key.([]byte); ok {
-			key = string(text)
-		}
-		if key != nil && !sets[i].met[key] {
-			sets[i].met[key], sets[i].waiting = true, append(sets[i].waiting, key)
-		}
-	}
-}
-
-func (c copyLock) lock(ctx context.Context, call *exec.Call, sets []keySet) error {
-	for i := range sets {
-		for keys := range slices.Chunk(sets[i].waiting, maxListed) {
-			if err := each(ctx, call, c.first(c.copies[i], list(keys)), func([]driver.Value) error { return nil }); err != nil {
-				return err
-			}
-		}
-		sets[i].waiting = nil
 	}
 	return nil
 }
 
-func (c copyLock) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
-	unlocked, err := c.keyed(call, false)
-	if err != nil {
-		return exec.Result{}, err
-	}
-	sets := make([]keySet, len(c.copies))
-	for i := range sets {
-		sets[i].met = map[driver.Value]bool{}
-	}
-	// A temporary table is not seen outside the transaction. The keys are only a
-	// forecast, and the read below reports any fault of the statement itself.
-	_ = peek(ctx, call, unlocked, func(row []driver.Value) error { c.note(sets, row); return nil })
-	if err := c.lock(ctx, call, sets); err != nil {
-		return exec.Result{}, err
-	}
-	locking, _ := c.keyed(call, true) // checked above
-	result, err := call.Run(ctx, locking)
-	if err != nil {
-		return exec.Result{}, err
-	}
-	columns := result.Rows.Columns()
-	rows := &exec.Buffer{Header: columns[:len(columns)-len(sets)]}
-	var size int64
-	err = exec.Each(result.Rows, func(row []driver.Value) error {
-		c.note(sets, row)
-		rows.Rows = append(rows.Rows, exec.Keep(row))
-		if size += exec.Size(row); size > call.Options.MemoryLimit {
-			return &fault.MemoryError{Work: "locking the rows of a broadcast table", Limit: call.Options.MemoryLimit}
+func (st statement) lockCopies(q *sqltext.Select, copies []*scope.Item) (exec.Node, error) {
+	lock := st.Text(q.Lock)
+	if of := st.Find(q.Lock, "OF"); of < q.Lock.To {
+		lock = st.Text(span(q.Lock.From, of))
+		if st.Find(q.Lock, "UPDATE") < q.Lock.To {
+			lock = "FOR UPDATE"
 		}
-		return nil
-	})
-	if err == nil {
-		err = c.lock(ctx, call, sets)
+		if st.Find(q.Lock, "NOWAIT") < q.Lock.To {
+			lock += " NOWAIT"
+		}
 	}
-	if err != nil {
-		return exec.Result{}, err
+	node, statements, keys := &locking.Copies{First: make([]exec.Input, len(copies))}, map[*exec.Input]sqltext.Expr{}, ""
+	for i, it := range copies {
+		primary := it.Table.Def.Primary
+		if len(primary) != 1 || !scope.KeepsRows(q.Node) || st.Find(q.Lock, "SKIP") < q.Lock.To {
+			return refuseLock(it, "this join"), nil
+		}
+		keys += ", " + qualified(it.Name, primary[0]) + " AS _locked" + strconv.Itoa(i)
+		statements[&node.First[i]] = st.fill(0, sqltext.ListHole).Wrap("SELECT 1 FROM "+sqltext.Quote(it.Table.Name)+" WHERE "+sqltext.Quote(primary[0])+" IN (", ") "+lock)
 	}
-	return exec.Result{Rows: rows}, nil
+	keyed := sqltext.Insert(q.Head.To, sqltext.Plain(keys))
+	statements[&node.Read], statements[&node.Forecast] = st.edited(keyed), st.edited(keyed, sqltext.Remove(q.Lock))
+	return node, st.inputs(statements)
 }
 
-func (c copyLock) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	unlocked, err := c.keyed(call, false)
-	if err != nil {
-		return nil, err
+// lockQueue returns nil unless the statement reads one table, whose primary key is an integer.
+func (st statement) lockQueue(q *sqltext.Select) (exec.Node, error) {
+	s := st.scope
+	if st.Find(q.Lock, "SKIP") == q.Lock.To || q.Node.Limit == nil || len(s.Blocks) > 1 || len(s.Top.Items) != 1 || !scope.KeepsRows(q.Node) {
+		return nil, nil
 	}
-	steps, err := explainHeld(ctx, call, unlocked, "<keys>")
-	for _, it := range c.copies {
-		steps = append(steps, then(c.first(it, plain("<keys>"))))
+	it := s.Top.Items[0]
+	if it.Table == nil || len(it.Table.Def.Primary) != 1 || !it.Table.Def.Column(it.Table.Def.Primary[0]).Integer() {
+		return nil, nil
 	}
-	return append(steps, then(c.Whole(call.Logical()))), err
+	key := qualified(it.Name, it.Table.Def.Primary[0])
+	among := func(operator string, n int) sqltext.Expr {
+		return st.fill(n, sqltext.ListHole).Wrap(key+operator+"(", ")")
+	}
+	restricted := func(condition sqltext.Expr, edits ...edit) sqltext.Expr {
+		return st.edited(append(q.Restrict(condition), edits...)...)
+	}
+	keyed, limited := sqltext.Insert(q.Head.To, sqltext.Plain(", "+key+" AS _locked")), sqltext.Replace(q.Limit, st.fill(1, "?"))
+	node := &locking.Queue{Limit: q.Node.Limit}
+	return node, st.inputs(map[*exec.Input]sqltext.Expr{
+		&node.Look: restricted(among(" NOT IN ", 0), keyed, limited, sqltext.Remove(q.Lock)),
+		&node.Lock: restricted(among(" IN ", 0), keyed, limited),
+		&node.Read: restricted(among(" IN ", 0)),
+		&node.Rest: restricted(sqltext.Join(" OR ", among(" IN ", 0), among(" NOT IN ", 1)).Wrap("(", ")")),
+	})
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"context"
 	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
@@ -16,10 +15,17 @@ import (
 // gives a row of NULLs, and only for the others.
 type outerJoin struct{ statement }
 
+func (st statement) outerJoin() rewriter {
+	if !st.scope.Top.Unsettled() {
+		return nil
+	}
+	return outerJoin{st}.rewrite
+}
+
 // inner returns the join's own text as an inner join, and where it stands.
-func (o outerJoin) inner(call *exec.Call) (sqltext.Expr, sqltext.Span, bool) {
+func (o outerJoin) inner() (sqltext.Expr, sqltext.Span, bool) {
 	top, from := o.scope.Top, o.Select().From
-	tables, items := o.tables(from), slices.Concat(top.Loose.Kept, top.Loose.Sought)
+	tables, items := o.FromTables(from), slices.Concat(top.Loose.Kept, top.Loose.Sought)
 	first := slices.IndexFunc(top.Items, func(it *scope.Item) bool { return slices.Contains(items, it) })
 	if len(tables) != len(top.Items) {
 		return sqltext.Expr{}, sqltext.Span{}, false
@@ -42,29 +48,29 @@ func (o outerJoin) inner(call *exec.Call) (sqltext.Expr, sqltext.Span, bool) {
 	for join.From > level.From && o.Is(join.From-1, "(") {
 		join.From--
 	}
-	for join.To < min(level.To, from.To) && (join.To < last.To || !o.joinAt(join.To)) {
+	for join.To < min(level.To, from.To) && (join.To < last.To || !o.JoinAt(join.To)) {
 		join.To = o.Next(join.To)
 	}
 	ok := o.Is(side, "LEFT", "RIGHT") && o.Traits(join).Random == "" && o.Enclosing(join.From) == level
-	return spliced(call, o.Statement, join, edit{Span: span(side, keyword)}), join, ok
+	return o.Splice(join, o.logical(), sqltext.Remove(span(side, keyword))), join, ok
 }
 
 // queries returns an expression that is never NULL, and equal for two kept rows
 // only if they have the same partners; and the query for its values that have one.
-func (o outerJoin) queries(ctx context.Context, call *exec.Call) (identity string, matched sqltext.Expr, err error) {
+func (o outerJoin) queries() (identity string, matched sqltext.Expr, err error) {
 	top := o.scope.Top
-	join, at, ok := o.inner(call)
+	join, at, ok := o.inner()
 	if !ok {
 		return "", sqltext.Expr{}, o.scope.NotLocal
 	}
-	with, err := o.with(call, at)
+	with, err := o.with(at)
 	if err != nil {
 		return "", sqltext.Expr{}, err
 	}
 	var inputs []sqltext.Expr
 	for _, column := range top.Loose.Inputs {
-		if name := qualified(column); !slices.ContainsFunc(inputs, func(e sqltext.Expr) bool { return e.SQL == name }) {
-			inputs = append(inputs, plain(name))
+		if name := spelled(column); !slices.ContainsFunc(inputs, func(e sqltext.Expr) bool { return e.SQL == name }) {
+			inputs = append(inputs, sqltext.Plain(name))
 		}
 	}
 	switch {
@@ -73,7 +79,7 @@ func (o outerJoin) queries(ctx context.Context, call *exec.Call) (identity strin
 	case len(inputs) == 1 && top.NeverNull(top.Loose.Inputs[0]) && isIntegerColumn(top, top.Loose):
 		identity = inputs[0].SQL
 	default:
-		header, err := materialize.Header(ctx, call, sqltext.Join(" ", with, sqltext.Join(", ", inputs...).Wrap("SELECT ", " FROM"), join))
+		header, err := o.defs.Header(sqltext.Join(" ", with, sqltext.Join(", ", inputs...).Wrap("SELECT ", " FROM"), join))
 		if err != nil {
 			return "", sqltext.Expr{}, err
 		}
@@ -86,7 +92,7 @@ func (o outerJoin) queries(ctx context.Context, call *exec.Call) (identity strin
 		identity = sqltext.Join(", ", inputs...).Wrap("UNHEX(SHA2(CONCAT_WS(',', ", "), 256))").SQL
 	}
 	var b sqltext.Builder
-	b.Text("SELECT DISTINCT ", identity, " AS _kept FROM ").Add(join).Clause(" WHERE ", o.conditionsOn(call, top, top.Loose.Kept...))
+	b.Text("SELECT DISTINCT ", identity, " AS _kept FROM ").Add(join).Clause(" WHERE ", o.conditionsOn(top, top.Loose.Kept...))
 	return identity, sqltext.Join(" ", with, b.Expr()), nil
 }
 
@@ -95,34 +101,19 @@ func isIntegerColumn(b *scope.Block, join *scope.LooseJoin) bool {
 	return column.Integer()
 }
 
-func (o outerJoin) settled(call *exec.Call, identity string, matched sqltext.Expr) sqltext.Expr {
-	// IS NULL is also true of a zero date, which <=> is not.
-	found := "NOT (" + qualified(o.scope.Top.Loose.Witness) + " <=> NULL)"
-	var b sqltext.Builder
-	condition := b.Text("(", found, " OR ").Value(sqltext.FirstShard{}).Text(" AND ", identity, " NOT IN (").Add(matched).Text("))").Expr()
-	return o.edited(call, restrict(o.Select().Clauses, condition)...)
-}
-
-func (o outerJoin) rewrite(ctx context.Context, call *exec.Call, _ exec.Header) (sqltext.Expr, error) {
-	identity, query, err := o.queries(ctx, call)
-	if err != nil {
-		return sqltext.Expr{}, err
-	}
-	matched, err := (&held{call: call}).read(ctx, query)
-	if err != nil {
-		return sqltext.Expr{}, err
-	}
-	if values, ok := o.listable(matched, 0); ok {
-		return o.settled(call, identity, list(values)), nil
-	}
-	return o.settled(call, identity, matched.Expr().Wrap("SELECT * FROM ", " AS _matched")), nil
-}
-
-func (o outerJoin) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	identity, query, err := o.queries(ctx, call)
+func (o outerJoin) rewrite(exec.Header) (exec.Node, error) {
+	identity, matched, err := o.queries()
 	if err != nil {
 		return nil, err
 	}
-	steps, err := explainHeld(ctx, call, query, "<matched>")
-	return append(steps, then(o.settled(call, identity, plain("<matched>")))), err
+	b := &builder{statement: o.statement}
+	if _, err := b.part(matched); err != nil {
+		return nil, err
+	}
+	// IS NULL is also true of a zero date, which <=> is not.
+	var condition sqltext.Builder
+	condition.Text("(NOT (", spelled(o.scope.Top.Loose.Witness), " <=> NULL) OR ").Value(sqltext.FirstShard{}).
+		Text(" AND ", identity, " NOT IN (").Add(b.hole(materialize.Hole{Kind: materialize.List})).Text("))")
+	b.edits = o.Select().Restrict(condition.Expr())
+	return b.node()
 }

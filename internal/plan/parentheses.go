@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"context"
-
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -15,27 +13,27 @@ type parentheses struct {
 	open int
 }
 
-func planParentheses(st statement) exec.Node {
-	open, _ := st.withEnd(0)
+func (st statement) outerParentheses() rewriter {
+	open, _ := st.With(0)
 	if !st.Is(open, "(") {
 		return nil
 	}
-	return composed{st, parentheses{st, open}}
+	return parentheses{st, open}.rewrite
 }
 
-// planInnerParentheses finds an inner query in parentheses whose ORDER BY or
+// innerParentheses finds an inner query in parentheses whose ORDER BY or
 // LIMIT can move inside them, where the shards apply it.
-func planInnerParentheses(st statement) exec.Node {
+func (st statement) innerParentheses() rewriter {
 	for outer := range st.Tokens {
 		if !st.Is(outer, "(") {
 			continue
 		}
-		open, _ := st.withEnd(outer + 1)
+		open, _ := st.With(outer + 1)
 		if !st.Is(open, "(") || !st.Is(st.Next(open), "ORDER", "LIMIT") || !st.opensQuery(open) {
 			continue
 		}
-		if p := (parentheses{st, open}); p.removal() != nil {
-			return composed{st, p}
+		if edits := (parentheses{st, open}).removal(); edits != nil {
+			return st.editor(edits)
 		}
 	}
 	return nil
@@ -68,7 +66,7 @@ func (p parentheses) outside() sqltext.Span { return span(p.Next(p.open), p.Encl
 func (p parentheses) removal() []edit {
 	inside := p.Inside(p.open)
 	outer, inner := p.Clauses(p.outside()), p.Clauses(p.Tail(inside))
-	left, right := edit{Span: span(p.open, p.open+1)}, edit{Span: span(inside.To, inside.To+1)}
+	left, right := sqltext.Remove(span(p.open, p.open+1)), sqltext.Remove(span(inside.To, inside.To+1))
 	switch {
 	case p.open > p.Enclosing(p.open).From && p.Is(inside.From, "WITH"):
 	case p.outside().Empty(), p.Tail(inside).Empty(),
@@ -81,21 +79,13 @@ func (p parentheses) removal() []edit {
 	return nil
 }
 
-func (p parentheses) rewrite(_ context.Context, call *exec.Call, _ exec.Header) (sqltext.Expr, error) {
-	if edits := p.removal(); edits != nil {
-		return p.edited(call, edits...), nil
+func (p parentheses) rewrite(header exec.Header) (exec.Node, error) {
+	edits := p.removal()
+	if edits == nil {
+		if !p.Clauses(p.outside()).Lock.Empty() {
+			return nil, fault.Refuse("lock rows from outside a query's parentheses across shards", "put the locking clause inside them")
+		}
+		edits = append(edits, sqltext.Insert(p.open, sqltext.Plain("SELECT * FROM")), sqltext.Insert(p.Next(p.open), sqltext.Plain("AS _query")))
 	}
-	if !p.Clauses(p.outside()).Lock.Empty() {
-		return sqltext.Expr{}, fault.Refuse("lock rows from outside a query's parentheses across shards", "put the locking clause inside them")
-	}
-	after := p.Next(p.open)
-	return p.edited(call, edit{span(p.open, p.open), plain("SELECT * FROM")}, edit{span(after, after), plain("AS _query")}), nil
-}
-
-func (p parentheses) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	query, err := p.rewrite(ctx, call, nil)
-	if err != nil {
-		return nil, err
-	}
-	return call.Explain(ctx, query)
+	return p.editor(edits)(header)
 }

@@ -2,263 +2,170 @@ package plan
 
 import (
 	"cmp"
-	"context"
-	"database/sql/driver"
-	"fmt"
 	"slices"
-	"strconv"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/materialize"
-	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
-// substitution runs inner blocks first, and puts their rows in their place.
-type substitution struct {
-	statement
-	blocks []*scope.Block
+// substituting returns the rewriter, if any, that runs some inner blocks first.
+func (st statement) substituting(candidates func() []*scope.Block) func() rewriter {
+	return func() rewriter {
+		blocks := slices.DeleteFunc(candidates(), func(b *scope.Block) bool { return !st.runsFirst(b) })
+		if len(blocks) == 0 {
+			return nil
+		}
+		return func(exec.Header) (exec.Node, error) { return st.substitute(blocks) }
+	}
 }
 
-// part is an inner block as a statement of its own.
-type part struct {
+// runsFirst reports whether a block that is not known to be correlated can run by itself.
+func (st statement) runsFirst(b *scope.Block) bool {
+	block := st.BlockSpan(b.Node)
+	// A server draws anew for each row that shows or stores the value.
+	if b.Use.Kind == scope.AsValue && b.Use.Comparison == nil && st.Traits(block).Random != "" && b.Parent != nil && len(b.Parent.Items) > 0 && !st.clauses(b.Parent).From.Empty() {
+		return false
+	}
+	return st.write == nil || st.standsAlone(block, st.render(block))
+}
+
+// standsAlone reports whether a query that is made from the tokens at names no
+// column from around them. Of an unsharded table's columns only a server knows.
+func (st statement) standsAlone(at sqltext.Span, query sqltext.Expr) bool {
+	with, _ := st.with(at) // planning the part reports any other error
+	_, err := st.defs.Header(sqltext.Join(" ", with, query))
+	return !errno.Is(err, errno.BadField)
+}
+
+// inner is an inner block that becomes a part.
+type inner struct {
+	*scope.Block
 	// uses has the block once for each place where the statement reads it.
-	uses  []*scope.Block
-	span  sqltext.Span
-	query sqltext.Expr
-	// outside are the edits that go with replacing it.
-	outside []edit
+	uses []*scope.Block
+	span sqltext.Span
 	// quotient says that the query has one more column, with all digits of its value.
 	quotient bool
 }
 
-func (s substitution) parts(ctx context.Context, call *exec.Call) ([]part, error) {
-	var parts []part
-	for i, b := range s.blocks {
-		same := func(other *scope.Block) bool { return other.Node == b.Node }
-		if slices.ContainsFunc(s.blocks[:i], same) {
-			continue
-		}
-		p := part{span: s.BlockSpan(b.Node)}
-		for _, use := range s.scope.Blocks {
-			if same(use) {
-				p.uses = append(p.uses, use)
-			}
-		}
-		with, err := s.with(call, p.span)
-		if err != nil {
-			return nil, err
-		}
-		edits := s.lessen(b, p.span)
-		if len(p.uses) == 1 {
-			if edits, p.outside, err = s.lendLimit(ctx, call, b, edits); err != nil {
-				return nil, err
-			}
-		}
-		if digits, ok := s.quotient(call, b); ok {
-			edits, p.quotient = append([]edit{digits}, edits...), true
-		}
-		p.query = sqltext.Join(" ", with, spliced(call, s.Statement, p.span, edits...))
-		parts = append(parts, p)
+// inners returns blocks in the order of the text, each once.
+func (st statement) inners(blocks []*scope.Block) (inners []inner) {
+	for _, b := range blocks {
+		uses := slices.DeleteFunc(slices.Clone(st.scope.Blocks), func(other *scope.Block) bool { return other.Node != b.Node })
+		inners = append(inners, inner{Block: uses[0], uses: uses, span: st.BlockSpan(b.Node)})
 	}
-	// A WITH query can be needed both by itself and within another part.
-	slices.SortFunc(parts, func(a, b part) int { return a.span.From - b.span.From })
-	for i := 1; i < len(parts); i++ {
-		if parts[i].span.From < parts[i-1].span.To {
-			parts, i = slices.Delete(parts, i, i+1), i-1
+	slices.SortStableFunc(inners, func(a, b inner) int { return a.span.From - b.span.From })
+	// A WITH query can be needed twice, or both by itself and within another part.
+	for i := 1; i < len(inners); i++ {
+		if inners[i].span.From < inners[i-1].span.To {
+			inners, i = slices.Delete(inners, i, i+1), i-1
 		}
 	}
-	return parts, nil
+	return inners
 }
 
-// held counts the bytes that a statement's parts take together.
-type held struct {
-	call  *exec.Call
-	bytes int64
-	// marked is for value.CheckNesting.
-	marked string
-}
-
-// checked returns a statement that reads the held rows, unless it would misread them.
-func (h *held) checked(statement sqltext.Expr) (sqltext.Expr, error) {
-	return statement, value.CheckNesting(h.marked, statement.SQL)
-}
-
-// read runs one query block, and holds its rows.
-func (h *held) read(ctx context.Context, query sqltext.Expr) (*value.Table, error) {
-	table, err := materialize.Select(ctx, h.call, query)
-	if err != nil {
-		return nil, err
-	}
-	if h.bytes += int64(table.Size()); h.bytes > h.call.Options.MemoryLimit {
-		return nil, &fault.MemoryError{Work: "holding the results of the query's parts", Limit: h.call.Options.MemoryLimit}
-	}
-	h.marked = cmp.Or(h.marked, table.Marked)
-	for _, c := range table.Columns {
-		if c.Class() == value.Bit {
-			return nil, fault.Refuse("carry the BIT value "+c.Name+" from one part of a query to another across shards", "select "+c.Name+" + 0")
-		}
-	}
-	table.MendNames()
-	return table, nil
-}
-
-func (s substitution) rewrite(ctx context.Context, call *exec.Call, _ exec.Header) (sqltext.Expr, error) {
-	h := &held{call: call}
-	edits, err := s.edits(ctx, h)
-	if err != nil {
-		return sqltext.Expr{}, err
-	}
-	return h.checked(s.edited(call, edits...))
-}
-
-func (s substitution) edits(ctx context.Context, h *held) ([]edit, error) {
-	parts, err := s.parts(ctx, h.call)
-	if err != nil {
-		return nil, err
-	}
-	var edits []edit
+func (st statement) substitute(blocks []*scope.Block) (exec.Node, error) {
+	b := &builder{statement: st}
 	var hints joinHints
-	for _, p := range parts {
-		use := p.uses[0].Use
-		if use.Kind == scope.AsTest && !use.United {
-			answer, err := exists(ctx, h.call, p.query)
-			if err != nil {
-				return nil, err
-			}
-			edits = append(edits, edit{p.span, answer})
-			continue
-		}
-		table, err := h.read(ctx, p.query)
-		if err != nil {
+	for _, in := range st.inners(blocks) {
+		if err := b.substitute(in, &hints); err != nil {
 			return nil, err
-		}
-		if values, ok := s.asValues(p, table); ok {
-			edits = append(edits, edit{p.span, list(values)})
-			continue
-		}
-		if err := s.checkDigits(p, table); err != nil {
-			return nil, err
-		}
-		if err := checkSigns(use, table); err != nil {
-			return nil, err
-		}
-		if err := s.checkPadding(p.uses[0], table); err != nil {
-			return nil, err
-		}
-		if err := s.checkInstants(ctx, h.call, p.uses[0], table); err != nil {
-			return nil, err
-		}
-		if err := s.checkDocuments(p.uses[0], table); err != nil {
-			return nil, err
-		}
-		if err := s.keepWidths(p.uses[0], table); err != nil {
-			return nil, err
-		}
-		rows, ordering, err := s.sortable(h.call, table, p.uses)
-		if err != nil {
-			return nil, err
-		}
-		columns, err := s.selectList(h.call, p, table)
-		if err != nil {
-			return nil, err
-		}
-		block := sqltext.Join(" FROM ", columns, rows).Wrap("SELECT ", " AS _part")
-		edits = slices.Concat(edits, p.outside, ordering, []edit{{p.span, block}})
-		if b := p.uses[0]; len(p.uses) == 1 && !use.United && use.Item != nil && b.Parent == s.scope.Top {
-			hints.add(s.scope.Top, use.Item, table, len(b.Node.OrderBy) > 0)
 		}
 	}
-	return append(edits, hints.edits(s.statement)...), nil
+	b.edits = append(b.edits, hints.edits(st)...)
+	return b.node()
 }
 
-// checkSigns refuses what a server would get wrong in a held table. For ANY and
-// ALL it finds the extreme of a nullable column as if that were signed.
-func checkSigns(use scope.Use, table *value.Table) error {
-	if c := use.Comparison; c == nil || c.Modifier == sqlparser.Missing || c.Operator == sqlparser.EqualOp || c.Operator == sqlparser.NotEqualOp || !table.BeyondInt64() {
-		return nil
-	}
-	return fault.Refuse("compare with ANY or ALL of integers beyond 2^63 across shards", "CAST them AS DECIMAL(20) in the subquery")
-}
-
-func (s substitution) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	steps, edits, err := s.explainParts(ctx, call)
-	return append(steps, then(s.edited(call, edits...))), err
-}
-
-func (s substitution) explainParts(ctx context.Context, call *exec.Call) (steps []exec.Step, edits []edit, err error) {
-	parts, err := s.parts(ctx, call)
+func (b *builder) substitute(in inner, hints *joinHints) error {
+	with, err := b.with(in.span)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	for i, p := range parts {
-		name := fmt.Sprintf("<part %d>", i+1)
-		inner, err := explainHeld(ctx, call, p.query, name)
-		if err != nil {
-			return nil, nil, err
-		}
-		steps, edits = append(steps, inner...), append(append(edits, p.outside...), edit{p.span, plain(name)})
+	edits := b.lessen(in)
+	if digits, ok := b.quotient(in.Block); ok {
+		edits, in.quotient = append([]edit{digits}, edits...), true
 	}
-	return steps, edits, nil
-}
-
-// explainHeld returns the steps of a query whose rows are kept under a name.
-func explainHeld(ctx context.Context, call *exec.Call, query sqltext.Expr, name string) ([]exec.Step, error) {
-	steps, err := call.Explain(ctx, query)
-	return append(steps, exec.LocalStep("hold", exec.FanOut, "keep the rows as "+name)), err
-}
-
-// exists returns a block that has a row just when query has one.
-func exists(ctx context.Context, call *exec.Call, query sqltext.Expr) (sqltext.Expr, error) {
-	found := false
-	err := each(ctx, call, query, func([]driver.Value) error {
-		found = true
-		return nil
-	})
-	return plain("SELECT 1 FROM DUAL WHERE " + strconv.FormatBool(found)), err
-}
-
-// lessen returns edits after which a subquery has fewer rows, and means the same.
-func (s substitution) lessen(b *scope.Block, block sqltext.Span) []edit {
-	c := s.Clauses(block)
-	if b.Use.United || !c.Limit.Empty() || !c.Lock.Empty() || s.DropsClauses() {
+	query := sqltext.Join(" ", with, b.Splice(in.span, b.logical(), edits...))
+	if in.Use.Kind == scope.AsTest && !in.Use.United {
+		_, err := b.add(query, query, value.NewTable(b.scope.Settings, 0, nil), nil)
+		b.replace(in.span, b.hole(materialize.Hole{Kind: materialize.Exists}))
+		return err
+	}
+	p, err := b.part(query)
+	if err != nil {
+		return err
+	}
+	if kind, ok := b.listKind(in, p.Shape); ok {
+		b.replace(in.span, b.hole(materialize.Hole{Kind: kind}))
 		return nil
 	}
-	end := span(block.To, block.To)
-	switch b.Use.Kind {
+	// For ANY and ALL a server finds the extreme of a nullable column as if that were signed.
+	c := in.Use.Comparison
+	p.Signed = c != nil && c.Modifier != sqlparser.Missing && c.Operator != sqlparser.EqualOp && c.Operator != sqlparser.NotEqualOp
+	if in.Use.United || b.sortedOutside(in.span) {
+		p.Instants = instants(p.Shape)
+	}
+	if err := cmp.Or(b.checkDigits(in, p.Shape), b.checkPadding(in.Block, p.Shape), b.checkDocuments(in.Block, in.span, p.Shape), b.keepWidths(in.Block, p.Shape)); err != nil {
+		return err
+	}
+	kind, err := b.sortable(p.Shape, in.uses)
+	if err != nil {
+		return err
+	}
+	columns, err := b.selectList(in, p.Shape)
+	b.replace(in.span, sqltext.Join(" FROM ", columns.Wrap("SELECT ", ""), b.table(kind, "_part")))
+	if len(in.uses) == 1 && !in.Use.United && in.Use.Item != nil && in.Parent == b.scope.Top {
+		hints.add(b, in.Block, p.Shape)
+	}
+	return err
+}
+
+// listKind returns the hole for column IN (subquery) or column = (subquery),
+// where both are integers.
+func (st statement) listKind(in inner, table *value.Table) (materialize.Kind, bool) {
+	use := in.Use
+	kind, integer := materialize.List, use.Partner.Integer()
+	if use.Kind == scope.AsValue {
+		kind = materialize.Scalar
+	} else if st.write != nil {
+		kind, integer = materialize.LongList, integer || use.Partner == nil
+	}
+	return kind, integer && use.Comparison != nil && use.Comparison.Modifier == sqlparser.Missing && !use.United &&
+		len(table.Columns) == 1 && table.Columns[0].Class() == value.Integer && st.Enclosing(in.span.From) == in.span && !st.Is(in.span.From-2, "(")
+}
+
+// lessen returns edits after which a block has fewer rows, and the statement means the same.
+func (b *builder) lessen(in inner) []edit {
+	c := b.Clauses(in.span)
+	if in.Use.United || !c.Limit.Empty() || !c.Lock.Empty() || b.DropsClauses() {
+		return nil
+	}
+	limit := func(count sqltext.Expr) []edit { return []edit{sqltext.Insert(in.span.To, count.Wrap("LIMIT ", ""))} }
+	switch in.Use.Kind {
 	case scope.AsTest:
-		return []edit{{end, plain("LIMIT 1")}}
+		return limit(sqltext.Plain("1"))
 	case scope.AsValue:
-		return []edit{{end, plain("LIMIT 2")}} // enough for the server to find too many
+		return limit(sqltext.Plain("2")) // enough for the server to find too many
 	case scope.AsSet:
 		// Of other types, values that DISTINCT calls equal can compare apart.
-		item, ok := b.Node.GetColumns()[0].(*sqlparser.AliasedExpr)
-		if ok && b.Node.GetColumnCount() == 1 && scope.KeepsRows(b.Node) && c.OrderBy.Empty() && !s.Is(block.From+1, "ALL") {
-			if _, column := b.Column(item.Expr); column.Integer() {
-				return []edit{{span(block.From+1, block.From+1), plain("DISTINCT")}}
+		item, ok := in.Node.GetColumns()[0].(*sqlparser.AliasedExpr)
+		if ok && in.Node.GetColumnCount() == 1 && scope.KeepsRows(in.Node) && c.OrderBy.Empty() && !b.Is(in.span.From+1, "ALL") {
+			if _, column := in.Column(item.Expr); column.Integer() {
+				return []edit{sqltext.Insert(in.span.From+1, sqltext.Plain("DISTINCT"))}
 			}
 		}
 	case scope.AsTable:
+		// The LIMIT of SELECT ... FROM (block) AS t LIMIT makes a page of the block.
+		if q, top := b.Select(), b.scope.Top; q != nil && len(in.uses) == 1 && in.Parent == top && in.Use.Item != nil && len(top.Items) == 1 &&
+			!q.Limit.Empty() && q.Where.Empty() && q.OrderBy.Empty() && scope.KeepsRows(q.Node) && in.Node.Limit == nil {
+			b.edits = append(b.edits, sqltext.Remove(span(q.Limit.From-1, q.Limit.To)))
+			return limit(b.render(q.Limit))
+		}
 	}
 	return nil
-}
-
-// lendLimit moves the LIMIT of SELECT ... FROM (b) AS t LIMIT into b, where it
-// makes a page.
-func (s substitution) lendLimit(ctx context.Context, call *exec.Call, b *scope.Block, edits []edit) (inside, outside []edit, err error) {
-	top, block := s.scope.Top, s.BlockSpan(b.Node)
-	if top == nil || b.Parent != top || b.Use.Item == nil || b.Use.United || len(top.Items) > 1 || s.DropsClauses() {
-		return edits, nil, nil
-	}
-	q, c := s.Select(), s.Clauses(block)
-	if q.Limit.Empty() || !q.Where.Empty() || !q.OrderBy.Empty() || !scope.KeepsRows(q.Node) || b.Node.Limit != nil || !c.Lock.Empty() {
-		return edits, nil, nil
-	}
-	offset, count, err := call.Limit(ctx, q.Node.Limit)
-	limit := list([]driver.Value{offset, count}).Wrap("LIMIT ", "")
-	return []edit{{span(block.To, block.To), limit}}, []edit{{Span: span(q.Limit.From-1, q.Limit.To)}}, err
 }

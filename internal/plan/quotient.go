@@ -8,14 +8,13 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // A decimal quotient has more digits than it shows. A server drops them when it
-// stores a block's rows, as the driver does when it holds them. But a scalar
+// stores a block's rows, as the driver does when it materializes them. But a scalar
 // subquery hands them all on, and so does a block that a server merges into its
 // user. Those of a scalar travel as a whole number, the quotient times shift.
 const (
@@ -27,6 +26,13 @@ const (
 // merges reports whether a server may evaluate b's columns where they are used.
 func merges(b *scope.Block) bool {
 	return b.Node != nil && !b.Use.United && b.Node.Limit == nil && scope.KeepsRows(b.Node)
+}
+
+// mayStore reports whether b is a scalar subquery whose value a server stores
+// before it hands it on, or does not, by its plan.
+func mayStore(b *scope.Block) bool {
+	aggregate, _ := sqltext.Aggregates(b.Node.SelectExprs)
+	return b.Use.Kind == scope.AsValue && !b.Use.United && (b.Node.Distinct || b.Node.GroupBy != nil && !aggregate)
 }
 
 // divides reports whether an expression of b may have digits that it does not show.
@@ -72,35 +78,35 @@ func (st statement) hidesDigits(c value.Column) bool {
 
 // quotient returns the edit that selects all digits of a scalar subquery's
 // value after the value itself, if it may be a quotient.
-func (st statement) quotient(call *exec.Call, b *scope.Block) (edit, bool) {
+func (st statement) quotient(b *scope.Block) (edit, bool) {
 	q := st.block(b)
-	if b.Use.Kind != scope.AsValue || b.Use.United || q == nil || len(q.Items) != 1 || q.Node.Distinct || !st.columnDivides(b, 0) {
+	if b.Use.Kind != scope.AsValue || b.Use.United || q == nil || len(q.Items) != 1 || mayStore(b) || !st.columnDivides(b, 0) {
 		return edit{}, false
 	}
-	value := st.Render(q.Items[0], call.Logical())
+	value := st.render(q.Items[0])
 	if st.Is(q.Items[0].To-1, "*") { // only a column that is known can divide
-		value = plain(qualified(b.Outputs(b.Node)[0].Expr.(*sqlparser.ColName)))
+		value = sqltext.Plain(spelled(b.Outputs(b.Node)[0].Expr.(*sqlparser.ColName)))
 	}
 	// Without the inner CAST, the product of a large integer or double would overflow.
 	digits := value.Wrap(", CAST(CAST((", fmt.Sprintf(") AS DECIMAL(65,%d)) * %s AS DECIMAL(65,0)) AS _digits", shiftDigits, shift))
-	return edit{span(q.Head.To, q.Head.To), digits}, true
+	return sqltext.Insert(q.Head.To, digits), true
 }
 
 // restored returns the value of a scalar subquery that quotient has edited.
 func (st statement) restored(c value.Column) (sqltext.Expr, error) {
 	switch {
 	case !st.hidesDigits(c):
-		return plain(sqltext.Quote(c.Name)), nil
+		return sqltext.Plain(sqltext.Quote(c.Name)), nil
 	case int(c.Scale) > shiftDigits || int(c.Precision)+shiftDigits > maxDigits:
 		return sqltext.Expr{}, fault.Refuse("hand on a quotient of so many digits from a subquery across shards", "CAST it to a shorter DECIMAL")
 	}
-	return plain(fmt.Sprintf("CAST(_digits AS DECIMAL(65,%d)) / %s", int(c.Scale)-st.scope.Settings.DivPrecision, shift)), nil
+	return sqltext.Plain(fmt.Sprintf("CAST(_digits AS DECIMAL(65,%d)) / %s", int(c.Scale)-st.scope.Settings.DivPrecision, shift)), nil
 }
 
 // checkDigits refuses a part whose table lacks digits that a server would hand on.
-func (st statement) checkDigits(p part, table *value.Table) error {
-	b := p.uses[0]
-	if p.quotient || !merges(b) {
+func (st statement) checkDigits(in inner, table *value.Table) error {
+	b := in.Block
+	if in.quotient || !merges(b) && !mayStore(b) {
 		return nil
 	}
 	for i, c := range table.Columns {

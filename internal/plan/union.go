@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,37 +9,35 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/materialize"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
-
-// branchColumn numbers the branches of a UNION ALL, which come in that order.
-const branchColumn = "_branch"
 
 // union runs a UNION. Where its branches distribute, each shard appends its
 // own rows of them, and the shards' rows are merged as they stream. Otherwise
 // the branches run one by one, and a server unites their rows. So it runs
 // INTERSECT and EXCEPT too.
 type union struct {
-	substitution
+	statement
 	node *sqlparser.Union
 }
 
-func planUnion(st statement) exec.Node {
+func (st statement) union() rewriter {
 	node, ok := st.AST.(*sqlparser.Union)
-	if open, _ := st.withEnd(0); st.FindSetOperator(st.All()) == len(st.Tokens) && st.Is(open, "(") {
-		return planParentheses(st)
+	if open, _ := st.With(0); st.FindSetOperator(st.All()) == len(st.Tokens) && st.Is(open, "(") {
+		return st.outerParentheses()
 	}
 	parts := st.scope.Parts()
 	switch {
 	case !ok:
 		return nil
 	case len(parts) == 0 && st.scope.Unlisted != "":
-		return composed{st, unlisted{st}}
+		return st.unsharded()
 	case len(parts) == 0:
 		return nil
 	}
-	return composed{st, union{substitution{st, parts}, node}}
+	return union{st, node}.rewrite
 }
 
 // streams reports whether the UNION can be written as a derived UNION ALL.
@@ -78,15 +75,15 @@ func sorts(name string) bool {
 	return !slices.Contains([]string{"JSON", "GEOMETRY", "VECTOR", "NULL"}, name) && !strings.HasSuffix(name, "TEXT") && !strings.HasSuffix(name, "BLOB")
 }
 
-// derived returns the statement as a query on a derived UNION ALL.
-func (u union) derived(call *exec.Call, header exec.Header) sqltext.Expr {
-	start, _ := u.withEnd(0)
+// derived returns the edits that make the statement a query on a derived UNION ALL.
+func (u union) derived(header exec.Header) []edit {
+	start, _ := u.With(0)
 	tail := u.Tail(u.All()).From
 	head, end := "SELECT * FROM (", ") AS _union"
 	if u.node.Distinct {
 		head = "SELECT DISTINCT * FROM ("
 	}
-	edits := []edit{{span(start, start), plain(head)}}
+	edits := []edit{sqltext.Insert(start, sqltext.Plain(head))}
 	numbered := !u.node.Distinct && len(u.node.OrderBy) == 0
 	for i, b := range u.scope.Branches {
 		block := u.BlockSpan(b.Node)
@@ -102,47 +99,26 @@ func (u union) derived(call *exec.Call, header exec.Header) sqltext.Expr {
 			if u.Is(before+1, "DISTINCT") {
 				operator.To++
 			}
-			edits = append(edits, edit{operator, plain("UNION ALL")})
+			edits = append(edits, sqltext.Replace(operator, sqltext.Plain("UNION ALL")))
 		}
 	}
 	if numbered {
-		end += " ORDER BY " + branchColumn
+		end += " ORDER BY " + materialize.BranchColumn
 		for i, c := range header {
 			if u.node.Limit != nil && sorts(c.Type) { // so that pages neither repeat nor skip a row
 				end += ", " + strconv.Itoa(i+1)
 			}
 		}
 	}
-	return u.edited(call, append(edits, edit{span(tail, tail), plain(end)})...)
+	return append(edits, sqltext.Insert(tail, sqltext.Plain(end)))
 }
 
-func (u union) check() error {
-	if !u.Clauses(u.Tail(u.All())).Lock.Empty() {
-		return fault.Refuse("lock rows after a UNION across shards", "put each SELECT in parentheses, with its own locking clause")
+func (u union) rewrite(header exec.Header) (exec.Node, error) {
+	switch {
+	case !u.Clauses(u.Tail(u.All())).Lock.Empty():
+		return nil, fault.Refuse("lock rows after a UNION across shards", "put each SELECT in parentheses, with its own locking clause")
+	case u.streams(header):
+		return u.editor(u.derived(header))(header)
 	}
-	return nil
-}
-
-func (u union) rewrite(ctx context.Context, call *exec.Call, header exec.Header) (sqltext.Expr, error) {
-	if err := u.check(); err != nil {
-		return sqltext.Expr{}, err
-	}
-	if u.streams(header) {
-		return u.derived(call, header), nil
-	}
-	return u.substitution.rewrite(ctx, call, header)
-}
-
-func (u union) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	if err := u.check(); err != nil {
-		return nil, err
-	}
-	header, err := u.header(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	if u.streams(header) {
-		return call.Explain(ctx, u.derived(call, header))
-	}
-	return u.substitution.Steps(ctx, call)
+	return u.substitute(u.scope.Parts())
 }

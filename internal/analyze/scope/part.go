@@ -66,15 +66,25 @@ func (s *Scope) Parts() []*Block {
 // UnlistedParts returns the outermost inner blocks that read a table of the
 // first source and no sharded one, and that can run by themselves.
 func (s *Scope) UnlistedParts() []*Block {
-	unlisted, sharded := map[*Block]bool{}, map[*Block]bool{}
+	unlisted, sharded := s.reading(func(it *Item) bool { return it.Unlisted }), s.reading((*Item).Sharded)
+	return s.outermost(func(b *Block) bool { return unlisted[b] && !sharded[b] })
+}
+
+// PartsReading returns the outermost inner blocks that read a wanted table, and
+// that can run by themselves.
+func (s *Scope) PartsReading(wanted func(*Item) bool) []*Block {
+	reads := s.reading(wanted)
+	return s.outermost(func(b *Block) bool { return reads[b] })
+}
+
+func (s *Scope) reading(wanted func(*Item) bool) map[*Block]bool {
+	reads := map[*Block]bool{}
 	for _, b := range s.Blocks {
-		for _, it := range b.Items {
-			for within := b; within != nil; within = within.Parent {
-				unlisted[within], sharded[within] = unlisted[within] || it.Unlisted, sharded[within] || it.Sharded()
-			}
+		for within := b; within != nil && slices.ContainsFunc(b.Items, wanted); within = within.Parent {
+			reads[within] = true
 		}
 	}
-	return s.outermost(func(b *Block) bool { return unlisted[b] && !sharded[b] })
+	return reads
 }
 
 // DerivedParts returns the blocks of the last sharded derived table in the top

@@ -3,7 +3,6 @@ package aggregate
 import (
 	"context"
 	"database/sql/driver"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -93,5 +92,5 @@ func (b *budget) take(size int64, work string) error {
 }
 
 func wrongType(value driver.Value) error {
-	return fmt.Errorf("shardmysql: a shard gave a %T for an aggregate of another type: a table's definition has just changed", value)
+	return fault.Outdated("a shard gave a %T for an aggregate of another type", value)
 }

@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
-	"github.com/shardmysql/shardmysql/internal/exec/materialize"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/order"
@@ -52,7 +51,7 @@ func (s *statement) header(ctx context.Context) (exec.Header, error) {
 			return header, nil
 		}
 	}
-	return materialize.HeaderOf(ctx, s.call, s.target(materialize.WithoutRows(q.Statement, s.binding)))
+	return s.call.HeaderOf(ctx, s.target(q.WithoutRows(s.binding)))
 }
 
 // describe asks a server for the type of each term.
@@ -101,7 +100,7 @@ func (s *statement) describeDerived(ctx context.Context) error {
 	}
 	var b sqltext.Builder
 	b.Add(s.render(sqltext.Span{To: s.q.Keyword + 1})).Text(" ").Add(sqlOf(columns)).Clause(" FROM ", s.render(s.q.From)).Text(" LIMIT 0")
-	header, err := materialize.HeaderOf(ctx, s.call, s.target(b.Expr()))
+	header, err := s.call.HeaderOf(ctx, s.target(b.Expr()))
 	for i, column := range header {
 		if typ := value.TypeOf(column, s.scope.Settings); typ.Numbered() || typ.Class() == value.Bit {
 			columns[i].typ.Name = typ.Name

@@ -32,7 +32,6 @@ type change struct {
 	limit            *sqlparser.Limit
 	ignores, hasWith bool
 	uses             constructs
-	written          exec.Cached[*written]
 }
 
 func newChange(s *sqltext.Statement) *change {
@@ -182,22 +181,6 @@ func (c *change) constantHome(call *exec.Call, t *target) (shard int, known bool
 	}
 	shard, err := t.Router.Place(keys, call.Args, t.settings.TimeZone)
 	return shard, err == nil
-}
-
-// choose returns the operator for one call.
-func (c *change) choose(ctx context.Context, call *exec.Call) (exec.Node, error) {
-	if err := c.uses.checkAnywhere(c.Refs[0].Table); err != nil {
-		return nil, err
-	}
-	s, w, err := c.written.Get(ctx, call, c.Statement, func(s *scope.Scope) (*written, error) { return c.findWritten(call.Layout, s) })
-	if err != nil {
-		return nil, err
-	}
-	operator, err := c.chooseAsWritten(call, s, w)
-	if err != nil {
-		return c.resolveFirst(s, w, err)
-	}
-	return operator, nil
 }
 
 func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (exec.Node, error) {

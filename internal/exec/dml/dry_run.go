@@ -74,38 +74,49 @@ func (o *byPrimaryKey) dryRuns(ctx context.Context, call *exec.Call) (targets []
 	return targets, nil
 }
 
-// checkGuards is for a change whose tables do not lie together. A source plans it over
-// those shards that it has, and their rows can sway the plan. Where the verdicts
-// differ, the statement that takes its place is judged instead.
-func (o *resolving) checkGuards(ctx context.Context, call *exec.Call) (*exec.Call, error) {
+// dryRuns is for a change whose tables do not lie together. Each source plans it over
+// those shards that it has.
+func (o materialized) dryRuns(ctx context.Context, call *exec.Call) (targets []exec.Target, err error) {
 	_, reached, err := call.Settings(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if on, err := guarded(ctx, call, reached); err != nil || !on {
-		return call, err
+		return nil, err
 	}
-	var accepted bool
-	var rejection error
 	for source := range call.Layout.Sources {
 		for _, in := range o.bindingsOn(call, source) {
 			e, err := o.dryRunSQL(ctx, call, in)
 			if err != nil {
 				return nil, err
 			}
-			err = dryRun(ctx, call, exec.Target{Source: source, Statement: call.Statement(e)})
-			switch errno.Of(err) {
-			case errno.UpdateWithoutKeyInSafeMode, errno.TooBigSelect:
-				rejection = err
-			case 0:
-				if err != nil {
-					return nil, err
-				}
-				accepted = true
-			case errno.LockDeadlock, errno.LockWaitTimeout:
-				return nil, err
-			} // any other error may be that of these shards' rows, or of a table that the source lacks
+			targets = append(targets, exec.Target{Source: source, Statement: call.Statement(e)})
 		}
+	}
+	return targets, nil
+}
+
+// checkGuards returns the call for the rest of the change. The shards' rows can sway
+// their plans. Where the verdicts differ, the statement that takes its place is judged instead.
+func (o materialized) checkGuards(ctx context.Context, call *exec.Call) (*exec.Call, error) {
+	targets, err := o.dryRuns(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	var accepted bool
+	var rejection error
+	for _, target := range targets {
+		switch err := dryRun(ctx, call, target); errno.Of(err) {
+		case errno.UpdateWithoutKeyInSafeMode, errno.TooBigSelect:
+			rejection = err
+		case 0:
+			if err != nil {
+				return nil, err
+			}
+			accepted = true
+		case errno.LockDeadlock, errno.LockWaitTimeout:
+			return nil, err
+		} // any other error may be that of these shards' rows, or of a table that the source lacks
 	}
 	switch {
 	case accepted && rejection == nil:

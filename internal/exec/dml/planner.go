@@ -8,25 +8,20 @@
 package dml
 
 import (
+	"cmp"
 	"context"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
-	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// Plan returns the operator for a parsed INSERT, REPLACE, UPDATE or DELETE that has Refs.
-func Plan(s *sqltext.Statement) (exec.Node, error) {
-	node, ok := s.AST.(*sqlparser.Insert)
-	if !ok {
-		c := newChange(s)
-		if c.limit != nil && c.limit.Offset != nil {
-			return nil, errno.New(errno.Parse, "You have an error in your SQL syntax; the LIMIT of an UPDATE or DELETE takes no offset")
-		}
-		return chooser(c.choose), nil
-	}
+// PlanInsert returns the node for a parsed INSERT or REPLACE that has Refs.
+func PlanInsert(s *sqltext.Statement, node *sqlparser.Insert) (exec.Node, error) {
 	text, err := newInsertText(s, node)
 	if err != nil {
 		return nil, err
@@ -34,24 +29,63 @@ func Plan(s *sqltext.Statement) (exec.Node, error) {
 	return &insertNode{text: text}, nil
 }
 
-// chooser is an operator that picks another for each call.
-type chooser func(context.Context, *exec.Call) (exec.Node, error)
+// Change is an UPDATE or a DELETE. Each call's arguments decide where it goes.
+type Change struct {
+	*change
+	scope   *scope.Scope
+	written *written
 
-func (choose chooser) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	// Else, if it gives a node, serves where the shards cannot run the statement as
+	// written. ElseInTransaction does so in the caller's transaction.
+	Else, ElseInTransaction *exec.Lazy
+}
+
+// NewChange returns the node for a statement and its analysis, less its Else.
+func NewChange(s *sqltext.Statement, l *layout.Layout, analysis *scope.Scope) (_ *Change, err error) {
+	c := &Change{change: newChange(s), scope: analysis}
+	if err := c.uses.checkAnywhere(c.Refs[0].Table); err != nil {
+		return nil, err
+	}
+	c.written, err = c.findWritten(l, analysis)
+	return c, err
+}
+
+func (c *Change) choose(ctx context.Context, call *exec.Call) (exec.Node, error) {
+	node, refusal := c.chooseAsWritten(call, c.scope, c.written)
+	if !fault.IsRefusal(refusal) {
+		return node, refusal
+	}
+	if err := c.checkSubqueries(); err != nil {
+		return nil, err
+	}
+	other := c.Else
+	if call.Session.InTransaction() {
+		other = c.ElseInTransaction
+	}
+	node, err := other.Get(ctx, call)
+	if node == nil || err != nil {
+		return nil, cmp.Or(err, refusal)
+	}
+	return materialized{c, node}, nil
+}
+
+// Run implements exec.Node.
+func (c *Change) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	if call.Permit.Effects().Clock {
 		defer call.Session.HoldClock()()
 	}
-	operator, err := choose(ctx, call)
+	node, err := c.choose(ctx, call)
 	if err != nil {
 		return exec.Result{}, err
 	}
-	return operator.Run(ctx, call)
+	return node.Run(ctx, call)
 }
 
-func (choose chooser) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	operator, err := choose(ctx, call)
+// Steps implements exec.Node.
+func (c *Change) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	node, err := c.choose(ctx, call)
 	if err != nil {
 		return nil, err
 	}
-	return operator.Steps(ctx, call)
+	return node.Steps(ctx, call)
 }

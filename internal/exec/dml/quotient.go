@@ -3,8 +3,6 @@ package dml
 import (
 	"bytes"
 	"context"
-	"database/sql/driver"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -12,7 +10,6 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
-	"github.com/shardmysql/shardmysql/internal/exec/materialize"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -24,8 +21,6 @@ const (
 	// quotientType holds all of them, and quotientWhole digits before the point.
 	quotientType  = "DECIMAL(65,30)"
 	quotientWhole = 35
-	// quotientShift is how many decimals restoreQuotient gives back.
-	quotientShift = 18
 )
 
 // selected is a column of a query whose values are written.
@@ -93,7 +88,7 @@ func withDigits(ctx context.Context, call *exec.Call, e sqltext.Expr, divPrecisi
 	if !inherited && !divides(text, q.Columns) {
 		return d, nil
 	}
-	header, err := materialize.Header(ctx, call, e)
+	header, err := call.Header(ctx, e)
 	if err != nil || !slices.ContainsFunc(header, func(c backend.Column) bool { return mayBeQuotient(c, divPrecision) }) {
 		return d, err
 	}
@@ -165,17 +160,4 @@ func (c *selected) compare(shown, whole []byte) {
 	if !a.Equal(b) {
 		c.unsure = append(c.unsure, [2]decimal.Decimal{a, b})
 	}
-}
-
-// restoreQuotient returns a subquery that divides again, which gives a value of
-// queryDigits its type and its hidden digits.
-func restoreQuotient(c selected, value driver.Value, divPrecision int) (sqltext.Expr, error) {
-	digits, ok := value.([]byte)
-	if !ok {
-		return sqltext.Expr{SQL: fmt.Sprintf("(SELECT CAST(NULL AS DECIMAL(65,%d)))", c.Scale)}, nil
-	}
-	if c.Scale > quotientShift || !numberText.Match(digits) || bytes.IndexByte(digits, '.') > quotientWhole-quotientShift {
-		return sqltext.Expr{}, refuseQuotient()
-	}
-	return sqltext.Expr{SQL: fmt.Sprintf("(SELECT CAST(%s * 1%0*d AS DECIMAL(65,%d)) / 1%0[2]*[3]d)", digits, quotientShift, 0, c.Scale-int64(divPrecision))}, nil
 }

@@ -63,19 +63,13 @@ type queryResult struct {
 	warned
 }
 
-// query runs a SELECT in the protocol that keeps floats exact.
-func (f inputReader) query(ctx context.Context, e sqltext.Expr) (found queryResult, err error) {
-	found.warned, err = f.watch(func(call *exec.Call) error {
-		call.Binary = true
-		result, err := call.Run(ctx, e)
-		if err != nil {
-			return err
-		}
-		found.header = result.Rows.Columns()
-		found.rows, err = collect(call, result.Rows)
-		return err
-	})
-	return found, err
+// query is run for a SELECT that is planned now, since its text depends on data.
+func (f inputReader) query(ctx context.Context, e sqltext.Expr) (queryResult, error) {
+	input, err := f.call.Planner.Plan(e)
+	if err != nil {
+		return queryResult{}, err
+	}
+	return f.run(ctx, input)
 }
 
 // query runs a SELECT of the driver's own, whose warnings do not matter.

@@ -11,7 +11,6 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
@@ -171,14 +170,8 @@ func (c *limitBound) strictError(ctx context.Context) error {
 		queries = append(queries, sqltext.Join("", c.q.Render(c.q.Columns, c.in), c.source(c.in, among(c.table.primary, keys))).Wrap("SELECT ", ""))
 	}
 	for _, e := range queries {
-		w, err := c.watch(func(call *exec.Call) error {
-			result, err := call.Run(ctx, e.Wrap("", noLimit+" "+c.q.Text(c.q.Lock)))
-			if err != nil {
-				return err
-			}
-			return exec.Drain(result.Rows)
-		})
-		if err := cmp.Or(err, w.warning); err != nil {
+		found, err := c.query(ctx, e.Wrap("", noLimit+" "+c.q.Text(c.q.Lock)))
+		if err := cmp.Or(err, found.warning); err != nil {
 			return err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"database/sql/driver"
 	endian "encoding/binary"
-	"fmt"
 	"math"
 	"strconv"
 
@@ -57,7 +56,7 @@ func (o *Order) Rank(buffer []byte, row []driver.Value) (Rank, error) {
 		if helpers[0] == nil {
 			r.Bytes = append(r.Bytes, 0) // NULL sorts first
 		} else if r.Bytes = k.appendValue(append(r.Bytes, 1), helpers); r.Bytes == nil {
-			return Rank{}, fmt.Errorf("shardmysql: sort key %d arrived as %T, which a %s cannot be: a table's definition has just changed, or a weight exceeds max_allowed_packet",
+			return Rank{}, fault.Outdated("sort key %d arrived as %T, which a %s cannot be, unless its weight exceeds max_allowed_packet",
 				i+1, helpers[k.Width()-1], k.Name)
 		}
 		if k.endsInNul(helpers) {

@@ -81,3 +81,20 @@ func (s *Statement) lockOptions(i int) Span {
 	}
 	return options
 }
+
+// WithoutRows renders a SELECT or UNION with LIMIT 0 in place of its own limit
+// and locking clause.
+func (s *Statement) WithoutRows(in Binding) Expr {
+	span := s.All()
+	for i := 0; i < span.To; i = s.Next(i) {
+		if s.Is(i, "LIMIT") || s.LockAt(i) {
+			if s.FindSetOperator(Span{From: i, To: span.To}) == span.To {
+				span.To = i
+			}
+		}
+	}
+	for s.Is(span.From, "(") && s.Next(span.From) == span.To && s.Find(s.Inside(span.From), "LIMIT") == span.To-1 {
+		span = s.Inside(span.From)
+	}
+	return s.Render(span, in).Wrap("", " LIMIT 0")
+}

@@ -10,41 +10,32 @@ import (
 // A plan is made before its arguments are known, and before the rows that one
 // of its nodes hands to another. These are the arguments that stand in for them.
 
-// Slot is an argument of a plan: the one that a call will have at Index.
-type Slot struct {
-	Index int
-	// Empty is set for a hole. It fills the hole where no rows are at hand, as
-	// when a statement is described or explained.
-	Empty *Fill
-}
+// Slot is an argument of a plan: the one that a call will have at this index.
+type Slot int
 
 // Slots returns the slots of the first n arguments.
 func Slots(n int) []driver.Value {
 	slots := make([]driver.Value, n)
 	for i := range slots {
-		slots[i] = Slot{Index: i}
+		slots[i] = Slot(i)
 	}
 	return slots
 }
 
-// Bind returns slots with the value of each Slot in its place. A hole that args
-// does not reach is left empty.
+// Bind returns slots with the value of each Slot in its place.
 func Bind(slots, args []driver.Value) []driver.Value {
 	bound := slices.Clone(slots)
 	for i, arg := range slots {
-		switch slot, ok := arg.(Slot); {
-		case ok && slot.Index < len(args):
-			bound[i] = args[slot.Index]
-		case ok:
-			bound[i] = *slot.Empty
+		if slot, ok := arg.(Slot); ok {
+			bound[i] = args[slot]
 		}
 	}
 	return bound
 }
 
 // Fill is the argument of a hole: a placeholder that gives way to SQL, together
-// with all that follows it within its parentheses. So IN (?, NULL) can be parsed
-// and routed once, and sent with a list of any length or with a subquery.
+// with all else within its parentheses. So IN (?, NULL) can be parsed and routed
+// once, and sent with a list of any length or with a subquery.
 type Fill struct {
 	Expr
 	// Listed says that Args are all the values that it gives, so that a router may go by them.
@@ -54,6 +45,9 @@ type Fill struct {
 // ListHole stands in parentheses for values, or for a subquery that gives them.
 // No analysis takes it for a single value.
 const ListHole = "?, NULL"
+
+// MaxListed is the most values that fill a list as arguments.
+const MaxListed = 1000
 
 // FillList returns the fill of a ListHole after IN.
 func FillList(values []driver.Value) Fill {
@@ -80,18 +74,15 @@ func (e Expr) Filled(first bool) Expr {
 		if token.Kind != Param {
 			continue
 		}
-		b.Text(e.SQL[at:token.Start])
+		replaced, by := Span{i, i + 1}, Expr{SQL: "?", Args: args[:1]}
 		switch arg := args[0].(type) {
 		case Fill:
-			b.Add(arg.Expr)
-			at = s.Tokens[s.Enclosing(i).To].Start
+			replaced, by = s.Enclosing(i), arg.Expr
 		case FirstShard:
-			b.Text(strconv.FormatBool(first))
-			at = token.End
-		default:
-			b.Value(arg)
-			at = token.End
+			by = Plain(strconv.FormatBool(first))
 		}
+		b.Text(e.SQL[at:s.Tokens[replaced.From].Start]).Add(by)
+		at = s.Tokens[replaced.To-1].End
 		args = args[1:]
 	}
 	return b.Text(e.SQL[at:]).Expr()

@@ -52,6 +52,14 @@ func NewTable(s *Settings, memoryLimit int64, columns []Column) *Table {
 		noZeroDates: !s.MariaDB && strings.Contains(s.SQLMode, "NO_ZERO")}
 }
 
+// Empty returns a table with t's columns and no rows, which holds memoryLimit bytes at most.
+func (t *Table) Empty(memoryLimit int64) *Table {
+	empty := *t
+	empty.document, empty.memoryLimit = nil, memoryLimit
+	empty.Reset()
+	return &empty
+}
+
 // MendNames renames each column whose name no table can have. No query can
 // refer to such a column.
 func (t *Table) MendNames() {
@@ -138,7 +146,7 @@ func (t *Table) addValue(i int, value driver.Value) error {
 	case []byte:
 		return t.addBytes(i, v)
 	default:
-		return fmt.Errorf("shardmysql: column %s arrived as %T: a table's definition has just changed", t.column(i).Name, value)
+		return fault.Outdated("column %s arrived as %T", t.column(i).Name, value)
 	}
 	return nil
 }
@@ -161,7 +169,7 @@ func (t *Table) addBytes(i int, raw []byte) error {
 		return fault.Refuse("materialize the date "+string(raw)+" across shards, since sql_mode forbids it",
 			"leave NO_ZERO_DATE and NO_ZERO_IN_DATE out of sql_mode, or filter such dates out")
 	case strings.Trim(string(raw), "0123456789-.: ") != "":
-		return fmt.Errorf("shardmysql: column %s is not a %s: a table's definition has just changed", c.Name, c.Type.Name)
+		return fault.Outdated("column %s is not a %s", c.Name, c.Type.Name)
 	default:
 		if class == Integer { // the binary protocol gives only such an integer as text
 			t.beyondInt64 = true

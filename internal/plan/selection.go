@@ -1,9 +1,6 @@
-// Package materialize runs a query ahead of the statement that reads its rows.
-package materialize
+package plan
 
 import (
-	"context"
-	"database/sql/driver"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,52 +8,20 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/conn/session"
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
-// Select runs one SELECT block on logical tables as a part of call, and returns
-// its rows as a table.
-func Select(ctx context.Context, call *exec.Call, query sqltext.Expr) (*value.Table, error) {
-	text := sqltext.Scan(query.SQL, call.Names)
-	if err := text.Parse(); err != nil {
-		return nil, err
-	}
-	s := &selection{call: call.Part(query.Args), q: text.Select()}
-	if s.q == nil {
-		return nil, fault.Refuse("read a UNION or a query in parentheses as a table across shards", "write it as a derived table")
-	}
-	if err := s.describe(ctx); err != nil {
-		return nil, err
-	}
-	wired, err := s.wire()
-	if err != nil {
-		return nil, err
-	}
-	s.call.Binary = true // the text protocol rounds floats
-	result, err := s.call.Run(ctx, wired)
-	if err != nil {
-		return nil, err
-	}
-	picked := make([]driver.Value, len(s.picks))
-	return s.table, exec.Each(result.Rows, func(row []driver.Value) error {
-		for i, pick := range s.picks {
-			picked[i] = row[pick]
-		}
-		return s.table.Add(picked)
-	})
-}
-
-// selection is the state of one Select.
+// selection is one query block whose rows are to become a value.Table.
 type selection struct {
-	call     *exec.Call
 	q        *sqltext.Select
-	settings *session.Settings
+	in       sqltext.Binding
+	settings *value.Settings
 	scope    *scope.Scope
+	// feeds says that the rows go into a write.
+	feeds bool
 	// outputs is nil when a * stands for columns that are not known.
 	outputs []scope.Output
 	table   *value.Table
@@ -64,53 +29,55 @@ type selection struct {
 	picks []int
 }
 
-func (s *selection) describe(ctx context.Context) (err error) {
-	if s.settings, _, err = s.call.Settings(ctx); err != nil {
-		return err
+// selection describes a query block, and refuses columns that a table cannot hold.
+func (st statement) selection(query sqltext.Expr) (*selection, error) {
+	text := sqltext.Scan(query.SQL, st.Names)
+	if err := text.Parse(); err != nil {
+		return nil, err
 	}
-	address, in, err := somewhere(s.call, s.q.Statement, s.call.Args)
+	_, feeds := st.defs.Sample()
+	s := &selection{q: text.Select(), in: sqltext.Binding{Args: query.Args}, settings: st.scope.Settings, feeds: feeds || st.write != nil}
+	if s.q == nil {
+		return nil, fault.Refuse("read a UNION or a query in parentheses as a table across shards", "write it as a derived table")
+	}
+	header, err := st.defs.Header(query)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	empty := WithoutRows(s.q.Statement, in)
-	header, err := HeaderOf(ctx, s.call, address(empty))
+	types, err := st.defs.Types(query, len(header))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	types, err := s.call.Describe(ctx, address, empty, len(header))
-	if err != nil {
-		return err
-	}
-	if s.scope, err = scope.Analyze(s.call.Definitions(ctx), s.q.Statement); err != nil {
-		return err
+	if s.scope, err = scope.Analyze(st.defs, text); err != nil {
+		return nil, err
 	}
 	if s.outputs = s.scope.Top.Outputs(s.q.Node); len(s.outputs) != len(header) {
 		s.outputs = nil
 	}
-	s.table = value.NewTable(s.settings, s.call.Options.MemoryLimit, nil)
+	s.table = value.NewTable(s.settings, 0, nil)
 	for i, t := range types {
 		name := header[i].Name
-		if s.call.Layout.Sources[0].Config.ColumnsWithAlias && (i >= len(s.q.Items) || name != s.q.Text(s.q.Items[i])) {
+		if st.Layout.Sources[0].Config.ColumnsWithAlias && (i >= len(s.q.Items) || name != s.q.Text(s.q.Items[i])) {
 			name = name[strings.IndexByte(name, '.')+1:]
-		}
-		if header[i].Type == "BIT" {
-			t.Name = "bit" // MariaDB's derived table made it a number
 		}
 		if s.outputs != nil {
 			t.Refine(s.definition(s.outputs[i].Expr).ValueType())
 		}
-		if t.Padded {
-			return fault.Refuse("carry the ZEROFILL column "+name+" from one shard to another", "add 0 to it, or CAST it AS CHAR")
+		switch {
+		case header[i].Type == "BIT" || t.Class() == value.Bit: // MariaDB's derived table makes it a number
+			return nil, fault.Refuse("carry the BIT value "+name+" from one part of a query to another across shards", "select "+name+" + 0")
+		case t.Padded:
+			return nil, fault.Refuse("carry the ZEROFILL column "+name+" from one shard to another", "add 0 to it, or CAST it AS CHAR")
 		}
 		if err := t.Check(name); err != nil {
-			return err
+			return nil, err
 		}
 		if s.settings.MariaDB && t.MayBeMarked(s.source(i)) {
 			s.table.Marked = name
 		}
 		s.table.Columns = append(s.table.Columns, value.Column{Name: name, Type: t})
 	}
-	return nil
+	return s, nil
 }
 
 // source returns the text that column i is made by, or more.
@@ -139,7 +106,7 @@ func (s *selection) definition(e sqlparser.Expr) *schema.Column {
 // wire returns the query with one more column for each value that would not
 // arrive whole, and sets picks.
 func (s *selection) wire() (sqltext.Expr, error) {
-	q, in, t := s.q, s.call.Logical(), s.table
+	q, in, t := s.q, s.in, s.table
 	if !slices.ContainsFunc(t.Columns, func(c value.Column) bool { return !c.Direct(s.settings) || c.SortsApart() }) {
 		for i := range t.Columns {
 			s.picks = append(s.picks, i)
@@ -172,7 +139,7 @@ func (s *selection) wire() (sqltext.Expr, error) {
 	for i, c := range t.Columns {
 		if s.picks[i] = i; !c.Direct(s.settings) {
 			wired := c.Wire(exprs[i])
-			if c.Class() == value.JSON && s.call.Feed != nil { // a read shows no difference, but a write stores one
+			if c.Class() == value.JSON && s.feeds { // a read shows no difference, but a write stores one
 				lossy := value.HoldsDecimal(exprs[i])
 				if aggregated[i] {
 					lossy = value.ChangesSize(exprs[i])
@@ -215,7 +182,7 @@ func (s *selection) expressions() (exprs []sqltext.Expr, aggregated []bool, err 
 		star, isStar := item.(*sqlparser.StarExpr)
 		if !isStar {
 			aggregate, window := sqltext.Aggregates(item)
-			exprs, aggregated = append(exprs, q.Render(q.Items[i], s.call.Logical())), append(aggregated, aggregate || window)
+			exprs, aggregated = append(exprs, q.Render(q.Items[i], s.in)), append(aggregated, aggregate || window)
 			continue
 		}
 		for n := 0; stars == 1 && n <= len(columns)-len(q.Items) || stars > 1 && len(exprs) < len(outputs) && outputs[len(exprs)].Item == i; n++ {

@@ -1,10 +1,8 @@
-package read
+package shards
 
 import (
 	"context"
 	"database/sql/driver"
-
-	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
@@ -14,42 +12,21 @@ import (
 	"github.com/shardmysql/shardmysql/rewrite"
 )
 
-// count is a pager's SELECT COUNT(*). It adds up the shards' counts, and leaves
+// Count is a pager's SELECT COUNT(*). It adds up the shards' counts, and leaves
 // them with the pager for the pages that follow.
-type count struct {
+type Count struct {
 	pager  *paging.Pager
 	text   *sqltext.Select
 	scope  *scope.Scope
 	filter scan.Filter
 }
 
-func newCount(pager *paging.Pager, q *sqltext.Select, s *scope.Scope) *count {
-	return &count{pager: pager, text: q, scope: s, filter: scan.NewFilter(q, s)}
+// NewCount returns the Count for a statement that selects nothing but the number of its rows.
+func NewCount(pager *paging.Pager, q *sqltext.Select, s *scope.Scope) *Count {
+	return &Count{pager: pager, text: q, scope: s, filter: scan.NewFilter(q, s)}
 }
 
-// countsRows reports whether q selects nothing but the number of its rows.
-func countsRows(q *sqltext.Select, s *scope.Scope) bool {
-	if len(q.Items) != 1 || q.Node.GroupBy != nil || q.Node.Having != nil || len(q.Node.OrderBy) > 0 {
-		return false
-	}
-	item, _ := q.Node.GetColumns()[0].(*sqlparser.AliasedExpr)
-	if item == nil {
-		return false
-	}
-	switch call := item.Expr.(type) {
-	case *sqlparser.CountStar:
-		return call.OverClause == nil
-	case *sqlparser.Count:
-		if call.Distinct || call.OverClause != nil || len(call.Args) != 1 {
-			return false
-		}
-		_, literal := call.Args[0].(*sqlparser.Literal)
-		return literal || s.Top.NeverNull(call.Args[0])
-	}
-	return false
-}
-
-func (c *count) fan(call *exec.Call, places []scope.Place, highest bool) (exec.Fan, error) {
+func (c *Count) fan(call *exec.Call, places []scope.Place, highest bool) (exec.Fan, error) {
 	fan := exec.Fan{Locking: !c.text.Lock.Empty()}
 	for _, place := range places {
 		edit := rewrite.Edit{Table: place.Physical}
@@ -68,7 +45,8 @@ func (c *count) fan(call *exec.Call, places []scope.Place, highest bool) (exec.F
 	return fan, nil
 }
 
-func (c *count) Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error) {
+// Run implements Across.
+func (c *Count) Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error) {
 	offset, limit, err := call.Limit(ctx, c.text.Node.Limit)
 	if err != nil {
 		return nil, err
@@ -113,7 +91,8 @@ func (c *count) Run(ctx context.Context, call *exec.Call, places []scope.Place) 
 	return result, nil
 }
 
-func (c *count) Steps(_ context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
+// Steps implements Across.
+func (c *Count) Steps(_ context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
 	fan, err := c.fan(call, places, c.pager.StartCounting(call, c.scope, &c.filter) != nil)
 	return append(exec.Steps("count", exec.FanOut, fan.Targets...), exec.LocalStep("merge", exec.FanOut, "add the counts")), err
 }

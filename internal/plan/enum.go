@@ -1,79 +1,75 @@
 package plan
 
 import (
-	"context"
-	"database/sql/driver"
 	"slices"
 	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/materialize"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
-// rankPrefix starts the names of the columns that value.Table.Ranked adds.
-var rankPrefix = strings.TrimSuffix(value.RankName(0), "0")
-
-// sortable returns table as text, with the edits that make the statement sort
-// by it as by the block that it stands for. An ENUM or a SET is plain text in a
+// sortable returns the kind of hole for table, and makes the statement sort by it
+// as by the block that it stands for. An ENUM or a SET is plain text in a
 // table, and a TIMESTAMP a local time: what would tell the difference is refused.
-func (st statement) sortable(call *exec.Call, table *value.Table, uses []*scope.Block) (sqltext.Expr, []edit, error) {
+func (b *builder) sortable(table *value.Table, uses []*scope.Block) (materialize.Kind, error) {
+	st := b.statement
 	var edits []edit
-	for _, b := range uses {
+	for _, use := range uses {
 		for i, c := range table.Columns {
 			// A UNION makes text of members itself, unless it adds only NULLs to them.
-			if c.Numbered() && (b.Use.United && st.unitesNull(i) || !b.Use.United && b.Node != nil && st.sortedOutside(st.BlockSpan(b.Node))) {
-				return sqltext.Expr{}, nil, refuseMembers(c)
+			if c.Numbered() && (use.Use.United && st.unitesNull(i) || !use.Use.United && use.Node != nil && st.sortedOutside(st.BlockSpan(use.Node))) {
+				return "", refuseMembers(c)
 			}
-			if !c.SortsApart() || b.Use.United && c.Numbered() {
+			if !c.SortsApart() || use.Use.United && c.Numbered() {
 				continue
 			}
-			safe := !c.Numbered() && b.Use.Item == nil || st.onlyShown(b)
-			if b.Use.Item != nil {
+			safe := !c.Numbered() && use.Use.Item == nil || st.onlyShown(use)
+			if use.Use.Item != nil {
 				var more []edit
-				more, safe = st.memberUses(call, b.Parent, b.Use.Item, table, i)
-				safe = safe && (len(more) == 0 || len(uses) == 1 && !b.Use.United)
+				more, safe = st.memberUses(use.Parent, use.Use.Item, table, i)
+				safe = safe && (len(more) == 0 || len(uses) == 1 && !use.Use.United)
 				edits = append(edits, more...)
-			} else if p := b.Use.Partner; p != nil && len(table.Columns) == 1 {
+			} else if p := use.Use.Partner; p != nil && len(table.Columns) == 1 {
 				safe = safe || p.Collation != ""
 			}
 			if !safe {
-				return sqltext.Expr{}, nil, refuseMembers(c)
+				return "", refuseMembers(c)
 			}
 		}
 	}
 	if len(edits) > 0 {
-		return table.Ranked(), edits, nil
+		b.edits = append(b.edits, edits...)
+		return materialize.Ranked, nil
 	}
-	return table.Expr(), nil, nil
+	return materialize.Table, nil
 }
 
-// checkInstants refuses a TIMESTAMP that table shows as a local time of two
-// instants, if a UNION or an ORDER BY after parentheses would tell those apart.
-func (st statement) checkInstants(ctx context.Context, call *exec.Call, b *scope.Block, table *value.Table) error {
+// instants returns the columns that table shows as local times, each of which may be two instants.
+func instants(table *value.Table) (columns []int) {
 	for i, c := range table.Columns {
-		if !c.SortsApart() || c.Numbered() || !b.Use.United && !st.sortedOutside(st.BlockSpan(b.Node)) {
-			continue
-		}
-		lost := table.Ranked().Wrap("SELECT 1 FROM ", " AS _part WHERE UNIX_TIMESTAMP("+sqltext.Quote(c.Name)+") <> "+value.RankName(i)+" LIMIT 1")
-		err := each(ctx, call, lost, func([]driver.Value) error {
-			return fault.Refuse("unite or sort the TIMESTAMP "+c.Name+" of an inner query across shards, since daylight saving repeats its hour",
-				"use a time_zone without daylight saving, such as '+00:00'")
-		})
-		if err != nil {
-			return err
+		if c.SortsApart() && !c.Numbered() {
+			columns = append(columns, i)
 		}
 	}
-	return nil
+	return columns
 }
 
 // onlyShown reports whether b is a subquery that is a whole column of the
-// result, and that no later clause can refer to.
+// result, and that no later clause can refer to; or a whole value that an UPDATE
+// stores as text.
 func (st statement) onlyShown(b *scope.Block) bool {
+	if update, ok := st.AST.(*sqlparser.Update); ok {
+		return slices.ContainsFunc(update.Exprs, func(assignment *sqlparser.UpdateExpr) bool {
+			subquery, ok := assignment.Expr.(*sqlparser.Subquery)
+			_, column := st.scope.Top.Column(assignment.Name)
+			return ok && subquery.Select == b.Node && column != nil && column.Collation != ""
+		})
+	}
 	q := st.Select()
 	if q == nil || b.Use.Kind != scope.AsValue || !q.OrderBy.Empty() || !q.GroupBy.Empty() || !q.Having.Empty() {
 		return false
@@ -100,7 +96,7 @@ func refuseMembers(c value.Column) error {
 
 // memberUses checks how block b uses column i of item, whose rows are table.
 // It returns the edits that sort by the column's rank instead.
-func (st statement) memberUses(call *exec.Call, b *scope.Block, item *scope.Item, table *value.Table, i int) (edits []edit, safe bool) {
+func (st statement) memberUses(b *scope.Block, item *scope.Item, table *value.Table, i int) (edits []edit, safe bool) {
 	c, name := table.Columns[i], table.Columns[i].Name
 	if names := item.Columns(); len(names) == len(table.Columns) && names[i] != "" {
 		name = names[i]
@@ -109,7 +105,11 @@ func (st statement) memberUses(call *exec.Call, b *scope.Block, item *scope.Item
 		column, ok := e.(*sqlparser.ColName)
 		return ok && column.Name.EqualString(name) && (column.Qualifier.IsEmpty() && b.Resolve(column) == nil || b.Resolve(column) == item)
 	}
-	outputs := b.Outputs(b.Node)
+	var outputs []scope.Output
+	var tree sqlparser.SQLNode = st.AST
+	if b.Node != nil {
+		outputs, tree = b.Outputs(b.Node), b.Node
+	}
 	// The names that a later clause can call the column by.
 	var aliases []string
 	shown := outputs == nil
@@ -122,13 +122,14 @@ func (st statement) memberUses(call *exec.Call, b *scope.Block, item *scope.Item
 		return nil, false
 	}
 	handled := map[sqlparser.SQLNode]bool{}
-	if b == st.scope.Top {
+	if b == st.scope.Top && b.Node != nil {
 		if edits, safe = st.sortByRank(outputs, is, sqltext.Quote(item.Name)+"."+value.RankName(i), handled); !safe || len(edits) > 0 && name != c.Name {
 			return nil, false
 		}
 	}
 	safe = true
-	sqlparser.Rewrite(b.Node, func(cursor *sqlparser.Cursor) bool {
+	args, _ := st.defs.Sample()
+	sqlparser.Rewrite(tree, func(cursor *sqlparser.Cursor) bool {
 		column, ok := cursor.Node().(*sqlparser.ColName)
 		if !ok || !is(column) && (!column.Qualifier.IsEmpty() || !slices.Contains(aliases, column.Name.Lowered())) {
 			switch node := cursor.Node().(type) {
@@ -144,13 +145,16 @@ func (st statement) memberUses(call *exec.Call, b *scope.Block, item *scope.Item
 		switch parent := cursor.Parent().(type) {
 		case *sqlparser.GroupBy, *sqlparser.Min, *sqlparser.Max:
 		case *sqlparser.AliasedExpr:
-			safe = safe && slices.Contains(b.Node.GetColumns(), sqlparser.SelectExpr(parent))
+			safe = safe && b.Node != nil && slices.Contains(b.Node.GetColumns(), sqlparser.SelectExpr(parent))
 		case *sqlparser.Order:
 			safe = false
+		case *sqlparser.UpdateExpr:
+			_, stored := b.Column(parent.Name)
+			safe = safe && (!c.Numbered() || stored != nil && stored.Collation != "")
 		case *sqlparser.FuncExpr:
-			safe = safe && !parent.Name.EqualString("unix_timestamp") && (!c.Numbered() || value.UsedAsText(parent, column, call.Args))
+			safe = safe && !parent.Name.EqualString("unix_timestamp") && (!c.Numbered() || value.UsedAsText(parent, column, args))
 		default:
-			safe = safe && (!c.Numbered() || value.UsedAsText(parent, column, call.Args))
+			safe = safe && (!c.Numbered() || value.UsedAsText(parent, column, args))
 		}
 		return true
 	}, nil)
@@ -178,7 +182,7 @@ func (st statement) sortByRank(outputs []scope.Output, is func(sqlparser.SQLNode
 			e = outputs[position-1].Expr
 		}
 		if is(e) {
-			edits, handled[term] = append(edits, edit{q.Terms[n], plain(rank)}), true
+			edits, handled[term] = append(edits, sqltext.Replace(q.Terms[n], sqltext.Plain(rank))), true
 		}
 	}
 	if len(edits) > 0 && (q.Node.Distinct || positional && stars) || positional && outputs == nil {
@@ -192,7 +196,7 @@ func (st statement) sortByRank(outputs []scope.Output, is func(sqlparser.SQLNode
 				e = one.Arg
 			}
 			if cast, ok := e.(*sqlparser.CastExpr); ok && is(cast.Expr) && strings.EqualFold(cast.Type.Type, "unsigned") {
-				edits, handled[item] = append(edits, edit{q.Items[n], plain("CAST(" + rank + " AS UNSIGNED)")}), true
+				edits, handled[item] = append(edits, sqltext.Replace(q.Items[n], sqltext.Plain("CAST("+rank+" AS UNSIGNED)"))), true
 			}
 		}
 	}

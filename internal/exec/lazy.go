@@ -1,0 +1,109 @@
+package exec
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
+
+// Lazy is a node that is planned when it is first needed, since planning takes
+// definitions and settings. It is planned again when those change.
+type Lazy struct {
+	Plan func(Definitions) (Node, error)
+	// Variant, if not nil, returns what else of a call the plan depends on.
+	Variant func(*Call) string
+
+	// planned has the newest first.
+	planned atomic.Pointer[[]*planned]
+}
+
+// maxVariants bounds the plans that one Lazy keeps.
+const maxVariants = 4
+
+type planned struct {
+	node    Node
+	variant string
+	basis
+}
+
+// Get returns what Plan gives for the call, which may be nil. Errors are not kept.
+func (l *Lazy) Get(ctx context.Context, call *Call) (Node, error) {
+	p, err := l.get(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return p.node, nil
+}
+
+func (l *Lazy) get(ctx context.Context, call *Call) (*planned, error) {
+	variant := ""
+	if l.Variant != nil {
+		variant = l.Variant(call)
+	}
+	var kept []*planned
+	if all := l.planned.Load(); all != nil {
+		kept = *all
+	}
+	same := func(p *planned) bool { return p.variant == variant }
+	if at := slices.IndexFunc(kept, same); at >= 0 && kept[at].holds(ctx, call) {
+		return kept[at], nil
+	}
+	d := &definitions{ctx: ctx, call: call}
+	settings, err := d.Settings()
+	if err != nil {
+		return nil, err
+	}
+	d.settings = settings.Key
+	node, err := l.Plan(d)
+	if err != nil {
+		return nil, err
+	}
+	fresh := &planned{node, variant, d.basis}
+	if !fresh.volatile {
+		all := append([]*planned{fresh}, slices.DeleteFunc(slices.Clone(kept), same)...)
+		l.planned.Store(new(all[:min(len(all), maxVariants)]))
+	}
+	return fresh, nil
+}
+
+// Run tries once more, with new definitions, after a fault.OutdatedError.
+func (l *Lazy) Run(ctx context.Context, call *Call) (Result, error) {
+	for retried := false; ; retried = true {
+		p, err := l.get(ctx, call)
+		if err != nil {
+			return Result{}, err
+		}
+		result, err := p.node.Run(ctx, call)
+		outdated, ok := errors.AsType[*fault.OutdatedError](err)
+		if !ok {
+			return result, err
+		} else if retried {
+			return Result{}, outdated.Cause
+		}
+		l.planned.Store(nil)
+		for _, t := range p.tables {
+			call.Catalog.Forget(t.table.Name)
+		}
+	}
+}
+
+// Steps implements Node.
+func (l *Lazy) Steps(ctx context.Context, call *Call) ([]Step, error) {
+	node, err := l.Get(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return node.Steps(ctx, call)
+}
+
+// Refusal is a node that fails.
+type Refusal struct{ Err error }
+
+// Run implements Node.
+func (r Refusal) Run(context.Context, *Call) (Result, error) { return Result{}, r.Err }
+
+// Steps implements Node.
+func (r Refusal) Steps(context.Context, *Call) ([]Step, error) { return nil, r.Err }

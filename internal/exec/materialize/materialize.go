@@ -1,0 +1,86 @@
+// Package materialize has the nodes for a statement that no shard can evaluate
+// over its own rows.
+//
+// Its inner queries run first, on all shards. Their rows fill holes in the
+// statement's text, which then runs as any other. So every expression is still
+// evaluated by a server.
+package materialize
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Materialize runs its parts in order, and then a SELECT, UPDATE or DELETE with
+// their rows in its holes.
+type Materialize struct {
+	Parts []*Part
+	// Then takes the fills of all parts' holes, in order, after the call's arguments.
+	Then exec.Input
+
+	// Judge is set for a write.
+	Judge Judge
+	// Otherwise, if not nil, runs instead once a part gives a warning. It is for
+	// parts that evaluate expressions on rows that one server might not.
+	Otherwise exec.Node
+}
+
+// Run implements exec.Node.
+func (m *Materialize) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	var fills []driver.Value
+	var failures failures
+	var size int64
+	for _, p := range m.Parts {
+		rows, err := p.read(ctx, call, m.Judge)
+		switch {
+		case err != nil:
+			return exec.Result{}, err
+		case rows.failure != nil && m.Otherwise != nil:
+			return m.Otherwise.Run(ctx, call)
+		}
+		if size += int64(rows.Size()); size > call.Options.MemoryLimit {
+			return exec.Result{}, &fault.MemoryError{Work: "holding the results of the query's parts", Limit: call.Options.MemoryLimit}
+		}
+		for _, hole := range p.Holes {
+			fill := hole.fill(rows, len(call.Args) <= sqltext.MaxParams/2)
+			if hole.Partner == "" {
+				fill = failures.mark(fill, rows.failure)
+			}
+			fills = append(fills, fill)
+		}
+	}
+	ofParts := call.Cost.Technique
+	result, err := m.Then.Run(ctx, call, fills...)
+	// The cost names the way in which a page was located, whichever step did it.
+	if !slices.Contains([]exec.Technique{"", exec.Direct, exec.FanOut, exec.Plain}, ofParts) {
+		call.Cost.Technique = ofParts
+	}
+	return result, cmp.Or(failures.behind(err), err)
+}
+
+// Steps shows Then on every shard that it may need, with a name in each hole.
+func (m *Materialize) Steps(ctx context.Context, call *exec.Call) (steps []exec.Step, err error) {
+	var fills []driver.Value
+	var names []string
+	for _, p := range m.Parts {
+		own, err := p.steps(ctx, call, m.Judge)
+		if err != nil {
+			return nil, err
+		}
+		steps = append(steps, own...)
+		for _, hole := range p.Holes {
+			fill, rows := hole.sample(p)
+			fills, names = append(fills, fill), append(names, rows, p.Name)
+		}
+	}
+	then := m.Then.Step(call, fills...)
+	then.Shown = strings.NewReplacer(names...)
+	return append(steps, then), nil
+}

@@ -1,0 +1,146 @@
+// Package shards has the nodes that send a SELECT to its shards: the leaves of a plan.
+package shards
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Route is a SELECT or a UNION. Each call's arguments decide which shards it
+// needs. If one place has all its rows, it goes there as written.
+type Route struct {
+	Text  *sqltext.Statement
+	Scope *scope.Scope
+	// Across, if not nil, combines what several shards give for the statement.
+	Across Across
+	// Else, if it is not nil and gives a node, serves where Across does not.
+	Else *exec.Lazy
+	// Refusal says why there is no Across.
+	Refusal error
+
+	// LockCopies and LockQueue, if not nil, take the place of a transaction's
+	// locking read: the first where that leaves the first source, the second where
+	// it goes to several shards before the transaction has written.
+	LockCopies, LockQueue exec.Node
+	// Pages says that a cursor applies to the statement, and ReadsClock that it holds NOW() or its like.
+	Pages, ReadsClock bool
+}
+
+// Across is a statement that each shard can evaluate over its own rows.
+type Across interface {
+	Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error)
+	Steps(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error)
+}
+
+func (r *Route) choose(ctx context.Context, call *exec.Call) (exec.Node, error) {
+	route, err := r.Scope.Route(call.Args)
+	byCursor := r.Pages && call.Cursor != nil && !call.Cursor.Taken.Load()
+	lock := r.lock(call, route.Places)
+	_, refused := lock.(exec.Refusal)
+	_, merges := r.Across.(*Merge)
+	switch {
+	case lock != nil && (refused || !byCursor):
+		return lock, nil
+	case byCursor && (err != nil || !merges):
+		return nil, fault.Refuse("page this query by a cursor", "use a SELECT that neither groups nor unites rows, on co-located tables; or page by OFFSET")
+	case err == nil && route.Whole && !byCursor:
+		return whole{r.Text, route.Places[0]}, nil
+	case err == nil && r.Across != nil:
+		return placed{r.Across, route.Places}, nil
+	case err == nil:
+		err = r.Refusal
+	}
+	if r.Else != nil {
+		if node, err := r.Else.Get(ctx, call); node != nil || err != nil {
+			return node, err
+		}
+	}
+	return nil, err
+}
+
+// lock returns the node for a locking read, or nil. Places is empty if there is no route.
+func (r *Route) lock(call *exec.Call, places []scope.Place) exec.Node {
+	switch {
+	case call.Nested || !call.Session.InTransaction():
+	case r.LockCopies != nil && (len(places) == 0 || slices.ContainsFunc(places, func(p scope.Place) bool { return p.Source != 0 })):
+		return r.LockCopies
+	case len(places) > 1 && !call.Journal.Touched():
+		return r.LockQueue
+	}
+	return nil
+}
+
+// Run implements exec.Node.
+func (r *Route) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	node, err := r.choose(ctx, call)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	if _, alone := node.(whole); !alone && (r.ReadsClock || call.Permit.Effects().Clock) {
+		defer call.Session.HoldClock()()
+	}
+	result, err := node.Run(ctx, call)
+	// The driver itself may have named a column or an index that has just been dropped.
+	if errno.Is(err, errno.BadField, errno.KeyDoesNotExist) && r.altered(ctx, call) {
+		err = &fault.OutdatedError{Cause: err}
+	}
+	return result, err
+}
+
+// altered reads the definitions again, and reports whether they have changed.
+func (r *Route) altered(ctx context.Context, call *exec.Call) bool {
+	return slices.ContainsFunc(r.Scope.Tables, func(t *scope.Table) bool {
+		call.Catalog.Forget(t.Name)
+		def, err := call.Catalog.Table(ctx, call.Session, t.Table)
+		return err == nil && def.Fingerprint != t.Def.Fingerprint
+	})
+}
+
+// Steps implements exec.Node.
+func (r *Route) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	node, err := r.choose(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return node.Steps(ctx, call)
+}
+
+// whole sends a statement as written, table names aside.
+type whole struct {
+	text  *sqltext.Statement
+	place scope.Place
+}
+
+func (w whole) target(call *exec.Call) exec.Target {
+	return call.Target(w.place, w.text.Whole(call.Binding(w.place)))
+}
+
+func (w whole) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	return call.Send(ctx, w.target(call), false)
+}
+
+func (w whole) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+	return exec.Steps("send", exec.Direct, w.target(call)), nil
+}
+
+// placed is an Across with the places of one call.
+type placed struct {
+	across Across
+	places []scope.Place
+}
+
+func (p placed) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	call.Cost.Technique = exec.FanOut
+	rows, err := p.across.Run(ctx, call, p.places)
+	return exec.Result{Rows: rows}, err
+}
+
+func (p placed) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
+	return p.across.Steps(ctx, call, p.places)
+}

@@ -1,0 +1,126 @@
+package plan
+
+import (
+	"strings"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/aggregate"
+	"github.com/shardmysql/shardmysql/internal/exec/shards"
+	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// query returns the node for a SELECT or a UNION.
+func (st statement) query(d exec.Definitions) (_ exec.Node, err error) {
+	// Locking clauses would hamper the rewriters, so only what is sent gets them.
+	sent := st
+	if st.latest {
+		sent.Statement = sqltext.Scan(st.Latest(st.logical(), st.mariaDB).SQL, st.Names)
+		if err := sent.Parse(); err != nil {
+			return nil, err
+		}
+		if sent, err = sent.analyzed(d); err != nil {
+			return nil, err
+		}
+	}
+	r := &shards.Route{Text: sent.Statement, Scope: sent.scope, Pages: hasLimit(st.Statement), ReadsClock: st.Traits(st.All()).Clock != ""}
+	if r.LockCopies, r.LockQueue, err = st.locking(); err != nil {
+		return nil, err
+	}
+	if r.Refusal = unsafeAcrossShards(st.Statement, st.scope.Settings.MariaDB); r.Refusal != nil {
+		return r, nil
+	}
+	if edits := st.preparation(); edits != nil {
+		r.Else = st.lazily(func(st statement) (exec.Node, error) { return st.renamed(st.editor(edits)) })
+		return r, nil
+	}
+	r.Across, r.Refusal = sent.across()
+	r.Else = st.lazily(func(st statement) (exec.Node, error) { return st.renamed(st.rewriter()) })
+	return r, nil
+}
+
+// preparation returns the edits that a local statement needs before it can go to several shards.
+func (st statement) preparation() []edit {
+	if st.scope.NotLocal != nil || st.Select() == nil {
+		return nil
+	}
+	if edits := st.nameColumns(); edits != nil {
+		return edits
+	}
+	return st.orderBranches()
+}
+
+// across returns the node that combines what the shards give, or a refusal. It
+// accepts only what is known to be safe.
+func (st statement) across() (shards.Across, error) {
+	q, s := st.Select(), st.scope
+	switch {
+	case s.NotLocal != nil:
+		return nil, s.NotLocal
+	case q == nil:
+		return nil, fault.Refuse("merge a query in parentheses across shards", "leave out the parentheses")
+	case countsRows(s.Top, q.Node):
+		return shards.NewCount(st.Pager, q, s), nil
+	}
+	aggregates, window := sqltext.Aggregates(q.Node)
+	switch {
+	case window && !s.Top.GroupsWithinShards(q.Node):
+		return nil, fault.Refuse("run this window function across shards, since a partition or a group may span several", scope.Materialize("its rows"))
+	case window && (aggregates || q.Node.GroupBy != nil || q.Node.Distinct):
+		return nil, fault.Refuse("run a window function beside GROUP BY or DISTINCT across shards", "put the query in a derived table, and its ORDER BY and LIMIT outside")
+	case aggregates || q.Node.GroupBy != nil || q.Node.Distinct || !s.Top.GroupsWithinShards(q.Node):
+		return aggregate.New(q, s), nil
+	}
+	return &shards.Merge{Pager: st.Pager, Text: q, Scope: s}, nil
+}
+
+// countsRows reports whether sel, whose block is b, selects nothing but the number of its rows.
+func countsRows(b *scope.Block, sel *sqlparser.Select) bool {
+	item, _ := sel.GetColumns()[0].(*sqlparser.AliasedExpr)
+	if item == nil || sel.GetColumnCount() != 1 || sel.GroupBy != nil || sel.Having != nil || len(sel.OrderBy) > 0 {
+		return false
+	}
+	switch call := item.Expr.(type) {
+	case *sqlparser.CountStar:
+		return call.OverClause == nil
+	case *sqlparser.Count:
+		if call.Distinct || call.OverClause != nil || len(call.Args) != 1 {
+			return false
+		}
+		_, literal := call.Args[0].(*sqlparser.Literal)
+		return literal || b.NeverNull(call.Args[0])
+	}
+	return false
+}
+
+// unsafeAcrossShards refuses what gives another answer when several servers
+// each evaluate a part of it.
+func unsafeAcrossShards(text *sqltext.Statement, mariaDB bool) error {
+	if name := sqltext.UnknownFunction(text.AST); name != "" {
+		return fault.Refuse("call "+name+"() across shards, since it is not a built-in function that the driver knows",
+			"compute it in the program, or run one query for each value of the shard key")
+	}
+	for i := range text.Tokens {
+		switch {
+		case text.Is(i, "INTO"), text.Is(i, "SQL_CALC_FOUND_ROWS"):
+			return fault.Refuse("use "+strings.ToUpper(text.Name(i))+" across shards", "read the rows, or count them with COUNT(*)")
+		case text.Is(i, "RAND") && text.Is(i+1, "(") && !text.Is(i+2, ")"):
+			return fault.Refuse("use RAND() with a seed across shards, since each shard would repeat the sequence", "for a shuffle that can be repeated, sort by a hash such as MD5(CONCAT(id, seed))")
+		case mariaDB && text.Is(i, "INTERSECT", "EXCEPT") && text.Is(i+1, "ALL"):
+			return fault.Refuse("use "+strings.ToUpper(text.Name(i))+" ALL across shards on MariaDB, which can loop over it for ever", "count each side's duplicates with GROUP BY, and compare the counts")
+		}
+	}
+	return nil
+}
+
+func hasLimit(text *sqltext.Statement) bool {
+	query, ok := text.AST.(sqlparser.TableStatement)
+	aggregate, _ := sqltext.Aggregates(text.AST)
+	if sel, isSelect := text.AST.(*sqlparser.Select); isSelect && aggregate && sel.GroupBy == nil {
+		return false // a pager's count, with the page's LIMIT left on it
+	}
+	return ok && query.GetLimit() != nil
+}
