@@ -17,7 +17,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// Operators derive more once they know the tables, so each plan is explained first.
+// A plan grows once it knows the tables, so each is run first.
 func TestPlanSizeIsNotUnderestimated(t *testing.T) {
 	server := testserver.Shared(t)
 	database := server.Database(t)
@@ -26,9 +26,6 @@ func TestPlanSizeIsNotUnderestimated(t *testing.T) {
 		_, err := plain.Exec("CREATE TABLE " + table + " (id INT PRIMARY KEY, n INT, note VARCHAR(20))")
 		require.NoError(t, err)
 	}
-	db, err := sql.Open("shardmysql", "source="+server.DSN(database)+" orders=mod(id) orders.shards=s0.orders_{0..1} users=broadcast")
-	require.NoError(t, err)
-	defer db.Close()
 	heap := func() int {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -47,24 +44,33 @@ func TestPlanSizeIsNotUnderestimated(t *testing.T) {
 		"SELECT id FROM orders WHERE id=1" + strings.Repeat(" OR id=?", 100),
 		"SELECT id" + strings.Repeat(",n", 100) + " FROM orders",
 		"SELECT id FROM orders WHERE note = '" + strings.Repeat("long text ", 1000) + "'",
-		"INSERT INTO orders VALUES (?,?,?)" + strings.Repeat(",(?,?,?)", 50),
+		"INSERT IGNORE INTO orders VALUES (?,?,?)" + strings.Repeat(",(?,?,?)", 50),
 		"UPDATE orders SET n = n + 1 WHERE id > ?",
 		"DELETE FROM orders WHERE id = ?",
+		"SELECT id FROM orders WHERE n IN (SELECT n FROM orders WHERE note = ?)",
+		"SELECT * FROM (SELECT * FROM (SELECT n, COUNT(*) AS c FROM orders GROUP BY n) a ORDER BY c LIMIT 3) b",
+		"SELECT id FROM orders UNION SELECT MAX(n) FROM orders UNION SELECT MIN(n) FROM orders",
+		"SELECT u.id FROM users u LEFT JOIN orders o ON o.n = u.id",
+		"UPDATE users SET n = (SELECT COUNT(*) FROM orders o WHERE o.n = users.id)",
 	} {
+		// Prepared statements would count too.
+		db, err := sql.Open("shardmysql", "source="+server.DSN(database)+"?interpolateParams=true orders=mod(id) orders.shards=s0.orders_{0..1} users=broadcast")
+		require.NoError(t, err)
 		text := sqltext.Scan(query, sqltext.Names{})
-		explain := func(variant int) {
-			result := testkit.Query(t.Context(), db, fmt.Sprint("EXPLAIN SHARDS ", query, " # ", variant), slices.Repeat([]any{1}, text.Params)...)
+		run := func(variant int) {
+			result := testkit.Exec(t.Context(), db, fmt.Sprint(query, " # ", variant), slices.Repeat([]any{1}, text.Params)...)
 			require.NoError(t, result.Err, query)
 		}
 		const variants = 25
-		explain(variants)
+		run(variants)
 		before := heap()
 		for variant := range variants {
-			explain(variant)
+			run(variant)
 		}
 		measured, estimate := (heap()-before)/variants, engine.PlanSize(text)
 		t.Logf("%7d bytes, estimated as %7d: %.60s", measured, estimate, query)
 		assert.Positive(t, measured, "the plans are kept: %.60s", query)
 		assert.LessOrEqual(t, measured, estimate, "%.60s", query)
+		require.NoError(t, db.Close())
 	}
 }

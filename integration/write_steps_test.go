@@ -131,7 +131,7 @@ func checkSteps(t *testing.T, q testkit.Querier, tap *testlink.Tap, write, requi
 		if last := len(steps) - 1; last >= 0 && steps[last].name == s.name {
 			s.round = steps[last].round
 		}
-		if s.exact || !slices.Contains([]string{"merge", "group", "output", "materialize"}, s.name) {
+		if s.exact || !slices.Contains([]string{"merge", "group", "output", "limit", "materialize"}, s.name) {
 			require.NotNil(t, s.sends, "the test does not know the step %q", s.name)
 			steps = append(steps, s)
 		}

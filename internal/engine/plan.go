@@ -49,9 +49,18 @@ func (g *generation) Plan(sql string) (*Plan, error) {
 	return plan, nil
 }
 
-// PlanSize estimates the tokens, the tree and what operators derive from them.
+// PlanSize estimates the tokens, the syntax tree and the nodes. Each further query
+// block or join may bring a statement of its own.
 // TestPlanSizeIsNotUnderestimated measures it.
-func PlanSize(s *sqltext.Statement) int { return 8192 + 8*len(s.SQL) + 300*len(s.Tokens) }
+func PlanSize(s *sqltext.Statement) int {
+	statements := 1
+	for i := 1; i < len(s.Tokens); i++ {
+		if s.Is(i, "SELECT", "JOIN") {
+			statements++
+		}
+	}
+	return min(statements, 4) * (10240 + 8*len(s.SQL) + 300*len(s.Tokens))
+}
 
 func (g *generation) plan(s *sqltext.Statement) (*Plan, error) {
 	if body, ok := wrappedInComment(s); ok {

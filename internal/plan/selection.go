@@ -103,11 +103,16 @@ func (s *selection) definition(e sqlparser.Expr) *schema.Column {
 	return nil
 }
 
+// direct reports whether a column's values arrive whole in the caller's protocol, whichever that is.
+func (s *selection) direct(c value.Column) bool {
+	return c.Direct(s.settings) && c.Class() != value.Float
+}
+
 // wire returns the query with one more column for each value that would not
 // arrive whole, and sets picks.
 func (s *selection) wire() (sqltext.Expr, error) {
 	q, in, t := s.q, s.in, s.table
-	if !slices.ContainsFunc(t.Columns, func(c value.Column) bool { return !c.Direct(s.settings) || c.SortsApart() }) {
+	if !slices.ContainsFunc(t.Columns, func(c value.Column) bool { return !s.direct(c) || c.SortsApart() }) {
 		for i := range t.Columns {
 			s.picks = append(s.picks, i)
 		}
@@ -119,7 +124,7 @@ func (s *selection) wire() (sqltext.Expr, error) {
 	}
 	// The bytes of text would tell apart rows that DISTINCT calls equal.
 	regroup := q.Node.Distinct && slices.ContainsFunc(t.Columns, func(c value.Column) bool {
-		return c.Class() == value.JSON || c.Class() == value.Text && !c.Direct(s.settings)
+		return c.Class() == value.JSON || c.Class() == value.Text && !s.direct(c)
 	})
 	if regroup && (q.Node.GroupBy != nil || q.Node.Having != nil || slices.Contains(aggregated, true)) {
 		return sqltext.Expr{}, fault.Refuse("read DISTINCT groups as a table across shards, when their text is not in the connection's character set",
@@ -137,7 +142,7 @@ func (s *selection) wire() (sqltext.Expr, error) {
 	}
 	s.picks = make([]int, len(t.Columns))
 	for i, c := range t.Columns {
-		if s.picks[i] = i; !c.Direct(s.settings) {
+		if s.picks[i] = i; !s.direct(c) {
 			wired := c.Wire(exprs[i])
 			if c.Class() == value.JSON && s.feeds { // a read shows no difference, but a write stores one
 				lossy := value.HoldsDecimal(exprs[i])

@@ -58,15 +58,8 @@ func (p *Part) read(ctx context.Context, call *exec.Call, judge Judge) (r rows, 
 	return r, p.checkInstants(ctx, call, r.Table)
 }
 
-// exact returns the call for Input, in the protocol that does not round floats.
-func (p *Part) exact(call *exec.Call) *exec.Call {
-	binary := *call
-	binary.Binary = call.Binary || len(p.Picks) > 0
-	return &binary
-}
-
 func (p *Part) fill(ctx context.Context, call *exec.Call, table *value.Table) error {
-	result, err := p.Input.Run(ctx, p.exact(call))
+	result, err := p.Input.Run(ctx, call)
 	if err != nil {
 		return err
 	}
@@ -110,12 +103,12 @@ func (p *Part) checkInstants(ctx context.Context, call *exec.Call, table *value.
 }
 
 func (p *Part) steps(ctx context.Context, call *exec.Call, judge Judge) ([]exec.Step, error) {
-	input := p.exact(call)
+	input := *call
 	var judged []exec.Step
 	if judge != nil {
 		input.Feed, judged = &exec.Feed{}, judge.Steps()
 	}
-	steps := append(append([]exec.Step{p.Input.Step(input)}, judged...), exec.LocalStep("materialize", exec.FanOut, "keep the rows as "+p.Name))
+	steps := append(append([]exec.Step{p.Input.Step(&input)}, judged...), exec.LocalStep("materialize", exec.FanOut, "keep the rows as "+p.Name))
 	_, source, err := call.Settings(ctx)
 	for _, i := range p.Instants {
 		steps = append(steps, exec.Steps("check", exec.FanOut, exec.Target{Source: source, Statement: call.Statement(p.repeatedHour(sqltext.Plain(p.Name), i))})...)

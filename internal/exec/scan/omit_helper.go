@@ -33,6 +33,15 @@ func (b *orderBuilder) shownKey() int {
 	return i
 }
 
+func (s *Scan) omitsHelper(r Read) bool { return s.shown >= 0 && !r.KeysOnly && r.Take == exec.NoLimit }
+
+func omitting(requests []request, helper bool) []request {
+	for i := range requests {
+		requests[i].omitsHelper = helper
+	}
+	return requests
+}
+
 // restoreHelper gives rows the last helper, which was omitted. It returns false if
 // the key is not where it should be, as when another process has just moved a column of *.
 func (s *Scan) restoreHelper(shards []exec.Rows) bool {

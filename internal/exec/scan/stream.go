@@ -29,7 +29,7 @@ func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	omitsHelper := s.shown >= 0 && !r.KeysOnly && r.Take == exec.NoLimit
+	omitsHelper := s.omitsHelper(r)
 	fan, shards, err := s.open(ctx, requests, omitsHelper)
 	if err == nil && omitsHelper && !s.restoreHelper(shards.Rows) {
 		if err = shards.Close(); err == nil {
@@ -59,10 +59,7 @@ func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
 }
 
 func (s *Scan) open(ctx context.Context, requests []request, omitsHelper bool) (exec.Fan, *exec.Streams, error) {
-	for i := range requests {
-		requests[i].omitsHelper = omitsHelper
-	}
-	fan := s.fan(requests)
+	fan := s.fan(omitting(requests, omitsHelper))
 	shards, err := s.Call.Stream(ctx, fan)
 	return fan, shards, err
 }
