@@ -110,7 +110,7 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (_ exec.Res
 	result, err := plan.operator.Run(ctx, call)
 	err = call.Permit.Explain(ctx, err)
 	c.forgetPrograms(plan, call)
-	_, asWritten := plan.operator.(*unlisted)
+	_, asWritten := plan.operator.(*unsharded)
 	c.heldLast = asWritten && !result.Followed && (c.session.Pinned() || c.session.InTransaction())
 	if err == nil && result.Rows != nil && request.Discard {
 		err = exec.Drain(result.Rows)
@@ -136,12 +136,12 @@ func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *exec.Call) erro
 	if !c.session.Pinned() && (!c.session.InTransaction() || n.begins) {
 		c.advanced = false
 	}
-	_, asWritten := plan.operator.(*unlisted)
+	_, asWritten := plan.operator.(*unsharded)
 	switch {
 	case n.lastValue && !c.advanced:
 		return fault.Refuse("answer LASTVAL, since the sequence's value was taken on another connection",
 			"take it and ask for it in one transaction, or keep the value that NEXTVAL gave")
-	case n.writesListed && c.calledProgram:
+	case n.writesSharded && c.calledProgram:
 		return fault.Refuse("write to a sharded or broadcast table in a transaction that has called a program, which may have committed on one source alone",
 			"commit first")
 	case (n.commits || n.mayCommit) && c.wroteSharded:
@@ -154,7 +154,7 @@ func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *exec.Call) erro
 		return fault.Refuse("use the variable "+n.variable+" with a sharded or broadcast table once a statement other than SET may have assigned it",
 			"pass its value as an argument")
 	}
-	c.wroteSharded, c.calledProgram = c.wroteSharded || n.writesListed, c.calledProgram || n.mayCommit
+	c.wroteSharded, c.calledProgram = c.wroteSharded || n.writesSharded, c.calledProgram || n.mayCommit
 	c.advanced = c.advanced || n.advances
 	if n.commits {
 		if err := commit(ctx, call); err != nil {

@@ -128,7 +128,7 @@ func spellID(call *exec.Call, s *sqltext.Statement, reads []sqltext.Span) string
 	return sql.String()
 }
 
-func unlistedIDUse(s *sqltext.Statement) idUse {
+func unshardedIDUse(s *sqltext.Statement) idUse {
 	use := idUseOf(s)
 	if s.Is(0, "INSERT", "REPLACE") {
 		use.generates = dml.PredictID(s)
@@ -137,8 +137,8 @@ func unlistedIDUse(s *sqltext.Statement) idUse {
 	return use
 }
 
-// send runs an unlisted statement, and keeps the call's LastID right.
-func (use *idUse) send(ctx context.Context, call *exec.Call, u *unlisted) (exec.Result, error) {
+// send runs an unsharded statement, and keeps the call's LastID right.
+func (use *idUse) send(ctx context.Context, call *exec.Call, u *unsharded) (exec.Result, error) {
 	target := u.target(call)
 	asks, lends, generates := use.sets, len(use.reads) > 0 || call.Permit.Effects().LastID != nil, false
 	if use.generates != nil && !asks {

@@ -43,13 +43,9 @@ func mayExist(ctx context.Context, call *exec.Call, name string) (bool, error) {
 	if s.Name(0) == call.Names.Database && slices.Contains(call.Layout.Table(s.Name(2)).On(0), s.Name(2)) {
 		return false, nil
 	}
-	rows, err := call.Query(ctx, exec.Target{Statement: backend.Statement{SQL: "SELECT 1 FROM " + name + " LIMIT 0"}}, false)
-	switch number := errno.Of(err); {
-	case err == nil:
-		return true, exec.Drain(rows)
-	case number == 0:
-		return false, err
-	default:
+	_, err := call.HeaderOf(ctx, exec.Target{Statement: backend.Statement{SQL: "SELECT 1 FROM " + name + " LIMIT 0"}})
+	if number := errno.Of(err); number != 0 {
 		return number != errno.NoSuchTable && number != errno.BadDB, nil
 	}
+	return err == nil, err
 }

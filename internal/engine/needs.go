@@ -18,8 +18,8 @@ type needs struct {
 	pin bool
 	// sets says that it is a SET.
 	sets bool
-	// writesListed says that it writes, and names a sharded or broadcast table.
-	writesListed bool
+	// writesSharded says that it writes, and names a sharded or broadcast table.
+	writesSharded bool
 	// previous names a construct that reports on the statement before this one.
 	previous string
 	// advances says that it may take a value of one of MariaDB's sequences.

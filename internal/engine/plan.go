@@ -74,7 +74,7 @@ func (g *generation) plan(s *sqltext.Statement) (*Plan, error) {
 	plan.needs = needsOf(s)
 	plan.operator, err = g.operator(s)
 	_, reads := s.AST.(sqlparser.TableStatement)
-	plan.needs.writesListed = len(s.Refs) > 0 && !reads
+	plan.needs.writesSharded = len(s.Refs) > 0 && !reads
 	if err == nil {
 		plan.programs = g.programsOf(s)
 	}
@@ -82,7 +82,7 @@ func (g *generation) plan(s *sqltext.Statement) (*Plan, error) {
 }
 
 // operator sends a statement to the planner of its kind. Whatever names no
-// listed table, and concerns no other source, goes to the first as it is.
+// sharded or broadcast table, and concerns no other source, goes to the first as it is.
 func (g *generation) operator(s *sqltext.Statement) (exec.Node, error) {
 	if s.Is(0, "EXPLAIN") && s.Is(1, "SHARDS") && len(s.Tokens) > 2 {
 		return g.planExplain(s)
@@ -90,24 +90,24 @@ func (g *generation) operator(s *sqltext.Statement) (exec.Node, error) {
 	if operator, err := planWithID(s); operator != nil || err != nil {
 		return operator, err
 	}
-	if operator, err := introspect.Plan(g.env, s, g.planUnlisted); operator != nil || err != nil {
+	if operator, err := introspect.Plan(g.env, s, g.planUnsharded); operator != nil || err != nil {
 		return operator, err
 	}
 	if operator, err := g.planControl(s); operator != nil || err != nil {
 		return operator, err
 	}
-	if operator, err := ddl.Plan(g.env, s, g.planUnlisted); operator != nil || err != nil {
+	if operator, err := ddl.Plan(g.env, s, g.planUnsharded); operator != nil || err != nil {
 		return operator, err
 	}
 	table := s.Mentioned()
 	if table == "" {
-		return g.planUnlisted(s), nil
+		return g.planUnsharded(s), nil
 	}
 	var syntax *sqltext.SyntaxError
 	if err := s.Parse(); errors.As(err, &syntax) && len(s.Sequences(s.All())) > 0 {
-		return nil, fault.Refuse("use a sequence in a statement on the listed table "+table, "select it by itself, and pass the value as an argument")
+		return nil, fault.Refuse("use a sequence in a statement on the sharded or broadcast table "+table, "select it by itself, and pass the value as an argument")
 	} else if errors.As(err, &syntax) {
-		return nil, fault.Refuse(fmt.Sprintf("read this statement, which names the listed table %s (%v)", table, err),
+		return nil, fault.Refuse(fmt.Sprintf("read this statement, which names the sharded or broadcast table %s (%v)", table, err),
 			"correct it, or write it in MySQL 8's syntax")
 	} else if err != nil {
 		return nil, err
@@ -118,15 +118,15 @@ func (g *generation) operator(s *sqltext.Statement) (exec.Node, error) {
 			return g.planner.Plan(s)
 		}
 	case *sqlparser.ExplainStmt:
-		return nil, fault.Refuse("EXPLAIN a statement on the listed table "+table,
+		return nil, fault.Refuse("EXPLAIN a statement on the sharded or broadcast table "+table,
 			"use EXPLAIN SHARDS, and run EXPLAIN on a source for the SQL that it shows")
 	default:
 		return nil, refuseKind(s, table)
 	}
-	return g.planUnlisted(s), nil
+	return g.planUnsharded(s), nil
 }
 
 func refuseKind(s *sqltext.Statement, table string) error {
-	return fault.Refuse(fmt.Sprintf("run %s with the listed table %s", s.Text(sqltext.Span{To: min(2, len(s.Tokens))}), table),
+	return fault.Refuse(fmt.Sprintf("run %s with the sharded or broadcast table %s", s.Text(sqltext.Span{To: min(2, len(s.Tokens))}), table),
 		"run it on each source, with the mysql driver")
 }

@@ -8,7 +8,6 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
@@ -180,11 +179,7 @@ func (b *orderBuilder) serverError(ctx context.Context, otherwise error) error {
 	if err != nil {
 		return err
 	}
-	rows, err := b.call.Query(ctx, b.call.Target(b.at, sqltext.Expr(e)), false)
-	if err == nil {
-		err = exec.Drain(rows)
-	}
-	if err != nil {
+	if _, err := b.call.HeaderOf(ctx, b.call.Target(b.at, sqltext.Expr(e))); err != nil {
 		return err
 	}
 	return otherwise

@@ -72,7 +72,7 @@ type Source struct {
 	Version string `json:"version"`
 }
 
-// Table is one listed table. It has no shards if its rows could not be read.
+// Table is one sharded or broadcast table. It has no shards if its rows could not be read.
 type Table struct {
 	Name      string  `json:"name"`
 	Broadcast bool    `json:"broadcast"`
@@ -96,7 +96,7 @@ type Config struct {
 	DB *sql.DB
 	// Sample is the most rows to read of one shard. Zero reads all.
 	Sample int64
-	// Progress is told how many shards are done, of all listed tables. Calls
+	// Progress is told how many shards are done, of all sharded or broadcast tables. Calls
 	// come from several goroutines.
 	Progress func(shards int)
 }

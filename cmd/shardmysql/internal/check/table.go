@@ -15,7 +15,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// table checks one listed table, and returns its shards if it read their rows.
+// table checks one sharded or broadcast table, and returns its shards if it read
+// their rows.
 func (c *checker) table(ctx context.Context, t *layout.Table) []Shard {
 	def := c.definition(ctx, t)
 	var router *route.Router

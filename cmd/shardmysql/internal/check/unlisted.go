@@ -21,14 +21,14 @@ type physical struct {
 	database, table string
 }
 
-// neighbour is a table that no listed table has as a shard.
+// neighbour is a table that no sharded or broadcast table has as a shard.
 type neighbour struct {
 	// source is a source on its server.
 	source          int
 	database, table string
 }
 
-// neighbours returns the unlisted tables in the sources' databases, and in those
+// neighbours returns the unsharded tables in the sources' databases, and in those
 // that differ from one of them only in the number at the end of the name.
 func (c *checker) neighbours(ctx context.Context) []neighbour {
 	var all []neighbour

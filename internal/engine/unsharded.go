@@ -8,8 +8,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// unlisted sends a statement to the first source, untouched.
-type unlisted struct {
+// unsharded sends a statement on unsharded tables, or on none, to the first source, untouched.
+type unsharded struct {
 	text *sqltext.Statement
 	// writes is false only for a statement that is known to change nothing.
 	writes bool
@@ -20,22 +20,22 @@ type unlisted struct {
 	ids     idUse
 }
 
-func (g *generation) planUnlisted(s *sqltext.Statement) exec.Node {
+func (g *generation) planUnsharded(s *sqltext.Statement) exec.Node {
 	reads := s.IsQuery() || s.Is(0, "SHOW", "DESC", "DESCRIBE", "EXPLAIN", "TABLE", "VALUES", "HELP")
-	return &unlisted{
+	return &unsharded{
 		text:     s,
-		ids:      unlistedIDUse(s),
+		ids:      unshardedIDUse(s),
 		writes:   !reads,
 		anywhere: s.Is(0, "CALL", "EXECUTE", "BEGIN"),
 		defines:  s.Is(0, "CREATE", "ALTER", "DROP", "RENAME"),
 	}
 }
 
-func (u *unlisted) target(call *exec.Call) exec.Target {
+func (u *unsharded) target(call *exec.Call) exec.Target {
 	return exec.Target{Statement: call.Statement(u.text.Whole(call.Logical()))}
 }
 
-func (u *unlisted) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
+func (u *unsharded) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	if call.Cursor != nil && !call.Cursor.Taken.Load() && u.text.Is(0, "SELECT", "WITH") && u.text.Has(u.text.All(), "LIMIT") {
 		return exec.Result{}, fault.Refuse("page an unsharded table by a cursor", "list the table in the topology, with one shard if need be")
 	}
@@ -55,6 +55,6 @@ func (u *unlisted) Run(ctx context.Context, call *exec.Call) (exec.Result, error
 	return u.ids.send(ctx, call, u)
 }
 
-func (u *unlisted) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
+func (u *unsharded) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
 	return exec.Steps("send", exec.Direct, u.target(call)), nil
 }
