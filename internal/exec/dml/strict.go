@@ -72,12 +72,6 @@ func (f inputReader) query(ctx context.Context, e sqltext.Expr) (queryResult, er
 	return f.run(ctx, input)
 }
 
-// query runs a SELECT of the driver's own, whose warnings do not matter.
-func query(ctx context.Context, call *exec.Call, e sqltext.Expr) ([][]driver.Value, error) {
-	found, err := inputReader{call: call}.query(ctx, e)
-	return found.rows, err
-}
-
 // values is queryDigits for rows that a write needs whatever else it finds.
 func (f inputReader) values(ctx context.Context, e sqltext.Expr) ([]selected, [][]driver.Value, error) {
 	columns, found, err := f.queryDigits(ctx, e)
