@@ -8,7 +8,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
-	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Kind says how a value is written.
@@ -78,12 +79,12 @@ type scanner struct {
 
 func newScanner(cell *Cell, typeName string) *scanner {
 	s := &scanner{cell: cell, kind: Text}
-	switch strings.TrimPrefix(typeName, "UNSIGNED ") {
-	case "BIGINT":
+	switch t := (value.Field{Type: typeName}).ValueType(); {
+	case t.Name == "bigint":
 		s.kind = Number
-	case "DECIMAL", "DATE", "DATETIME", "TIMESTAMP", "TIME":
+	case t.Class() == value.Decimal, t.Class() == value.Temporal:
 		s.kind = Formatted
-	case "BINARY", "VARBINARY", "TINYBLOB", "BLOB", "MEDIUMBLOB", "LONGBLOB", "BIT", "GEOMETRY", "VECTOR":
+	case t.Class() == value.Binary, t.Class() == value.Bit, t.Name == "geometry", t.Name == "vector":
 		s.kind, s.binary = Formatted, true
 	}
 	return s
