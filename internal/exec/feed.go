@@ -14,12 +14,12 @@ import (
 type Feed struct {
 	// Strict asks for the warnings that would be errors within the write.
 	Strict bool
-	// Roomy makes the servers keep as many warnings as they can.
-	Roomy bool
+	// AllWarnings makes the servers keep as many warnings as they can.
+	AllWarnings bool
 
-	mu      sync.Mutex
-	warning error
-	crowded bool
+	mu         sync.Mutex
+	warning    error
+	overflowed bool
 }
 
 // Warn notes a warning as the error that strict mode makes of it. The first
@@ -35,12 +35,12 @@ func (f *Feed) Warn(warning error) {
 	}
 }
 
-// Outcome returns the first warning, once the query's rows are closed. Crowded
+// Outcome returns the first warning, once the query's rows are closed. Overflowed
 // says that a server had more warnings than it kept.
-func (f *Feed) Outcome() (crowded bool, warning error) {
+func (f *Feed) Outcome() (overflowed bool, warning error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.crowded, f.warning
+	return f.overflowed, f.warning
 }
 
 func (f *Feed) strict() bool { return f != nil && f.Strict }
@@ -61,7 +61,7 @@ func (c *Call) feed(ctx context.Context, conn *backend.Conn, rows *serverRows) {
 		}
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.crowded = f.crowded || !complete
+		f.overflowed = f.overflowed || !complete
 		return err
 	}
 }
@@ -85,7 +85,7 @@ func (c *Call) outgoing(ctx context.Context, conn *backend.Conn, target *Target)
 			variables = append(variables, "sql_safe_updates = 0", "sql_big_selects = 1")
 		}
 	}
-	if c.Feed != nil && c.Feed.Roomy {
+	if c.Feed != nil && c.Feed.AllWarnings {
 		if variables = append(variables, "max_error_count = 65535"); conn.MariaDB() {
 			variables = append(variables, "sql_notes = 0")
 		}

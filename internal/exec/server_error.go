@@ -6,9 +6,9 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
-// troubleErrors tell of one server's condition and not of the statement, so
+// localErrors tell of one server's condition and not of the statement, so
 // the reader must learn which server it was.
-var troubleErrors = []errno.Number{
+var localErrors = []errno.Number{
 	errno.ErrorOnWrite, errno.DiskFull, errno.GetErrno, errno.RecordFileFull,
 	errno.OutOfMemory, errno.OutOfSortMemory, errno.OutOfResources,
 	errno.NotKeyfile, errno.CrashedOnUsage, errno.IndexCorrupt,
@@ -25,7 +25,7 @@ func (e *Env) logicalError(t *Target, err error) error {
 	if !ok || t.Physical == "" {
 		return err
 	}
-	if !errno.Is(err, troubleErrors...) {
+	if !errno.Is(err, localErrors...) {
 		return e.Catalog.Names().InError(t.Source, err)
 	}
 	located := *server

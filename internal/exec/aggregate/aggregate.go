@@ -12,7 +12,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"reflect"
 	"slices"
 	"sync/atomic"
 
@@ -123,9 +122,7 @@ func (o *Operator) fingerprintOf(call *exec.Call) [sha256.Size]byte {
 		for _, arg := range call.Args[q.ParamsBefore(span.From):q.ParamsBefore(span.To)] {
 			_, whole := arg.(int64)
 			_, fraction := arg.(float64)
-			if fill, hole := arg.(sqltext.Fill); hole {
-				text = appendFillType(text, fill)
-			} else if span == q.From && !fraction || span == q.Having && whole {
+			if _, hole := arg.(sqltext.Fill); hole || span == q.From && !fraction || span == q.Having && whole {
 				text = sqltext.AppendType(text, arg)
 			} else {
 				text = fmt.Appendf(text, "%T %#[1]v;", arg)
@@ -133,20 +130,6 @@ func (o *Operator) fingerprintOf(call *exec.Call) [sha256.Size]byte {
 		}
 	}
 	return sha256.Sum256(text)
-}
-
-// appendFillType leaves out a fill's values and their number, so that a plan
-// outlives a change in the rows of its subquery. Only a float's scale is kept.
-func appendFillType(text []byte, fill sqltext.Fill) []byte {
-	text = sqltext.AppendType(text, fill)
-	for i, arg := range fill.Args {
-		if f, fraction := arg.(float64); fraction {
-			text = fmt.Append(text, f, ";")
-		} else if i == 0 || reflect.TypeOf(arg) != reflect.TypeOf(fill.Args[i-1]) {
-			text = sqltext.AppendType(text, arg)
-		}
-	}
-	return text
 }
 
 func (o *Operator) build(ctx context.Context, call *exec.Call, at scope.Place) (*plan, error) {

@@ -39,12 +39,7 @@ func (s *statement) header(ctx context.Context) (exec.Header, error) {
 			}
 			b.Text(" ROWS EXAMINED 0")
 		}
-		rows, err := s.call.Query(ctx, s.target(b.Expr()), false)
-		var header exec.Header
-		if err == nil {
-			header = rows.Columns()
-			err = exec.Drain(rows)
-		}
+		header, err := s.call.HeaderOf(ctx, s.target(b.Expr()))
 		if err != nil && !errno.Is(err, stopErrors...) {
 			return nil, err
 		} else if header != nil {
@@ -91,8 +86,7 @@ func (s *statement) describe(ctx context.Context) error {
 	return s.describeDerived(ctx)
 }
 
-// describeDerived corrects the types of derived tables' columns. One more
-// derived table around them can make MariaDB's ENUM a VARCHAR, and its BIT a number.
+// describeDerived corrects the types of derived tables' columns on MariaDB.
 func (s *statement) describeDerived(ctx context.Context) error {
 	columns := slices.DeleteFunc(slices.Clone(s.terms), func(t *term) bool { return t.column == nil || t.def != nil })
 	if len(columns) == 0 || !s.scope.Settings.MariaDB {
@@ -102,9 +96,7 @@ func (s *statement) describeDerived(ctx context.Context) error {
 	b.Add(s.render(sqltext.Span{To: s.q.Keyword + 1})).Text(" ").Add(sqlOf(columns)).Clause(" FROM ", s.render(s.q.From)).Text(" LIMIT 0")
 	header, err := s.call.HeaderOf(ctx, s.target(b.Expr()))
 	for i, column := range header {
-		if typ := value.TypeOf(column, s.scope.Settings); typ.Numbered() || typ.Class() == value.Bit {
-			columns[i].typ.Name = typ.Name
-		}
+		columns[i].typ.Unwrap(column)
 	}
 	return err
 }

@@ -44,11 +44,11 @@ func (f inputReader) watch(work func(*exec.Call) error) (warned, error) {
 	defer func(technique exec.Technique) { cost.Technique = technique }(cost.Technique)
 	for _, roomy := range []bool{false, true} {
 		part := f.call.Part(f.call.Args)
-		part.Feed, cost.Technique = &exec.Feed{Strict: f.strict, Roomy: roomy}, ""
+		part.Feed, cost.Technique = &exec.Feed{Strict: f.strict, AllWarnings: roomy}, ""
 		if err := work(part); err != nil {
 			return warned{}, err
 		}
-		if crowded, warning := part.Feed.Outcome(); warning != nil || !crowded {
+		if overflowed, warning := part.Feed.Outcome(); warning != nil || !overflowed {
 			return warned{warning, cost.Technique == exec.Direct}, nil
 		}
 	}

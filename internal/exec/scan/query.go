@@ -6,7 +6,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"vitess.io/vitess/go/vt/sqlparser"
@@ -149,38 +148,21 @@ func (b *orderBuilder) types(ctx context.Context) ([]order.Operand, error) {
 		return types, nil
 	}
 	address := func(e sqltext.Expr) exec.Target { return b.call.Target(b.at, e) }
-	described, err := b.call.Describe(ctx, address, b.withoutRows(exprs...), len(exprs))
+	query := new(sqltext.Builder).Add(q.Render(sqltext.Span{To: q.Keyword}, in)).Text(" SELECT ").Add(sqltext.Join(", ", exprs...)).
+		Clause(" FROM ", q.Render(q.From, in)).Text(" LIMIT 0").Expr()
+	described, err := b.call.Describe(ctx, address, query, len(exprs))
 	if err != nil {
 		return nil, b.serverError(ctx, err)
 	}
+	var direct exec.Header
+	if b.Scope.Settings.MariaDB && slices.ContainsFunc(unknown, func(i int) bool { return b.terms[i].column != "" }) {
+		direct, err = b.call.HeaderOf(ctx, address(query))
+	}
 	for n, i := range unknown {
 		types[i] = order.Operand{Type: described[n], Nullable: true, Column: b.terms[i].column != ""}
-		if types[i].Column && b.Scope.Settings.MariaDB {
-			if err := b.unwrap(ctx, &types[i], exprs[n]); err != nil {
-				return nil, err
-			}
+		if types[i].Column && direct != nil {
+			types[i].Unwrap(direct[n])
 		}
 	}
-	return types, nil
-}
-
-// withoutRows selects exprs from the query's tables, and reads none of them.
-func (b *orderBuilder) withoutRows(exprs ...sqltext.Expr) sqltext.Expr {
-	q, in := b.Select, b.call.Binding(b.at)
-	var query sqltext.Builder
-	return query.Add(q.Render(sqltext.Span{To: q.Keyword}, in)).Text(" SELECT ").Add(sqltext.Join(", ", exprs...)).
-		Clause(" FROM ", q.Render(q.From, in)).Text(" LIMIT 0").Expr()
-}
-
-// unwrap corrects the type of a derived table's column. The one more derived
-// table that describes it can make MariaDB's ENUM or SET a VARCHAR.
-func (b *orderBuilder) unwrap(ctx context.Context, t *order.Operand, column sqltext.Expr) error {
-	rows, err := b.call.Query(ctx, b.call.Target(b.at, b.withoutRows(column)), false)
-	if err != nil {
-		return err
-	}
-	if name := rows.Columns()[0].Type; name == "ENUM" || name == "SET" {
-		t.Name = strings.ToLower(name)
-	}
-	return rows.Close()
+	return types, err
 }

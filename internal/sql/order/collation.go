@@ -33,7 +33,7 @@ type level struct {
 	pad []byte
 }
 
-var awkward = []string{
+var probeStrings = []string{
 	" ", "", "\t", "a", "a ", "a  ", "a\t", "a \t", "a b", "a  b", "A", "A ", "A\t", "ä", "ä ", "Ä", "á", "áb", "ab", "aB", "Ab",
 	"ae", "b", "ß", "ss", "sS", "_", "1", "李", "😀",
 }
@@ -50,7 +50,7 @@ func weightsOf(s *value.Settings, ask Ask, t value.Type) (*weights, error) {
 	if s.MariaDB {
 		levels = []int{0, 1, 2, 3}
 	}
-	sorted, err := sortAwkward(ask, t, levels)
+	sorted, err := sortProbeStrings(ask, t, levels)
 	if err != nil {
 		return nil, err
 	}
@@ -77,13 +77,13 @@ type sample struct {
 	weights [][]byte // by level
 }
 
-func sortAwkward(ask Ask, t value.Type, levels []int) ([]sample, error) {
+func sortProbeStrings(ask Ask, t value.Type, levels []int) ([]sample, error) {
 	var query sqltext.Builder
 	query.Text("SELECT CAST(DENSE_RANK() OVER (ORDER BY s) AS SIGNED) AS r, n")
 	for _, number := range levels {
 		query.Text(", ").Add(weightString(sqltext.Expr{SQL: "s"}, number))
 	}
-	for i, s := range awkward {
+	for i, s := range probeStrings {
 		if i == 0 {
 			query.Text(" FROM (SELECT 1 AS n, ")
 		} else {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"database/sql/driver"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"math"
 	"strconv"
@@ -81,6 +82,24 @@ func (t *Table) Size() int { return len(t.document) }
 
 // BeyondInt64 reports whether it holds an unsigned integer that no int64 can.
 func (t *Table) BeyondInt64() bool { return t.beyondInt64 }
+
+// Integers returns the values of a column, in order. It is false unless they
+// are all of an integer type, none NULL and none beyond an int64.
+func (t *Table) Integers(column int) ([]driver.Value, bool) {
+	var rows [][]string
+	if c := t.Columns[column]; c.Bits() == 0 || json.Unmarshal([]byte("["+string(t.document)+"]"), &rows) != nil {
+		return nil, false
+	}
+	values := make([]driver.Value, len(rows))
+	for i, row := range rows {
+		n, err := strconv.ParseInt(row[column], 10, 64)
+		if err != nil {
+			return nil, false
+		}
+		values[i] = n
+	}
+	return values, true
+}
 
 // Reset removes all rows.
 func (t *Table) Reset() { t.document, t.longest, t.rows, t.beyondInt64 = t.document[:0], nil, 0, false }

@@ -95,6 +95,15 @@ func (t *Type) Refine(declared Type) {
 	t.Padded = declared.Padded
 }
 
+// Unwrap corrects the type of a column that was described through one more
+// derived table, which can make MariaDB's ENUM a VARCHAR and its BIT a number.
+// Direct describes the column without that table.
+func (t *Type) Unwrap(direct Field) {
+	if was := direct.ValueType(); was.Numbered() || was.Class() == Bit {
+		t.Name = was.Name
+	}
+}
+
 // Class returns the type's class.
 func (t Type) Class() Class {
 	switch t.Name {
