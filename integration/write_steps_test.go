@@ -25,7 +25,7 @@ var describedSteps = map[string]*regexp.Regexp{
 	"warnings":   regexp.MustCompile(`^SHOW COUNT\(\*\) WARNINGS|^DO \(SELECT 1 `),
 	"describe":   regexp.MustCompile(`LIMIT 0$`),
 	"defaults":   regexp.MustCompile(`^SELECT .* AS c0`),
-	"verify":     regexp.MustCompile(`^WITH _selected`),
+	"verify":     regexp.MustCompile(`_selected`),
 	"insert":     regexp.MustCompile(`^(INSERT|REPLACE) `),
 	"update":     regexp.MustCompile(`^UPDATE .* IN \(`),
 	"delete":     regexp.MustCompile(`^DELETE .* IN \(`),
@@ -46,6 +46,9 @@ var ownVariables = regexp.MustCompile(`^SET STATEMENT .*? FOR | /\*\+ SET_VAR\(s
 
 // TestStepsOfWritesAreWhatIsSent watches the links to the servers while each kind of write runs.
 func TestStepsOfWritesAreWhatIsSent(t *testing.T) {
+	spec := shopSpec
+	spec.Setup += "CREATE TABLE events (id INT PRIMARY KEY, doc JSON, token CHAR(36) DEFAULT (UUID()));"
+	spec.Topology += "  events: {broadcast: true}\n"
 	for _, c := range []struct{ sql, params, required string }{
 		{sql: "INSERT INTO owners (id) VALUES (20)"},
 		{sql: "INSERT INTO owners (id) VALUES (21), (22)"},
@@ -61,6 +64,8 @@ func TestStepsOfWritesAreWhatIsSent(t *testing.T) {
 		{sql: "INSERT INTO kinds (id, name) VALUES (20, UUID())"},
 		{sql: "INSERT INTO pets (owner_id, name) SELECT id, name FROM owners WHERE id = 1", required: "warnings,ids,check ids"},
 		{sql: "INSERT INTO notes (n) SELECT score FROM owners WHERE id = 1", required: "warnings"},
+		{sql: "INSERT INTO notes (n) SELECT score / 2 FROM owners WHERE id = 1", required: "describe"},
+		{sql: "INSERT INTO events (id, doc) SELECT id, JSON_OBJECT('at', '1.5') FROM owners WHERE id = 1", required: "defaults"},
 		{sql: "UPDATE owners SET score = LAST_INSERT_ID(score + 1) WHERE id = 1"},
 		{sql: "UPDATE owners SET score = score + 1"},
 		{sql: "UPDATE kinds SET n = n + 1 LIMIT 2"},
@@ -75,7 +80,7 @@ func TestStepsOfWritesAreWhatIsSent(t *testing.T) {
 		{sql: "UPDATE owners SET score = (SELECT COUNT(*) FROM pets WHERE pets.age = owners.score) WHERE id = 2", params: "sql_safe_updates=1"},
 	} {
 		t.Run(c.sql, func(t *testing.T) {
-			db, tap := openTapped(t, testkit.New(t, shopSpec), testkit.Access{Params: c.params})
+			db, tap := openTapped(t, testkit.New(t, spec), testkit.Access{Params: c.params})
 			for _, warm := range []bool{false, true} {
 				tx, err := db.BeginTx(t.Context(), nil)
 				require.NoError(t, err)
@@ -162,3 +167,59 @@ func checkSteps(t *testing.T, q testkit.Querier, tap *testlink.Tap, write, requi
 
 // interleaves reports whether the step's statements go with each of another's.
 func (s *step) interleaves() bool { return s.name == "warnings" || s.name == "last id" }
+
+func TestWarmWritesParseNothing(t *testing.T) {
+	pair := testkit.New(t, shopSpec).Open(t, testkit.Access{})
+	id := 100
+	for _, write := range []string{
+		"INSERT INTO owners (id) VALUES (?)",
+		"INSERT INTO owners (id) VALUES (? + 1000)",
+		"INSERT INTO kinds (id, name) VALUES (?, UUID())",
+		"INSERT INTO owners (id, score) VALUES (?, (SELECT MAX(age) FROM pets))",
+		"INSERT INTO logins (id, email) VALUES (?, 'a@x') ON DUPLICATE KEY UPDATE visits = visits + 1",
+		"INSERT INTO pets (owner_id, name) SELECT id, name FROM owners WHERE id < 3 AND score < ?",
+		"UPDATE owners SET score = ? ORDER BY id LIMIT 2",
+		"UPDATE pets SET owner_id = ? WHERE id = 1",
+		"UPDATE kinds SET n = ? LIMIT 1",
+	} {
+		tx, err := pair.DB.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		for _, q := range []testkit.Querier{tx, pair.DB} {
+			run := func() {
+				id++
+				require.NoError(t, testkit.Exec(t.Context(), q, write, id).Err, write)
+			}
+			run()
+			assert.Zero(t, parserAllocations(run), write)
+			if q == tx {
+				require.NoError(t, tx.Rollback())
+			}
+		}
+	}
+}
+
+// A materialized subquery is an argument that stands for SQL. Each of these writes puts one
+// into a statement of the driver's own, or where a constant would decide a shard or an id.
+func TestMaterializedSubqueriesReachEveryStatementOfAWrite(t *testing.T) {
+	for _, params := range []string{"", "interpolateParams=true", "max_join_size=1000000"} {
+		f := testkit.New(t, shopSpec)
+		pair := f.Open(t, testkit.Access{Params: params})
+		for _, s := range []statement{
+			stmt("UPDATE owners SET score = score + ? WHERE id IN (SELECT age FROM pets WHERE id < ?) ORDER BY id LIMIT ?", 1, 5, 2),
+			stmt("UPDATE owners SET name = (SELECT MIN(name) FROM pets) WHERE name NOT IN (SELECT name FROM pets) ORDER BY id DESC LIMIT 3"),
+			stmt("UPDATE owners SET score = 0 WHERE id IN (SELECT age FROM pets WHERE id < 0) LIMIT 1"),
+			stmt("UPDATE pets SET owner_id = (SELECT MAX(id) FROM logins) WHERE id = ?", 1),
+			stmt("UPDATE pets SET owner_id = (SELECT MIN(score) FROM owners) + 1 WHERE age IN (SELECT id + 5 FROM logins)"),
+			stmt("UPDATE owners SET id = (SELECT MAX(age) FROM pets) + 40 WHERE id = 8"),
+			stmt("UPDATE kinds SET id = (SELECT SUM(age) FROM pets) WHERE id = 3"),
+			stmt("INSERT INTO kinds (name) VALUES ('next')"),
+			stmt("UPDATE kinds SET n = (SELECT COUNT(*) FROM pets) WHERE id IN (SELECT id FROM logins) ORDER BY name LIMIT 1"),
+			stmt("UPDATE logins SET email = (SELECT MAX(name) FROM pets) WHERE id IN (SELECT MIN(age) FROM pets)"),
+			stmt("DELETE FROM pets WHERE age IN (SELECT score FROM owners) ORDER BY id LIMIT 2"),
+		} {
+			pair.Exec(t, s.sql, s.args...)
+		}
+		pair.Fails(t, 1062, "UPDATE logins SET email = (SELECT MAX(name) FROM pets) WHERE id = 2")
+		checkShop(t, f)
+	}
+}

@@ -82,7 +82,7 @@ func (o *byPrimaryKey) selection(in sqltext.Binding) sqltext.Expr {
 	})
 	var sql sqltext.Builder
 	sql.Text("SELECT ", readings(o.table.primary), ", ").Add(sqltext.Join(", ", after...)).Text(", ", o.tracked())
-	sql.Clause(" FROM ", o.Render(o.tables, in)).Clause(" WHERE ", o.Render(o.clauses.Where, in))
+	sql.Clause(" FROM ", o.Render(o.clauses.From, in)).Clause(" WHERE ", o.Render(o.clauses.Where, in))
 	switch {
 	case o.ordered() && !o.clauses.OrderBy.Empty():
 		sql.Clause(" ORDER BY ", o.Render(o.clauses.OrderBy, in))

@@ -22,8 +22,6 @@ import (
 type change struct {
 	*sqltext.Statement
 	clauses sqltext.Clauses
-	// tables is the table references.
-	tables sqltext.Span
 	// assignments is nil for a DELETE. Values holds the right side of each.
 	assignments sqlparser.UpdateExprs
 	values      []cell
@@ -36,26 +34,20 @@ type change struct {
 
 func newChange(s *sqltext.Statement) *change {
 	c := &change{Statement: s, clauses: s.ChangeClauses(), uses: constructsOf(s, s.All(), s.AST), hasWith: s.Is(0, "WITH")}
-	c.tables = c.clauses.From
 	switch node := s.AST.(type) {
 	case *sqlparser.Update:
 		c.assignments, c.limit, c.ignores = node.Exprs, node.Limit, bool(node.Ignore)
-		c.values = assignedCells(s, sqltext.Span{From: c.tables.To + 1, To: c.clauses.Head.To}, node.Exprs)
+		c.values = assignedCells(s, sqltext.Span{From: c.clauses.From.To + 1, To: c.clauses.Head.To}, node.Exprs)
 	case *sqlparser.Delete:
 		c.deleted, c.limit, c.ignores = node.Targets, node.Limit, bool(node.Ignore)
 	}
 	return c
 }
 
-// start returns the statement up to its WHERE.
-func (c *change) start() sqltext.Span {
-	return sqltext.Span{To: max(c.clauses.Head.To, c.clauses.From.To)}
-}
-
 // written is the tables that a change writes to.
 type written struct {
 	tables []*target
-	// unlisted says that one of them is not listed.
+	// unlisted says that one of them is neither sharded nor broadcast.
 	unlisted bool
 	// unknown says that it is not known which table some assignment is for.
 	unknown bool
@@ -64,7 +56,7 @@ type written struct {
 	settings *session.Settings
 }
 
-// target is a listed table that a change writes to.
+// target is a sharded or broadcast table that a change writes to.
 type target struct {
 	*table
 	// assigned holds, for each column that may change, its assignments by position.
@@ -100,7 +92,7 @@ func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error)
 	}
 	for i, assignment := range c.assignments {
 		it := s.Top.Resolve(assignment.Name)
-		if it == nil && assignment.Name.Qualifier.IsEmpty() { // beside USING, an unlisted table might have the column too
+		if it == nil && assignment.Name.Qualifier.IsEmpty() { // beside USING, an unsharded table might have the column too
 			if at := slices.IndexFunc(items, func(it *scope.Item) bool {
 				return it.Table != nil && it.Table.Def.Column(assignment.Name.Name.String()) != nil
 			}); at >= 0 {
@@ -222,8 +214,8 @@ func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (e
 
 // render returns the statement with other conditions, and with no LIMIT.
 func (c *change) render(in sqltext.Binding, conditions ...sqltext.Expr) sqltext.Expr {
-	var sql sqltext.Builder
-	return sql.Text(c.Lead()).Add(c.Render(c.start(), in)).Clause(" WHERE ", sqltext.Join(" AND ", conditions...)).
+	head := sqltext.Span{To: max(c.clauses.Head.To, c.clauses.From.To)}
+	return new(sqltext.Builder).Text(c.Lead()).Add(c.Render(head, in)).Clause(" WHERE ", sqltext.Join(" AND ", conditions...)).
 		Clause(" ORDER BY ", c.Render(c.clauses.OrderBy, in)).Expr()
 }
 

@@ -150,7 +150,7 @@ func (c *change) bindingsOn(call *exec.Call, source int) (bindings []sqltext.Bin
 }
 
 // strictError returns the error, if any, that one server makes of a warning that came
-// from picking the rows.
+// from locking the rows.
 func (o *byPrimaryKey) strictError(ctx context.Context, f inputReader, warning error) error {
 	var bound sqltext.Expr
 	if o.limit != nil {

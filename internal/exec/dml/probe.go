@@ -43,14 +43,14 @@ func (p probes) targets(call *exec.Call, t *table) (targets []exec.Target) {
 	source := func(q probe) int { return t.Shards[q.shard].Source }
 	for _, p := range runsOf(slices.SortedStableFunc(slices.Values(p), func(a, b probe) int { return source(a) - source(b) }), source) {
 		members := mapped(p, func(q probe) sqltext.Expr { return q.query.Wrap("(", ")") })
-		for at, count := 0, 0; at < len(p); at += count {
-			e := p[at].query
-			if count = t.fitting(members[at:]); count > 1 {
-				e = sqltext.Join(" UNION ALL ", members[at:at+count]...).Wrap("", noLimit)
+		for len(p) > 0 {
+			e, count := p[0].query, t.fitting(members)
+			if count > 1 {
+				e = sqltext.Join(" UNION ALL ", members[:count]...).Wrap("", noLimit)
 			}
-			target := t.target(call, p[at].shard, e)
+			target := t.target(call, p[0].shard, e)
 			target.Prepared = target.Prepared && len(e.Args) > 0
-			targets = append(targets, target)
+			targets, p, members = append(targets, target), p[count:], members[count:]
 		}
 	}
 	return targets

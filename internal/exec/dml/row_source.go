@@ -35,10 +35,14 @@ func (o *insert) planSource(call *exec.Call, e sqltext.Expr, to []*schema.Column
 	return &rowSource{input, e.SQL, to, o.strict(), divides(text, text.All())}, err
 }
 
+func (s *rowSource) bound(call *exec.Call) sqltext.Expr {
+	return sqltext.Expr{SQL: s.sql, Args: sqltext.Bind(s.Slots, call.Args)}
+}
+
 // read returns the rows of a source as arguments, unless their columns would store other values.
 func (b *batch) read(ctx context.Context, source *rowSource) (rows [][]driver.Value, err error) {
 	f := inputReader{b.call, b.table.settings, source.strict}
-	e := sqltext.Expr{SQL: source.sql, Args: sqltext.Bind(source.Slots, b.call.Args)}
+	e := source.bound(b.call)
 	var columns []selected
 	if source.divides {
 		columns, rows, err = f.values(ctx, e)

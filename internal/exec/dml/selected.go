@@ -141,12 +141,8 @@ func checkDocuments(ctx context.Context, call *exec.Call, source sqltext.Expr, w
 	for i := range names {
 		names[i] = "c" + strconv.Itoa(i)
 	}
-	input, err := call.Planner.Plan(source.Wrap("WITH _selected ("+strings.Join(names, ", ")+") AS (",
+	found, err := inputReader{call: call}.query(ctx, source.Wrap("WITH _selected ("+strings.Join(names, ", ")+") AS (",
 		") SELECT 1 FROM _selected WHERE "+strings.Join(conditions, " OR ")+" LIMIT 1"))
-	if err != nil {
-		return err
-	}
-	found, err := inputReader{call: call}.run(ctx, input)
 	if err == nil && len(found.rows) > 0 {
 		return fault.Refuse("copy JSON across shards that its text would not give back, as with a DECIMAL or a date in it", "CAST it AS CHAR, to store what its text says")
 	}
@@ -169,12 +165,8 @@ func checkTimes(ctx context.Context, call *exec.Call, times []string) error {
 			return err
 		}
 		if len(found) > 0 {
-			return refuseRepeatedHour()
+			return fault.Refuse("copy a TIMESTAMP to a write across shards, since daylight saving repeats its hour", "use a time_zone without daylight saving, such as '+00:00'")
 		}
 	}
 	return nil
-}
-
-func refuseRepeatedHour() error {
-	return fault.Refuse("copy a TIMESTAMP to a write across shards, since daylight saving repeats its hour", "use a time_zone without daylight saving, such as '+00:00'")
 }

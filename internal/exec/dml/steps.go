@@ -76,12 +76,22 @@ func (o *byPrimaryKey) Steps(ctx context.Context, call *exec.Call) ([]exec.Step,
 	return s, err
 }
 
-func (s *steps) read(call *exec.Call, source *rowSource) {
-	s.describe(source.divides, "describe", "if the query selects a quotient, ask for its types, and select all digits of that too")
-	*s = append(*s, source.Step(call))
+// readSteps adds those of batch.read.
+func (b *batch) readSteps(ctx context.Context, s *steps, source *rowSource) error {
+	d, err := withDigits(ctx, b.call, source.bound(b.call), b.table.settings.DivPrecision)
+	s.describe(source.divides, "describe", "if the query may select a quotient, ask for the types of its columns")
+	if err == nil && d.places != nil {
+		var input exec.Input
+		input, err = b.call.Planner.Plan(d.Expr)
+		*s = append(*s, input.Step(b.call))
+	}
+	if d.places == nil || d.distinct {
+		*s = append(*s, source.Step(b.call))
+	}
 	s.warnings(source.strict)
 	s.describe(slices.ContainsFunc(source.to, func(c *schema.Column) bool { return c.Type == "json" || c.Type == "timestamp" }),
 		"verify", "if the text of a selected JSON document or TIMESTAMP may stand for another value, ask a server")
+	return err
 }
 
 // futureID is the argument that is shown for an id which the sequence will give.
@@ -93,12 +103,16 @@ func (b *batch) steps(ctx context.Context) ([]exec.Step, error) {
 	var s steps
 	t, call := b.table, b.call
 	if b.selection != nil {
-		s.read(call, b.selection)
+		if err := b.readSteps(ctx, &s, b.selection); err != nil {
+			return nil, err
+		}
 		defaults, err := b.planEvaluations(call, [][]cell{slices.Repeat([]cell{{arg: 1}}, len(b.named))})
 		s.describe(err == nil && len(defaults.sequences)+len(defaults.others) > 0, "defaults", "if there are rows, compute their defaults on the first source")
 	}
 	for _, e := range slices.Concat(b.evaluations.sequences, b.evaluations.others) {
-		s.read(call, e.rowSource)
+		if err := b.readSteps(ctx, &s, e.rowSource); err != nil {
+			return nil, err
+		}
 	}
 	// The rows' values are known unless a query comes first, and then their ids may not be.
 	known, ifNeeded := s == nil, ""
