@@ -179,3 +179,11 @@ func TestTablesWithNoGlobalKey(t *testing.T) {
 	}
 	require.Positive(t, p.walk(t, 2)["keyset"])
 }
+
+func TestColumnsOfADerivedTableSortByTheirOwnTypes(t *testing.T) {
+	types := [][]string{{"BIT(16)", "0", "1", "49", "256", "65535"}, {"ENUM('z','10','a')", "'z'", "'10'", "'a'"}}
+	pair := testkit.New(t, things(fill(30, false, types))).Open(t, testkit.Access{})
+	for _, order := range []string{"bits", "kind", "kind DESC, id % 2, bits"} {
+		pair.Query(t, "SELECT id FROM (SELECT id, c0 AS bits, c1 AS kind FROM things) AS d ORDER BY "+order+", id LIMIT 25")
+	}
+}
