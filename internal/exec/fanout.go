@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -101,14 +102,10 @@ func (c *Call) Gather(ctx context.Context, fan Fan, read func(target int, rows R
 	return c.eachLane(fan, lanes, stop, func(l lane) error {
 		for _, i := range l.targets {
 			rows, err := c.query(ctx, l.conn, &fan.Targets[i])
+			if err == nil {
+				err = cmp.Or(read(i, rows), rows.Close())
+			}
 			if err != nil {
-				return err
-			}
-			if err := read(i, rows); err != nil {
-				_ = rows.Close() // the first error is the cause
-				return err
-			}
-			if err := rows.Close(); err != nil {
 				return err
 			}
 		}

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"bytes"
+	"cmp"
 	"database/sql/driver"
 	"io"
 
@@ -90,8 +91,7 @@ func Each(rows Rows, visit func(row []driver.Value) error) error {
 			err = visit(row)
 		}
 		if err != nil {
-			_ = rows.Close() // the first error is the cause
-			return err
+			return cmp.Or(err, rows.Close())
 		}
 	}
 }

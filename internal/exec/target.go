@@ -3,6 +3,7 @@ package exec
 import (
 	"context"
 	"io"
+	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
@@ -92,10 +93,6 @@ func (c *Call) Exec(ctx context.Context, target Target) (Result, error) {
 // ExecOn sends one target on a connection that the caller has leased. The
 // caller counts the round.
 func (c *Call) ExecOn(ctx context.Context, conn *backend.Conn, target Target) (Result, error) {
-	if err := c.Permit.Send(ctx, target.Source, target.SQL); err != nil {
-		return Result{}, err
-	}
-	c.Cost.Statements.Add(1)
 	statement, err := c.outgoing(ctx, conn, &target)
 	if err != nil {
 		return Result{}, err
@@ -120,10 +117,6 @@ func (c *Call) QueryOn(ctx context.Context, conn *backend.Conn, target Target) (
 }
 
 func (c *Call) query(ctx context.Context, conn *backend.Conn, target *Target) (*serverRows, error) {
-	if err := c.Permit.Send(ctx, target.Source, target.SQL); err != nil {
-		return nil, err
-	}
-	c.Cost.Statements.Add(1)
 	statement, err := c.outgoing(ctx, conn, target)
 	if err != nil {
 		return nil, err
@@ -150,4 +143,61 @@ func (c *Call) Send(ctx context.Context, target Target, write bool) (Result, err
 	}
 	rows, err := c.Evaluate(ctx, target, write)
 	return Result{Rows: rows}, err
+}
+
+// outgoing counts a target that is permitted, readies conn for it, and returns
+// its statement with the variables that the call overrides.
+func (c *Call) outgoing(ctx context.Context, conn *backend.Conn, target *Target) (backend.Statement, error) {
+	statement := target.Statement
+	if err := c.Permit.Send(ctx, target.Source, target.SQL); err != nil {
+		return statement, err
+	}
+	c.Cost.Statements.Add(1)
+	if c.Feed.strict() && target.Physical == "" {
+		if err := conn.ClearWarnings(ctx); err != nil {
+			return statement, err
+		}
+	}
+	var variables []string
+	if c.Vetted {
+		settings, err := c.Session.Settings(ctx, target.Source)
+		if err != nil {
+			return statement, err
+		}
+		if settings.Guarded {
+			variables = append(variables, "sql_safe_updates = 0", "sql_big_selects = 1")
+		}
+	}
+	if c.Feed != nil && c.Feed.AllWarnings {
+		if variables = append(variables, "max_error_count = 65535"); conn.MariaDB() {
+			variables = append(variables, "sql_notes = 0")
+		}
+	}
+	if len(variables) > 0 {
+		statement.SQL = WithVariables(statement.SQL, conn.MariaDB(), variables...)
+	}
+	return statement, nil
+}
+
+// WithVariables returns a query or a write under assignments, such as
+// "sql_big_selects = 1", that hold for it alone. It leaves other statements as
+// they are. A server heeds only one list of them, so it adds to any that is there.
+func WithVariables(sql string, mariaDB bool, assignments ...string) string {
+	s := sqltext.Scan(sql, sqltext.Names{})
+	verb := s.Skip(s.Verb(), "(")
+	switch {
+	case s.Is(0, "SET") && s.Is(1, "STATEMENT"):
+		at := s.Tokens[2].Start
+		return sql[:at] + strings.Join(assignments, ", ") + ", " + sql[at:]
+	case !s.Is(verb, "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE"):
+		return sql
+	case mariaDB:
+		return "SET STATEMENT " + strings.Join(assignments, ", ") + " FOR " + sql
+	}
+	head := sql[:s.Tokens[verb].End] + " /*+ SET_VAR(" + strings.Join(assignments, ") SET_VAR(") + ") "
+	rest := sql[s.Tokens[verb].End:]
+	if hints, ok := strings.CutPrefix(strings.TrimLeft(rest, " \t\r\n"), "/*+"); ok {
+		return head + hints
+	}
+	return head + "*/" + rest
 }

@@ -23,7 +23,7 @@ import (
 
 // Operator runs one statement under one analysis. Goroutines may share it.
 type Operator struct {
-	text  *sqltext.Select
+	q     *sqltext.Select
 	scope *scope.Scope
 	// volatile says that types may change from call to call, as a user variable's do.
 	volatile bool
@@ -32,7 +32,7 @@ type Operator struct {
 
 // New returns the operator for q, whose top block is local and has no window.
 func New(q *sqltext.Select, s *scope.Scope) *Operator {
-	return &Operator{text: q, scope: s, volatile: q.Traits(q.All()).UserVariable != ""}
+	return &Operator{q: q, scope: s, volatile: q.Traits(q.All()).UserVariable != ""}
 }
 
 // plan is what the shards are sent, and the stages that their merged rows pass.
@@ -88,7 +88,7 @@ func (o *Operator) Steps(ctx context.Context, call *exec.Call, places []scope.Pl
 	if o.volatile {
 		steps = exec.Steps("describe", exec.FanOut, e.described...)
 	}
-	steps = slices.Concat(steps, call.LimitSteps(o.text.Node.Limit), exec.Steps("group", exec.FanOut, e.fan().Targets...))
+	steps = slices.Concat(steps, call.LimitSteps(o.q.Node.Limit), exec.Steps("group", exec.FanOut, e.fan().Targets...))
 	for _, s := range e.stages {
 		steps = append(steps, s.steps(e)...)
 	}
@@ -106,8 +106,8 @@ func (o *Operator) bind(ctx context.Context, call *exec.Call, places []scope.Pla
 		e.fingerprint = fingerprint
 		o.last.Store(e.plan)
 	}
-	e.offset, e.count, err = call.Limit(ctx, o.text.Node.Limit)
-	if o.text.Node.Limit == nil && !call.Nested {
+	e.offset, e.count, err = call.Limit(ctx, o.q.Node.Limit)
+	if o.q.Node.Limit == nil && !call.Nested {
 		e.count = o.scope.Settings.SelectLimit
 	}
 	return e, err
@@ -116,7 +116,7 @@ func (o *Operator) bind(ctx context.Context, call *exec.Call, places []scope.Pla
 // fingerprintOf covers the arguments that can decide a type. The scale of
 // SUM(price * ?) follows the value, where that is interpolated.
 func (o *Operator) fingerprintOf(call *exec.Call) [sha256.Size]byte {
-	q := o.text
+	q := o.q
 	text := fmt.Append(nil, call.Binary)
 	for _, span := range []sqltext.Span{q.Head, q.From, q.GroupBy, q.Having, q.OrderBy} {
 		for _, arg := range call.Args[q.ParamsBefore(span.From):q.ParamsBefore(span.To)] {

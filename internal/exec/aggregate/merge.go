@@ -15,7 +15,7 @@ import (
 
 // fan returns what the shards are sent.
 func (e *execution) fan() exec.Fan {
-	q := e.text
+	q := e.q
 	var b sqltext.Builder
 	b.Add(e.query)
 	reach := uint64(exec.NoLimit)

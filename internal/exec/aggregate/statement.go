@@ -17,7 +17,6 @@ import (
 // statement is a SELECT as terms, while its plan is built.
 type statement struct {
 	*Operator
-	q       *sqltext.Select
 	call    *exec.Call
 	at      scope.Place
 	binding sqltext.Binding
@@ -39,7 +38,7 @@ type statement struct {
 }
 
 func newStatement(o *Operator, call *exec.Call, at scope.Place) *statement {
-	return &statement{Operator: o, q: o.text, call: call, at: at, binding: templateBinding(o.text), known: map[string]*term{}}
+	return &statement{Operator: o, call: call, at: at, binding: templateBinding(o.q), known: map[string]*term{}}
 }
 
 func (s *statement) render(span sqltext.Span) sqltext.Expr { return s.q.Render(span, s.binding) }

@@ -84,10 +84,8 @@ func (s *Stream) next() (*merge.Row, error) {
 // Next implements exec.Rows.
 func (s *Stream) Next(dest []driver.Value) error {
 	row, err := s.next()
-	if err != nil {
-		return err
-	} else if row == nil {
-		return io.EOF
+	if row == nil {
+		return cmp.Or(err, io.EOF)
 	}
 	copy(dest, row.Values)
 	return nil
@@ -99,12 +97,9 @@ func (s *Stream) Each(visit func(*merge.Row) error) error {
 		row, err := s.next()
 		if row != nil {
 			err = visit(row)
-		} else if err == nil {
-			return s.Close()
 		}
-		if err != nil {
-			_ = s.Close() // the first error is the cause
-			return err
+		if row == nil || err != nil {
+			return cmp.Or(err, s.Close())
 		}
 	}
 }
