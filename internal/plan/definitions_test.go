@@ -96,26 +96,32 @@ func (d definitions) Header(query sqltext.Expr) (exec.Header, error) {
 	if err := text.Parse(); err != nil {
 		return nil, err
 	}
-	tables := []string{""}
+	visible := headers{}
+	for name, table := range d.tables {
+		for _, c := range table.Columns {
+			visible[name] = append(visible[name], value.Field{Name: c.Name, Type: strings.ToUpper(c.Type), Precision: int64(c.Precision), Scale: int64(c.Scale)})
+		}
+	}
+	tables, names := []string{""}, map[string]bool{}
 	var columns []*sqlparser.ColName
 	sqltext.Walk(text.AST, func(node sqlparser.SQLNode) bool {
 		switch node := node.(type) {
 		case *sqlparser.AliasedTableExpr:
 			tables = append(tables, aliasOf(node))
+			name, _ := node.Expr.(sqlparser.TableName)
+			for _, f := range visible[name.Name.String()] {
+				names[f.Name] = true
+			}
+		case *sqlparser.AliasedExpr:
+			names[node.As.String()] = true
 		case *sqlparser.ColName:
 			columns = append(columns, node)
 		}
 		return true
 	})
 	for _, c := range columns {
-		if !slices.Contains(tables, c.Qualifier.Name.String()) {
+		if !slices.Contains(tables, c.Qualifier.Name.String()) || !names[c.Name.String()] && visible.have(c.Name.String()) {
 			return nil, errno.New(errno.BadField, "Unknown column '%s' in 'where clause'", sqlparser.String(c))
-		}
-	}
-	visible := headers{}
-	for name, table := range d.tables {
-		for _, c := range table.Columns {
-			visible[name] = append(visible[name], value.Field{Name: c.Name, Type: strings.ToUpper(c.Type), Precision: int64(c.Precision), Scale: int64(c.Scale)})
 		}
 	}
 	return visible.query(text.AST), nil
@@ -140,6 +146,10 @@ func aliasOf(table *sqlparser.AliasedTableExpr) string {
 // headers holds the columns of the tables and WITH queries that a query can name.
 type headers map[string]exec.Header
 
+func (h headers) have(column string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(h)), func(header exec.Header) bool { return slices.Contains(header.Names(), column) })
+}
+
 // fromColumn is a column of a FROM clause.
 type fromColumn struct {
 	table string
@@ -158,7 +168,10 @@ func (h headers) query(node sqlparser.SQLNode) (header exec.Header) {
 	if union, ok := node.(*sqlparser.Union); ok {
 		return h.with(union.With).query(union.Left)
 	}
-	sel := node.(*sqlparser.Select)
+	sel, ok := node.(*sqlparser.Select)
+	if !ok {
+		return nil
+	}
 	h = h.with(sel.With)
 	from := h.from(sel.From)
 	for _, item := range sel.GetColumns() {

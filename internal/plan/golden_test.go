@@ -43,6 +43,7 @@ func readGoldens(t *testing.T, file string) (introduction string, cases []golden
 	t.Helper()
 	pieces := strings.Split(readFile(t, file), "\n\n"+titleMark)
 	for _, piece := range pieces[1:] {
+		require.NotContains(t, piece, "\n"+titleMark, "%s: a case needs an empty line before it", file)
 		input, plan, _ := strings.Cut(piece, dashes)
 		cases = append(cases, golden{strings.TrimSpace(input), strings.TrimSpace(plan)})
 	}
@@ -107,7 +108,7 @@ type request struct {
 	sql      string
 	args     []driver.Value
 	settings value.Settings
-	// inTransaction, byCursor and run are the lines of those names.
+
 	inTransaction, byCursor, run bool
 }
 
@@ -160,6 +161,10 @@ func (r *request) set(t *testing.T, option string) {
 		r.settings.MariaDB, r.settings.Version = true, "10.11.0"
 	case "version":
 		r.settings.Version = text
+	case "auto_increment_increment":
+		r.settings.IDIncrement = uint64(integer(t, text))
+	case "auto_increment_offset":
+		r.settings.IDOffset = uint64(integer(t, text))
 	case "autocommit":
 		r.settings.Autocommit = text != "0"
 	case "character_set_client":

@@ -26,7 +26,7 @@ import (
 type offline struct {
 	conn *engine.Conn
 	call *exec.Call
-	// ctx has ended, so whatever would ask a server fails with context.Canceled.
+	// ctx has ended, so nothing waits for a server.
 	ctx context.Context
 }
 
@@ -38,7 +38,7 @@ func newOffline(t *testing.T, tables map[string]*schema.Table, r request) offlin
 	require.NoError(t, err)
 	e, err := engine.New(l, options)
 	require.NoError(t, err)
-	t.Cleanup(e.Close)
+	e.Close() // it still plans, but opens no connection
 
 	conn := e.Connect()
 	env := fieldOf[*exec.Env](field(reflect.ValueOf(conn), "generation").Interface())

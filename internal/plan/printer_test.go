@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/dml"
 	"github.com/shardmysql/shardmysql/internal/exec/locking"
@@ -51,7 +53,7 @@ func printPlan(t *testing.T, tables map[string]*schema.Table, r request) string 
 	case r.run:
 		_, err := node.Run(p.ctx, p.call)
 		require.Error(t, err)
-		p.print(typeName(node)).fail(err)
+		p.fail(err)
 	default:
 		p.node(node)
 	}
@@ -72,7 +74,7 @@ func (p printer) print(words ...string) printer {
 }
 
 func (p printer) fail(err error) {
-	if strings.Contains(err.Error(), context.Canceled.Error()) {
+	if errors.Is(err, context.Canceled) || errors.Is(err, backend.ErrClosed) {
 		p.print(needsServer)
 	} else {
 		p.print(failureMark + err.Error())

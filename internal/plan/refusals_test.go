@@ -262,10 +262,15 @@ func (s *source) named(name *ast.Ident, f *function) (texts []string) {
 	return slices.Compact(slices.Sorted(slices.Values(texts)))
 }
 
-// returned follows fmt.Sprintf, and functions that only return a phrase.
+// returned follows fmt.Sprintf, the last piece of a joined list, and functions that only return a phrase.
 func (s *source) returned(c call) (texts []string) {
 	name := types.ExprString(c.Fun)
-	if name == "fmt.Sprintf" {
+	switch name {
+	case "strings.Join":
+		return s.texts(c.Args[0], c.in)
+	case "append":
+		return product([]string{unknown}, s.texts(c.Args[len(c.Args)-1], c.in))
+	case "fmt.Sprintf":
 		for _, format := range s.texts(c.Args[0], c.in) {
 			texts = append(texts, fill(format, verb, func(n int, _ string) []string { return s.texts(c.Args[min(n+1, len(c.Args)-1)], c.in) })...)
 		}

@@ -51,20 +51,34 @@ CREATE TABLE samples (
 );
 
 -- Sharded, with no primary key and no transactions.
-CREATE TABLE logs (id BIGINT NOT NULL, line VARCHAR(200)) ENGINE = MyISAM;
+CREATE TABLE logs (id BIGINT NOT NULL AUTO_INCREMENT, line VARCHAR(200), KEY line (line, id)) ENGINE = MyISAM;
 
 -- Sharded, with defaults that a server computes. NEXTVAL is MariaDB's.
 CREATE TABLE tickets (
   id BIGINT NOT NULL DEFAULT (UUID_SHORT()),
   number BIGINT NOT NULL DEFAULT (NEXTVAL(numbers)),
+  previous BIGINT NOT NULL DEFAULT (LASTVAL(numbers)),
   PRIMARY KEY (id)
 );
+
+-- Sharded by a default that depends on another column, with a unique value that a server may make up.
+CREATE TABLE visits (
+  id BIGINT NOT NULL DEFAULT (user_id + 1),
+  user_id BIGINT NOT NULL,
+  session BIGINT DEFAULT (CONNECTION_ID()),
+  token VARCHAR(36) NOT NULL,
+  UNIQUE KEY token (token)
+);
+
+-- One shard each, on different sources.
+CREATE TABLE east (id BIGINT NOT NULL);
+CREATE TABLE west (id BIGINT NOT NULL);
 
 -- Broadcast: each source has a copy.
 CREATE TABLE users (id BIGINT NOT NULL, name VARCHAR(50) NOT NULL, last_order BIGINT, PRIMARY KEY (id));
 
 -- Broadcast, with no primary key.
-CREATE TABLE tags (user_id BIGINT NOT NULL, tag VARCHAR(20) NOT NULL);
+CREATE TABLE tags (user_id BIGINT NOT NULL, tag VARCHAR(36) NOT NULL DEFAULT (UUID()));
 
 -- Unsharded: the topology does not list it, and only the first source has it.
 CREATE TABLE notes (id BIGINT NOT NULL, order_id BIGINT NOT NULL, body VARCHAR(200), PRIMARY KEY (id));
