@@ -147,7 +147,7 @@ func TestIntersectAndExcept(t *testing.T) {
 	for _, operator := range []string{"INTERSECT ALL", "EXCEPT ALL"} {
 		query := "SELECT COUNT(*) FROM (SELECT user_id FROM orders WHERE id < 90 " + operator + " SELECT qty FROM items WHERE id < 9) t"
 		if fixture.Server.MariaDB {
-			pair.Refuses(t, "the derived table t", query)
+			pair.Refuses(t, "ALL across shards on MariaDB", query)
 		} else {
 			pair.Query(t, query)
 		}

@@ -48,7 +48,7 @@ func newGeneration(l *layout.Layout, o options.Options) (*generation, error) {
 		Planner:   inputs{g},
 	}
 	g.programs = program.NewCatalog(l, g.env.Catalog, cluster)
-	g.planner = &plan.Planner{Layout: l, Names: g.env.Names, Other: g.env.Planner}
+	g.planner = &plan.Planner{Env: g.env}
 	g.planner.Pager, err = paging.New(g.env, shards.OpenScan) // after an error nothing runs that would need closing
 	return g, err
 }

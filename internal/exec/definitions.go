@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"slices"
@@ -23,9 +24,15 @@ type Definitions interface {
 	Header(query sqltext.Expr) (Header, error)
 	// Types returns the types of the columns of a query, of which there are width.
 	Types(query sqltext.Expr, width int) ([]value.Type, error)
-	// Sample returns arguments of the types that the plan will be run with, and
-	// whether its rows go into a write.
-	Sample() (args []driver.Value, feeds bool)
+	Sample() Sample
+}
+
+// Sample is the call that a plan is made for. What a plan takes from it must be
+// a part of its Lazy's Variant.
+type Sample struct {
+	Args []driver.Value
+	// Feeds says that the rows go into a write.
+	Feeds, InTransaction bool
 }
 
 // Definitions returns what the catalog and the call's session know now.
@@ -66,20 +73,20 @@ func (d *definitions) Settings() (*session.Settings, error) {
 	return settings, err
 }
 
-func (d *definitions) define(table *layout.Table) (*schema.Table, error) {
+func (d *definitions) define(name string) (*layout.Table, *schema.Table, error) {
+	table := cmp.Or(d.call.Layout.Table(name), d.call.Layout.Unsharded(name))
 	if at := slices.IndexFunc(d.tables, func(t definedTable) bool { return t.table.Name == table.Name }); at >= 0 {
-		return d.tables[at].def, nil
+		return table, d.tables[at].def, nil
 	}
 	def, err := d.call.Catalog.Table(d.ctx, d.call.Session, table)
 	if err == nil {
 		d.tables = append(d.tables, definedTable{table, def})
 	}
-	return def, err
+	return table, def, err
 }
 
 func (d *definitions) Table(name string) (*scope.Table, error) {
-	table := d.call.Layout.Table(name)
-	def, err := d.define(table)
+	table, def, err := d.define(name)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +97,9 @@ func (d *definitions) Table(name string) (*scope.Table, error) {
 	return scope.NewTable(d.call.Layout, table, def, settings)
 }
 
-func (d *definitions) Sample() ([]driver.Value, bool) { return d.call.Args, d.call.Feed != nil }
+func (d *definitions) Sample() Sample {
+	return Sample{d.call.Args, d.call.Feed != nil, d.call.Session.InTransaction()}
+}
 
 func (d *definitions) probe(query sqltext.Expr) (probe, error) {
 	return d.call.probe(sqltext.Expr{SQL: query.SQL, Args: sqltext.Bind(query.Args, d.call.Args)})
@@ -129,7 +138,7 @@ func (d *definitions) dependOn(text *sqltext.Statement) {
 			case name.Qualifier.NotEmpty() && name.Qualifier.String() != d.call.Names.Database:
 				d.volatile = true
 			default:
-				_, err := d.define(d.call.Layout.Unsharded(name.Name.String()))
+				_, _, err := d.define(name.Name.String())
 				d.volatile = d.volatile || err != nil
 			}
 		}

@@ -11,18 +11,16 @@ import (
 
 // change returns the node for an UPDATE or a DELETE.
 func (st statement) change(exec.Definitions) (_ exec.Node, err error) {
-	if st.write, err = dml.NewChange(st.Statement, st.Layout, st.scope); err != nil {
+	if st.write, err = dml.NewChange(st.Statement, st.Env.Layout, st.scope); err != nil {
 		return nil, err
 	}
-	plan := func(st statement) (exec.Node, error) {
+	st.write.Else = st.lazily(func(st statement) (exec.Node, error) {
+		st.latest, st.mariaDB = st.defs.Sample().InTransaction, st.scope.Settings.MariaDB
 		if rewrite := st.changeRewriter(); rewrite != nil {
 			return rewrite(nil)
 		}
 		return nil, nil
-	}
-	st.write.Else = st.lazily(plan)
-	st.latest, st.mariaDB = true, st.scope.Settings.MariaDB
-	st.write.ElseInTransaction = st.lazily(plan)
+	})
 	return st.write, nil
 }
 

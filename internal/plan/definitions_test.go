@@ -2,7 +2,7 @@ package plan_test
 
 import (
 	"cmp"
-	"database/sql/driver"
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -85,10 +85,10 @@ func (d definitions) of(call *exec.Call) definitions {
 func (d definitions) Settings() (*value.Settings, error) { return d.settings, d.settings.Check() }
 
 func (d definitions) Table(name string) (*scope.Table, error) {
-	return scope.NewTable(d.call.Layout, d.call.Layout.Table(name), d.tables[name], d.settings)
+	return scope.NewTable(d.call.Layout, cmp.Or(d.call.Layout.Table(name), d.call.Layout.Unsharded(name)), d.tables[name], d.settings)
 }
 
-func (d definitions) Sample() ([]driver.Value, bool) { return d.call.Args, d.call.Feed != nil }
+func (d definitions) Sample() exec.Sample { return d.call.Definitions(context.Background()).Sample() }
 
 // Header fails on a column whose table the query does not have.
 func (d definitions) Header(query sqltext.Expr) (exec.Header, error) {

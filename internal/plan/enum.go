@@ -128,7 +128,7 @@ func (st statement) memberUses(b *scope.Block, item *scope.Item, table *value.Ta
 		}
 	}
 	safe = true
-	args, _ := st.defs.Sample()
+	args := st.defs.Sample().Args
 	sqlparser.Rewrite(tree, func(cursor *sqlparser.Cursor) bool {
 		column, ok := cursor.Node().(*sqlparser.ColName)
 		if !ok || !is(column) && (!column.Qualifier.IsEmpty() || !slices.Contains(aliases, column.Name.Lowered())) {

@@ -112,7 +112,7 @@ func (st statement) namedColumns(j joined) (string, error) {
 	header, err := st.defs.Header(st.render(j.span).Wrap("SELECT * FROM ", ""))
 	var columns []string
 	for _, name := range header.Names() {
-		if st.Layout.Sources[0].Config.ColumnsWithAlias {
+		if st.Env.Layout.Sources[0].Config.ColumnsWithAlias {
 			name = name[min(len(name), len(j.item.Name)+1):]
 		}
 		if st.Mentions(name, st.All()) {

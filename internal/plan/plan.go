@@ -19,19 +19,16 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec/dml"
 	"github.com/shardmysql/shardmysql/internal/exec/paging"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Planner plans statements for one layout.
 type Planner struct {
-	Layout *layout.Layout
-	Names  sqltext.Names
-	Pager  *paging.Pager
-	// Other plans an inner statement that names no sharded or broadcast table, or
-	// refuses one that does not parse.
-	Other exec.Planner
+	// Env's Planner takes an inner statement that names no sharded or broadcast
+	// table, and refuses one that does not parse.
+	Env   *exec.Env
+	Pager *paging.Pager
 }
 
 // Plan returns the node for a parsed SELECT, UNION, INSERT, UPDATE or DELETE that has Refs.
@@ -51,15 +48,15 @@ type planner struct {
 
 // input plans a statement whose arguments are slots of the one above it.
 func (p planner) input(e sqltext.Expr) (exec.Input, error) {
-	st := statement{Statement: sqltext.Scan(e.SQL, p.Names), planner: p, slots: sqltext.Slots(len(e.Args))}
+	st := statement{Statement: sqltext.Scan(e.SQL, p.Env.Names), planner: p, slots: sqltext.Slots(len(e.Args))}
 	if st.Parse() != nil {
-		return p.Other.Plan(e)
+		return p.Env.Planner.Plan(e)
 	}
 	if len(st.Refs) == 0 {
 		if p.latest {
 			e = st.Latest(sqltext.Binding{Args: e.Args}, p.mariaDB)
 		}
-		return p.Other.Plan(e)
+		return p.Env.Planner.Plan(e)
 	}
 	for i, arg := range e.Args {
 		if isFirstShard(arg) { // the analysis must know of it
@@ -79,7 +76,7 @@ func (st statement) plan() (exec.Node, error) {
 	build := statement.change
 	switch node := st.AST.(type) {
 	case *sqlparser.Insert:
-		return dml.PlanInsert(st.Statement, node)
+		return dml.PlanInsert(st.Env, st.Statement, node)
 	case sqlparser.TableStatement:
 		if c := st.Traits(st.All()).Connection; c != "" {
 			return nil, fault.Refuse("use "+c+" in a statement on "+st.Refs[0].Table+", since it differs between connections",

@@ -101,7 +101,7 @@ func (p printer) node(node exec.Node) {
 	case *dml.Change:
 		p = p.print(name, p.text(n.Statement))
 		change := *n
-		change.Else, change.ElseInTransaction = p.lazy(n.Else), p.lazy(n.ElseInTransaction)
+		change.Else = p.lazy(n.Else)
 		p.steps(&change)
 	case *materialize.Rename:
 		p.print(name, "to", "("+strings.Join(n.Header.Names(), ", ")+")").node(n.Input)

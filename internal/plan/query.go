@@ -18,7 +18,7 @@ func (st statement) query(d exec.Definitions) (_ exec.Node, err error) {
 	// Locking clauses would hamper the rewriters, so only what is sent gets them.
 	sent := st
 	if st.latest {
-		sent.Statement = sqltext.Scan(st.Latest(st.logical(), st.mariaDB).SQL, st.Names)
+		sent.Statement = sqltext.Scan(st.Latest(st.logical(), st.mariaDB).SQL, st.Env.Names)
 		if err := sent.Parse(); err != nil {
 			return nil, err
 		}
@@ -105,8 +105,10 @@ func unsafeAcrossShards(text *sqltext.Statement, mariaDB bool) error {
 	}
 	for i := range text.Tokens {
 		switch {
-		case text.Is(i, "INTO"), text.Is(i, "SQL_CALC_FOUND_ROWS"):
-			return fault.Refuse("use "+strings.ToUpper(text.Name(i))+" across shards", "read the rows, or count them with COUNT(*)")
+		case text.Is(i, "INTO"):
+			return fault.Refuse("use INTO across shards", "read the rows into the program")
+		case text.Is(i, "SQL_CALC_FOUND_ROWS"):
+			return fault.Refuse("use SQL_CALC_FOUND_ROWS across shards", "count the rows with COUNT(*), in a query of its own")
 		case text.Is(i, "RAND") && text.Is(i+1, "(") && !text.Is(i+2, ")"):
 			return fault.Refuse("use RAND() with a seed across shards, since each shard would repeat the sequence", "for a shuffle that can be repeated, sort by a hash such as MD5(CONCAT(id, seed))")
 		case mariaDB && text.Is(i, "INTERSECT", "EXCEPT") && text.Is(i+1, "ALL"):

@@ -78,7 +78,7 @@ func (st statement) lazily(plan func(statement) (exec.Node, error)) *exec.Lazy {
 			return plan(typed)
 		},
 		Variant: func(call *exec.Call) string {
-			key := fmt.Append(nil, call.Binary, call.Feed != nil)
+			key := fmt.Append(nil, call.Binary, call.Feed != nil, st.write != nil && call.Session.InTransaction())
 			for i, arg := range call.Args {
 				key = sqltext.AppendType(key, arg)
 				// ROUND(x, ?) has its type from the value, and text has the value in its name.

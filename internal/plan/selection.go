@@ -31,12 +31,11 @@ type selection struct {
 
 // selection describes a query block, and refuses columns that a table cannot hold.
 func (st statement) selection(query sqltext.Expr) (*selection, error) {
-	text := sqltext.Scan(query.SQL, st.Names)
+	text := sqltext.Scan(query.SQL, st.Env.Names)
 	if err := text.Parse(); err != nil {
 		return nil, err
 	}
-	_, feeds := st.defs.Sample()
-	s := &selection{q: text.Select(), in: sqltext.Binding{Args: query.Args}, settings: st.scope.Settings, feeds: feeds || st.write != nil}
+	s := &selection{q: text.Select(), in: sqltext.Binding{Args: query.Args}, settings: st.scope.Settings, feeds: st.defs.Sample().Feeds || st.write != nil}
 	if s.q == nil {
 		return nil, fault.Refuse("read a UNION or a query in parentheses as a table across shards", "write it as a derived table")
 	}
@@ -57,7 +56,7 @@ func (st statement) selection(query sqltext.Expr) (*selection, error) {
 	s.table = value.NewTable(s.settings, 0, nil)
 	for i, t := range types {
 		name := header[i].Name
-		if st.Layout.Sources[0].Config.ColumnsWithAlias && (i >= len(s.q.Items) || name != s.q.Text(s.q.Items[i])) {
+		if st.Env.Layout.Sources[0].Config.ColumnsWithAlias && (i >= len(s.q.Items) || name != s.q.Text(s.q.Items[i])) {
 			name = name[strings.IndexByte(name, '.')+1:]
 		}
 		if s.outputs != nil {

@@ -16,7 +16,7 @@ func (a *analyzer) checkRandom(b *Block) {
 		return
 	}
 	if random := a.text.Traits(a.text.BlockSpan(b.Node)).Random; random != "" {
-		a.needMerge(b, "use "+random+" in an inner query across shards", "run the inner query first")
+		a.needMerge(b, "use "+random+" in an inner query across shards", "for one draw, run the inner query first; for one a row, call the function outside it")
 	}
 }
 

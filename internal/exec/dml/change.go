@@ -47,8 +47,8 @@ func newChange(s *sqltext.Statement) *change {
 // written is the tables that a change writes to.
 type written struct {
 	tables []*target
-	// unlisted says that one of them is neither sharded nor broadcast.
-	unlisted bool
+	// unsharded says that one of them is neither sharded nor broadcast.
+	unsharded bool
 	// unknown says that it is not known which table some assignment is for.
 	unknown bool
 	// single says that the statement has the one-table form.
@@ -71,7 +71,7 @@ func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error)
 	w := &written{single: len(items) == 1 && len(c.deleted) == 0, settings: s.Settings}
 	add := func(it *scope.Item) *target {
 		if it == nil || it.Table == nil {
-			w.unlisted = true
+			w.unsharded = true
 			return nil
 		}
 		at := slices.IndexFunc(w.tables, func(t *target) bool { return t.Table == it.Table })
@@ -186,7 +186,7 @@ func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (e
 	places := slices.Clone(route.Places)
 	slices.SortStableFunc(places, func(a, b scope.Place) int { return a.Source - b.Source })
 	if len(places) > 1 {
-		if w.unlisted || slices.ContainsFunc(w.tables, func(t *target) bool { return !t.Sharded() }) {
+		if w.unsharded || slices.ContainsFunc(w.tables, func(t *target) bool { return !t.Sharded() }) {
 			return nil, fault.Refuse("write to a table that is not sharded from a join with several shards", "select the keys first, and pass them as arguments")
 		}
 		if err := c.uses.checkAcrossShards(); err != nil {

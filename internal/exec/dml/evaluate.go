@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
@@ -35,15 +34,15 @@ type evaluation struct {
 type evaluations struct{ sequences, others []evaluation }
 
 // planEvaluations finds the pending cells of rows, and plans their queries.
-func (o *insert) planEvaluations(call *exec.Call, rows [][]cell) (e evaluations, err error) {
-	sequences, others, err := o.pendingCells(call.Layout, rows)
+func (o *insert) planEvaluations(rows [][]cell) (e evaluations, err error) {
+	sequences, others, err := o.pendingCells(o.env.Layout, rows)
 	// Two columns can share a sequence, and a server fills one row after another.
 	slices.SortStableFunc(sequences, func(a, b pending) int { return a.row - b.row })
 	if err == nil {
-		e.sequences, err = o.planQueries(call, sequences)
+		e.sequences, err = o.planQueries(sequences)
 	}
 	if err == nil {
-		e.others, err = o.planQueries(call, others)
+		e.others, err = o.planQueries(others)
 	}
 	return e, err
 }
@@ -95,13 +94,13 @@ func (o *insert) routable(c cell, column *schema.Column) bool {
 // neverWarns matches the commonest computed values, for which a round is spared.
 var neverWarns = regexp.MustCompile(`(?i)^(UUID_TO_BIN\()?(NOW|CURRENT_TIMESTAMP|UTC_TIMESTAMP|CURDATE|CURRENT_DATE|UUID|UUID_SHORT|RAND)(\(\d?\))?\)?$`)
 
-func (o *insert) planQueries(call *exec.Call, cells []pending) (all []evaluation, err error) {
+func (o *insert) planQueries(cells []pending) (all []evaluation, err error) {
 	for chunk := range slices.Chunk(cells, evaluationWidth) {
 		list, to := make([]sqltext.Expr, len(chunk)), make([]*schema.Column, len(chunk))
 		for i, c := range chunk {
 			list[i], to[i] = c.sql.Wrap("", " AS c"+strconv.Itoa(i)), c.column
 		}
-		source, err := o.planSource(call, sqltext.Join(", ", list...).Wrap("SELECT ", " LIMIT 1"), to, o.hasSubquery)
+		source, err := o.planSource(sqltext.Join(", ", list...).Wrap("SELECT ", " LIMIT 1"), to, o.hasSubquery)
 		if err != nil {
 			return nil, err
 		}

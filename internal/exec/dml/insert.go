@@ -3,27 +3,22 @@ package dml
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
-	"sync/atomic"
 
-	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"vitess.io/vitess/go/vt/sqlparser"
+
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
-	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// insertNode is INSERT or REPLACE: each row goes to its shard. With a SELECT, the
+// insert is INSERT or REPLACE: each row goes to its shard. With a SELECT, the
 // driver runs that query, and writes its rows as if they were the statement's VALUES.
-type insertNode struct {
-	text *insertText
-	// A query locks its rows by its own text in the caller's transaction, so there are two plans.
-	autocommit, inTransaction atomic.Pointer[insert]
-}
-
-// insert is the plan of an INSERT for one definition of its table, and one set of settings.
 type insert struct {
 	*insertText
+	env   *exec.Env
 	table *table
 	// named are the columns that the statement gives values for.
 	named []*schema.Column
@@ -39,53 +34,39 @@ type insert struct {
 	constants []assignedConstant
 }
 
-// plan returns the plan for what the catalog and the session know now.
-func (n *insertNode) plan(ctx context.Context, call *exec.Call) (*insert, error) {
-	target, err := n.text.target(call)
+// PlanInsert returns the node for a parsed INSERT or REPLACE that has Refs.
+func PlanInsert(env *exec.Env, s *sqltext.Statement, node *sqlparser.Insert) (exec.Node, error) {
+	text, err := newInsertText(s, node)
 	if err != nil {
 		return nil, err
 	}
-	def, err := call.Catalog.Table(ctx, call.Session, target)
-	if err != nil {
-		return nil, err
+	lazy := &exec.Lazy{Plan: func(d exec.Definitions) (exec.Node, error) {
+		o := &insert{insertText: text, env: env, locking: text.readsTables() && d.Sample().InTransaction}
+		return o, o.plan(d)
+	}}
+	if text.readsTables() {
+		lazy.Variant = func(call *exec.Call) string { return strconv.FormatBool(call.Session.InTransaction()) }
 	}
-	settings, _, err := call.Settings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	last, locking := &n.autocommit, n.text.readsTables() && call.Session.InTransaction()
-	if locking {
-		last = &n.inTransaction
-	}
-	if o := last.Load(); o != nil && o.table.Def == def && o.table.settings.Key == settings.Key {
-		return o, nil
-	}
-	t, err := scope.NewTable(call.Layout, target, def, settings)
-	if err != nil {
-		return nil, err
-	}
-	o := &insert{insertText: n.text, table: newTable(t, settings), locking: locking}
-	if err := o.plan(call); err != nil {
-		return nil, err
-	}
-	last.Store(o)
-	return o, nil
+	return lazy, nil
 }
 
-// target returns the table that gets the rows.
-func (text *insertText) target(call *exec.Call) (*layout.Table, error) {
-	name := text.tableName()
-	switch {
-	case text.Refs[0].Token < text.head.To:
-		return call.Layout.Table(name), text.uses.checkAnywhere(name)
-	case text.Is(text.head.To-2, ".") && text.Name(text.head.To-3) != call.Names.Database:
-		return nil, fault.Refuse("insert rows of a sharded or broadcast table into another database", "select them, and insert them by a statement of their own")
+func (o *insert) plan(d exec.Definitions) error {
+	if o.Refs[0].Token >= o.head.To && o.Is(o.head.To-2, ".") && o.Name(o.head.To-3) != o.env.Names.Database {
+		return fault.Refuse("insert rows of a sharded or broadcast table into another database", "select them, and insert them by a statement of their own")
 	}
-	return call.Layout.Unsharded(name), text.uses.checkAnywhere(name)
-}
-
-func (o *insert) plan(call *exec.Call) (err error) {
-	t := o.table
+	if err := o.uses.checkAnywhere(o.tableName()); err != nil {
+		return err
+	}
+	target, err := d.Table(o.tableName())
+	if err != nil {
+		return err
+	}
+	settings, err := d.Settings()
+	if err != nil {
+		return err
+	}
+	t := newTable(target, settings)
+	o.table = t
 	if o.named, err = o.namedColumns(t.Def); err != nil {
 		return err
 	}
@@ -95,11 +76,11 @@ func (o *insert) plan(call *exec.Call) (err error) {
 	if at := slices.IndexFunc(o.rows, func(cells []cell) bool { return len(cells) != len(o.named) }); at >= 0 {
 		return valueCountError(at)
 	}
-	o.refusal = o.planUpdates(call.Layout)
+	o.refusal = o.planUpdates(o.env.Layout)
 	if !o.source.Empty() {
-		return o.planSelection(call)
+		return o.planSelection()
 	}
-	o.evaluations, err = o.planEvaluations(call, o.rows)
+	o.evaluations, err = o.planEvaluations(o.rows)
 	return err
 }
 
@@ -108,11 +89,7 @@ func (o *insert) strict() bool {
 	return !o.ignores && strings.Contains(o.table.settings.SQLMode, "STRICT_")
 }
 
-func (n *insertNode) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
-	o, err := n.plan(ctx, call)
-	if err != nil {
-		return exec.Result{}, err
-	}
+func (o *insert) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	b := o.newBatch(call)
 	if o.selection != nil {
 		return b.atomically(ctx, b.runSelection)
@@ -120,11 +97,7 @@ func (n *insertNode) Run(ctx context.Context, call *exec.Call) (exec.Result, err
 	return b.run(ctx, o.evaluations)
 }
 
-func (n *insertNode) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	o, err := n.plan(ctx, call)
-	if err != nil {
-		return nil, err
-	}
+func (o *insert) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
 	return o.newBatch(call).steps(ctx)
 }
 

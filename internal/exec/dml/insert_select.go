@@ -12,7 +12,7 @@ import (
 )
 
 // planSelection plans the SELECT of an INSERT.
-func (o *insert) planSelection(call *exec.Call) (err error) {
+func (o *insert) planSelection() (err error) {
 	for _, column := range nodesIn[*sqlparser.ColName](o.node.OnDup, false) {
 		if qualifier := column.Qualifier.Name.String(); o.table.Def.Column(column.Name.String()) == nil || qualifier != "" && qualifier != o.tableName() {
 			return fault.Refuse("use "+sqlparser.String(column)+", a column of the SELECT, in ON DUPLICATE KEY UPDATE across shards", "insert it into a column, and use VALUES(column)")
@@ -22,7 +22,7 @@ func (o *insert) planSelection(call *exec.Call) (err error) {
 	if query, ok := o.node.Rows.(sqlparser.TableStatement); ok && query.GetLimit() == nil && o.table.settings.SelectLimit != exec.NoLimit {
 		return fault.Refuse("run INSERT ... SELECT across shards under sql_select_limit", "give the SELECT a LIMIT")
 	}
-	if o.selection, err = o.planSource(call, o.Render(o.source, unbound(o.Statement)), o.named, true); err != nil {
+	if o.selection, err = o.planSource(o.Render(o.source, unbound(o.Statement)), o.named, true); err != nil {
 		return err
 	}
 	if _, united := o.node.Rows.(*sqlparser.Union); united && o.table.settings.MariaDB {
@@ -47,7 +47,7 @@ func (b *batch) runSelection(ctx context.Context) (exec.Result, error) {
 		}
 		rows[i] = nil
 	}
-	defaults, err := b.planEvaluations(b.call, mapped(b.rows, func(r *row) []cell { return r.cells }))
+	defaults, err := b.planEvaluations(mapped(b.rows, func(r *row) []cell { return r.cells }))
 	if err != nil {
 		return exec.Result{}, err
 	}

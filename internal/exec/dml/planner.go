@@ -1,6 +1,6 @@
-// Package dml plans INSERT, REPLACE, UPDATE and DELETE on listed tables.
+// Package dml has the nodes for INSERT, REPLACE, UPDATE and DELETE on sharded and broadcast tables.
 //
-// Every operator keeps three invariants: a row lies on the shard of its key,
+// Every node keeps three invariants: a row lies on the shard of its key,
 // the copies of a broadcast table are equal, and no two shards hold the same
 // value of a unique index. A statement that takes several of the servers' runs
 // them all or not at all, and takes the sources in their order, since no server
@@ -11,23 +11,12 @@ import (
 	"cmp"
 	"context"
 
-	"vitess.io/vitess/go/vt/sqlparser"
-
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
-
-// PlanInsert returns the node for a parsed INSERT or REPLACE that has Refs.
-func PlanInsert(s *sqltext.Statement, node *sqlparser.Insert) (exec.Node, error) {
-	text, err := newInsertText(s, node)
-	if err != nil {
-		return nil, err
-	}
-	return &insertNode{text: text}, nil
-}
 
 // Change is an UPDATE or a DELETE. Each call's arguments decide where it goes.
 type Change struct {
@@ -36,8 +25,8 @@ type Change struct {
 	written *written
 
 	// Else, if it gives a node, serves where the shards cannot run the statement as
-	// written. ElseInTransaction does so in the caller's transaction.
-	Else, ElseInTransaction *exec.Lazy
+	// written.
+	Else *exec.Lazy
 }
 
 // NewChange returns the node for a statement and its analysis, less its Else.
@@ -58,11 +47,7 @@ func (c *Change) choose(ctx context.Context, call *exec.Call) (exec.Node, error)
 	if err := c.checkSubqueries(); err != nil {
 		return nil, err
 	}
-	other := c.Else
-	if call.Session.InTransaction() {
-		other = c.ElseInTransaction
-	}
-	node, err := other.Get(ctx, call)
+	node, err := c.Else.Get(ctx, call)
 	if node == nil || err != nil {
 		return nil, cmp.Or(err, refusal)
 	}

@@ -55,7 +55,7 @@ func mayBeQuotient(c backend.Column, divPrecision int) bool {
 }
 
 func refuseQuotient() error {
-	return fault.Refuse("carry all digits of this quotient to a write across shards", "ROUND it to fewer decimals, or CAST it AS CHAR or DOUBLE")
+	return fault.Refuse("copy all digits of this quotient to a write across shards", "ROUND it to fewer decimals, or CAST it AS CHAR or DOUBLE")
 }
 
 // digits is a query with one more column for each that may be a quotient.
@@ -93,7 +93,7 @@ func withDigits(ctx context.Context, call *exec.Call, e sqltext.Expr, divPrecisi
 		return d, err
 	}
 	if slices.ContainsFunc(q.Items, func(item sqltext.Span) bool { return q.Is(item.To-1, "*") }) {
-		return d, fault.Refuse("carry a quotient through * to a write across shards", "name the columns")
+		return d, fault.Refuse("copy a quotient through * to a write across shards", "name the columns")
 	}
 	var sql sqltext.Builder
 	sql.Text(q.Lead()).Add(q.Render(q.Head, in))

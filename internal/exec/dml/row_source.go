@@ -26,12 +26,12 @@ func unbound(s *sqltext.Statement) sqltext.Binding {
 	return sqltext.Binding{Args: sqltext.Slots(s.Params)}
 }
 
-func (o *insert) planSource(call *exec.Call, e sqltext.Expr, to []*schema.Column, readsTables bool) (*rowSource, error) {
+func (o *insert) planSource(e sqltext.Expr, to []*schema.Column, readsTables bool) (*rowSource, error) {
 	if o.locking && readsTables {
-		e = latest(call, e, o.table.settings)
+		e = latest(o.env, e, o.table.settings)
 	}
-	text := sqltext.Scan(e.SQL, call.Names)
-	input, err := call.Planner.Plan(e)
+	text := sqltext.Scan(e.SQL, o.env.Names)
+	input, err := o.env.Planner.Plan(e)
 	return &rowSource{input, e.SQL, to, o.strict(), divides(text, text.All())}, err
 }
 

@@ -67,7 +67,7 @@ func (o *scatter) Run(ctx context.Context, call *exec.Call) (total exec.Result, 
 	for _, t := range tables {
 		t.touch(call)
 	}
-	if o.written.unlisted {
+	if o.written.unsharded {
 		call.Journal.Touch(nil)
 	}
 	if len(targets) > 1 && o.readsClock(tables...) {

@@ -106,7 +106,7 @@ func (b *batch) steps(ctx context.Context) ([]exec.Step, error) {
 		if err := b.readSteps(ctx, &s, b.selection); err != nil {
 			return nil, err
 		}
-		defaults, err := b.planEvaluations(call, [][]cell{slices.Repeat([]cell{{arg: 1}}, len(b.named))})
+		defaults, err := b.planEvaluations([][]cell{slices.Repeat([]cell{{arg: 1}}, len(b.named))})
 		s.describe(err == nil && len(defaults.sequences)+len(defaults.others) > 0, "defaults", "if there are rows, compute their defaults on the first source")
 	}
 	for _, e := range slices.Concat(b.evaluations.sequences, b.evaluations.others) {

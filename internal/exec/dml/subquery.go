@@ -57,10 +57,10 @@ func (o materialized) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, 
 // the rows that it writes.
 func (c *Change) Apart(it *scope.Item) bool {
 	w := c.written
-	if w.unknown || w.unlisted && len(w.tables) > 0 {
+	if w.unknown || w.unsharded && len(w.tables) > 0 {
 		return false
 	}
-	return it.Unlisted && !w.unlisted || it.Table != nil && it.Sharded() && !slices.ContainsFunc(w.tables, func(t *target) bool { return t.Sharded() })
+	return it.Unlisted && !w.unsharded || it.Table != nil && it.Sharded() && !slices.ContainsFunc(w.tables, func(t *target) bool { return t.Sharded() })
 }
 
 // Judge returns the judge of the change's parts. Locking says that they read the latest rows.
@@ -81,7 +81,7 @@ func (j judge) Watch(ctx context.Context, call *exec.Call, query sqltext.Expr, r
 		return nil, err
 	}
 	if j.locking {
-		query = latest(call, query, f.settings)
+		query = latest(call.Env, query, f.settings)
 	}
 	err = f.strictError(ctx, query, rows, w)
 	if number := errno.Of(err); fault.IsRefusal(err) || number != 0 && number != errno.LockDeadlock && number != errno.LockWaitTimeout {
@@ -97,8 +97,8 @@ func (j judge) Steps() []exec.Step {
 }
 
 // latest is sqltext's Latest for a query that is not parsed yet.
-func latest(call *exec.Call, e sqltext.Expr, settings *session.Settings) sqltext.Expr {
-	text := sqltext.Scan(e.SQL, call.Names)
+func latest(env *exec.Env, e sqltext.Expr, settings *session.Settings) sqltext.Expr {
+	text := sqltext.Scan(e.SQL, env.Names)
 	if text.Parse() != nil {
 		return e // running it reports why
 	}

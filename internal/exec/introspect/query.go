@@ -32,7 +32,7 @@ func planQuery(env *exec.Env, s *sqltext.Statement) (exec.Node, error) {
 	view := "information_schema." + q.references[0].name
 	const wayOut = "read it with a SELECT of its own, and pass the values as arguments"
 	if !s.IsQuery() {
-		return nil, fault.Refuse("read "+view+" in a "+strings.ToUpper(s.Name(0))+" statement, which would see shards and not tables", wayOut)
+		return nil, fault.Refuse("read "+view+" in "+strings.ToUpper(s.Name(0))+", which would see shards and not tables", wayOut)
 	}
 	if traits := s.Traits(s.All()); traits.Assignment != "" || s.Has(s.All(), "INTO") || strings.HasSuffix(traits.Connection, "_LOCK()") {
 		return nil, fault.Refuse("use INTO, := or a lock function in a query of "+view, wayOut)

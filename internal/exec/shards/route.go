@@ -21,7 +21,7 @@ type Route struct {
 	Across Across
 	// Else, if it is not nil and gives a node, serves where Across does not.
 	Else *exec.Lazy
-	// Refusal says why there is no Across.
+	// Refusal says why there is no Across. Without Else, nothing lifts it.
 	Refusal error
 
 	// LockCopies and LockQueue, if not nil, take the place of a transaction's
@@ -53,7 +53,7 @@ func (r *Route) choose(ctx context.Context, call *exec.Call) (exec.Node, error) 
 		return whole{r.Text, route.Places[0]}, nil
 	case err == nil && r.Across != nil:
 		return placed{r.Across, route.Places}, nil
-	case err == nil:
+	case err == nil || r.Else == nil:
 		err = r.Refusal
 	}
 	if r.Else != nil {
