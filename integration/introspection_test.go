@@ -72,5 +72,5 @@ func TestIntrospectionShowsLogicalTables(t *testing.T) {
 	assert.Equal(t, asText(t, pair.Oracle, f.Oracle, "SHOW TABLE STATUS")[0], status[0])
 
 	pair.Refuses(t, "orders in one statement", "SELECT 1 FROM information_schema.TABLES, orders")
-	pair.Refuses(t, "information_schema.TABLES in a SET", "SET @n = (SELECT COUNT(*) FROM information_schema.TABLES)")
+	pair.Refuses(t, "information_schema.TABLES in SET", "SET @n = (SELECT COUNT(*) FROM information_schema.TABLES)")
 }

@@ -241,8 +241,8 @@ func TestExplainShardsOfWritesChangesNothing(t *testing.T) {
 		"DELETE FROM owners WHERE id IN (1, 2)":                         "delete:owners_2 delete:owners_1",
 		"UPDATE kinds SET n = 1":                                        "update:kinds update:kinds",
 		"UPDATE pets SET owner_id = 2 WHERE owner_id = 1":               "lock:pets_1 warnings: references: update: reread: move: check:",
-		"DELETE o FROM owners o JOIN notes n ON n.id = o.id":            "send: warnings: materialize: delete:owners_0 delete:owners_2 delete:owners_1 delete:owners_3",
-		"DELETE FROM owners WHERE id IN (SELECT id FROM notes)":         "send: warnings: materialize: delete:owners_0 delete:owners_2 delete:owners_1 delete:owners_3",
+		"UPDATE owners o JOIN notes n ON n.id = o.id SET o.score = 1":   "send: warnings: materialize: update:owners_0 update:owners_2 update:owners_1 update:owners_3",
+		"DELETE IGNORE FROM owners WHERE id IN (SELECT id FROM notes)":  "send: materialize: delete:owners_0 delete:owners_2 delete:owners_1 delete:owners_3",
 	} {
 		result := testkit.Query(t.Context(), pair.DB, "EXPLAIN SHARDS "+sql)
 		require.NoError(t, result.Err, sql)
