@@ -40,12 +40,8 @@ func (c *Conn) dynamicPrograms(ctx context.Context, call *exec.Call, plan *Plan)
 		return nil, err
 	}
 	query := s.Render(span, call.Logical()).Wrap("SELECT CAST(CONVERT(", " USING utf8mb4) AS BINARY) LIMIT 1")
-	rows, err := call.Query(ctx, exec.Target{Statement: call.Statement(query)}, false)
-	if err != nil {
-		return nil, err
-	}
 	var inner *program.Statement
-	err = exec.Each(rows, func(row []driver.Value) error {
+	_, err := call.Ask(ctx, exec.Target{Statement: call.Statement(query)}, func(row []driver.Value) error {
 		text, _ := row[0].([]byte)
 		scanned := sqltext.Scan(string(text), call.Names)
 		if table := scanned.Mentioned(); table != "" {

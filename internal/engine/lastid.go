@@ -55,14 +55,8 @@ func idUseOf(s *sqltext.Statement) idUse {
 	return use
 }
 
-// withID is a statement that reads LAST_INSERT_ID(), and is not simply sent to
-// the first source. It is planned with the value in place.
-type withID struct {
-	text  *sqltext.Statement
-	reads []sqltext.Span
-}
-
-// planWithID returns nil for a statement that needs no withID.
+// planWithID returns nil unless a statement reads LAST_INSERT_ID(), and is not simply
+// sent to the first source. It is then planned with the value in place.
 func planWithID(s *sqltext.Statement) (exec.Node, error) {
 	switch use := idUseOf(s); {
 	case use.sets && s.Is(0, "SET"):
@@ -71,24 +65,11 @@ func planWithID(s *sqltext.Statement) (exec.Node, error) {
 		return nil, nil
 	default:
 		_ = s.Parse() // for the Refs that decide its needs; running it reports any error
-		return &withID{s, use.reads}, nil
+		return exec.Choice(func(_ context.Context, call *exec.Call) (exec.Node, error) {
+			input, err := call.Planner.Plan(sqltext.Plain(spellID(call, s, use.reads)))
+			return input.Node, err
+		}), nil
 	}
-}
-
-func (w *withID) spelled(call *exec.Call) exec.Node {
-	input, err := call.Planner.Plan(sqltext.Plain(spellID(call, w.text, w.reads)))
-	if err != nil {
-		return exec.Refusal{Err: err}
-	}
-	return input.Node
-}
-
-func (w *withID) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
-	return w.spelled(call).Run(ctx, call)
-}
-
-func (w *withID) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	return w.spelled(call).Steps(ctx, call)
 }
 
 // spellID returns the text of s with the virtual connection's id for each read.

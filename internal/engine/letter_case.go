@@ -43,7 +43,7 @@ func mayExist(ctx context.Context, call *exec.Call, name string) (bool, error) {
 	if s.Name(0) == call.Names.Database && slices.Contains(call.Layout.Table(s.Name(2)).On(0), s.Name(2)) {
 		return false, nil
 	}
-	_, err := call.HeaderOf(ctx, exec.Target{Statement: backend.Statement{SQL: "SELECT 1 FROM " + name + " LIMIT 0"}})
+	_, err := call.Ask(ctx, exec.Target{Statement: backend.Statement{SQL: "SELECT 1 FROM " + name + " LIMIT 0"}}, nil)
 	if number := errno.Of(err); number != 0 {
 		return number != errno.NoSuchTable && number != errno.BadDB, nil
 	}

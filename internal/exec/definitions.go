@@ -111,7 +111,7 @@ func (d *definitions) Header(query sqltext.Expr) (Header, error) {
 		return nil, err
 	}
 	d.dependOn(p.text)
-	return d.call.HeaderOf(d.ctx, p.address(p.empty))
+	return d.call.Ask(d.ctx, p.address(p.empty), nil)
 }
 
 func (d *definitions) Types(query sqltext.Expr, width int) ([]value.Type, error) {

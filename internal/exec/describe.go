@@ -26,20 +26,16 @@ func (c *Call) Describe(ctx context.Context, address func(sqltext.Expr) Target, 
 	if err != nil {
 		return nil, err
 	}
-	rows, err := c.Query(ctx, target, false)
-	if err != nil {
-		return nil, err
+	var row []driver.Value
+	header, err := c.Ask(ctx, target, func(only []driver.Value) error { row = Keep(only); return nil })
+	types := make([]value.Type, width)
+	for i := 0; i < width && err == nil; i++ {
+		charset, _ := row[3*i+1].([]byte)
+		collation, _ := row[3*i+2].([]byte)
+		types[i] = value.TypeOf(header[3*i], settings)
+		types[i].Charset, types[i].Collation = string(charset), string(collation)
 	}
-	header, types := rows.Columns(), make([]value.Type, width)
-	return types, Each(rows, func(row []driver.Value) error {
-		for i := range types {
-			charset, _ := row[3*i+1].([]byte)
-			collation, _ := row[3*i+2].([]byte)
-			types[i] = value.TypeOf(header[3*i], settings)
-			types[i].Charset, types[i].Collation = string(charset), string(collation)
-		}
-		return nil
-	})
+	return types, err
 }
 
 // SortKey returns the key for an operand, as [order.NewKey] does for a source.
@@ -49,10 +45,7 @@ func (c *Call) SortKey(ctx context.Context, source int, what string, operand ord
 		return order.Key{}, err
 	}
 	return order.NewKey(settings, func(query string, visit func([]driver.Value) error) error {
-		rows, err := c.Query(ctx, Target{Source: source, Statement: backend.Statement{SQL: query}}, false)
-		if err != nil {
-			return err
-		}
-		return Each(rows, visit)
+		_, err := c.Ask(ctx, Target{Source: source, Statement: backend.Statement{SQL: query}}, visit)
+		return err
 	}, what, operand, desc)
 }

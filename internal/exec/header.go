@@ -16,17 +16,7 @@ func (c *Call) Header(ctx context.Context, query sqltext.Expr) (Header, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.HeaderOf(ctx, p.address(p.empty))
-}
-
-// HeaderOf sends a target that gives few rows or none, and returns its columns.
-func (c *Call) HeaderOf(ctx context.Context, target Target) (Header, error) {
-	rows, err := c.Query(ctx, target, false)
-	if err != nil {
-		return nil, err
-	}
-	header := rows.Columns()
-	return header, Drain(rows)
+	return c.Ask(ctx, p.address(p.empty), nil)
 }
 
 // probe is a query without its rows, for a source that has a shard of each of its tables.

@@ -92,18 +92,5 @@ func (l *Lazy) Run(ctx context.Context, call *Call) (Result, error) {
 
 // Steps implements Node.
 func (l *Lazy) Steps(ctx context.Context, call *Call) ([]Step, error) {
-	node, err := l.Get(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	return node.Steps(ctx, call)
+	return Choice(l.Get).Steps(ctx, call)
 }
-
-// Refusal is a node that fails.
-type Refusal struct{ Err error }
-
-// Run implements Node.
-func (r Refusal) Run(context.Context, *Call) (Result, error) { return Result{}, r.Err }
-
-// Steps implements Node.
-func (r Refusal) Steps(context.Context, *Call) ([]Step, error) { return nil, r.Err }

@@ -75,7 +75,7 @@ func (c *Call) limitValue(ctx context.Context, e sqlparser.Expr) (n uint64, err 
 	if _, check.Source, err = c.Settings(ctx); err != nil {
 		return 0, err
 	}
-	if _, err := c.HeaderOf(ctx, check); err != nil {
+	if _, err := c.Ask(ctx, check, nil); err != nil {
 		return 0, err
 	}
 	if n, err = strconv.ParseUint(value.FromArg(value.ArgOf(e, c.Args)).String(), 10, 64); err != nil {

@@ -54,6 +54,36 @@ func (in Input) call(above *Call, fills []driver.Value) *Call {
 	return call
 }
 
+// Choice is a node that picks another for each call.
+type Choice func(context.Context, *Call) (Node, error)
+
+// Run implements Node.
+func (choose Choice) Run(ctx context.Context, call *Call) (Result, error) {
+	node, err := choose(ctx, call)
+	if err != nil {
+		return Result{}, err
+	}
+	return node.Run(ctx, call)
+}
+
+// Steps implements Node.
+func (choose Choice) Steps(ctx context.Context, call *Call) ([]Step, error) {
+	node, err := choose(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return node.Steps(ctx, call)
+}
+
+// Refusal is a node that fails.
+type Refusal struct{ Err error }
+
+// Run implements Node.
+func (r Refusal) Run(context.Context, *Call) (Result, error) { return Result{}, r.Err }
+
+// Steps implements Node.
+func (r Refusal) Steps(context.Context, *Call) ([]Step, error) { return nil, r.Err }
+
 // Planner makes the inputs of a node. It does no I/O.
 type Planner interface {
 	// Plan takes a statement on logical tables. Its arguments are sqltext.Slots or constants.

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"context"
+	"database/sql/driver"
 	"io"
 	"strings"
 
@@ -52,18 +53,26 @@ func (c *Call) Target(p scope.Place, e sqltext.Expr) Target {
 // ShardName returns a target's shard as the topology names it: source.table.
 func (e *Env) ShardName(t *Target) string { return e.Layout.Sources[t.Source].Name + "." + t.Physical }
 
-// Query sends one target, in one round. The rows hold a connection until they
-// are closed. Write says that the statement may change rows.
-func (c *Call) Query(ctx context.Context, target Target, write bool) (Rows, error) {
+// Ask sends one read of the driver's own, whose warnings do not matter, in one round.
+// It returns the columns, and visits the rows as Each does. Visit may be nil.
+func (c *Call) Ask(ctx context.Context, target Target, visit func(row []driver.Value) error) (Header, error) {
 	if c.Feed.strict() {
 		quiet := *c
 		quiet.Feed, c = &Feed{}, &quiet
 	}
-	return c.Evaluate(ctx, target, write)
+	rows, err := c.Evaluate(ctx, target, false)
+	if err != nil {
+		return nil, err
+	}
+	header := rows.Columns()
+	if visit == nil {
+		return header, Drain(rows)
+	}
+	return header, Each(rows, visit)
 }
 
-// Evaluate is Query for a target that evaluates the caller's expressions, and
-// does not just describe them. Its warnings reach the call's Feed.
+// Evaluate sends one target, in one round. The rows hold a connection until they are
+// closed, and their warnings reach the call's Feed. Write says that it may change rows.
 func (c *Call) Evaluate(ctx context.Context, target Target, write bool) (Rows, error) {
 	lease, err := c.Session.Lease(ctx, session.Request{Sources: []int{target.Source}, Write: write})
 	if err != nil {

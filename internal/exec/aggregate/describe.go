@@ -39,14 +39,14 @@ func (s *statement) header(ctx context.Context) (exec.Header, error) {
 			}
 			b.Text(" ROWS EXAMINED 0")
 		}
-		header, err := s.call.HeaderOf(ctx, s.target(b.Expr()))
+		header, err := s.call.Ask(ctx, s.target(b.Expr()), nil)
 		if err != nil && !errno.Is(err, stopErrors...) {
 			return nil, err
 		} else if header != nil {
 			return header, nil
 		}
 	}
-	return s.call.HeaderOf(ctx, s.target(q.WithoutRows(s.binding)))
+	return s.call.Ask(ctx, s.target(q.WithoutRows(s.binding)), nil)
 }
 
 // describe asks a server for the type of each term.
@@ -94,7 +94,7 @@ func (s *statement) describeDerived(ctx context.Context) error {
 	}
 	var b sqltext.Builder
 	b.Add(s.render(sqltext.Span{To: s.q.Keyword + 1})).Text(" ").Add(sqlOf(columns)).Clause(" FROM ", s.render(s.q.From)).Text(" LIMIT 0")
-	header, err := s.call.HeaderOf(ctx, s.target(b.Expr()))
+	header, err := s.call.Ask(ctx, s.target(b.Expr()), nil)
 	for i, column := range header {
 		columns[i].typ.Unwrap(column)
 	}

@@ -21,38 +21,34 @@ func (c *create) like(model tableName) (exec.Node, error) {
 	case absent && !model.logical && model.To-model.From > 1 && !strings.EqualFold(c.Name(model.From), c.env.Names.Database):
 		return nil, fault.Refuse("create "+c.subject.table.Name+" LIKE a table of another database", "spell out its columns")
 	case absent:
-		return &createCopy{create: c, model: model.table}, nil
+		return exec.Choice(func(ctx context.Context, call *exec.Call) (exec.Node, error) {
+			return c.spelledOut(ctx, call, model.table)
+		}), nil
 	case model.logical:
 		c.template.add(model.Span, func(at site) string { return sqltext.Quote(model.table.On(at.Source)[0]) })
 	}
 	return c, nil
 }
 
-// createCopy is CREATE TABLE ... LIKE a model that is absent from some source
-// of the new table. It spells out the model's definition.
-type createCopy struct {
-	*create
-	model *layout.Table
-}
-
-// spelledOut plans the statement for the model as it is defined now.
-func (c *createCopy) spelledOut(ctx context.Context, call *exec.Call) (exec.Input, error) {
+// spelledOut plans CREATE TABLE ... LIKE a model that is absent from some source
+// of the new table, by the model's definition as it is now.
+func (c *create) spelledOut(ctx context.Context, call *exec.Call, like *layout.Table) (exec.Node, error) {
 	j := newJob(call)
-	face := c.model.Shards[schema.Face(c.model)]
+	face := like.Shards[schema.Face(like)]
 	creation, err := j.showCreate(ctx, face)
 	if err != nil {
-		return exec.Input{}, err
+		return nil, err
 	}
 	if creation == nil {
-		return exec.Input{}, schema.NoSuchTable(call.Layout, c.model.Name)
+		return nil, schema.NoSuchTable(call.Layout, like.Name)
 	}
 	// The servers show a character that utf8mb3 lacks as a question mark.
 	if creation.View || strings.Contains(creation.Text, "?") {
-		return exec.Input{}, fault.Refuse("copy the definition of "+c.model.Name+" to another source", "spell out the columns of "+c.subject.table.Name)
+		return nil, fault.Refuse("copy the definition of "+like.Name+" to another source", "spell out the columns of "+c.subject.table.Name)
 	}
 	settings, err := call.Session.Settings(ctx, face.Source)
 	if err != nil {
-		return exec.Input{}, err
+		return nil, err
 	}
 
 	// As with LIKE: no counter, no foreign keys, and on MySQL new names for checks.
@@ -67,18 +63,6 @@ func (c *createCopy) spelledOut(ctx context.Context, call *exec.Call) (exec.Inpu
 			edits = append(edits, sqltext.Remove(sqltext.Span{From: element.From, To: element.From + 2}))
 		}
 	}
-	return call.Planner.Plan(sqltext.Plain(edited(model, edits...)))
-}
-
-func (c *createCopy) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
-	input, err := c.spelledOut(ctx, call)
-	if err != nil {
-		return exec.Result{}, err
-	}
-	return input.Run(ctx, call)
-}
-
-func (c *createCopy) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	input, err := c.spelledOut(ctx, call)
-	return []exec.Step{input.Step(call)}, err
+	input, err := call.Planner.Plan(sqltext.Plain(edited(model, edits...)))
+	return input.Node, err
 }

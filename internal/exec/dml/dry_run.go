@@ -29,11 +29,7 @@ func unguarded(call *exec.Call) *exec.Call {
 // dryRun sends writes that change nothing, and so do not make their sources writers.
 func dryRun(ctx context.Context, call *exec.Call, targets ...exec.Target) error {
 	for _, target := range targets {
-		rows, err := call.Query(ctx, target, false)
-		if err == nil {
-			err = exec.Drain(rows)
-		}
-		if err != nil {
+		if _, err := call.Ask(ctx, target, nil); err != nil {
 			return err
 		}
 	}

@@ -59,18 +59,10 @@ func (c *Change) Run(ctx context.Context, call *exec.Call) (exec.Result, error) 
 	if call.Permit.Effects().Clock {
 		defer call.Session.HoldClock()()
 	}
-	node, err := c.choose(ctx, call)
-	if err != nil {
-		return exec.Result{}, err
-	}
-	return node.Run(ctx, call)
+	return exec.Choice(c.choose).Run(ctx, call)
 }
 
 // Steps implements exec.Node.
 func (c *Change) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	node, err := c.choose(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	return node.Steps(ctx, call)
+	return exec.Choice(c.choose).Steps(ctx, call)
 }

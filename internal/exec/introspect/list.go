@@ -1,22 +1,19 @@
 package introspect
 
 import (
-	"context"
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// list is SHOW TABLES or SHOW TABLE STATUS. It is answered as the query of
-// information_schema.TABLES that it stands for.
-type list struct{ mysql, mariaDB exec.Input }
-
 const statusColumns = "TABLE_NAME AS `Name`, ENGINE AS `Engine`, VERSION AS `Version`, ROW_FORMAT AS `Row_format`, TABLE_ROWS AS `Rows`, " +
 	"AVG_ROW_LENGTH AS `Avg_row_length`, DATA_LENGTH AS `Data_length`, MAX_DATA_LENGTH AS `Max_data_length`, INDEX_LENGTH AS `Index_length`, " +
 	"DATA_FREE AS `Data_free`, AUTO_INCREMENT AS `Auto_increment`, CREATE_TIME AS `Create_time`, UPDATE_TIME AS `Update_time`, " +
 	"CHECK_TIME AS `Check_time`, TABLE_COLLATION AS `Collation`, CHECKSUM AS `Checksum`, CREATE_OPTIONS AS `Create_options`, TABLE_COMMENT AS `Comment`"
 
+// planList plans SHOW TABLES or SHOW TABLE STATUS. It is answered as the query of
+// information_schema.TABLES that it stands for.
 func planList(env *exec.Env, s *sqltext.Statement, at int, asWritten func(*sqltext.Statement) exec.Node) (exec.Node, error) {
 	if s.Is(at, "FROM", "IN") {
 		if !strings.EqualFold(s.Name(at+1), env.Names.Database) {
@@ -27,12 +24,14 @@ func planList(env *exec.Env, s *sqltext.Statement, at int, asWritten func(*sqlte
 	if at < len(s.Tokens) && !s.Is(at, "WHERE") && (!s.Is(at, "LIKE") || at+2 != len(s.Tokens)) {
 		return asWritten(s), nil // for the server's syntax error
 	}
-	mysql, err := env.Planner.Plan(listQuery(env, s, at, false))
-	if err != nil {
-		return nil, err
-	}
-	mariaDB, err := env.Planner.Plan(listQuery(env, s, at, true))
-	return &list{mysql, mariaDB}, err
+	return &exec.Lazy{Plan: func(d exec.Definitions) (exec.Node, error) {
+		settings, err := d.Settings()
+		if err != nil {
+			return nil, err
+		}
+		input, err := env.Planner.Plan(listQuery(env, s, at, settings.MariaDB))
+		return input.Node, err
+	}}, nil
 }
 
 // listQuery returns the query for one kind of server. Filter is the token of
@@ -68,25 +67,4 @@ func listQuery(env *exec.Env, s *sqltext.Statement, filter int, mariaDB bool) sq
 		b.Text(" HAVING ").Add(operand)
 	}
 	return b.Text(" ORDER BY TABLE_NAME", exact).Expr()
-}
-
-func (l *list) input(ctx context.Context, call *exec.Call) (exec.Input, error) {
-	settings, err := call.Session.Settings(ctx, 0)
-	if err == nil && settings.MariaDB {
-		return l.mariaDB, nil
-	}
-	return l.mysql, err
-}
-
-func (l *list) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
-	input, err := l.input(ctx, call)
-	if err != nil {
-		return exec.Result{}, err
-	}
-	return input.Run(ctx, call)
-}
-
-func (l *list) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	input, err := l.input(ctx, call)
-	return []exec.Step{input.Step(call)}, err
 }

@@ -82,16 +82,12 @@ func (q *query) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	}
 	// A derived table changes the names and types of the result's columns. The
 	// statement as written gives the right ones, and its own errors.
-	written, err := call.Query(ctx, q.asWritten(call), false)
-	if err != nil {
-		return exec.Result{}, err
-	}
-	header := slices.Clone(written.Columns())
 	// An error among its rows comes from physical tables, and says nothing of the answer.
-	if err := exec.Drain(written); err != nil && errno.Of(err) == 0 {
+	header, err := call.Ask(ctx, q.asWritten(call), nil)
+	if err != nil && (header == nil || errno.Of(err) == 0) {
 		return exec.Result{}, err
 	}
-	rows, err := call.Query(ctx, statement, false)
+	rows, err := call.Evaluate(ctx, statement, false)
 	if err != nil {
 		return exec.Result{}, err
 	}

@@ -95,14 +95,11 @@ func (s *show) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
 }
 
 // buffer reads all the rows of a target. They describe tables, so they are few.
-func buffer(ctx context.Context, call *exec.Call, target exec.Target) (*exec.Buffer, error) {
-	rows, err := call.Query(ctx, target, false)
-	if err != nil {
-		return nil, err
-	}
-	all := &exec.Buffer{Header: slices.Clone(rows.Columns())}
-	return all, exec.Each(rows, func(row []driver.Value) error {
+func buffer(ctx context.Context, call *exec.Call, target exec.Target) (all *exec.Buffer, err error) {
+	all = &exec.Buffer{}
+	all.Header, err = call.Ask(ctx, target, func(row []driver.Value) error {
 		all.Rows = append(all.Rows, exec.Keep(row))
 		return nil
 	})
+	return all, err
 }

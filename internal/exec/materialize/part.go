@@ -87,11 +87,7 @@ func (p *Part) checkInstants(ctx context.Context, call *exec.Call, table *value.
 		if err != nil {
 			return err
 		}
-		found, err := call.Query(ctx, exec.Target{Source: source, Statement: call.Statement(p.repeatedHour(table.Ranked(), i))}, false)
-		if err != nil {
-			return err
-		}
-		err = exec.Each(found, func([]driver.Value) error {
+		_, err = call.Ask(ctx, exec.Target{Source: source, Statement: call.Statement(p.repeatedHour(table.Ranked(), i))}, func([]driver.Value) error {
 			return fault.Refuse("hand on the TIMESTAMP "+table.Columns[i].Name+" of an inner query across shards, since daylight saving repeats its hour",
 				"use a time_zone without daylight saving, such as '+00:00'")
 		})

@@ -156,7 +156,7 @@ func (b *orderBuilder) types(ctx context.Context) ([]order.Operand, error) {
 	}
 	var direct exec.Header
 	if b.Scope.Settings.MariaDB && slices.ContainsFunc(unknown, func(i int) bool { return b.terms[i].column != "" }) {
-		direct, err = b.call.HeaderOf(ctx, address(query))
+		direct, err = b.call.Ask(ctx, address(query), nil)
 	}
 	for n, i := range unknown {
 		types[i] = order.Operand{Type: described[n], Nullable: true, Column: b.terms[i].column != ""}

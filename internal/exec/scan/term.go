@@ -179,7 +179,7 @@ func (b *orderBuilder) serverError(ctx context.Context, otherwise error) error {
 	if err != nil {
 		return err
 	}
-	if _, err := b.call.HeaderOf(ctx, b.call.Target(b.at, sqltext.Expr(e))); err != nil {
+	if _, err := b.call.Ask(ctx, b.call.Target(b.at, sqltext.Expr(e)), nil); err != nil {
 		return err
 	}
 	return otherwise

@@ -48,21 +48,21 @@ func (s *Merge) bind(ctx context.Context, call *exec.Call, places []scope.Place)
 	return last.Scan(call, places), nil
 }
 
-func (s *Merge) window(ctx context.Context, call *exec.Call) (paging.Window, error) {
+func (s *Merge) page(ctx context.Context, call *exec.Call, places []scope.Place) (*scan.Scan, paging.Window, error) {
 	offset, count, err := call.Limit(ctx, s.Text.Node.Limit)
+	if err != nil {
+		return nil, paging.Window{}, err
+	}
 	if s.Text.Node.Limit == nil && !call.Nested {
 		count = s.Scope.Settings.SelectLimit
 	}
-	return paging.Window{Offset: offset, Size: count}, err
+	bound, err := s.bind(ctx, call, places)
+	return bound, paging.Window{Offset: offset, Size: count}, err
 }
 
 // Run implements Across.
 func (s *Merge) Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error) {
-	bound, err := s.bind(ctx, call, places)
-	if err != nil {
-		return nil, err
-	}
-	window, err := s.window(ctx, call)
+	bound, window, err := s.page(ctx, call, places)
 	if err != nil {
 		return nil, err
 	}
@@ -71,15 +71,12 @@ func (s *Merge) Run(ctx context.Context, call *exec.Call, places []scope.Place) 
 
 // Steps implements Across.
 func (s *Merge) Steps(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
-	bound, err := s.bind(ctx, call, places)
+	bound, window, err := s.page(ctx, call, places)
 	if err != nil {
 		return nil, err
 	}
-	window, err := s.window(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	return s.Pager.Steps(ctx, bound, window)
+	steps, err := s.Pager.Steps(ctx, bound, window)
+	return append(call.LimitSteps(s.Text.Node.Limit), steps...), err
 }
 
 // OpenScan is a paging.Opener.

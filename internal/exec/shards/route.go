@@ -104,11 +104,7 @@ func (r *Route) altered(ctx context.Context, call *exec.Call) bool {
 
 // Steps implements exec.Node.
 func (r *Route) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	node, err := r.choose(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	return node.Steps(ctx, call)
+	return exec.Choice(r.choose).Steps(ctx, call)
 }
 
 // whole sends a statement as written, table names aside.
