@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
@@ -90,6 +91,10 @@ func (b *builder) substitute(in inner, hints *joinHints) error {
 	if digits, ok := b.quotient(in.Block); ok {
 		edits, in.quotient = append([]edit{digits}, edits...), true
 	}
+	// A server does not evaluate the columns after EXISTS, so they give no error.
+	if q := b.block(in.Block); in.Use.Kind == scope.AsTest && !in.Use.United && q != nil && scope.KeepsRows(in.Node) && q.OrderBy.Empty() && q.Window.Empty() {
+		edits = append(edits, sqltext.Replace(q.Columns, sqltext.Plain("1")))
+	}
 	query := sqltext.Join(" ", with, b.Splice(in.span, b.logical(), edits...))
 	if in.Use.Kind == scope.AsTest && !in.Use.United {
 		_, err := b.add(query, query, value.NewTable(b.scope.Settings, 0, nil), nil)
@@ -133,10 +138,26 @@ func (st statement) listKind(in inner, table *value.Table) (materialize.Kind, bo
 	if use.Kind == scope.AsValue {
 		kind = materialize.Scalar
 	} else if st.write != nil {
-		kind, integer = materialize.LongList, integer || use.Partner == nil
+		kind, integer = materialize.LongList, integer || use.Partner == nil && st.comparesInteger(in)
 	}
 	return kind, integer && use.Comparison != nil && use.Comparison.Modifier == sqlparser.Missing && !use.United &&
 		len(table.Columns) == 1 && table.Columns[0].Class() == value.Integer && st.Enclosing(in.span.From) == in.span && !st.Is(in.span.From-2, "(")
+}
+
+// comparesInteger asks a server whether the left side of a comparison with a block
+// is an integer. A time, for one, compares otherwise with literals than with a column.
+func (st statement) comparesInteger(in inner) bool {
+	if in.Use.Comparison == nil {
+		return false
+	}
+	column, ok := in.Use.Comparison.Left.(*sqlparser.ColName)
+	if !ok {
+		return false
+	}
+	from := st.clauses(in.Parent).From
+	with, _ := st.with(from) // an error only leaves the rows in a table
+	header, err := st.defs.Header(sqltext.Join(" ", with, st.render(from).Wrap("SELECT "+sqlparser.String(column)+" FROM ", "")))
+	return err == nil && strings.HasSuffix(header[0].Type, "INT")
 }
 
 // lessen returns edits after which a block has fewer rows, and the statement means the same.

@@ -47,8 +47,9 @@ type Item struct {
 	Table *Table
 	// Optional says that an outer join may give NULLs in its place.
 	Optional bool
-	// Unlisted says that it is a table of the first source.
+	// Unlisted says that it is a table of the first source, and Spelling is then its name.
 	Unlisted bool
+	Spelling string
 
 	block *Block
 	// branches holds the leads of the UNION ALL that a sharded item stands for.

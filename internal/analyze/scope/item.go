@@ -72,7 +72,7 @@ func (a *analyzer) named(it *Item, name sqlparser.TableName, b *Block) {
 		it.columns = []string{}
 		return
 	}
-	it.Unlisted, a.scope.Unlisted = true, name.Name.String()
+	it.Unlisted, it.Spelling, a.scope.Unlisted = true, sqlparser.String(name), name.Name.String()
 }
 
 // derive makes it stand for a derived table or a WITH query. R is nil unless

@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Bounds of one connection's prepared statements. All connections to a server
@@ -66,13 +67,32 @@ func (c *Conn) prepare(s Statement) (driver.Stmt, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.makeRoom(len(s.SQL)) {
+	if c.reusable(s.SQL) && c.makeRoom(len(s.SQL)) {
 		cache.lru.Add(key, cachedStatement{Stmt: stmt, prepared: time.Now()})
 		cache.running = key
 	} else {
 		cache.uncached = stmt
 	}
 	return stmt, nil
+}
+
+// reusable reports whether a prepared statement answers each time as a fresh one
+// would. MariaDB keeps state of a subquery after IN or its like: once that has
+// been empty, NULL NOT IN (...) stays true, and a second run can crash the server.
+func (c *Conn) reusable(sql string) bool {
+	if !c.MariaDB() {
+		return true
+	}
+	s := sqltext.Scan(sql, sqltext.Names{})
+	for i := range s.Tokens {
+		open := i - 1
+		for s.Is(i, "SELECT", "WITH") && s.Is(open, "(") {
+			if open--; s.Is(open, "IN", "ANY", "SOME", "ALL", "EXISTS") {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // makeRoom counts a statement of the given size, if it can be cached.

@@ -49,6 +49,8 @@ type written struct {
 	tables []*target
 	// unsharded says that one of them is neither sharded nor broadcast.
 	unsharded bool
+	// others has the names of those, as far as they are known.
+	others []string
 	// unknown says that it is not known which table some assignment is for.
 	unknown bool
 	// single says that the statement has the one-table form.
@@ -71,7 +73,9 @@ func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error)
 	w := &written{single: len(items) == 1 && len(c.deleted) == 0, settings: s.Settings}
 	add := func(it *scope.Item) *target {
 		if it == nil || it.Table == nil {
-			w.unsharded = true
+			if w.unsharded = true; it != nil {
+				w.others = append(w.others, it.Spelling)
+			}
 			return nil
 		}
 		at := slices.IndexFunc(w.tables, func(t *target) bool { return t.Table == it.Table })

@@ -41,11 +41,11 @@ func NewChange(s *sqltext.Statement, l *layout.Layout, analysis *scope.Scope) (_
 
 func (c *Change) choose(ctx context.Context, call *exec.Call) (exec.Node, error) {
 	node, refusal := c.chooseAsWritten(call, c.scope, c.written)
-	if !fault.IsRefusal(refusal) {
+	if _, asWritten := node.(*scatter); !fault.IsRefusal(refusal) && (asWritten || refusal != nil) {
 		return node, refusal
 	}
-	if err := c.checkSubqueries(); err != nil {
-		return nil, err
+	if err := c.checkSubqueries(); err != nil || refusal == nil {
+		return node, err
 	}
 	node, err := c.Else.Get(ctx, call)
 	if node == nil || err != nil {

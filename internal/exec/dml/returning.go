@@ -18,8 +18,13 @@ func (s sender) queryOn(ctx context.Context, conn *backend.Conn, target exec.Tar
 	if err != nil {
 		return exec.Result{}, err
 	}
+	return buffered(s.call, rows)
+}
+
+// buffered reads all the rows of a write.
+func buffered(call *exec.Call, rows exec.Rows) (_ exec.Result, err error) {
 	buffer := &exec.Buffer{Header: rows.Columns()}
-	if buffer.Rows, err = collect(s.call, rows); err != nil {
+	if buffer.Rows, err = collect(call, rows); err != nil {
 		return exec.Result{}, err
 	}
 	return exec.Result{Rows: buffer, Affected: int64(len(buffer.Rows))}, nil

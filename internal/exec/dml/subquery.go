@@ -32,6 +32,9 @@ func (o materialized) Run(ctx context.Context, call *exec.Call) (result exec.Res
 			if err == nil {
 				result, err = o.node.Run(ctx, call)
 			}
+			if _, kept := result.Rows.(*exec.Buffer); err == nil && result.Rows != nil && !kept { // they would end with the transaction
+				result, err = buffered(call, result.Rows)
+			}
 			return err
 		})
 	})
@@ -109,7 +112,7 @@ func latest(env *exec.Env, e sqltext.Expr, settings *session.Settings) sqltext.E
 // subqueries, and that no shard would see once they have run first.
 func (c *Change) checkSubqueries() (err error) {
 	if slices.ContainsFunc(c.scope.Blocks, func(b *scope.Block) bool {
-		return b.Use.Kind == scope.AsSet && b.Use.Comparison.Right.(*sqlparser.Subquery).Select.GetLimit() != nil
+		return b.Use.Kind == scope.AsSet && (b.Node != nil && b.Node.Limit != nil || b.Use.Comparison.Right.(*sqlparser.Subquery).Select.GetLimit() != nil)
 	}) {
 		return errno.New(errno.NotSupportedYet, "This version of MySQL doesn't yet support 'LIMIT & IN/ALL/ANY/SOME subquery'")
 	}
@@ -127,16 +130,17 @@ func (c *Change) checkSubqueries() (err error) {
 }
 
 // checkTarget returns MySQL's error if a subquery reads a table that the
-// statement writes to, other than through a derived table. MariaDB allows it.
+// statement writes to, other than through a derived table or WITH. MariaDB allows it.
 func checkTarget(s *sqltext.Statement, subquery sqlparser.SQLNode, settings *session.Settings, isTarget func(table string, aliased bool) bool) (err error) {
 	sqltext.Walk(subquery, func(node sqlparser.SQLNode) bool {
 		item, ok := node.(*sqlparser.AliasedTableExpr)
 		if !ok {
-			return true
+			_, with := node.(*sqlparser.With)
+			return !with
 		}
-		name, _ := item.Expr.(sqlparser.TableName)
-		if listed := s.Listed(name); !settings.MariaDB && isTarget(listed, item.As.NotEmpty()) {
-			err = errno.New(errno.UpdateTableUsed, "You can't specify target table '%s' for update in FROM clause", listed)
+		name, ok := item.Expr.(sqlparser.TableName)
+		if table := cmp.Or(s.Listed(name), sqlparser.String(name)); ok && !settings.MariaDB && isTarget(table, item.As.NotEmpty()) {
+			err = errno.New(errno.UpdateTableUsed, "You can't specify target table '%s' for update in FROM clause", table)
 		}
 		return false
 	})
@@ -144,5 +148,5 @@ func checkTarget(s *sqltext.Statement, subquery sqlparser.SQLNode, settings *ses
 }
 
 func (w *written) has(table string, _ bool) bool {
-	return slices.ContainsFunc(w.tables, func(t *target) bool { return t.Name == table })
+	return slices.Contains(w.others, table) || slices.ContainsFunc(w.tables, func(t *target) bool { return t.Name == table })
 }

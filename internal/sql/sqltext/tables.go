@@ -23,16 +23,23 @@ type TableRef struct {
 // unless the two agree, the statement is refused.
 func (s *Statement) findTables() error {
 	want, bare, err := s.tablesInTree()
-	if err != nil || want == 0 {
+	returning := s.Returning() // which the tree lacks
+	if err != nil || want == 0 && returning.Empty() {
 		return err
 	}
-	for _, at := range s.tablePositions() {
+	positions := s.tablePositions()
+	for _, at := range positions {
 		database, name, span := s.QualifiedName(at)
 		if table := s.Resolve(database, name); table != "" {
 			s.Refs = append(s.Refs, TableRef{Token: span.To - 1, Table: table})
 		}
 	}
-	if len(s.Refs) != want {
+	switch {
+	case want == 0 && len(s.Refs) == 0:
+		return nil
+	case !returning.Empty() && slices.ContainsFunc(positions, func(at int) bool { return at > returning.From }):
+		return fault.Refuse("read a table in RETURNING, in a statement that names a sharded or broadcast table", "select from it separately")
+	case len(s.Refs) != want:
 		return fault.Refuse("find the table names in this statement", "put its table names in backquotes, or simplify it")
 	}
 	if len(s.Executable) > 0 {

@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"cmp"
+
+	"vitess.io/vitess/go/vt/sqlparser"
+
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// These mend what is left of a statement once its parts have become holes.
+
+// pruned leaves out the WITH queries that only the parts have read. Their tables
+// need not lie where the statement goes.
+func (st statement) pruned(e sqltext.Expr) sqltext.Expr {
+	text := sqltext.Scan(e.SQL, st.Env.Names)
+	// It is for MariaDB to reject WITH before a write.
+	if !text.Mentions("WITH", text.All()) || st.write != nil && st.scope.Settings.MariaDB && text.Is(0, "WITH") || text.Parse() != nil {
+		return e
+	}
+	var read []string
+	sqltext.Walk(text.AST, func(node sqlparser.SQLNode) bool {
+		if item, ok := node.(*sqlparser.AliasedTableExpr); ok {
+			name, _ := item.Expr.(sqlparser.TableName)
+			read = append(read, name.Name.String())
+		}
+		return true
+	})
+	for i := range text.Tokens {
+		end, definitions := text.With(i)
+		for n, d := range definitions {
+			switch {
+			case sqltext.ContainsName(read, text.Name(d.From)):
+				continue
+			case n > 0:
+				d.From--
+			case d.To < end:
+				d.To++
+			default:
+				d.From = i
+			}
+			return st.pruned(text.Edited(sqltext.Binding{Args: e.Args}, sqltext.Remove(d)))
+		}
+	}
+	return e
+}
+
+// paired adds a table of one row to each subquery after IN or its like that reads
+// one derived table. When MySQL 8.4 indexes such a lone table, it drops all of
+// the subquery's conditions, and takes any row that the index finds for a match.
+func (st statement) paired(e sqltext.Expr) sqltext.Expr {
+	text := sqltext.Scan(e.SQL, st.Env.Names)
+	if st.scope.Settings.MariaDB || text.Parse() != nil {
+		return e
+	}
+	var edits []edit
+	sqltext.Walk(text.AST, func(node sqlparser.SQLNode) bool {
+		c, ok := node.(*sqlparser.ComparisonExpr)
+		if !ok || c.Operator != sqlparser.InOp && c.Operator != sqlparser.NotInOp && c.Modifier == sqlparser.Missing {
+			return true
+		}
+		if sel, table := loneTable(text, c.Right); sel != nil {
+			q := text.SelectIn(sel, text.BlockSpan(sel))
+			if q == nil || q.From.Empty() {
+				return true
+			}
+			if first := q.Items[0]; text.Is(first.From, "*") {
+				edits = append(edits, sqltext.Replace(first, sqltext.Plain(sqltext.Quote(table)+".*")))
+			}
+			edits = append(edits, sqltext.Insert(q.From.To, sqltext.Plain("JOIN (SELECT 1) AS _one")))
+		}
+		return true
+	})
+	if edits == nil {
+		return e
+	}
+	return text.Edited(sqltext.Binding{Args: e.Args}, edits...)
+}
+
+// loneTable returns the block of a subquery and the name of its only table, if
+// that may be a derived one.
+func loneTable(text *sqltext.Statement, e sqlparser.Expr) (*sqlparser.Select, string) {
+	subquery, ok := e.(*sqlparser.Subquery)
+	if !ok {
+		return nil, ""
+	}
+	sel, ok := subquery.Select.(*sqlparser.Select)
+	if !ok || len(sel.From) != 1 {
+		return nil, ""
+	}
+	item, ok := sel.From[0].(*sqlparser.AliasedTableExpr)
+	if !ok {
+		return nil, ""
+	}
+	name, _ := item.Expr.(sqlparser.TableName)
+	if text.Listed(name) != "" || name.Name.String() == "dual" {
+		return nil, ""
+	}
+	return sel, cmp.Or(item.As.String(), name.Name.String())
+}
