@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
 
@@ -95,4 +97,29 @@ func TestReturningBesideSubqueries(t *testing.T) {
 		pair.QueryOnce(t, "DELETE FROM notes WHERE id IN (SELECT n FROM things) ORDER BY id RETURNING id, d")
 		pair.QueryOnce(t, "DELETE FROM notes ORDER BY id RETURNING id, (SELECT 1) AS one")
 	}
+}
+
+func TestPartFollowsAWiderInteger(t *testing.T) {
+	f := apart(t)
+	pair, other := f.Open(t, testkit.Access{}), f.Open(t, testkit.Access{})
+	for _, table := range []string{"notes", "others"} {
+		query, write := "SELECT id, (SELECT MAX(n) FROM "+table+") AS most FROM things ORDER BY id", "UPDATE things SET n = (SELECT MIN(n) FROM "+table+") DIV 1000"
+		pair.QueryOnce(t, query)
+		rolledBack(t, pair, "things", write)
+		other.Exec(t, "ALTER TABLE "+table+" MODIFY n BIGINT")
+		other.Exec(t, "UPDATE "+table+" SET n = IF(id = 1, 2147483648, -2147483649) WHERE id < 3")
+		rolledBack(t, pair, "things", write)
+		pair.QueryOnce(t, query)
+	}
+}
+
+func TestForecastOfALockingReadLocksNothing(t *testing.T) {
+	pair := testkit.Tables2x3.Shared(t).Open(t, testkit.Access{})
+	const query = "SELECT o.id FROM orders o JOIN users u ON u.id = o.user_id WHERE o.id IN (SELECT qty FROM items WHERE id < 9 FOR UPDATE) ORDER BY o.id FOR UPDATE"
+	pair.Begin(t).QueryOnce(t, query)
+	steps := testkit.Query(t.Context(), pair.Begin(t).Got, "EXPLAIN SHARDS "+query)
+	require.NoError(t, steps.Err)
+	forecast, _, found := strings.Cut(fmt.Sprintf("%s", steps.Rows), "keep the rows as <keys>")
+	require.True(t, found)
+	require.NotContains(t, forecast, "FOR UPDATE")
 }

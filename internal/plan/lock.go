@@ -94,7 +94,15 @@ func (st statement) lockCopies(q *sqltext.Select, copies []*scope.Item) (exec.No
 		statements[&node.First[i]] = st.fill(0, sqltext.ListHole).Wrap("SELECT 1 FROM "+sqltext.Quote(it.Table.Name)+" WHERE "+sqltext.Quote(primary[0])+" IN (", ") "+lock)
 	}
 	keyed := sqltext.Insert(q.Head.To, sqltext.Plain(keys))
-	statements[&node.Read], statements[&node.Forecast] = st.edited(keyed), st.edited(keyed, sqltext.Remove(q.Lock))
+	// The forecast runs outside the transaction, and would wait for that one's locks.
+	unlocked := []edit{keyed}
+	for i := 0; i < len(st.Tokens); i++ {
+		if st.LockAt(i) {
+			clause := span(i, st.Enclosing(i).To)
+			unlocked, i = append(unlocked, sqltext.Remove(clause)), clause.To
+		}
+	}
+	statements[&node.Read], statements[&node.Forecast] = st.edited(keyed), st.edited(unlocked...)
 	return node, st.inputs(statements)
 }
 

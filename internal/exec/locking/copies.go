@@ -16,7 +16,7 @@ import (
 // deadlock across sources.
 type Copies struct {
 	// Read is the statement with the key of each locked table after its columns.
-	// Forecast is that without its locking clause.
+	// Forecast is that without its locking clauses.
 	Read, Forecast exec.Input
 	// First locks, for each table, the first source's copies of a list of keys.
 	First []exec.Input

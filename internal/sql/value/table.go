@@ -151,6 +151,9 @@ func (t *Table) Add(row []driver.Value) (err error) {
 func (t *Table) addValue(i int, value driver.Value) error {
 	switch v := value.(type) {
 	case int64:
+		if c := t.column(i); !c.holds(v) {
+			return fault.Outdated("column %s is not a %s", c.Name, c.Type.Name)
+		}
 		if v == 0 && t.column(i).Type.Name == "year" {
 			t.document = append(t.document, "000"...) // "0" is 2000
 		}
@@ -168,6 +171,18 @@ func (t *Table) addValue(i int, value driver.Value) error {
 		return fault.Outdated("column %s arrived as %T", t.column(i).Name, value)
 	}
 	return nil
+}
+
+// holds reports whether an integer is in the column's range.
+func (c *Column) holds(v int64) bool {
+	switch bits := c.Bits(); {
+	case bits == 0:
+		return true
+	case c.Unsigned:
+		return v>>bits == 0
+	default:
+		return v>>(bits-1) == v>>63
+	}
 }
 
 func (t *Table) addBytes(i int, raw []byte) error {
