@@ -19,7 +19,7 @@ type Select sqltext.Handle
 
 // ParseSelect parses one SELECT block. Tables names the logical tables.
 func ParseSelect(sql string, tables ...string) (*Select, error) {
-	s := sqltext.Scan(sql, sqltext.Names{Listed: func(name string) string {
+	s := sqltext.Scan(sql, sqltext.Names{Logical: func(name string) string {
 		if i := sqltext.IndexName(tables, name); i >= 0 {
 			return tables[i]
 		}

@@ -13,7 +13,7 @@ import (
 
 // A Topology lists sources and the tables that are spread over them.
 type Topology struct {
-	// Sources are the databases. The first also holds every unlisted table.
+	// Sources are the databases. The first also holds every unsharded table.
 	Sources []Source
 	// Tables are keyed by the name that statements use, in any letter case.
 	Tables map[string]Table

@@ -69,7 +69,7 @@ func (g *generation) close() {
 func names(l *layout.Layout) sqltext.Names {
 	return sqltext.Names{
 		Database: l.Sources[0].Config.DBName,
-		Listed: func(name string) string {
+		Logical: func(name string) string {
 			if t := l.Table(name); t != nil {
 				return t.Name
 			}

@@ -134,7 +134,7 @@ func (d *definitions) dependOn(text *sqltext.Statement) {
 		case *sqlparser.AliasedTableExpr:
 			name, ok := node.Expr.(sqlparser.TableName)
 			switch {
-			case !ok || text.Listed(name) != "" || name.Qualifier.IsEmpty() && slices.Contains(notTables, name.Name.String()):
+			case !ok || text.Logical(name) != "" || name.Qualifier.IsEmpty() && slices.Contains(notTables, name.Name.String()):
 			case name.Qualifier.NotEmpty() && name.Qualifier.String() != d.call.Names.Database:
 				d.volatile = true
 			default:

@@ -37,7 +37,7 @@ func (st statement) changeRewriter() rewriter {
 	}
 	return first(st.innerParentheses, st.substituting(s.Parts), st.correlated, st.lookup, st.substituting(s.DerivedParts),
 		reading(st.write.Apart), st.joining(st.write.Apart, true),
-		reading(func(it *scope.Item) bool { return it.Table != nil || it.Unlisted }))
+		reading(func(it *scope.Item) bool { return it.Table != nil || it.Unsharded }))
 }
 
 // unspeculative returns the node for a write that evaluates nothing in its parts.

@@ -39,7 +39,7 @@ func (st statement) correlated() rewriter {
 
 func (st statement) correlation(b *scope.Block) (correlated, bool) {
 	c := correlated{statement: st, block: b}
-	if !b.Apart() || !b.Correlated || b.Use.United || b.Use.Kind != scope.AsTest && b.Use.Kind != scope.AsValue {
+	if !b.NeedsMerge() || !b.Correlated || b.Use.United || b.Use.Kind != scope.AsTest && b.Use.Kind != scope.AsValue {
 		return c, false
 	}
 	q := st.block(b)

@@ -16,7 +16,7 @@ import (
 // unsharded brings the rows of tables that only the first source has to the
 // other sources.
 func (st statement) unsharded() rewriter {
-	return first(st.substituting(st.scope.UnlistedParts), st.joining(func(it *scope.Item) bool { return it.Unlisted }, true))
+	return first(st.substituting(st.scope.UnshardedParts), st.joining(func(it *scope.Item) bool { return it.Unsharded }, true))
 }
 
 // joined is a table in the FROM clause of a block.

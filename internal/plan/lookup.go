@@ -15,7 +15,7 @@ import (
 // that any outer row can ask for.
 func (st statement) lookup() (found rewriter) {
 	for _, b := range st.scope.Blocks {
-		if found != nil || !b.Correlated || !b.Apart() || b.Node == nil || b.Use.United || st.followsAssignment(b) {
+		if found != nil || !b.Correlated || !b.NeedsMerge() || b.Node == nil || b.Use.United || st.followsAssignment(b) {
 			continue
 		}
 		for _, item := range b.Items {
@@ -46,7 +46,7 @@ func (st statement) tableOf(b *scope.Block, column *sqlparser.ColName) joined {
 	for b != nil && !slices.Contains(b.Items, item) {
 		b = b.Parent
 	}
-	if b == nil || item.Table == nil && !item.Unlisted {
+	if b == nil || item.Table == nil && !item.Unsharded {
 		return joined{}
 	}
 	return st.joined(b, item)

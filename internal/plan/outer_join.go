@@ -10,7 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
-// outerJoin makes a scope.LooseJoin local. It first asks all shards which kept
+// outerJoin makes a scope.BroadcastJoin local. It first asks all shards which kept
 // rows have a partner. In the statement itself, the first shard alone then
 // gives a row of NULLs, and only for the others.
 type outerJoin struct{ statement }
@@ -25,14 +25,14 @@ func (st statement) outerJoin() rewriter {
 // inner returns the join's own text as an inner join, and where it stands.
 func (o outerJoin) inner() (sqltext.Expr, sqltext.Span, bool) {
 	top, from := o.scope.Top, o.Select().From
-	tables, items := o.FromTables(from), slices.Concat(top.Loose.Kept, top.Loose.Sought)
+	tables, items := o.FromTables(from), slices.Concat(top.BroadcastJoin.Kept, top.BroadcastJoin.Sought)
 	first := slices.IndexFunc(top.Items, func(it *scope.Item) bool { return slices.Contains(items, it) })
 	if len(tables) != len(top.Items) {
 		return sqltext.Expr{}, sqltext.Span{}, false
 	}
-	second := first + len(top.Loose.Kept)
-	if top.Items[first] != top.Loose.Kept[0] {
-		second = first + len(top.Loose.Sought)
+	second := first + len(top.BroadcastJoin.Kept)
+	if top.Items[first] != top.BroadcastJoin.Kept[0] {
+		second = first + len(top.BroadcastJoin.Sought)
 	}
 	keyword := tables[second].From - 1
 	for o.Is(keyword, "(") {
@@ -68,7 +68,7 @@ func (o outerJoin) queries() (identity string, matched sqltext.Expr, err error) 
 		return "", sqltext.Expr{}, err
 	}
 	var inputs []sqltext.Expr
-	for _, column := range top.Loose.Inputs {
+	for _, column := range top.BroadcastJoin.Inputs {
 		if name := spelled(column); !slices.ContainsFunc(inputs, func(e sqltext.Expr) bool { return e.SQL == name }) {
 			inputs = append(inputs, sqltext.Plain(name))
 		}
@@ -76,7 +76,7 @@ func (o outerJoin) queries() (identity string, matched sqltext.Expr, err error) 
 	switch {
 	case len(inputs) == 0:
 		identity = "0"
-	case len(inputs) == 1 && top.NeverNull(top.Loose.Inputs[0]) && isIntegerColumn(top, top.Loose):
+	case len(inputs) == 1 && top.NeverNull(top.BroadcastJoin.Inputs[0]) && isIntegerColumn(top, top.BroadcastJoin):
 		identity = inputs[0].SQL
 	default:
 		header, err := o.defs.Header(sqltext.Join(" ", with, sqltext.Join(", ", inputs...).Wrap("SELECT ", " FROM"), join))
@@ -92,11 +92,11 @@ func (o outerJoin) queries() (identity string, matched sqltext.Expr, err error) 
 		identity = sqltext.Join(", ", inputs...).Wrap("UNHEX(SHA2(CONCAT_WS(',', ", "), 256))").SQL
 	}
 	var b sqltext.Builder
-	b.Text("SELECT DISTINCT ", identity, " AS _kept FROM ").Add(join).Clause(" WHERE ", o.conditionsOn(top, top.Loose.Kept...))
+	b.Text("SELECT DISTINCT ", identity, " AS _kept FROM ").Add(join).Clause(" WHERE ", o.conditionsOn(top, top.BroadcastJoin.Kept...))
 	return identity, sqltext.Join(" ", with, b.Expr()), nil
 }
 
-func isIntegerColumn(b *scope.Block, join *scope.LooseJoin) bool {
+func isIntegerColumn(b *scope.Block, join *scope.BroadcastJoin) bool {
 	_, column := b.Column(join.Inputs[0])
 	return column.Integer()
 }
@@ -112,7 +112,7 @@ func (o outerJoin) rewrite(exec.Header) (exec.Node, error) {
 	}
 	// IS NULL is also true of a zero date, which <=> is not.
 	var condition sqltext.Builder
-	condition.Text("(NOT (", spelled(o.scope.Top.Loose.Witness), " <=> NULL) OR ").Value(sqltext.FirstShard{}).
+	condition.Text("(NOT (", spelled(o.scope.Top.BroadcastJoin.Witness), " <=> NULL) OR ").Value(sqltext.FirstShard{}).
 		Text(" AND ", identity, " NOT IN (").Add(b.hole(materialize.Hole{Kind: materialize.List})).Text("))")
 	b.edits = o.Select().Restrict(condition.Expr())
 	return b.node()

@@ -93,7 +93,7 @@ func loneTable(text *sqltext.Statement, e sqlparser.Expr) (*sqlparser.Select, st
 		return nil, ""
 	}
 	name, _ := item.Expr.(sqlparser.TableName)
-	if text.Listed(name) != "" || name.Name.String() == "dual" {
+	if text.Logical(name) != "" || name.Name.String() == "dual" {
 		return nil, ""
 	}
 	return sel, cmp.Or(item.As.String(), name.Name.String())

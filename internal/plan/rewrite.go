@@ -22,7 +22,7 @@ func (st statement) rewriter() rewriter {
 		return nil
 	case s.Top != nil && st.Select() == nil:
 		return st.outerParentheses()
-	case s.NotLocal == nil && s.Unlisted == "":
+	case s.NotLocal == nil && s.Unsharded == "":
 		return nil
 	case s.NotLocal == nil:
 		return st.unsharded()

@@ -87,7 +87,8 @@ func (s *selection) source(i int) string {
 	return s.q.SQL
 }
 
-// definition returns that of e, if it is a column of a listed table, or its MIN or MAX.
+// definition returns that of e, if it is a column of a sharded or broadcast table,
+// or its MIN or MAX.
 func (s *selection) definition(e sqlparser.Expr) *schema.Column {
 	switch e := e.(type) {
 	case *sqlparser.Min:

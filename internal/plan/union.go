@@ -32,7 +32,7 @@ func (st statement) union() rewriter {
 	switch {
 	case !ok:
 		return nil
-	case len(parts) == 0 && st.scope.Unlisted != "":
+	case len(parts) == 0 && st.scope.Unsharded != "":
 		return st.unsharded()
 	case len(parts) == 0:
 		return nil
@@ -61,7 +61,7 @@ func (u union) streams(header exec.Header) bool {
 			return false
 		}
 	}
-	return u.scope.BranchesDistribute && u.scope.Unlisted == "" && !u.Intersects(u.All()) &&
+	return u.scope.BranchesDistribute && u.scope.Unsharded == "" && !u.Intersects(u.All()) &&
 		nestedOK(u.node.Left) && nestedOK(u.node.Right) &&
 		!slices.ContainsFunc(u.node.OrderBy, func(term *sqlparser.Order) bool {
 			_, column := term.Expr.(*sqlparser.ColName)

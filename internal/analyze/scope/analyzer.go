@@ -23,7 +23,7 @@ type analyzer struct {
 	current *Block
 	// dropsClauses says that the tree lacks a LIMIT of the text.
 	dropsClauses bool
-	// settled says that the top block's WHERE makes its loose join local.
+	// settled says that the top block's WHERE makes its broadcast join local.
 	settled  bool
 	searches []search
 	// read holds the tables and WITH queries that the analysis has met.
@@ -81,7 +81,7 @@ func (a *analyzer) finish() {
 		case *sqlparser.CommonTableExpr:
 			return a.read[node]
 		case *sqlparser.AliasedTableExpr:
-			if name, ok := node.Expr.(sqlparser.TableName); ok && !a.read[node] && a.text.Listed(name) != "" {
+			if name, ok := node.Expr.(sqlparser.TableName); ok && !a.read[node] && a.text.Logical(name) != "" {
 				a.giveUp("read "+name.Name.String()+" in this part of a statement", "select the value first, and pass it as an argument")
 			}
 		}
@@ -127,7 +127,7 @@ func (a *analyzer) block(b *Block, from []sqlparser.TableExpr, where *sqlparser.
 		later = append(later, deferred{b, where.Expr})
 	}
 	b.unite(b.conditions, b.Items)
-	a.checkLoose(b)
+	a.checkBroadcastJoin(b)
 	a.checkGroups(b)
 	for _, it := range b.Items {
 		if len(it.keys) > 0 {

@@ -25,8 +25,8 @@ type Block struct {
 	Use    Use
 	// Correlated says that it is known to read a column of an enclosing block.
 	Correlated bool
-	// Loose, if not nil, is the block's outer join from broadcast tables to sharded ones.
-	Loose *LooseJoin
+	// BroadcastJoin, if not nil, is the block's outer join from broadcast tables to sharded ones.
+	BroadcastJoin *BroadcastJoin
 
 	locality
 	outer *Block
@@ -47,9 +47,9 @@ type Item struct {
 	Table *Table
 	// Optional says that an outer join may give NULLs in its place.
 	Optional bool
-	// Unlisted says that it is a table of the first source, and Spelling is then its name.
-	Unlisted bool
-	Spelling string
+	// Unsharded says that it is a table of the first source, and Spelling is then its name.
+	Unsharded bool
+	Spelling  string
 
 	block *Block
 	// branches holds the leads of the UNION ALL that a sharded item stands for.

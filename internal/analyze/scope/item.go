@@ -33,7 +33,7 @@ func (a *analyzer) item(b *Block, node *sqlparser.AliasedTableExpr) *Item {
 }
 
 func (a *analyzer) named(it *Item, name sqlparser.TableName, b *Block) {
-	if table := a.scope.table(a.text.Listed(name)); table != nil {
+	if table := a.scope.table(a.text.Logical(name)); table != nil {
 		it.Table, it.columns = table, []string{}
 		for _, column := range table.Def.Columns {
 			if !column.Invisible {
@@ -72,7 +72,7 @@ func (a *analyzer) named(it *Item, name sqlparser.TableName, b *Block) {
 		it.columns = []string{}
 		return
 	}
-	it.Unlisted, it.Spelling, a.scope.Unlisted = true, sqlparser.String(name), name.Name.String()
+	it.Unsharded, it.Spelling, a.scope.Unsharded = true, sqlparser.String(name), name.Name.String()
 }
 
 // derive makes it stand for a derived table or a WITH query. R is nil unless

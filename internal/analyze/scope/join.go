@@ -93,10 +93,10 @@ func (a *analyzer) join(b *Block, node *sqlparser.JoinTableExpr) ([]*Item, []sql
 // left has no partner only if all its partners would lie on that shard.
 func (a *analyzer) outerJoin(names *Block, node *sqlparser.JoinTableExpr, left, right []*Item, within, on []sqlparser.Expr) {
 	b := a.current
-	if b.Loose == nil {
-		b.Loose = names.looseJoin(node, left, right, on)
-	} else if slices.Contains(right, b.Loose.anchor) {
-		a.refuseJoin(nil, b.Loose.anchor)
+	if b.BroadcastJoin == nil {
+		b.BroadcastJoin = names.broadcastJoin(node, left, right, on)
+	} else if slices.Contains(right, b.BroadcastJoin.anchor) {
+		a.refuseJoin(nil, b.BroadcastJoin.anchor)
 	}
 	names.unite(within, right)
 	for _, it := range right {
@@ -115,7 +115,7 @@ func (a *analyzer) outerJoin(names *Block, node *sqlparser.JoinTableExpr, left, 
 		}
 	}
 	for _, it := range right {
-		if it.Sharded() && slices.Contains(right, it.root()) && (b.Loose == nil || b.Loose.Node != node || it.root() != b.Loose.anchor.root()) {
+		if it.Sharded() && slices.Contains(right, it.root()) && (b.BroadcastJoin == nil || b.BroadcastJoin.Node != node || it.root() != b.BroadcastJoin.anchor.root()) {
 			a.refuseJoin(left, it)
 		}
 	}

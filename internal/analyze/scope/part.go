@@ -47,15 +47,15 @@ type locality struct {
 	crossesShards bool
 	// needsPlanning says that it, or a query inside it, cannot run on each shard.
 	needsPlanning bool
-	// settled says that its WHERE makes its loose join local.
+	// settled says that its WHERE makes its broadcast join local.
 	settled bool
 	// aggregatedInside says that a subquery holds an aggregate of its columns
 	// alone, as in (SELECT MAX(o.id)). SQL computes that in this block.
 	aggregatedInside bool
 }
 
-// Apart reports whether the user of b needs its rows from all shards together.
-func (b *Block) Apart() bool { return b.needsMerge }
+// NeedsMerge reports whether the user of b needs its rows from all shards together.
+func (b *Block) NeedsMerge() bool { return b.needsMerge }
 
 // Parts returns the outermost inner blocks that keep the statement from being
 // local, and that can run by themselves. A WITH query comes once for each use.
@@ -63,11 +63,11 @@ func (s *Scope) Parts() []*Block {
 	return s.outermost(func(b *Block) bool { return b.needsMerge || b.crossesShards || b.needsPlanning && b.Lead() == nil })
 }
 
-// UnlistedParts returns the outermost inner blocks that read a table of the
+// UnshardedParts returns the outermost inner blocks that read a table of the
 // first source and no sharded one, and that can run by themselves.
-func (s *Scope) UnlistedParts() []*Block {
-	unlisted, sharded := s.reading(func(it *Item) bool { return it.Unlisted }), s.reading((*Item).Sharded)
-	return s.outermost(func(b *Block) bool { return unlisted[b] && !sharded[b] })
+func (s *Scope) UnshardedParts() []*Block {
+	unsharded, sharded := s.reading(func(it *Item) bool { return it.Unsharded }), s.reading((*Item).Sharded)
+	return s.outermost(func(b *Block) bool { return unsharded[b] && !sharded[b] })
 }
 
 // PartsReading returns the outermost inner blocks that read a wanted table, and

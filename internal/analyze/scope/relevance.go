@@ -29,7 +29,7 @@ func (a *analyzer) noteSearch(names *Block, match *sqlparser.MatchExpr) {
 		if it.Table != nil {
 			return split(it.Table)
 		}
-		return !it.Unlisted && slices.ContainsFunc(a.scope.Tables, split)
+		return !it.Unsharded && slices.ContainsFunc(a.scope.Tables, split)
 	})
 	a.searches = append(a.searches, search{match, a.current, partial})
 }

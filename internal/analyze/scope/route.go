@@ -78,9 +78,9 @@ func (s *Scope) Route(args []driver.Value) (Route, error) {
 	places := make([]Place, len(shards))
 	for i, shard := range shards {
 		places[i] = Place{scope: s, Source: lead.rule.Shards[shard].Source, Shard: shard, later: i > 0}
-		if places[i].Source != 0 && s.Unlisted != "" {
-			return Route{}, fault.Refuse("join "+lead.rule.Name+" to "+s.Unlisted+", which only the first source has",
-				"list "+s.Unlisted+" as a broadcast table")
+		if places[i].Source != 0 && s.Unsharded != "" {
+			return Route{}, fault.Refuse("join "+lead.rule.Name+" to "+s.Unsharded+", which only the first source has",
+				"list "+s.Unsharded+" as a broadcast table")
 		}
 	}
 	return Route{Whole: len(places) == 1, Places: places}, nil
@@ -138,7 +138,7 @@ func (s *Scope) shardSets(args []driver.Value) map[*Item]route.Set {
 func (s *Scope) onePlace(sets map[*Item]route.Set) (Place, bool) {
 	const unset = -1
 	place := Place{scope: s, Source: unset, each: slices.Repeat([]int{unset}, len(s.Tables))}
-	if s.Unlisted != "" {
+	if s.Unsharded != "" {
 		place.Source = 0
 	}
 	for _, it := range s.uses {

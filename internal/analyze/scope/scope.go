@@ -32,8 +32,8 @@ type Scope struct {
 	Blocks []*Block
 	// Tables are the sharded or broadcast tables that the statement names, each once.
 	Tables []*Table
-	// Unlisted names a table of the first source in the statement, if any.
-	Unlisted string
+	// Unsharded names a table of the first source in the statement, if any.
+	Unsharded string
 	// NotLocal is nil if Top is local, with all its subqueries. Otherwise it is
 	// a refusal that says why not. Top's own grouping, order and limit are not
 	// judged.
@@ -82,7 +82,7 @@ type Definitions interface {
 func Analyze(d Definitions, s *sqltext.Statement) (*Scope, error) { return analyze(d, s, false) }
 
 // AnalyzeSettled is Analyze for a statement whose WHERE lets the rows of NULLs
-// of its LooseJoin through on one shard alone.
+// of its BroadcastJoin through on one shard alone.
 func AnalyzeSettled(d Definitions, s *sqltext.Statement) (*Scope, error) { return analyze(d, s, true) }
 
 func analyze(d Definitions, s *sqltext.Statement, settled bool) (*Scope, error) {

@@ -29,7 +29,7 @@ func FuzzPlan(f *testing.F) {
 	require.NoError(f, err)
 	l, err := layout.New(topology)
 	require.NoError(f, err)
-	env := &exec.Env{Layout: l, Names: sqltext.Names{Database: "shop", Listed: func(name string) string {
+	env := &exec.Env{Layout: l, Names: sqltext.Names{Database: "shop", Logical: func(name string) string {
 		if t := l.Table(name); t != nil {
 			return t.Name
 		}

@@ -105,7 +105,7 @@ func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error)
 		}
 		if w.single {
 			it = items[0]
-		} else if it == nil && s.Unlisted == "" {
+		} else if it == nil && s.Unsharded == "" {
 			return nil, errno.New(errno.BadField, "Unknown column '%s' in 'field list'", assignment.Name.Name.String())
 		}
 		w.unknown = w.unknown || it == nil

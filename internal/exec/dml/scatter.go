@@ -24,7 +24,7 @@ type scatter struct {
 // checkOnCopies refuses a change that could make the copies of t differ.
 func (c *change) checkOnCopies(s *scope.Scope, t *target) error {
 	switch {
-	case s.Unlisted != "" || slices.ContainsFunc(s.Tables, (*scope.Table).Sharded):
+	case s.Unsharded != "" || slices.ContainsFunc(s.Tables, (*scope.Table).Sharded):
 		return fault.Refuse("write to the broadcast table "+t.Name+" from a table that is not broadcast, since each source has other rows of that",
 			"select the values first, and pass them as arguments")
 	case c.limit == nil:

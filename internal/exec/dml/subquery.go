@@ -63,7 +63,7 @@ func (c *Change) Apart(it *scope.Item) bool {
 	if w.unknown || w.unsharded && len(w.tables) > 0 {
 		return false
 	}
-	return it.Unlisted && !w.unsharded || it.Table != nil && it.Sharded() && !slices.ContainsFunc(w.tables, func(t *target) bool { return t.Sharded() })
+	return it.Unsharded && !w.unsharded || it.Table != nil && it.Sharded() && !slices.ContainsFunc(w.tables, func(t *target) bool { return t.Sharded() })
 }
 
 // Judge returns the judge of the change's parts. Locking says that they read the latest rows.
@@ -139,7 +139,7 @@ func checkTarget(s *sqltext.Statement, subquery sqlparser.SQLNode, settings *ses
 			return !with
 		}
 		name, ok := item.Expr.(sqlparser.TableName)
-		if table := cmp.Or(s.Listed(name), sqlparser.String(name)); ok && !settings.MariaDB && isTarget(table, item.As.NotEmpty()) {
+		if table := cmp.Or(s.Logical(name), sqlparser.String(name)); ok && !settings.MariaDB && isTarget(table, item.As.NotEmpty()) {
 			err = errno.New(errno.UpdateTableUsed, "You can't specify target table '%s' for update in FROM clause", table)
 		}
 		return false

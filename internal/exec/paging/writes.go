@@ -12,7 +12,7 @@ import (
 func writesTo(call *exec.Call, s *scope.Scope) uint64 {
 	var sum uint64
 	for _, t := range s.Tables {
-		if t.Def.Cascaded || t.Def.View || s.Unlisted != "" {
+		if t.Def.Cascaded || t.Def.View || s.Unsharded != "" {
 			return call.Ledger.AnyVersion()
 		}
 		sum += call.Ledger.Version(t.Table)
@@ -23,7 +23,7 @@ func writesTo(call *exec.Call, s *scope.Scope) uint64 {
 // idle reports whether this connector has written nothing for the length of
 // staleness that could have changed the statement's rows.
 func idle(call *exec.Call, s *scope.Scope) bool {
-	return s.Unlisted == "" && !slices.ContainsFunc(s.Tables, func(t *scope.Table) bool {
+	return s.Unsharded == "" && !slices.ContainsFunc(s.Tables, func(t *scope.Table) bool {
 		return t.Def.Cascaded || t.Def.View || !call.Ledger.Idle(t.Table, call.Options.Staleness)
 	})
 }

@@ -66,7 +66,7 @@ func (s *Scan) Countable() bool {
 		}
 	}
 	// MySQL cannot open a temporary table twice in one statement.
-	temporary := s.Scope.Unlisted != "" && s.Call.Session.Pinned()
+	temporary := s.Scope.Unsharded != "" && s.Call.Session.Pinned()
 	return !temporary && 2*len(sent.Args)+room <= math.MaxUint16 && 2*size < int64(s.Scope.Settings.MaxAllowedPacket)
 }
 

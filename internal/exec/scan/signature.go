@@ -60,7 +60,7 @@ func newTemplate(q *sqltext.Select, s *scope.Scope, pieces ...piece) template {
 
 // oneTable reports whether the query reads one sharded or broadcast table, and no subquery.
 func oneTable(q *sqltext.Select, s *scope.Scope) bool {
-	return len(q.Refs) == 1 && s.Unlisted == "" && q.Keyword == 0 && len(s.Top.Items) == 1 && s.Top.Items[0].Table != nil
+	return len(q.Refs) == 1 && s.Unsharded == "" && q.Keyword == 0 && len(s.Top.Items) == 1 && s.Top.Items[0].Table != nil
 }
 
 func (t *template) append(text []byte, args []driver.Value) []byte {

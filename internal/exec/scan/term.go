@@ -166,7 +166,7 @@ func (b *orderBuilder) withoutAliases(t term, node sqlparser.Expr, span sqltext.
 		}
 	}
 	t.pieces = append(t.pieces, piece{text: before, span: sqltext.Span{From: from, To: span.To}}, piece{text: ")"})
-	if uses != 0 || b.Scope.Unlisted != "" {
+	if uses != 0 || b.Scope.Unsharded != "" {
 		return term{}, fault.Refuse("resolve the aliases in ORDER BY "+q.Text(span)+" across shards", "write out their expressions")
 	}
 	return t, nil

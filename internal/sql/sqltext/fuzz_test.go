@@ -17,7 +17,7 @@ func FuzzStatement(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	names := Names{Database: "shop", Listed: func(name string) string {
+	names := Names{Database: "shop", Logical: func(name string) string {
 		if strings.EqualFold(name, "t") {
 			return "t"
 		}
@@ -36,7 +36,7 @@ func FuzzStatement(f *testing.F) {
 		}
 		const physical = "p`'? --"
 		rendered := s.Whole(Binding{Args: make([]driver.Value, s.Params), Physical: func(string) string { return physical }})
-		again := Scan(rendered.SQL, Names{Database: "shop", Listed: func(name string) string {
+		again := Scan(rendered.SQL, Names{Database: "shop", Logical: func(name string) string {
 			if name == physical {
 				return name
 			}

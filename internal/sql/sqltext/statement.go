@@ -23,8 +23,8 @@ import (
 
 // Names says which tables the topology shards or broadcasts.
 type Names struct {
-	// Listed returns the topology's spelling of a sharded or broadcast table, and else "".
-	Listed func(name string) string
+	// Logical returns the topology's spelling of a sharded or broadcast table, and else "".
+	Logical func(name string) string
 	// Database is the name by which a statement may qualify a sharded or broadcast table.
 	Database string
 }
@@ -63,7 +63,7 @@ type Statement struct {
 func (s *Statement) Mentioned() string {
 	for i := range s.Tokens {
 		if name := s.Name(i); name != "" {
-			if table := s.names.Listed(name); table != "" {
+			if table := s.names.Logical(name); table != "" {
 				return table
 			}
 		}
@@ -101,7 +101,7 @@ func endsPlainly(body string) bool {
 func (s *Statement) mentionedAnywhere() string {
 	separates := func(r rune) bool { return r < utf8.RuneSelf && !isWordByte(byte(r)) }
 	for _, name := range slices.Concat(strings.FieldsFunc(s.SQL, separates), strings.Split(s.SQL, "`")) {
-		if table := s.names.Listed(name); table != "" {
+		if table := s.names.Logical(name); table != "" {
 			return table
 		}
 	}

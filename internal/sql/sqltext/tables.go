@@ -53,7 +53,7 @@ func (s *Statement) logical(database, name string) string {
 	if name == "" || database != "" && !strings.EqualFold(database, s.names.Database) {
 		return ""
 	}
-	return s.names.Listed(name)
+	return s.names.Logical(name)
 }
 
 // Resolve returns the topology's spelling of a table that the statement uses,
@@ -68,8 +68,8 @@ func (s *Statement) Resolve(database, name string) string {
 	return table
 }
 
-// Listed returns the topology's spelling of the table, or "" if it has none.
-func (s *Statement) Listed(name sqlparser.TableName) string {
+// Logical returns the topology's spelling of the table, or "" if it has none.
+func (s *Statement) Logical(name sqlparser.TableName) string {
 	return s.logical(name.Qualifier.String(), name.Name.String())
 }
 
@@ -87,19 +87,19 @@ func (s *Statement) tablesInTree() (count int, bare string, err error) {
 	}
 	if t, ok := target.(*sqlparser.AliasedTableExpr); ok && t.As.IsEmpty() {
 		name, _ := t.Expr.(sqlparser.TableName)
-		bare = s.Listed(name)
+		bare = s.Logical(name)
 	}
 	Walk(s.AST, func(node sqlparser.SQLNode) bool {
 		switch node := node.(type) {
 		case sqlparser.Values:
 			return s.Mentions("SELECT", s.All())
 		case *sqlparser.CommonTableExpr:
-			if table := s.names.Listed(node.ID.String()); table != "" {
+			if table := s.names.Logical(node.ID.String()); table != "" {
 				err = fault.Refuse("name a WITH query after the table "+table, "give it another name")
 			}
 		case *sqlparser.AliasedTableExpr:
 			name, _ := node.Expr.(sqlparser.TableName)
-			table := s.Listed(name)
+			table := s.Logical(name)
 			switch {
 			case bare != "" && strings.EqualFold(node.As.String(), bare):
 				err = fault.Refuse("use the written table's name, "+bare+", as an alias", "choose another alias")

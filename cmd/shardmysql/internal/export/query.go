@@ -45,7 +45,7 @@ func (q *Query) limited(rows int) string { return fmt.Sprintf("%s LIMIT %d", q.t
 // Count returns the number of rows that the query selects now, for a progress
 // bar. It is -1 where only running the query would tell.
 func (q *Query) Count(ctx context.Context, db *sql.DB) int64 {
-	s := sqltext.Scan(q.text, sqltext.Names{Listed: func(string) string { return "" }})
+	s := sqltext.Scan(q.text, sqltext.Names{Logical: func(string) string { return "" }})
 	if q.unwalkable != "" || s.Parse() != nil {
 		return -1
 	}

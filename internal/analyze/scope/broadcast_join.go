@@ -8,11 +8,11 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// LooseJoin is an outer join that keeps the rows of broadcast tables, and looks for
+// BroadcastJoin is an outer join that keeps the rows of broadcast tables, and looks for
 // their partners on all shards, as in users LEFT JOIN orders. Each shard would give a
 // row of NULLs wherever it has no partner itself. So the block is local only
 // once its WHERE lets such rows through on one shard alone: see AnalyzeSettled.
-type LooseJoin struct {
+type BroadcastJoin struct {
 	Node *sqlparser.JoinTableExpr
 	// Kept and Sought are the items of its two sides.
 	Kept, Sought []*Item
@@ -25,10 +25,10 @@ type LooseJoin struct {
 	anchor *Item
 }
 
-// looseJoin returns the outer join as a LooseJoin, or nil if it is none or is
+// broadcastJoin returns the outer join as a BroadcastJoin, or nil if it is none or is
 // not understood. Right is not yet optional.
-func (b *Block) looseJoin(node *sqlparser.JoinTableExpr, left, right []*Item, on []sqlparser.Expr) *LooseJoin {
-	j := &LooseJoin{Node: node, Kept: left, Sought: right, anchor: (&Block{Items: right}).Lead()}
+func (b *Block) broadcastJoin(node *sqlparser.JoinTableExpr, left, right []*Item, on []sqlparser.Expr) *BroadcastJoin {
+	j := &BroadcastJoin{Node: node, Kept: left, Sought: right, anchor: (&Block{Items: right}).Lead()}
 	if j.anchor == nil || node.Condition == nil || slices.ContainsFunc(left, (*Item).Sharded) ||
 		len(on) != len(sqlparser.SplitAndExpression(nil, node.Condition.On))+len(node.Condition.Using) {
 		return nil
@@ -61,25 +61,25 @@ func (b *Block) looseJoin(node *sqlparser.JoinTableExpr, left, right []*Item, on
 	return j
 }
 
-// checkLoose notes a loose join that nothing makes local yet.
-func (a *analyzer) checkLoose(b *Block) {
-	if b.Loose == nil {
+// checkBroadcastJoin notes a broadcast join that nothing makes local yet.
+func (a *analyzer) checkBroadcastJoin(b *Block) {
+	if b.BroadcastJoin == nil {
 		return
 	}
 	if a.settled && b.Parent == nil {
 		b.settled = true
 		return
 	}
-	a.refuseJoin(nil, b.Loose.anchor)
+	a.refuseJoin(nil, b.BroadcastJoin.anchor)
 }
 
-// Unsettled reports whether b has a loose join that keeps it from being local.
-func (b *Block) Unsettled() bool { return b.Loose != nil && !b.settled }
+// Unsettled reports whether b has a broadcast join that keeps it from being local.
+func (b *Block) Unsettled() bool { return b.BroadcastJoin != nil && !b.settled }
 
 // anchor returns an item whose shards are all that a local block needs.
 func (b *Block) anchor() *Item {
-	if lead := b.Lead(); lead != nil || b.Loose == nil {
+	if lead := b.Lead(); lead != nil || b.BroadcastJoin == nil {
 		return lead
 	}
-	return b.Loose.anchor
+	return b.BroadcastJoin.anchor
 }
