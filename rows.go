@@ -5,15 +5,15 @@ import (
 	"database/sql/driver"
 	"reflect"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // rows adapts an operator's rows to database/sql.
 type rows struct {
 	execution
 	rows    exec.Rows
-	columns []backend.Column // of the current result set, once asked for
+	columns []value.Field // of the current result set, once asked for
 	failure error
 }
 
@@ -50,7 +50,7 @@ func (r *rows) NextResultSet() error {
 	return exec.NextResultSet(r.rows)
 }
 
-func (r *rows) column(i int) *backend.Column {
+func (r *rows) column(i int) *value.Field {
 	if r.columns == nil {
 		r.columns = r.rows.Columns()
 	}

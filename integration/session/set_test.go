@@ -10,6 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // describe shows a value with its type, in ways that a wrong copy would change.
@@ -92,7 +93,7 @@ func TestSetEvaluatesOnce(t *testing.T) {
 func TestSettingsFollowSet(t *testing.T) {
 	r := newRig(t)
 	s := r.session()
-	settings := func() *session.Settings {
+	settings := func() *value.Settings {
 		settings, err := s.Settings(t.Context(), 1)
 		require.NoError(t, err)
 		return settings

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // explain is EXPLAIN SHARDS: it returns the steps of another operator as rows.
@@ -35,7 +35,7 @@ func (g *generation) planExplain(s *sqltext.Statement) (exec.Node, error) {
 var explainHeader = func() exec.Header {
 	var header exec.Header
 	for _, name := range []string{"step", "technique", "source", "shard", "sql", "args"} {
-		header = append(header, backend.Column{Name: name, Type: "VARCHAR", ScanType: reflect.TypeFor[string]()})
+		header = append(header, value.Field{Name: name, Type: "VARCHAR", ScanType: reflect.TypeFor[string]()})
 	}
 	return header
 }()

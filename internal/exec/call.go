@@ -13,6 +13,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/meta/sequence"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Env is what the calls of one generation share.
@@ -86,7 +87,7 @@ func (c *Call) Part(args []driver.Value) *Call {
 
 // Settings returns the session's settings, on which all sources agree, and a
 // source that gave them. A source that is down is passed over.
-func (c *Call) Settings(ctx context.Context) (settings *session.Settings, source int, err error) {
+func (c *Call) Settings(ctx context.Context) (settings *value.Settings, source int, err error) {
 	if source, err = c.Session.Cluster().AnyReached(ctx); err == nil {
 		settings, err = c.Session.Settings(ctx, source)
 	}

@@ -9,7 +9,6 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -68,7 +67,7 @@ func (b *basis) holds(ctx context.Context, call *Call) bool {
 	})
 }
 
-func (d *definitions) Settings() (*session.Settings, error) {
+func (d *definitions) Settings() (*value.Settings, error) {
 	settings, _, err := d.call.Settings(d.ctx)
 	return settings, err
 }

@@ -6,14 +6,14 @@ import (
 	"database/sql/driver"
 	"io"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Rows is a stream of rows. Its reader must call Close, and may do so again.
 type Rows interface {
 	// Names and Columns are valid until Close.
 	Names() []string
-	Columns() []backend.Column
+	Columns() []value.Field
 	// Next fills dest, which has a place for each column, or returns io.EOF.
 	// Bytes in dest are valid until the next call.
 	Next(dest []driver.Value) error
@@ -41,10 +41,10 @@ func NextResultSet(rows Rows) error {
 }
 
 // Header is the columns of a result. It gives Rows their Names and Columns.
-type Header []backend.Column
+type Header []value.Field
 
 // Columns implements Rows.
-func (h Header) Columns() []backend.Column { return h }
+func (h Header) Columns() []value.Field { return h }
 
 // Names implements Rows.
 func (h Header) Names() []string {

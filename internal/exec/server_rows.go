@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // serverRows counts the rows of one server, and frees its lease, if any, on Close.
@@ -21,7 +22,7 @@ type serverRows struct {
 	// asText says that the driver's own arguments forced the binary protocol on
 	// a caller who would have had the text one.
 	asText  bool
-	columns []backend.Column
+	columns []value.Field
 	// ended, if not nil, is called once, when the connection is free again.
 	ended func() error
 }
@@ -64,7 +65,7 @@ func (r *serverRows) roundAsText(row []driver.Value) {
 	}
 }
 
-func (r *serverRows) column(i int) *backend.Column {
+func (r *serverRows) column(i int) *value.Field {
 	if r.columns == nil {
 		r.columns = r.Columns()
 	}

@@ -13,10 +13,10 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
-	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Scope is the analysis of one SELECT, UPDATE or DELETE under the definitions
@@ -41,7 +41,7 @@ type Scope struct {
 	// Final says that materializing parts of the statement does not lift NotLocal.
 	Final bool
 	// Settings are those that the analysis holds under.
-	Settings *session.Settings
+	Settings *value.Settings
 
 	// uses holds each reference to a sharded table.
 	uses []*Item
@@ -58,7 +58,7 @@ type Table struct {
 }
 
 // NewTable returns a table with a definition, and with a router for the settings.
-func NewTable(l *layout.Layout, table *layout.Table, def *schema.Table, s *session.Settings) (*Table, error) {
+func NewTable(l *layout.Layout, table *layout.Table, def *schema.Table, s *value.Settings) (*Table, error) {
 	t := &Table{Table: table, Def: def}
 	if !table.Sharded() {
 		return t, nil
@@ -73,7 +73,7 @@ func NewTable(l *layout.Layout, table *layout.Table, def *schema.Table, s *sessi
 
 // Definitions is all that an analysis needs to know of the servers.
 type Definitions interface {
-	Settings() (*session.Settings, error)
+	Settings() (*value.Settings, error)
 	// Table returns a sharded or broadcast table, by the topology's name.
 	Table(name string) (*Table, error)
 }

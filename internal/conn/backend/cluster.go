@@ -16,6 +16,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/shardmysql/shardmysql/internal/config/options"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // ErrClosed is returned for a connection asked of a closed Cluster.
@@ -80,7 +81,7 @@ type source struct {
 	// server is nil until the first connection tells which server this is.
 	server atomic.Pointer[server]
 	// settings are those of the latest new connection.
-	settings atomic.Pointer[Settings]
+	settings atomic.Pointer[value.Settings]
 	// discovery lets one caller at a time make the first connection.
 	discovery slots
 	chores    [choreKinds]slots
@@ -127,7 +128,7 @@ func (c *Cluster) Config(source int) *mysql.Config { return c.sources[source].co
 
 // Settings returns the settings of a new connection to a source. It does I/O
 // only if the source was never reached.
-func (c *Cluster) Settings(ctx context.Context, source int) (*Settings, error) {
+func (c *Cluster) Settings(ctx context.Context, source int) (*value.Settings, error) {
 	src := c.sources[source]
 	if err := c.discover(ctx, src); err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 func (c *Cluster) discoverAll(ctx context.Context, sources []*source) error {
@@ -98,7 +99,7 @@ func (c *Cluster) accept(ctx context.Context, conn *Conn) error {
 }
 
 // recheck returns the settings of a new connection to a source, or nil.
-func (c *Cluster) recheck(ctx context.Context, src *source) *Settings {
+func (c *Cluster) recheck(ctx context.Context, src *source) *value.Settings {
 	ctx, cancel := context.WithTimeout(ctx, c.Timing.Recheck)
 	defer cancel()
 	if !src.discovery.take(ctx) {
@@ -117,7 +118,7 @@ func (c *Cluster) recheck(ctx context.Context, src *source) *Settings {
 // record notes a source's settings and returns the current epoch. If they
 // are news that disagrees with what was known, all older connections are
 // retired, so that each source is judged again.
-func (c *Cluster) record(src *source, settings *Settings) uint64 {
+func (c *Cluster) record(src *source, settings *value.Settings) uint64 {
 	c.mu.Lock()
 	var retired []*Conn
 	if before := src.settings.Load(); before == nil || *before != *settings {
@@ -136,7 +137,7 @@ func (c *Cluster) record(src *source, settings *Settings) uint64 {
 	return epoch
 }
 
-func disagreement(reference *source, want *Settings, src *source, got *Settings) error {
+func disagreement(reference *source, want *value.Settings, src *source, got *value.Settings) error {
 	if want.Key == got.Key {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // wire is a go-sql-driver connection. Its methods without a context are used,
@@ -31,7 +32,7 @@ type link struct {
 	// sever closes the socket. It may be called while another goroutine reads.
 	sever    context.CancelFunc
 	facts    facts
-	settings *Settings // before any SET
+	settings *value.Settings // before any SET
 }
 
 // dial opens a link and refuses a server that the driver cannot work with.

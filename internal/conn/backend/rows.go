@@ -11,9 +11,6 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
-// Column describes a column of a result, as go-sql-driver does.
-type Column = value.Field
-
 type wireRows interface {
 	driver.RowsNextResultSet
 	driver.RowsColumnTypeDatabaseTypeName
@@ -27,7 +24,7 @@ type wireRows interface {
 type Rows struct {
 	conn    *Conn // nil once the statement has ended
 	inner   wireRows
-	columns []Column
+	columns []value.Field
 	err     error // why the statement ended, if it failed
 	// zone is that of the times that the rows give, or nil if they give text.
 	zone *time.Location
@@ -52,10 +49,10 @@ func (r *Rows) describeEarly() {
 func (r *Rows) Names() []string { return r.inner.Columns() }
 
 // Columns describes the columns. The caller must not modify the result.
-func (r *Rows) Columns() []Column {
+func (r *Rows) Columns() []value.Field {
 	if r.columns == nil {
 		names := r.Names()
-		r.columns = make([]Column, len(names))
+		r.columns = make([]value.Field, len(names))
 		for i, name := range names {
 			c := &r.columns[i]
 			c.Name, c.Type, c.ScanType = name, r.inner.ColumnTypeDatabaseTypeName(i), r.inner.ColumnTypeScanType(i)

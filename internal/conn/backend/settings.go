@@ -10,9 +10,6 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
-// Settings are the server variables that decide what a statement means.
-type Settings = value.Settings
-
 // meaningVariables must be the same on all sources: with another value, a
 // statement that succeeds gives or stores something else.
 var meaningVariables = [...]string{
@@ -64,23 +61,23 @@ func asBytes(expressions ...string) string {
 	return "CAST(" + strings.Join(expressions, " AS BINARY), CAST(") + " AS BINARY)"
 }
 
-func parseSettings(row []string) *Settings {
-	value := func(name string) string { return row[slices.Index(settingsNames, name)] }
-	s := &Settings{
-		MariaDB: strings.Contains(value("version"), "MariaDB"),
-		Version: value("version"), SQLMode: value("sql_mode"), TimeZone: value("time_zone"),
-		ClientCharset: value("character_set_client"), ConnectionCharset: value("character_set_connection"),
-		ResultsCharset: value("character_set_results"), Collation: value("collation_connection"),
-		MaxSortLength: count(value("max_sort_length")), DivPrecision: count(value("div_precision_increment")),
-		GroupConcatMaxLen: number(value("group_concat_max_len")), SelectLimit: number(value("sql_select_limit")),
-		MaxAllowedPacket: count(value("max_allowed_packet")), Autocommit: value("autocommit + 0") == "1",
-		IDIncrement: number(value("auto_increment_increment")), IDOffset: number(value("auto_increment_offset")),
-		FoldsNames: value("lower_case_table_names") != "0",
-		Guarded:    value("sql_safe_updates + 0") == "1" || value("sql_big_selects + 0") == "0", Isolation: value("transaction_isolation"),
+func parseSettings(row []string) *value.Settings {
+	variable := func(name string) string { return row[slices.Index(settingsNames, name)] }
+	s := &value.Settings{
+		MariaDB: strings.Contains(variable("version"), "MariaDB"),
+		Version: variable("version"), SQLMode: variable("sql_mode"), TimeZone: variable("time_zone"),
+		ClientCharset: variable("character_set_client"), ConnectionCharset: variable("character_set_connection"),
+		ResultsCharset: variable("character_set_results"), Collation: variable("collation_connection"),
+		MaxSortLength: count(variable("max_sort_length")), DivPrecision: count(variable("div_precision_increment")),
+		GroupConcatMaxLen: number(variable("group_concat_max_len")), SelectLimit: number(variable("sql_select_limit")),
+		MaxAllowedPacket: count(variable("max_allowed_packet")), Autocommit: variable("autocommit + 0") == "1",
+		IDIncrement: number(variable("auto_increment_increment")), IDOffset: number(variable("auto_increment_offset")),
+		FoldsNames: variable("lower_case_table_names") != "0",
+		Guarded:    variable("sql_safe_updates + 0") == "1" || variable("sql_big_selects + 0") == "0", Isolation: variable("transaction_isolation"),
 	}
 	zone := s.TimeZone
 	if zone == "SYSTEM" {
-		s.SystemTimeZone = systemZone(value("system_time_zone"), count(value(januaryOffset)), count(value(julyOffset)))
+		s.SystemTimeZone = systemZone(variable("system_time_zone"), count(variable(januaryOffset)), count(variable(julyOffset)))
 		zone = s.SystemTimeZone
 	}
 	if zone == "+00:00" || zone == "Etc/UTC" {
@@ -104,7 +101,7 @@ func systemZone(abbreviation string, january, july int) string {
 }
 
 // ReadSettings asks the server for the connection's settings as they are now.
-func (c *Conn) ReadSettings(ctx context.Context) (*Settings, error) {
+func (c *Conn) ReadSettings(ctx context.Context) (*value.Settings, error) {
 	rows, err := c.QueryText(ctx, "SELECT "+settingsColumns+" LIMIT 1")
 	if err != nil {
 		return nil, err

@@ -10,10 +10,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
-
-// Settings are the server variables that decide what a statement means.
-type Settings = backend.Settings
 
 // Factory makes the sessions of one cluster, and owns its recovery.
 type Factory struct {
@@ -53,7 +51,7 @@ type Session struct {
 
 	state *backend.State
 	// changed is the first source's settings in that state, or nil if no system variable is set.
-	changed *Settings
+	changed *value.Settings
 	// next is what SET TRANSACTION asked of the next transaction.
 	next *characteristics
 
@@ -73,7 +71,7 @@ func (s *Session) Cluster() *backend.Cluster { return s.cluster }
 
 // Settings returns a source's settings as this session sees them. The caller
 // must not modify them. It does I/O only if the source was never reached.
-func (s *Session) Settings(ctx context.Context, source int) (*Settings, error) {
+func (s *Session) Settings(ctx context.Context, source int) (*value.Settings, error) {
 	base, err := s.cluster.Settings(ctx, source)
 	if err != nil || s.changed == nil {
 		return base, err

@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 const systemPrefix = "@@session."
@@ -84,13 +85,13 @@ func (s *Session) setNext(c characteristics) error {
 // evaluate runs a SET and returns the values that it gave the variables, with
 // the new settings if any is a system variable. After an error the connection
 // is as it was, or discarded.
-func (s *Session) evaluate(ctx context.Context, conn *backend.Conn, statement backend.Statement, variables []variable) ([]backend.Assignment, *Settings, error) {
+func (s *Session) evaluate(ctx context.Context, conn *backend.Conn, statement backend.Statement, variables []variable) ([]backend.Assignment, *value.Settings, error) {
 	// For an unknown variable, the statement's own error is the one to report.
 	before, errBefore := readVariables(ctx, conn, variables)
 	_, err := conn.Exec(ctx, statement)
 	ran := err == nil
 	var after []backend.Assignment
-	var settings *Settings
+	var settings *value.Settings
 	if ran {
 		after, err = readVariables(ctx, conn, variables)
 	}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"database/sql/driver"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // output is the last stage. It holds the place of each of the caller's columns.
@@ -49,7 +49,7 @@ func (o output) open(_ context.Context, e *execution, in exec.Rows) (exec.Rows, 
 }
 
 // conform gives a value the Go type that go-sql-driver gives for the column.
-func conform(value driver.Value, column *backend.Column, binary bool) driver.Value {
+func conform(value driver.Value, column *value.Field, binary bool) driver.Value {
 	switch v := value.(type) {
 	case int64:
 		if column.Type == "BOOLEAN" {

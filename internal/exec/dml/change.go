@@ -9,13 +9,13 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // change is a parsed UPDATE or DELETE. Goroutines may share it.
@@ -55,7 +55,7 @@ type written struct {
 	unknown bool
 	// single says that the statement has the one-table form.
 	single   bool
-	settings *session.Settings
+	settings *value.Settings
 }
 
 // target is a sharded or broadcast table that a change writes to.

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
@@ -27,7 +26,7 @@ const (
 )
 
 // readID classifies a cell by its tokens. The id is zero unless it is given and positive.
-func readID(s *sqltext.Statement, c cell, args []driver.Value, settings *session.Settings) (idKind, uint64) {
+func readID(s *sqltext.Statement, c cell, args []driver.Value, settings *value.Settings) (idKind, uint64) {
 	text := s.Text(c.span)
 	switch single := c.span.To == c.span.From+1; {
 	case c.arg > 0:

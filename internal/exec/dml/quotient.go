@@ -8,11 +8,11 @@ import (
 
 	"github.com/shopspring/decimal"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // A DECIMAL quotient has more digits than a result shows: 1/3 is sent as
@@ -25,7 +25,7 @@ const (
 
 // selected is a column of a query whose values are written.
 type selected struct {
-	backend.Column
+	value.Field
 	// quotient says that its values have more digits than its scale.
 	quotient bool
 	// unsure holds the values of a quotient of which one server keeps the hidden
@@ -50,7 +50,7 @@ func divides(s *sqltext.Statement, span sqltext.Span) bool {
 }
 
 // mayBeQuotient reports whether a column has a type that a division gives.
-func mayBeQuotient(c backend.Column, divPrecision int) bool {
+func mayBeQuotient(c value.Field, divPrecision int) bool {
 	return c.Type == "DECIMAL" && c.Scale >= int64(max(divPrecision, 1))
 }
 
@@ -89,7 +89,7 @@ func withDigits(ctx context.Context, call *exec.Call, e sqltext.Expr, divPrecisi
 		return d, nil
 	}
 	header, err := call.Header(ctx, e)
-	if err != nil || !slices.ContainsFunc(header, func(c backend.Column) bool { return mayBeQuotient(c, divPrecision) }) {
+	if err != nil || !slices.ContainsFunc(header, func(c value.Field) bool { return mayBeQuotient(c, divPrecision) }) {
 		return d, err
 	}
 	if slices.ContainsFunc(q.Items, func(item sqltext.Span) bool { return q.Is(item.To-1, "*") }) {
@@ -126,7 +126,7 @@ func (f inputReader) queryDigits(ctx context.Context, e sqltext.Expr) ([]selecte
 	width := len(found.header) - len(d.places)
 	columns := make([]selected, width)
 	for i := range columns {
-		columns[i].Column = found.header[i]
+		columns[i].Field = found.header[i]
 	}
 	for n, at := range d.places {
 		c := &columns[at]

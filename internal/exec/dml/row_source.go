@@ -52,7 +52,7 @@ func (b *batch) read(ctx context.Context, source *rowSource) (rows [][]driver.Va
 			rows, err = found.rows, f.strictError(ctx, e, len(found.rows), found.warned)
 		}
 		for _, column := range found.header {
-			columns = append(columns, selected{Column: column})
+			columns = append(columns, selected{Field: column})
 		}
 	}
 	if err != nil {
@@ -66,7 +66,7 @@ func (b *batch) read(ctx context.Context, source *rowSource) (rows [][]driver.Va
 	}
 	for _, row := range rows {
 		for i := range row {
-			row[i] = argument(columns[i].Column, row[i])
+			row[i] = argument(columns[i].Field, row[i])
 		}
 	}
 	return rows, nil

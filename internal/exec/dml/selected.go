@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
@@ -21,7 +20,7 @@ import (
 // type. Wherever a server could store the two differently, the write is refused.
 
 // argument returns a value of a result in the form that an argument takes.
-func argument(column backend.Column, value driver.Value) driver.Value {
+func argument(column value.Field, value driver.Value) driver.Value {
 	switch v := value.(type) {
 	case float32:
 		return float64(v)
@@ -40,7 +39,7 @@ func argument(column backend.Column, value driver.Value) driver.Value {
 	return value
 }
 
-func isBytes(column backend.Column) bool {
+func isBytes(column value.Field) bool {
 	return column.ValueType().Class() == value.Binary || column.Type == "GEOMETRY"
 }
 
@@ -58,7 +57,7 @@ func (b *batch) checkSelected(ctx context.Context, source sqltext.Expr, from []s
 				return ok && test(value)
 			})
 		}
-		if err := b.checkCharacters(column.Column, to[i], some); err != nil {
+		if err := b.checkCharacters(column.Field, to[i], some); err != nil {
 			return err
 		}
 		// As text, zero is the year 2000.
@@ -70,7 +69,7 @@ func (b *batch) checkSelected(ctx context.Context, source sqltext.Expr, from []s
 		}
 		if to[i].Type == "timestamp" && (column.Type == "TIMESTAMP" || column.Type == "DATETIME") && !b.table.settings.FixedZone() {
 			for _, row := range rows {
-				if local, ok := argument(column.Column, row[i]).(string); ok && !strings.HasPrefix(local, "0") {
+				if local, ok := argument(column.Field, row[i]).(string); ok && !strings.HasPrefix(local, "0") {
 					times = append(times, local)
 				}
 			}
@@ -102,7 +101,7 @@ func checkConversion(from selected, to *schema.Column) error {
 	case "DECIMAL", "UNSIGNED BIGINT":
 		differs = slices.Contains([]string{"bit", "enum", "set", "json"}, to.Type) || from.Type == "DECIMAL" && form == timeForm && to.Type != "time"
 	default: // X'31' is 49 as a literal, and 1 in a column
-		differs = isBytes(from.Column) && number && to.Type != "bit"
+		differs = isBytes(from.Field) && number && to.Type != "bit"
 	}
 	if differs {
 		return fault.Refuse("copy a "+from.Type+" value to the "+strings.ToUpper(to.Type)+" column "+to.Name+" across shards", "CAST it to the column's type")
@@ -112,7 +111,7 @@ func checkConversion(from selected, to *schema.Column) error {
 
 // checkCharacters refuses text that the connection's character set may have
 // changed. Some reports whether any value passes a test.
-func (b *batch) checkCharacters(from backend.Column, to *schema.Column, some func(func([]byte) bool) bool) error {
+func (b *batch) checkCharacters(from value.Field, to *schema.Column, some func(func([]byte) bool) bool) error {
 	sent, form := b.table.settings.ResultsCharset, formOf(to)
 	// A server sends ? for each character that the connection's character set lacks.
 	if !isBytes(from) && sent != "utf8mb4" && form == textForm && charsetOf(to) != sent && some(func(v []byte) bool { return slices.Contains(v, '?') }) {

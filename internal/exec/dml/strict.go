@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
-	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // What is an error within a write in strict mode is only a warning in a SELECT.
@@ -19,13 +18,13 @@ import (
 // inputReader runs queries on logical tables whose rows go into a write.
 type inputReader struct {
 	call     *exec.Call
-	settings *session.Settings
+	settings *value.Settings
 	// strict says that their warnings can fail the write.
 	strict bool
 }
 
 // reader is never strict for MariaDB's DELETE, which no warning fails.
-func (c *change) reader(call *exec.Call, settings *session.Settings) inputReader {
+func (c *change) reader(call *exec.Call, settings *value.Settings) inputReader {
 	return inputReader{call, settings, strings.Contains(settings.SQLMode, "STRICT_") && !c.ignores && (c.assignments != nil || !settings.MariaDB)}
 }
 
@@ -58,7 +57,7 @@ func (f inputReader) watch(work func(*exec.Call) error) (warned, error) {
 
 // queryResult is the result of a query.
 type queryResult struct {
-	header []backend.Column
+	header []value.Field
 	rows   [][]driver.Value
 	warned
 }

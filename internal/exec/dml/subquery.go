@@ -8,12 +8,12 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/materialize"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // materialized makes one statement of a change and of the parts that run before it.
@@ -100,7 +100,7 @@ func (j judge) Steps() []exec.Step {
 }
 
 // latest is sqltext's Latest for a query that is not parsed yet.
-func latest(env *exec.Env, e sqltext.Expr, settings *session.Settings) sqltext.Expr {
+func latest(env *exec.Env, e sqltext.Expr, settings *value.Settings) sqltext.Expr {
 	text := sqltext.Scan(e.SQL, env.Names)
 	if text.Parse() != nil {
 		return e // running it reports why
@@ -131,7 +131,7 @@ func (c *Change) checkSubqueries() (err error) {
 
 // checkTarget returns MySQL's error if a subquery reads a table that the
 // statement writes to, other than through a derived table or WITH. MariaDB allows it.
-func checkTarget(s *sqltext.Statement, subquery sqlparser.SQLNode, settings *session.Settings, isTarget func(table string, aliased bool) bool) (err error) {
+func checkTarget(s *sqltext.Statement, subquery sqlparser.SQLNode, settings *value.Settings, isTarget func(table string, aliased bool) bool) (err error) {
 	sqltext.Walk(subquery, func(node sqlparser.SQLNode) bool {
 		item, ok := node.(*sqlparser.AliasedTableExpr)
 		if !ok {

@@ -12,19 +12,19 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // table is a table that a statement writes to. Goroutines may share it.
 type table struct {
 	*scope.Table
-	settings *session.Settings
+	settings *value.Settings
 	// id is the column that a sequence fills, if any.
 	id *schema.Column
 	// keys is the shard key, and primary the primary key.
@@ -47,7 +47,7 @@ type uniqueIndex struct {
 	refusal error
 }
 
-func newTable(t *scope.Table, settings *session.Settings) *table {
+func newTable(t *scope.Table, settings *value.Settings) *table {
 	w := &table{Table: t, settings: settings, local: localDefaults(t)}
 	w.keys, w.primary = mapped(t.Keys, t.Def.Column), mapped(t.Def.Primary, t.Def.Column)
 	w.readsClock = t.Def.Triggers || slices.ContainsFunc(t.Def.Columns, func(c schema.Column) bool {

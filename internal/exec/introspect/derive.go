@@ -12,6 +12,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // derivation builds the derived table for one reference, in one call: the first
@@ -24,7 +25,7 @@ type derivation struct {
 
 	mariaDB bool
 	// columns are those of the view that the statement can use.
-	columns []backend.Column
+	columns []value.Field
 	// wanted are the sharded or broadcast tables that the statement can ask about.
 	wanted []*layout.Table
 	totals totals
@@ -70,7 +71,7 @@ func (d *derivation) learn(ctx context.Context) error {
 		return err
 	}
 	// Some columns cost the server a look at each table.
-	d.columns = slices.DeleteFunc(empty.Header, func(c backend.Column) bool {
+	d.columns = slices.DeleteFunc(empty.Header, func(c value.Field) bool {
 		return d.words != nil && !d.words[c.Name] && c.Name != d.schema
 	})
 	if mayName(d.text, d.call, d.schemas, d.call.Names.Database) {

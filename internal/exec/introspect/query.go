@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // query is a SELECT that reads information_schema. It runs on the first source,
@@ -105,5 +105,5 @@ type headedRows struct {
 	header exec.Header
 }
 
-func (r *headedRows) Names() []string           { return r.header.Names() }
-func (r *headedRows) Columns() []backend.Column { return r.header }
+func (r *headedRows) Names() []string        { return r.header.Names() }
+func (r *headedRows) Columns() []value.Field { return r.header }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
@@ -101,7 +100,7 @@ func Separated(err error) error {
 type firstHeader struct{ columns atomic.Pointer[exec.Header] }
 
 func (f *firstHeader) check(columns exec.Header) error {
-	if f.columns.CompareAndSwap(nil, &columns) || slices.EqualFunc(*f.columns.Load(), columns, func(a, b backend.Column) bool {
+	if f.columns.CompareAndSwap(nil, &columns) || slices.EqualFunc(*f.columns.Load(), columns, func(a, b value.Field) bool {
 		// The name of an expression is its text, with the fills of its holes.
 		return form(a) == form(b) && (a.Name == b.Name || strings.Contains(a.Name, "("))
 	}) {
@@ -111,7 +110,7 @@ func (f *firstHeader) check(columns exec.Header) error {
 }
 
 // form is equal for two columns if go-sql-driver gives their values in the same way.
-func form(c backend.Column) string {
+func form(c value.Field) string {
 	name := c.Type
 	switch {
 	case name == "UNSIGNED BIGINT":

@@ -8,8 +8,8 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // The last sort key is mostly an id that the caller selects anyway. A long
@@ -71,7 +71,7 @@ func (e *repeatedColumn) Names() []string {
 	return append(slices.Clip(names), names[e.column])
 }
 
-func (e *repeatedColumn) Columns() []backend.Column {
+func (e *repeatedColumn) Columns() []value.Field {
 	columns := e.Rows.Columns()
 	return append(slices.Clip(columns), columns[e.column])
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Severity says how much a finding matters.
@@ -107,7 +108,7 @@ type checker struct {
 	catalog *schema.Catalog
 	session *session.Session
 	// settings is nil for a source that cannot be used.
-	settings []*backend.Settings
+	settings []*value.Settings
 	// others are the tables on those servers that the topology leaves out.
 	others []neighbour
 

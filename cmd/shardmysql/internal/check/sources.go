@@ -10,11 +10,12 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // sources connects to each source, and compares their settings.
 func (c *checker) sources(ctx context.Context) []Source {
-	c.settings = make([]*backend.Settings, len(c.Layout.Sources))
+	c.settings = make([]*value.Settings, len(c.Layout.Sources))
 	connect := func(source int) {
 		ctx, cancel := context.WithTimeout(ctx, c.Options.WaitTimeout)
 		defer cancel()
@@ -32,7 +33,7 @@ func (c *checker) sources(ctx context.Context) []Source {
 	others.Wait()
 
 	var sources []Source
-	first := slices.IndexFunc(c.settings, func(s *backend.Settings) bool { return s != nil })
+	first := slices.IndexFunc(c.settings, func(s *value.Settings) bool { return s != nil })
 	for source, settings := range c.settings {
 		sources = append(sources, Source{Name: c.cluster.Name(source)})
 		if settings != nil {
