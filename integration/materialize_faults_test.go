@@ -123,3 +123,15 @@ func TestForecastOfALockingReadLocksNothing(t *testing.T) {
 	require.True(t, found)
 	require.NotContains(t, forecast, "FOR UPDATE")
 }
+
+func TestUpdateOrderedByAPart(t *testing.T) {
+	f := apart(t)
+	pair := f.Open(t, testkit.Access{})
+	const order = " ORDER BY (SELECT MAX(n) FROM others) + n, id LIMIT 2"
+	rolledBack(t, pair, "notes", "UPDATE notes SET d = id"+order)
+	if f.Server.MariaDB {
+		rolledBack(t, pair, "things", "UPDATE things SET d = id + (SELECT MAX(d) FROM things x)"+order)
+		pair.Refuses(t, "reads its own table", "UPDATE notes SET d = id + (SELECT MAX(d) FROM notes x)"+order)
+		pair.Refuses(t, "reads its own table", "UPDATE notes SET d = id WHERE n IN (SELECT d FROM notes x) AND d IN (SELECT d FROM others) ORDER BY n LIMIT 2")
+	}
+}

@@ -89,6 +89,9 @@ func (b *builder) replace(at sqltext.Span, by sqltext.Expr) {
 // node returns the node that runs the parts, and then the edited statement.
 func (b *builder) node() (_ exec.Node, err error) {
 	then, planner := b.paired(b.pruned(b.edited(b.edits...))), b.below()
+	if err := b.checkOrdered(then); err != nil {
+		return nil, err
+	}
 	for _, p := range b.all {
 		if err := value.CheckNesting(p.Shape.Marked, then.SQL); err != nil {
 			return nil, err

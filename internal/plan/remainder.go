@@ -2,13 +2,15 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
+	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// These mend what is left of a statement once its parts have become holes.
+// These mend or check what is left of a statement once its parts have become holes.
 
 // pruned leaves out the WITH queries that only the parts have read. Their tables
 // need not lie where the statement goes.
@@ -18,14 +20,7 @@ func (st statement) pruned(e sqltext.Expr) sqltext.Expr {
 	if !text.Mentions("WITH", text.All()) || st.write != nil && st.scope.Settings.MariaDB && text.Is(0, "WITH") || text.Parse() != nil {
 		return e
 	}
-	var read []string
-	sqltext.Walk(text.AST, func(node sqlparser.SQLNode) bool {
-		if item, ok := node.(*sqlparser.AliasedTableExpr); ok {
-			name, _ := item.Expr.(sqlparser.TableName)
-			read = append(read, name.Name.String())
-		}
-		return true
-	})
+	read := tableNames(text)
 	for i := range text.Tokens {
 		end, definitions := text.With(i)
 		for n, d := range definitions {
@@ -43,6 +38,33 @@ func (st statement) pruned(e sqltext.Expr) sqltext.Expr {
 		}
 	}
 	return e
+}
+
+// tableNames returns the name of each table of a parsed statement, in the order of the text.
+func tableNames(text *sqltext.Statement) (names []string) {
+	sqltext.Walk(text.AST, func(node sqlparser.SQLNode) bool {
+		if item, ok := node.(*sqlparser.AliasedTableExpr); ok {
+			if name, ok := item.Expr.(sqlparser.TableName); ok {
+				names = append(names, name.Name.String())
+			}
+		}
+		return true
+	})
+	return names
+}
+
+// checkOrdered refuses an UPDATE with ORDER BY that still reads its own table.
+// Beside a derived table, MariaDB can then assign values made from another row.
+func (st statement) checkOrdered(e sqltext.Expr) error {
+	if !st.scope.Settings.MariaDB || !st.Is(0, "UPDATE") || st.ChangeClauses().OrderBy.Empty() {
+		return nil
+	}
+	if text := sqltext.Scan(e.SQL, st.Env.Names); text.Parse() == nil {
+		if names := tableNames(text); len(names) > 1 && slices.Contains(names[1:], names[0]) {
+			return fault.Refuse("run an UPDATE with ORDER BY that reads its own table in several steps on MariaDB", "select the keys first, and pass them as arguments")
+		}
+	}
+	return nil
 }
 
 // paired adds a table of one row to each subquery after IN or its like that reads
