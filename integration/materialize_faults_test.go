@@ -135,3 +135,15 @@ func TestUpdateOrderedByAPart(t *testing.T) {
 		pair.Refuses(t, "reads its own table", "UPDATE notes SET d = id WHERE n IN (SELECT d FROM notes x) AND d IN (SELECT d FROM others) ORDER BY n LIMIT 2")
 	}
 }
+
+// MySQL rounds the constant when it looks up the partner of an outer join by key.
+func TestOuterJoinOnAFractionGivesEachRowOnce(t *testing.T) {
+	for _, params := range []string{"", "interpolateParams=true"} {
+		pair := withNotes(t).Open(t, testkit.Access{Params: params})
+		for _, on := range []string{"o.id = ?", "o.id = ? AND o.user_id = u.id", "o.id = ? AND o.id = u.id"} {
+			for _, id := range []any{2.5, "2.5", 3} {
+				pair.Query(t, "SELECT u.id, o.id FROM users u LEFT JOIN orders o ON "+on+" WHERE u.id < 30 ORDER BY 1, 2", id)
+			}
+		}
+	}
+}

@@ -22,13 +22,13 @@ func (st statement) outerJoin() rewriter {
 	return outerJoin{st}.rewrite
 }
 
-// inner returns the join's own text as an inner join, and where it stands.
-func (o outerJoin) inner() (sqltext.Expr, sqltext.Span, bool) {
+// span returns the join's own tokens.
+func (o outerJoin) span() (sqltext.Span, bool) {
 	top, from := o.scope.Top, o.Select().From
 	tables, items := o.FromTables(from), slices.Concat(top.BroadcastJoin.Kept, top.BroadcastJoin.Sought)
 	first := slices.IndexFunc(top.Items, func(it *scope.Item) bool { return slices.Contains(items, it) })
 	if len(tables) != len(top.Items) {
-		return sqltext.Expr{}, sqltext.Span{}, false
+		return sqltext.Span{}, false
 	}
 	second := first + len(top.BroadcastJoin.Kept)
 	if top.Items[first] != top.BroadcastJoin.Kept[0] {
@@ -37,10 +37,6 @@ func (o outerJoin) inner() (sqltext.Expr, sqltext.Span, bool) {
 	keyword := tables[second].From - 1
 	for o.Is(keyword, "(") {
 		keyword--
-	}
-	side := keyword - 1
-	if o.Is(side, "OUTER") {
-		side--
 	}
 	// The join runs from its first table to the end of its own condition.
 	level, last := o.Enclosing(keyword), tables[first+len(items)-1]
@@ -51,15 +47,21 @@ func (o outerJoin) inner() (sqltext.Expr, sqltext.Span, bool) {
 	for join.To < min(level.To, from.To) && (join.To < last.To || !o.JoinAt(join.To)) {
 		join.To = o.Next(join.To)
 	}
-	ok := o.Is(side, "LEFT", "RIGHT") && o.Traits(join).Random == "" && o.Enclosing(join.From) == level
-	return o.Splice(join, o.logical(), sqltext.Remove(span(side, keyword))), join, ok
+	return join, o.Is(keyword-1, "LEFT", "RIGHT", "OUTER") && o.Traits(join).Random == "" && o.Enclosing(join.From) == level
+}
+
+// partnered returns the condition that a row has a partner, or else is on the first shard and passes more.
+func (o outerJoin) partnered(more sqltext.Expr) sqltext.Expr {
+	var b sqltext.Builder // IS NULL is also true of a zero date, which <=> is not
+	return b.Text("(NOT (", spelled(o.scope.Top.BroadcastJoin.Witness), " <=> NULL) OR ").Value(sqltext.FirstShard{}).Text(" AND ").Add(more).Text(")").Expr()
 }
 
 // queries returns an expression that is never NULL, and equal for two kept rows
 // only if they have the same partners; and the query for its values that have one.
 func (o outerJoin) queries() (identity string, matched sqltext.Expr, err error) {
 	top := o.scope.Top
-	join, at, ok := o.inner()
+	at, ok := o.span()
+	join := o.render(at)
 	if !ok {
 		return "", sqltext.Expr{}, o.scope.NotLocal
 	}
@@ -91,8 +93,10 @@ func (o outerJoin) queries() (identity string, matched sqltext.Expr, err error) 
 		}
 		identity = sqltext.Join(", ", inputs...).Wrap("UNHEX(SHA2(CONCAT_WS(',', ", "), 256))").SQL
 	}
+	// It stays an outer join: MySQL finds 3 for id = 2.5 in that, and not in an inner one.
 	var b sqltext.Builder
-	b.Text("SELECT DISTINCT ", identity, " AS _kept FROM ").Add(join).Clause(" WHERE ", o.conditionsOn(top, top.BroadcastJoin.Kept...))
+	b.Text("SELECT DISTINCT ", identity, " AS _kept FROM ").Add(join).
+		Clause(" WHERE ", o.partnered(sqltext.Plain("FALSE"))).Clause(" AND ", o.conditionsOn(top, top.BroadcastJoin.Kept...))
 	return identity, sqltext.Join(" ", with, b.Expr()), nil
 }
 
@@ -110,10 +114,6 @@ func (o outerJoin) rewrite(exec.Header) (exec.Node, error) {
 	if _, err := b.part(matched); err != nil {
 		return nil, err
 	}
-	// IS NULL is also true of a zero date, which <=> is not.
-	var condition sqltext.Builder
-	condition.Text("(NOT (", spelled(o.scope.Top.BroadcastJoin.Witness), " <=> NULL) OR ").Value(sqltext.FirstShard{}).
-		Text(" AND ", identity, " NOT IN (").Add(b.hole(materialize.Hole{Kind: materialize.List})).Text("))")
-	b.edits = o.Select().Restrict(condition.Expr())
+	b.edits = o.Select().Restrict(o.partnered(b.hole(materialize.Hole{Kind: materialize.List}).Wrap(identity+" NOT IN (", ")")))
 	return b.node()
 }
