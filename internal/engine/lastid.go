@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -74,39 +75,28 @@ func planWithID(s *sqltext.Statement) (exec.Node, error) {
 
 // spellID returns the text of s with the virtual connection's id for each read.
 func spellID(call *exec.Call, s *sqltext.Statement, reads []sqltext.Span) string {
-	// A result column is named after its text.
-	var unnamed []sqltext.Span
+	var edits []sqltext.Edit
 	var list sqltext.Span
+	within := func(outer, read sqltext.Span) bool { return outer.From <= read.From && read.To <= outer.To }
 	if parsed := sqltext.Scan(s.SQL, call.Names); s.Is(0, "SELECT", "WITH") && parsed.Parse() == nil && parsed.Select() != nil {
 		q := parsed.Select()
 		list = q.Columns
-		for i, column := range q.Node.GetColumns() {
-			if item, ok := column.(*sqlparser.AliasedExpr); ok && item.As.IsEmpty() {
-				unnamed = append(unnamed, q.Items[i])
+		for i, at := range q.Items { // a result column is named after its text
+			item, ok := q.Node.GetColumns()[i].(*sqlparser.AliasedExpr)
+			if ok && item.As.IsEmpty() && slices.ContainsFunc(reads, func(read sqltext.Span) bool { return within(at, read) }) {
+				edits = append(edits, sqltext.Insert(at.To, sqltext.Plain("AS "+sqltext.Quote(s.Text(at)))))
 			}
 		}
 	}
-	var sql strings.Builder
-	at, digits := 0, strconv.FormatUint(*call.LastID, 10)
-	for n, read := range reads {
-		sql.WriteString(s.SQL[at:s.Tokens[read.From].Start])
-		at = s.Tokens[read.To-1].End
+	for _, read := range reads {
 		// Bare digits can be routed by, but they are signed, and a position after BY.
-		if list.From <= read.From && read.To <= list.To || s.Is(0, "SET") || s.Is(read.From-1, "BY", "-") || s.Is(read.To, "-") {
-			sql.WriteString("(" + digits + " | 0)")
-		} else {
-			sql.WriteString(" " + digits + " ")
+		digits := strconv.FormatUint(*call.LastID, 10)
+		if within(list, read) || s.Is(0, "SET") || s.Is(read.From-1, "BY", "-") || s.Is(read.To, "-") {
+			digits = "(" + digits + " | 0)"
 		}
-		for _, item := range unnamed {
-			if item.From <= read.From && read.To <= item.To && (n+1 == len(reads) || reads[n+1].From >= item.To) {
-				end := s.Tokens[item.To-1].End
-				sql.WriteString(s.SQL[at:end] + " AS " + sqltext.Quote(s.Text(item)))
-				at = end
-			}
-		}
+		edits = append(edits, sqltext.Replace(read, sqltext.Plain(digits)))
 	}
-	sql.WriteString(s.SQL[at:])
-	return sql.String()
+	return s.Edited(call.Logical(), edits...).SQL
 }
 
 func unshardedIDUse(s *sqltext.Statement) idUse {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // SourceError reports that the link to a source failed or could not be made, or
@@ -33,3 +34,37 @@ func Unanswered(source string, ended error) error {
 	}
 	return ended
 }
+
+// SettingsError reports two sources on which one statement would not mean the same.
+type SettingsError struct {
+	// Source differs from Reference, which comes earlier in the topology.
+	Source, Reference string
+	// Variable is the server variable, such as "time_zone".
+	Variable string
+	// Value is the variable's value on Source, and Want its value on Reference.
+	Value, Want string
+}
+
+func (e *SettingsError) Error() string {
+	return fmt.Sprintf("shardmysql: source %s has %s %q, but source %s has %q: give them one value, on the servers or in their DSNs",
+		e.Source, e.Variable, e.Value, e.Reference, e.Want)
+}
+
+// WaitTimeoutError reports that no connection became free within waitTimeout.
+// The statement that waited was not sent.
+type WaitTimeoutError struct {
+	// Source names a source whose server had no room.
+	Source string
+	// Budget is the option that bounds what ran out: "maxConns" or "fanoutConns".
+	Budget string
+	// Waited is how long the statement waited.
+	Waited time.Duration
+}
+
+func (e *WaitTimeoutError) Error() string {
+	return fmt.Sprintf("shardmysql: no connection to source %s became free in %v: close rows and end transactions sooner, or raise %s or waitTimeout",
+		e.Source, e.Waited, e.Budget)
+}
+
+// Timeout returns true, as a net.Error does for a timeout.
+func (e *WaitTimeoutError) Timeout() bool { return true }

@@ -57,6 +57,10 @@ func (b *builder) part(query sqltext.Expr) (*materialize.Part, error) {
 	if err != nil {
 		return nil, err
 	}
+	return b.selected(query, s)
+}
+
+func (b *builder) selected(query sqltext.Expr, s *selection) (*materialize.Part, error) {
 	sent, err := s.wire()
 	if err != nil {
 		return nil, err

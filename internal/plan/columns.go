@@ -77,15 +77,11 @@ func isCondition(e sqlparser.Expr) bool {
 }
 
 // selectList returns the columns that stand for those of a part, over its table.
-func (st statement) selectList(in inner, table *value.Table) (sqltext.Expr, error) {
-	if in.quotient {
-		return st.restored(table.Columns[0])
-	}
+func (st statement) selectList(b *scope.Block, table *value.Table) sqltext.Expr {
 	// A constant yields its type and collation to what it meets. A column does not.
-	b := in.Block
 	q := st.block(b)
 	if q == nil || len(q.Items) != len(table.Columns) || b.Use.Kind == scope.AsTable && !b.Use.United {
-		return sqltext.Plain("*"), nil
+		return sqltext.Plain("*")
 	}
 	columns, constants := make([]sqltext.Expr, len(q.Items)), false
 	for i, column := range b.Node.GetColumns() {
@@ -98,7 +94,7 @@ func (st statement) selectList(in inner, table *value.Table) (sqltext.Expr, erro
 		}
 	}
 	if !constants {
-		return sqltext.Plain("*"), nil
+		return sqltext.Plain("*")
 	}
-	return sqltext.Join(", ", columns...), nil
+	return sqltext.Join(", ", columns...)
 }

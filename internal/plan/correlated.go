@@ -70,20 +70,12 @@ func (st statement) correlation(b *scope.Block) (correlated, bool) {
 }
 
 // readsOutside reports whether an expression of b names a column of an enclosing block.
-func (st statement) readsOutside(b *scope.Block, expression sqltext.Span) (found bool) {
+func (st statement) readsOutside(b *scope.Block, expression sqltext.Span) bool {
 	e, err := st.ParseExpr(expression)
-	if err != nil {
-		return true
-	}
-	sqltext.Walk(e, func(node sqlparser.SQLNode) bool {
-		if column, ok := node.(*sqlparser.ColName); ok {
-			it := b.Resolve(column)
-			found = found || it != nil && !slices.Contains(b.Items, it)
-		}
-		_, inner := node.(*sqlparser.Subquery)
-		return !inner
+	return err != nil || slices.ContainsFunc(sqltext.Own[*sqlparser.ColName](e), func(column *sqlparser.ColName) bool {
+		it := b.Resolve(column)
+		return it != nil && !slices.Contains(b.Items, it)
 	})
-	return found
 }
 
 // onlyAggregates reports whether b selects nothing of its rows but aggregates

@@ -50,8 +50,6 @@ type inner struct {
 	// uses has the block once for each place where the statement reads it.
 	uses []*scope.Block
 	span sqltext.Span
-	// quotient says that the query has one more column, with all digits of its value.
-	quotient bool
 }
 
 // inners returns blocks in the order of the text, each once.
@@ -88,9 +86,6 @@ func (b *builder) substitute(in inner, hints *joinHints) error {
 		return err
 	}
 	edits := b.lessen(in)
-	if digits, ok := b.quotient(in.Block); ok {
-		edits, in.quotient = append([]edit{digits}, edits...), true
-	}
 	// A server does not evaluate the columns after EXISTS, so they give no error.
 	if q := b.block(in.Block); in.Use.Kind == scope.AsTest && !in.Use.United && q != nil && scope.KeepsRows(in.Node) && q.OrderBy.Empty() && q.Window.Empty() {
 		edits = append(edits, sqltext.Replace(q.Columns, sqltext.Plain("1")))
@@ -101,7 +96,15 @@ func (b *builder) substitute(in inner, hints *joinHints) error {
 		b.replace(in.span, b.hole(materialize.Hole{Kind: materialize.Exists}))
 		return err
 	}
-	p, err := b.part(query)
+	s, err := b.selection(query)
+	if err != nil {
+		return err
+	}
+	columns, err := b.keepDigits(in.Block, s)
+	if err != nil {
+		return err
+	}
+	p, err := b.selected(query, s)
 	if err != nil {
 		return err
 	}
@@ -115,19 +118,21 @@ func (b *builder) substitute(in inner, hints *joinHints) error {
 	if in.Use.United || b.sortedOutside(in.span) {
 		p.Instants = instants(p.Shape)
 	}
-	if err := cmp.Or(b.checkDigits(in, p.Shape), b.checkPadding(in.Block, p.Shape), b.checkDocuments(in.Block, in.span, p.Shape), b.keepWidths(in.Block, p.Shape)); err != nil {
+	if err := cmp.Or(b.checkPadding(in.Block, p.Shape), b.checkDocuments(in.Block, in.span, p.Shape), b.keepWidths(in.Block, p.Shape)); err != nil {
 		return err
 	}
 	kind, err := b.sortable(p.Shape, in.uses)
 	if err != nil {
 		return err
 	}
-	columns, err := b.selectList(in, p.Shape)
+	if columns.SQL == "" {
+		columns = b.selectList(in.Block, p.Shape)
+	}
 	b.replace(in.span, sqltext.Join(" FROM ", columns.Wrap("SELECT ", ""), b.table(kind, "_part")))
 	if len(in.uses) == 1 && !in.Use.United && in.Use.Item != nil && in.Parent == b.scope.Top {
 		hints.add(b, in.Block, p.Shape)
 	}
-	return err
+	return nil
 }
 
 // listKind returns the hole for column IN (subquery) or column = (subquery),

@@ -42,14 +42,11 @@ func (st statement) pruned(e sqltext.Expr) sqltext.Expr {
 
 // tableNames returns the name of each table of a parsed statement, in the order of the text.
 func tableNames(text *sqltext.Statement) (names []string) {
-	sqltext.Walk(text.AST, func(node sqlparser.SQLNode) bool {
-		if item, ok := node.(*sqlparser.AliasedTableExpr); ok {
-			if name, ok := item.Expr.(sqlparser.TableName); ok {
-				names = append(names, name.Name.String())
-			}
+	for _, item := range sqltext.All[*sqlparser.AliasedTableExpr](text.AST) {
+		if name, ok := item.Expr.(sqlparser.TableName); ok {
+			names = append(names, name.Name.String())
 		}
-		return true
-	})
+	}
 	return names
 }
 
@@ -76,23 +73,18 @@ func (st statement) paired(e sqltext.Expr) sqltext.Expr {
 		return e
 	}
 	var edits []edit
-	sqltext.Walk(text.AST, func(node sqlparser.SQLNode) bool {
-		c, ok := node.(*sqlparser.ComparisonExpr)
-		if !ok || c.Operator != sqlparser.InOp && c.Operator != sqlparser.NotInOp && c.Modifier == sqlparser.Missing {
-			return true
+	for _, c := range sqltext.All[*sqlparser.ComparisonExpr](text.AST) {
+		sel, table := loneTable(text, c.Right)
+		if sel == nil || c.Operator != sqlparser.InOp && c.Operator != sqlparser.NotInOp && c.Modifier == sqlparser.Missing {
+			continue
 		}
-		if sel, table := loneTable(text, c.Right); sel != nil {
-			q := text.SelectIn(sel, text.BlockSpan(sel))
-			if q == nil || q.From.Empty() {
-				return true
-			}
+		if q := text.SelectIn(sel, text.BlockSpan(sel)); q != nil && !q.From.Empty() {
 			if first := q.Items[0]; text.Is(first.From, "*") {
 				edits = append(edits, sqltext.Replace(first, sqltext.Plain(sqltext.Quote(table)+".*")))
 			}
 			edits = append(edits, sqltext.Insert(q.From.To, sqltext.Plain("JOIN (SELECT 1) AS _one")))
 		}
-		return true
-	})
+	}
 	if edits == nil {
 		return e
 	}

@@ -25,6 +25,8 @@ type selection struct {
 	// outputs is nil when a * stands for columns that are not known.
 	outputs []scope.Output
 	table   *value.Table
+	// quotient, if not nil, is the type of the only column.
+	quotient *value.Quotient
 	// picks gives the place, in a row of the query, of each value of the table.
 	picks []int
 }
@@ -64,9 +66,9 @@ func (st statement) selection(query sqltext.Expr) (*selection, error) {
 		}
 		switch {
 		case header[i].Type == "BIT" || t.Class() == value.Bit: // MariaDB's derived table makes it a number
-			return nil, fault.Refuse("carry the BIT value "+name+" from one part of a query to another across shards", "select "+name+" + 0")
+			return nil, fault.Refuse("materialize the BIT value "+name+" across shards", "select "+name+" + 0")
 		case t.Padded:
-			return nil, fault.Refuse("carry the ZEROFILL column "+name+" from one shard to another", "add 0 to it, or CAST it AS CHAR")
+			return nil, fault.Refuse("materialize the ZEROFILL column "+name+" across shards", "add 0 to it, or CAST it AS CHAR")
 		}
 		if err := t.Check(name); err != nil {
 			return nil, err
@@ -105,7 +107,7 @@ func (s *selection) definition(e sqlparser.Expr) *schema.Column {
 
 // direct reports whether a column's values arrive whole in the caller's protocol, whichever that is.
 func (s *selection) direct(c value.Column) bool {
-	return c.Direct(s.settings) && c.Class() != value.Float
+	return c.Direct(s.settings) && c.Class() != value.Float && s.quotient == nil
 }
 
 // wire returns the query with one more column for each value that would not
@@ -144,6 +146,9 @@ func (s *selection) wire() (sqltext.Expr, error) {
 	for i, c := range t.Columns {
 		if s.picks[i] = i; !s.direct(c) {
 			wired := c.Wire(exprs[i])
+			if s.quotient != nil {
+				wired = s.quotient.Wire(wired)
+			}
 			if c.Class() == value.JSON && s.feeds { // a read shows no difference, but a write stores one
 				lossy := value.HoldsDecimal(exprs[i])
 				if aggregated[i] {

@@ -104,17 +104,9 @@ func (st statement) conditionsOn(b *scope.Block, items ...*scope.Item) sqltext.E
 		if err != nil {
 			return sqltext.Expr{}
 		}
-		own := st.Traits(piece).Stable() && sqltext.UnknownFunction(e) == ""
-		sqltext.Walk(e, func(node sqlparser.SQLNode) bool {
-			switch node := node.(type) {
-			case *sqlparser.Subquery:
-				own = false
-			case *sqlparser.ColName:
-				own = own && slices.Contains(items, b.Resolve(node))
-			}
-			return own
-		})
-		if own {
+		foreign := func(column *sqlparser.ColName) bool { return !slices.Contains(items, b.Resolve(column)) }
+		if st.Traits(piece).Stable() && sqltext.UnknownFunction(e) == "" && sqltext.Own[*sqlparser.Subquery](e) == nil &&
+			!slices.ContainsFunc(sqltext.Own[*sqlparser.ColName](e), foreign) {
 			conditions = append(conditions, st.render(piece))
 		}
 	}

@@ -34,14 +34,11 @@ func (b *Block) broadcastJoin(node *sqlparser.JoinTableExpr, left, right []*Item
 		return nil
 	}
 	for _, condition := range on {
-		sqltext.Walk(condition, func(node sqlparser.SQLNode) bool {
-			if column, ok := node.(*sqlparser.ColName); ok {
-				if it := b.Resolve(column); slices.Contains(left, it) && (it.columns == nil || it.has(column.Name.String())) {
-					j.Inputs = append(j.Inputs, it.column(column.Name))
-				}
+		for _, column := range sqltext.All[*sqlparser.ColName](condition) {
+			if it := b.Resolve(column); slices.Contains(left, it) && (it.columns == nil || it.has(column.Name.String())) {
+				j.Inputs = append(j.Inputs, it.column(column.Name))
 			}
-			return true
-		})
+		}
 	}
 	for side := range equalities(on) {
 		if column, ok := side.(*sqlparser.ColName); ok && j.Witness == nil && slices.Contains(right, b.Resolve(column)) {

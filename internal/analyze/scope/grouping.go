@@ -53,22 +53,15 @@ func (b *Block) windowsConfined(sel *sqlparser.Select) bool {
 	}
 	aliased := *b
 	aliased.shadowed = aliases(sel)
-	confined := true
-	sqltext.Walk(sel, func(node sqlparser.SQLNode) bool {
-		over, ok := node.(*sqlparser.OverClause)
-		if !ok {
-			return !nested(node)
-		}
+	return !slices.ContainsFunc(sqltext.Own[*sqlparser.OverClause](sel), func(over *sqlparser.OverClause) bool {
 		window := cmp.Or(over.WindowSpec, named[over.WindowName.Lowered()])
 		for range named { // a window takes its partitions from the one that it names
 			if window != nil && window.Name.NotEmpty() {
 				window = named[window.Name.Lowered()]
 			}
 		}
-		confined = confined && window != nil && aliased.Confined(window.PartitionClause)
-		return true
+		return window == nil || !aliased.Confined(window.PartitionClause)
 	})
-	return confined
 }
 
 // groupedBy returns what a term of GROUP BY stands for. It returns nil for a

@@ -81,7 +81,7 @@ func (b *Block) dependsOnRowOrder() (found bool) {
 	tied := func(over *sqlparser.OverClause) bool {
 		return over == nil || over.WindowSpec == nil || !b.identifiedBy(slices.Concat(over.WindowSpec.PartitionClause, b.sortedBy(over.WindowSpec.OrderClause)))
 	}
-	sqltext.Walk(sel, func(node sqlparser.SQLNode) bool {
+	for _, node := range sqltext.Own[sqlparser.Expr](sel) {
 		switch node := node.(type) {
 		case *sqlparser.AnyValue:
 			found = true
@@ -91,8 +91,7 @@ func (b *Block) dependsOnRowOrder() (found bool) {
 			window, ok := node.(sqlparser.WindowFunc)
 			found = found || !ok || tied(window.GetOverClause())
 		}
-		return !nested(node)
-	})
+	}
 	aggregate, _ := sqltext.Aggregates(sel)
 	oneGroup := aggregate && sel.GroupBy == nil
 	return found || listsRows(sel) || limits(sel.Limit) && !oneGroup && !b.scansPrimaryKey() && !b.identifiedBy(b.sortedBy(sel.OrderBy))
@@ -103,11 +102,7 @@ func (b *Block) scansPrimaryKey() bool {
 	if len(b.Items) != 1 || b.Items[0].Table == nil || len(b.Node.OrderBy) > 0 || !KeepsRows(b.Node) {
 		return false
 	}
-	joins := false
-	sqltext.Walk(b.Node, func(node sqlparser.SQLNode) bool {
-		joins = joins || nested(node)
-		return !joins
-	})
+	joins := b.Node.With != nil || len(sqltext.All[*sqlparser.Select](b.Node)) > 1
 	def := b.Items[0].Table.Def
 	return !joins && len(def.Primary) > 0 && len(def.Indexes) == 1 && !def.NonTransactional
 }

@@ -1,6 +1,8 @@
 package scope
 
 import (
+	"slices"
+
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -31,17 +33,9 @@ func (a *analyzer) passesOrderOut(it *Item, query sqlparser.TableStatement, firs
 }
 
 // listsRows reports whether sel has an aggregate that lists rows as they come.
-func listsRows(sel *sqlparser.Select) (found bool) {
-	sqltext.Walk(sel, func(node sqlparser.SQLNode) bool {
-		switch node := node.(type) {
-		case *sqlparser.GroupConcatExpr:
-			found = found || len(node.OrderBy) == 0
-		case *sqlparser.JSONArrayAgg, *sqlparser.JSONObjectAgg:
-			found = true
-		}
-		return !nested(node)
-	})
-	return found
+func listsRows(sel *sqlparser.Select) bool {
+	return sqltext.Own[*sqlparser.JSONArrayAgg](sel) != nil || sqltext.Own[*sqlparser.JSONObjectAgg](sel) != nil ||
+		slices.ContainsFunc(sqltext.Own[*sqlparser.GroupConcatExpr](sel), func(e *sqlparser.GroupConcatExpr) bool { return len(e.OrderBy) == 0 })
 }
 
 func oneTable(from []sqlparser.TableExpr) bool {

@@ -113,15 +113,6 @@ func (s *Scope) outermost(wanted func(*Block) bool) []*Block {
 	return found
 }
 
-// nested reports whether node holds another query block.
-func nested(node sqlparser.SQLNode) bool {
-	switch node.(type) {
-	case *sqlparser.Subquery, *sqlparser.DerivedTable, *sqlparser.With:
-		return true
-	}
-	return false
-}
-
 // aliases returns the aliases of sel that do not just repeat a column's name.
 func aliases(sel *sqlparser.Select) []string {
 	var names []string
@@ -142,16 +133,13 @@ func (a *analyzer) references(b, aliased *Block) {
 		return
 	}
 	owners := func(names *Block, node sqlparser.SQLNode) (blocks []*Block) {
-		sqltext.Walk(node, func(node sqlparser.SQLNode) bool {
-			if column, ok := node.(*sqlparser.ColName); ok {
-				owner := b
-				if it := names.Resolve(column); it != nil && it.block != nil {
-					owner = it.block
-				}
-				blocks = append(blocks, owner)
+		for _, column := range sqltext.Own[*sqlparser.ColName](node) {
+			owner := b
+			if it := names.Resolve(column); it != nil && it.block != nil {
+				owner = it.block
 			}
-			return !nested(node)
-		})
+			blocks = append(blocks, owner)
+		}
 		return blocks
 	}
 	sel := b.Node
@@ -165,14 +153,11 @@ func (a *analyzer) references(b, aliased *Block) {
 					inner.Correlated = true
 				}
 			}
-			sqltext.Walk(clause, func(node sqlparser.SQLNode) bool {
-				if _, ok := node.(sqlparser.AggrFunc); ok {
-					if blocks := owners(names, node); len(blocks) > 0 && !slices.Contains(blocks, b) {
-						a.aggregatesOutside(blocks)
-					}
+			for _, call := range sqltext.Own[sqlparser.AggrFunc](clause) {
+				if blocks := owners(names, call); len(blocks) > 0 && !slices.Contains(blocks, b) {
+					a.aggregatesOutside(blocks)
 				}
-				return !nested(node)
-			})
+			}
 		}
 	}
 }

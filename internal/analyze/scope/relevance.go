@@ -73,12 +73,9 @@ func isCondition(statement sqlparser.SQLNode, match *sqlparser.MatchExpr) (found
 		}
 		return false
 	}, nil)
-	sqltext.Walk(statement, func(node sqlparser.SQLNode) bool {
-		if c, ok := node.(*sqlparser.CaseExpr); ok && c.Expr == nil {
-			found = found || slices.ContainsFunc(c.Whens, func(when *sqlparser.When) bool { return when.Cond == sqlparser.Expr(match) })
-		}
-		return !found
-	})
+	for _, c := range sqltext.All[*sqlparser.CaseExpr](statement) {
+		found = found || c.Expr == nil && slices.ContainsFunc(c.Whens, func(when *sqlparser.When) bool { return when.Cond == sqlparser.Expr(match) })
+	}
 	return found
 }
 

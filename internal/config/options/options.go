@@ -4,6 +4,8 @@ package options
 import (
 	"context"
 	"time"
+
+	"github.com/go-sql-driver/mysql"
 )
 
 // Paging says how far a bookmark is trusted.
@@ -67,4 +69,13 @@ func Default() Options {
 		MergeRows:   8000,
 		MemoryLimit: 256 << 20,
 	}
+}
+
+// Source is one database on one server.
+type Source struct {
+	// Name is also the source's id, which outlasts a change of its number or DSN.
+	Name   string
+	Config *mysql.Config
+	// Shards gives the logical table of each physical table on the source.
+	Shards map[string]string
 }

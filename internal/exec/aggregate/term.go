@@ -183,12 +183,9 @@ func (s *statement) columnNames(span sqltext.Span) (names []string, err error) {
 	if err != nil {
 		return nil, fault.Refuse("read the expression "+s.q.Text(span)+" in a grouped query across shards", "write it in another way")
 	}
-	sqltext.Walk(tree, func(node sqlparser.SQLNode) bool {
-		if column, ok := node.(*sqlparser.ColName); ok {
-			names = append(names, column.Name.Lowered())
-		}
-		return true
-	})
+	for _, column := range sqltext.All[*sqlparser.ColName](tree) {
+		names = append(names, column.Name.Lowered())
+	}
 	return names, nil
 }
 

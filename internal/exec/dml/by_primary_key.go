@@ -64,8 +64,8 @@ func (o *byPrimaryKey) predictable(column *schema.Column) bool {
 		return false
 	}
 	value := o.values[positions[0]]
-	return o.Traits(value.span).Random == "" && nodesIn[*sqlparser.Default](value.node, true) == nil &&
-		!slices.ContainsFunc(nodesIn[*sqlparser.ColName](value.node, true), func(name *sqlparser.ColName) bool {
+	return o.Traits(value.span).Random == "" && sqltext.All[*sqlparser.Default](value.node) == nil &&
+		!slices.ContainsFunc(sqltext.All[*sqlparser.ColName](value.node), func(name *sqlparser.ColName) bool {
 			earlier := o.table.assigned[o.table.Def.Column(name.Name.String())]
 			return len(earlier) > 0 && earlier[0] < positions[0]
 		})

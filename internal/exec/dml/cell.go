@@ -85,5 +85,14 @@ func (c cell) isNull(args []driver.Value) bool {
 // reads reports whether the cell names a column of its own row.
 func (c cell) reads(column *schema.Column) bool {
 	return c.node != nil && !c.isConstant() &&
-		slices.ContainsFunc(nodesIn[*sqlparser.ColName](c.node, false), func(name *sqlparser.ColName) bool { return name.Name.EqualString(column.Name) })
+		slices.ContainsFunc(sqltext.Own[*sqlparser.ColName](c.node), func(name *sqlparser.ColName) bool { return name.Name.EqualString(column.Name) })
+}
+
+func hasSubquery(node sqlparser.SQLNode) bool {
+	return sqltext.Own[*sqlparser.Subquery](node) != nil
+}
+
+// readsRow reports whether node names a column outside its subqueries.
+func readsRow(node sqlparser.SQLNode) bool {
+	return sqltext.Own[*sqlparser.ColName](node) != nil || sqltext.Own[*sqlparser.Default](node) != nil
 }

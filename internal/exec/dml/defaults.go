@@ -80,7 +80,7 @@ func (t *table) pendingDefault(l *layout.Layout, column *schema.Column, decides 
 
 // checkAssignedDefaults refuses to assign a default that each source or copy computes anew.
 func (t *table) checkAssignedDefaults(l *layout.Layout, assignment *sqlparser.UpdateExpr) error {
-	for _, d := range nodesIn[*sqlparser.Default](assignment.Expr, true) {
+	for _, d := range sqltext.All[*sqlparser.Default](assignment.Expr) {
 		switch column := t.Def.Column(cmp.Or(d.ColName, assignment.Name.Name.String())); {
 		case column == nil:
 		case t.hasCopies() && defaultTraits(column).Random != "":

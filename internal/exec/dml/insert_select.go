@@ -9,11 +9,12 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // planSelection plans the SELECT of an INSERT.
 func (o *insert) planSelection() (err error) {
-	for _, column := range nodesIn[*sqlparser.ColName](o.node.OnDup, false) {
+	for _, column := range sqltext.Own[*sqlparser.ColName](o.node.OnDup) {
 		if qualifier := column.Qualifier.Name.String(); o.table.Def.Column(column.Name.String()) == nil || qualifier != "" && qualifier != o.tableName() {
 			return fault.Refuse("use "+sqlparser.String(column)+", a column of the SELECT, in ON DUPLICATE KEY UPDATE across shards", "insert it into a column, and use VALUES(column)")
 		}

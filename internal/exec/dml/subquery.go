@@ -116,16 +116,9 @@ func (c *Change) checkSubqueries() (err error) {
 	}) {
 		return errno.New(errno.NotSupportedYet, "This version of MySQL doesn't yet support 'LIMIT & IN/ALL/ANY/SOME subquery'")
 	}
-	sqltext.Walk(c.AST, func(node sqlparser.SQLNode) bool {
-		switch node.(type) {
-		case *sqlparser.Subquery:
-			err = cmp.Or(err, checkTarget(c.Statement, node, c.written.settings, c.written.has))
-		case *sqlparser.DerivedTable, *sqlparser.With:
-		default:
-			return true
-		}
-		return false
-	})
+	for _, subquery := range sqltext.Own[*sqlparser.Subquery](c.AST) {
+		err = cmp.Or(err, checkTarget(c.Statement, subquery, c.written.settings, c.written.has))
+	}
 	return err
 }
 

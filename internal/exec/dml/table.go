@@ -96,7 +96,7 @@ func (t *table) refuseIndex(u uniqueIndex, cause string) error {
 // disagree. Omitted reports whether it leaves a column to its default.
 func (t *table) checkDefaults(s *sqltext.Statement, omitted func(*schema.Column) bool) error {
 	for name, drift := range t.Def.UnequalDefaults {
-		if omitted(t.Def.Column(name)) || nodesIn[*sqlparser.Default](s.AST, true) != nil {
+		if omitted(t.Def.Column(name)) || sqltext.All[*sqlparser.Default](s.AST) != nil {
 			return drift
 		}
 	}

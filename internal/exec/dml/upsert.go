@@ -81,7 +81,7 @@ func (o *insert) planUpdates(l *layout.Layout) error {
 	if o.onDuplicate.Empty() {
 		return nil
 	}
-	for _, item := range nodesIn[*sqlparser.AliasedTableExpr](o.node.OnDup, true) {
+	for _, item := range sqltext.All[*sqlparser.AliasedTableExpr](o.node.OnDup) {
 		name, named := item.Expr.(sqlparser.TableName)
 		if read := l.Table(o.Logical(name)); named && name.Name.String() != "dual" && (read == nil || !read.Broadcast) {
 			return fault.Refuse("use a subquery in ON DUPLICATE KEY UPDATE on "+t.Name, "put it among the row's values, and use VALUES(column)")

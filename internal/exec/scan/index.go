@@ -68,14 +68,11 @@ func (q *Query) bestIndex(def *schema.Table, index schema.Index, fixed []string)
 	}
 	best := narrows || index.Name != "PRIMARY"
 	if where := q.Select.Node.Where; where != nil {
-		sqltext.Walk(where, func(node sqlparser.SQLNode) bool {
-			if column, ok := node.(*sqlparser.ColName); ok && !sqltext.ContainsName(sought, column.Name.String()) {
-				best = best && narrows && !slices.ContainsFunc(def.Indexes, func(other schema.Index) bool {
-					return slices.ContainsFunc(other.Parts, func(p schema.IndexPart) bool { return p.Column == "" || column.Name.EqualString(p.Column) })
-				})
-			}
-			return true
-		})
+		for _, column := range sqltext.All[*sqlparser.ColName](where) {
+			best = best && (sqltext.ContainsName(sought, column.Name.String()) || narrows && !slices.ContainsFunc(def.Indexes, func(other schema.Index) bool {
+				return slices.ContainsFunc(other.Parts, func(p schema.IndexPart) bool { return p.Column == "" || column.Name.EqualString(p.Column) })
+			}))
+		}
 	}
 	return best
 }

@@ -138,16 +138,12 @@ func (b *orderBuilder) expression(node sqlparser.Expr, span sqltext.Span) term {
 func (b *orderBuilder) withoutAliases(t term, node sqlparser.Expr, span sqltext.Span) (term, error) {
 	q := b.Select
 	aliases, uses := map[string]scope.Output{}, 0
-	sqltext.Walk(node, func(n sqlparser.SQLNode) bool {
-		if column, ok := n.(*sqlparser.ColName); ok && b.Scope.Top.Resolve(column) == nil {
-			if matches := b.named(column); len(matches) > 0 {
-				aliases[column.Name.Lowered()] = matches[0]
-				uses++
-			}
+	for _, column := range sqltext.Own[*sqlparser.ColName](node) {
+		if matches := b.named(column); len(matches) > 0 && b.Scope.Top.Resolve(column) == nil {
+			aliases[column.Name.Lowered()] = matches[0]
+			uses++
 		}
-		_, subquery := n.(*sqlparser.Subquery)
-		return !subquery
-	})
+	}
 	if uses == 0 {
 		return t, nil
 	}

@@ -94,5 +94,6 @@ func (c *Count) Run(ctx context.Context, call *exec.Call, places []scope.Place) 
 // Steps implements Across.
 func (c *Count) Steps(_ context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
 	fan, err := c.fan(call, places, c.pager.StartCounting(call, c.scope, &c.filter) != nil)
-	return append(exec.Steps("count", exec.FanOut, fan.Targets...), exec.LocalStep("merge", exec.FanOut, "add the counts")), err
+	steps := append(call.LimitSteps(c.text.Node.Limit), exec.Steps("count", exec.FanOut, fan.Targets...)...)
+	return append(steps, exec.LocalStep("merge", exec.FanOut, "add the counts")), err
 }

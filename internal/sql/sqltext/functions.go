@@ -9,14 +9,12 @@ import (
 // UnknownFunction returns the name of a function in node that is not known to
 // be built in, or "". A stored function may read tables that lie elsewhere.
 func UnknownFunction(node sqlparser.SQLNode) string {
-	unknown := ""
-	Walk(node, func(n sqlparser.SQLNode) bool {
-		if f, ok := n.(*sqlparser.FuncExpr); ok && (f.Qualifier.NotEmpty() || !builtIn(f.Name.Lowered())) {
-			unknown = f.Name.String()
+	for _, f := range All[*sqlparser.FuncExpr](node) {
+		if f.Qualifier.NotEmpty() || !builtIn(f.Name.Lowered()) {
+			return f.Name.String()
 		}
-		return unknown == ""
-	})
-	return unknown
+	}
+	return ""
 }
 
 func builtIn(name string) bool {

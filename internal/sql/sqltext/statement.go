@@ -226,17 +226,5 @@ func (s *Statement) DropsClauses() bool {
 			missing++
 		}
 	}
-	Walk(s.AST, func(node sqlparser.SQLNode) bool {
-		if _, ok := node.(*sqlparser.Limit); ok {
-			missing--
-		}
-		return true
-	})
-	return missing > 0
-}
-
-// Walk calls visit for node and, wherever visit returns true, its children.
-func Walk(node sqlparser.SQLNode, visit func(sqlparser.SQLNode) bool) {
-	// The visitor returns no error, so the walk does not either.
-	_ = sqlparser.Walk(func(n sqlparser.SQLNode) (bool, error) { return visit(n), nil }, node)
+	return missing > len(All[*sqlparser.Limit](s.AST))
 }
