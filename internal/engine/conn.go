@@ -94,7 +94,7 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (_ exec.Res
 			return exec.Result{}, err
 		}
 	}
-	if plan.operator == nil {
+	if plan.node == nil {
 		return c.runScript(ctx, plan.parts, request)
 	}
 	call := c.call(request)
@@ -107,10 +107,10 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (_ exec.Res
 	if err := c.prepareFor(ctx, plan, call); err != nil {
 		return exec.Result{}, err
 	}
-	result, err := plan.operator.Run(ctx, call)
+	result, err := plan.node.Run(ctx, call)
 	err = call.Permit.Explain(ctx, err)
 	c.forgetPrograms(plan, call)
-	_, asWritten := plan.operator.(*unsharded)
+	_, asWritten := plan.node.(*unsharded)
 	c.heldLast = asWritten && !result.Followed && (c.session.Pinned() || c.session.InTransaction())
 	if err == nil && result.Rows != nil && request.Discard {
 		err = exec.Drain(result.Rows)
@@ -136,7 +136,7 @@ func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *exec.Call) erro
 	if !c.session.Pinned() && (!c.session.InTransaction() || n.begins) {
 		c.advanced = false
 	}
-	_, asWritten := plan.operator.(*unsharded)
+	_, asWritten := plan.node.(*unsharded)
 	switch {
 	case n.lastValue && !c.advanced:
 		return fault.Refuse("answer LASTVAL, since the sequence's value was taken on another connection",

@@ -15,7 +15,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
-// explain is EXPLAIN SHARDS: it returns the steps of another operator as rows.
+// explain is EXPLAIN SHARDS: it returns the steps of another node as rows.
 type explain struct{ inner exec.Node }
 
 func (g *generation) planExplain(s *sqltext.Statement) (exec.Node, error) {
@@ -26,10 +26,10 @@ func (g *generation) planExplain(s *sqltext.Statement) (exec.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if plan.operator == nil {
+	if plan.node == nil {
 		return nil, fault.Refuse("explain several statements at once", "explain them one by one")
 	}
-	return &explain{plan.operator}, nil
+	return &explain{plan.node}, nil
 }
 
 var explainHeader = func() exec.Header {

@@ -85,5 +85,5 @@ func (i inputs) Plan(statement sqltext.Expr) (exec.Input, error) {
 	if err != nil {
 		return exec.Input{}, err
 	}
-	return exec.Input{Node: plan.operator, Slots: statement.Args}, nil
+	return exec.Input{Node: plan.node, Slots: statement.Args}, nil
 }

@@ -22,10 +22,10 @@ type Plan struct {
 	generation *generation
 
 	text     *sqltext.Statement
-	operator exec.Node
+	node     exec.Node
 	needs    needs
 	programs *program.Statement
-	// parts are the statements of a script, which has no operator.
+	// parts are the statements of a script, which has no node.
 	parts []*Plan
 }
 
@@ -72,7 +72,7 @@ func (g *generation) plan(s *sqltext.Statement) (*Plan, error) {
 		return plan, err
 	}
 	plan.needs = needsOf(s)
-	plan.operator, err = g.operator(s)
+	plan.node, err = g.node(s)
 	_, reads := s.AST.(sqlparser.TableStatement)
 	plan.needs.writesSharded = len(s.Refs) > 0 && !reads
 	if err == nil {
@@ -81,23 +81,23 @@ func (g *generation) plan(s *sqltext.Statement) (*Plan, error) {
 	return plan, err
 }
 
-// operator sends a statement to the planner of its kind. Whatever names no
+// node sends a statement to the planner of its kind. Whatever names no
 // sharded or broadcast table, and concerns no other source, goes to the first as it is.
-func (g *generation) operator(s *sqltext.Statement) (exec.Node, error) {
+func (g *generation) node(s *sqltext.Statement) (exec.Node, error) {
 	if s.Is(0, "EXPLAIN") && s.Is(1, "SHARDS") && len(s.Tokens) > 2 {
 		return g.planExplain(s)
 	}
-	if operator, err := planWithID(s); operator != nil || err != nil {
-		return operator, err
+	if node, err := planWithID(s); node != nil || err != nil {
+		return node, err
 	}
-	if operator, err := introspect.Plan(g.env, s, g.planUnsharded); operator != nil || err != nil {
-		return operator, err
+	if node, err := introspect.Plan(g.env, s, g.planUnsharded); node != nil || err != nil {
+		return node, err
 	}
-	if operator, err := g.planControl(s); operator != nil || err != nil {
-		return operator, err
+	if node, err := g.planControl(s); node != nil || err != nil {
+		return node, err
 	}
-	if operator, err := ddl.Plan(g.env, s, g.planUnsharded); operator != nil || err != nil {
-		return operator, err
+	if node, err := ddl.Plan(g.env, s, g.planUnsharded); node != nil || err != nil {
+		return node, err
 	}
 	table := s.Mentioned()
 	if table == "" {

@@ -48,10 +48,10 @@ func FuzzPlan(f *testing.F) {
 		}
 		params := 0
 		for _, part := range plan.parts {
-			require.NotNil(t, part.operator)
+			require.NotNil(t, part.node)
 			params += part.Params
 		}
-		if plan.operator == nil {
+		if plan.node == nil {
 			require.Equal(t, plan.Params, params, "a script deals out exactly its arguments")
 		}
 	})

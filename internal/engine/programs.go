@@ -27,7 +27,7 @@ func (c *Conn) permit(ctx context.Context, plan *Plan, call *exec.Call) (err err
 	if err := checkAliases(ctx, call, c.generation.aliases.in(plan.text)); err != nil {
 		return err
 	}
-	_, asWritten := plan.operator.(*unsharded)
+	_, asWritten := plan.node.(*unsharded)
 	if len(c.unshared) > 0 && plan.text.Mentioned() != "" {
 		if err := c.shareSettings(ctx, call); err != nil {
 			return err

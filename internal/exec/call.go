@@ -3,10 +3,12 @@ package exec
 import (
 	"context"
 	"database/sql/driver"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/program"
 	"github.com/shardmysql/shardmysql/internal/config/options"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
@@ -70,7 +72,7 @@ type Cursor struct {
 
 // Cost adds up what a statement and its parts send and receive.
 type Cost struct {
-	// Technique is set by the operator that decides it.
+	// Technique is set by the node that decides it.
 	Technique Technique
 	// Rounds counts the times that the statement waited for servers.
 	Rounds     atomic.Int64
@@ -96,3 +98,19 @@ func (c *Call) Settings(ctx context.Context) (settings *value.Settings, source i
 
 // Logical is the binding under which a statement's text keeps its table names.
 func (c *Call) Logical() sqltext.Binding { return sqltext.Binding{Args: c.Args} }
+
+// LendID gives a connection the virtual connection's LAST_INSERT_ID().
+func (c *Call) LendID(ctx context.Context, conn *backend.Conn) error {
+	c.Cost.Statements.Add(1)
+	return conn.Do(ctx, "DO LAST_INSERT_ID("+strconv.FormatUint(*c.LastID, 10)+")")
+}
+
+// ReclaimID takes back what LendID gave, as the statements since have left it.
+func (c *Call) ReclaimID(ctx context.Context, conn *backend.Conn) error {
+	c.Cost.Statements.Add(1)
+	rows, err := conn.QueryText(ctx, "SELECT CAST(LAST_INSERT_ID() AS UNSIGNED) LIMIT 1")
+	if err == nil {
+		*c.LastID, err = strconv.ParseUint(rows[0][0], 10, 64)
+	}
+	return err
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/shardmysql/shardmysql/internal/analyze/program"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -105,4 +106,18 @@ var fates = map[commit.Outcome]string{
 	commit.WillRollBack: "any program that runs on this topology will roll it back",
 	commit.Undecided:    "its commit is under way, or the source that decides it does not answer",
 	commit.Foreign:      "no source of this topology decides it, so it is left to the program that began it",
+}
+
+// programs reports the views, routines, triggers, foreign keys and events that
+// would not do what they do on one MySQL.
+func (c *checker) programs(ctx context.Context) {
+	if slices.Contains(c.settings, nil) {
+		return // a source that cannot be used is a finding already
+	}
+	catalog := program.NewCatalog(c.Layout, c.catalog, c.cluster)
+	findings, err := catalog.Survey(ctx, c.session)
+	for _, f := range findings {
+		c.found(Warning, Programs, f.Subject, "%v", f.Refusal)
+	}
+	c.failed(0, err)
 }
