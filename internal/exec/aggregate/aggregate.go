@@ -21,8 +21,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// Operator runs one statement under one analysis. Goroutines may share it.
-type Operator struct {
+// Query runs one statement under one analysis. Goroutines may share it.
+type Query struct {
 	q     *sqltext.Select
 	scope *scope.Scope
 	// volatile says that types may change from call to call, as a user variable's do.
@@ -30,9 +30,9 @@ type Operator struct {
 	last     atomic.Pointer[plan]
 }
 
-// New returns the operator for q, whose top block is local and has no window.
-func New(q *sqltext.Select, s *scope.Scope) *Operator {
-	return &Operator{q: q, scope: s, volatile: q.Traits(q.All()).UserVariable != ""}
+// New returns the Query for q, whose top block is local and has no window.
+func New(q *sqltext.Select, s *scope.Scope) *Query {
+	return &Query{q: q, scope: s, volatile: q.Traits(q.All()).UserVariable != ""}
 }
 
 // plan is what the shards are sent, and the stages that their merged rows pass.
@@ -54,7 +54,7 @@ type plan struct {
 
 // execution is one call of a plan.
 type execution struct {
-	*Operator
+	*Query
 	*plan
 	call          *exec.Call
 	places        []scope.Place
@@ -63,7 +63,7 @@ type execution struct {
 }
 
 // Run answers a call from places.
-func (o *Operator) Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error) {
+func (o *Query) Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error) {
 	e, err := o.bind(ctx, call, places)
 	if err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func (o *Operator) Run(ctx context.Context, call *exec.Call, places []scope.Plac
 }
 
 // Steps returns what Run would do.
-func (o *Operator) Steps(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
+func (o *Query) Steps(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
 	e, err := o.bind(ctx, call, places)
 	if err != nil {
 		return nil, err
@@ -95,8 +95,8 @@ func (o *Operator) Steps(ctx context.Context, call *exec.Call, places []scope.Pl
 	return steps, nil
 }
 
-func (o *Operator) bind(ctx context.Context, call *exec.Call, places []scope.Place) (*execution, error) {
-	e := &execution{Operator: o, plan: o.last.Load(), call: call, places: places, memory: budget{limit: call.Options.MemoryLimit}}
+func (o *Query) bind(ctx context.Context, call *exec.Call, places []scope.Place) (*execution, error) {
+	e := &execution{Query: o, plan: o.last.Load(), call: call, places: places, memory: budget{limit: call.Options.MemoryLimit}}
 	fingerprint := o.fingerprintOf(call)
 	var err error
 	if e.plan == nil || e.fingerprint != fingerprint || o.volatile {
@@ -115,7 +115,7 @@ func (o *Operator) bind(ctx context.Context, call *exec.Call, places []scope.Pla
 
 // fingerprintOf covers the arguments that can decide a type. The scale of
 // SUM(price * ?) follows the value, where that is interpolated.
-func (o *Operator) fingerprintOf(call *exec.Call) [sha256.Size]byte {
+func (o *Query) fingerprintOf(call *exec.Call) [sha256.Size]byte {
 	q := o.q
 	text := fmt.Append(nil, call.Binary)
 	for _, span := range []sqltext.Span{q.Head, q.From, q.GroupBy, q.Having, q.OrderBy} {
@@ -132,7 +132,7 @@ func (o *Operator) fingerprintOf(call *exec.Call) [sha256.Size]byte {
 	return sha256.Sum256(text)
 }
 
-func (o *Operator) build(ctx context.Context, call *exec.Call, at scope.Place) (*plan, error) {
+func (o *Query) build(ctx context.Context, call *exec.Call, at scope.Place) (*plan, error) {
 	s := newStatement(o, call, at)
 	// A server's own error comes before any refusal.
 	header, err := s.header(ctx)

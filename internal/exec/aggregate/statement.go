@@ -18,7 +18,7 @@ import (
 
 // statement is a SELECT as terms, while its plan is built.
 type statement struct {
-	*Operator
+	*Query
 	call    *exec.Call
 	at      scope.Place
 	binding sqltext.Binding
@@ -39,8 +39,8 @@ type statement struct {
 	order    []ordering
 }
 
-func newStatement(o *Operator, call *exec.Call, at scope.Place) *statement {
-	return &statement{Operator: o, call: call, at: at, binding: templateBinding(o.q), known: map[string]*term{}}
+func newStatement(o *Query, call *exec.Call, at scope.Place) *statement {
+	return &statement{Query: o, call: call, at: at, binding: templateBinding(o.q), known: map[string]*term{}}
 }
 
 func (s *statement) render(span sqltext.Span) sqltext.Expr { return s.q.Render(span, s.binding) }
@@ -217,7 +217,7 @@ func templateBinding(q *sqltext.Select) sqltext.Binding {
 }
 
 // address fills a template in, and addresses it to a place.
-func (o *Operator) address(template sqltext.Expr, call *exec.Call, place scope.Place) exec.Target {
+func (o *Query) address(template sqltext.Expr, call *exec.Call, place scope.Place) exec.Target {
 	e := sqltext.Expr{SQL: template.SQL, Args: sqltext.Bind(template.Args, call.Args)}
 	for _, t := range o.scope.Tables {
 		e.SQL = strings.ReplaceAll(e.SQL, sqltext.Quote(tableMark+t.Name), sqltext.Quote(place.Physical(t.Name)))
