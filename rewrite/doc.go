@@ -18,7 +18,8 @@
 //
 // [After] (bound.go) spells out the bound, for any number of keys, directions and
 // NULLs. [Order.Page] (page.go) joins it to the limit, and [Select.Rewrite]
-// (select.go) splices both into the caller's text.
+// (select.go) splices both into the caller's text. By default the driver sends
+// [Order.CountedPage] (count.go), which also counts the rows before the bound.
 //
 // # Finding the key
 //

@@ -28,7 +28,7 @@ type Cut struct {
 // limit that does not depend on how many rows lie before the cut. Backward reads
 // towards the start, and gives the rows in the flipped order.
 //
-// The server first passes over skip rows, which makes a probe of a page of one row.
+// The server first passes over skip rows. With a limit of 1, that is a probe.
 func (o Order) Page(from Cut, backward bool, skip, limit uint64) Edit {
 	keys := o.keys(backward)
 	edit := Edit{Index: o.Index, Bound: from.bound(keys, backward), OrderBy: OrderBy(keys), Limit: Expr{SQL: strconv.FormatUint(limit, 10)}}

@@ -100,12 +100,12 @@ func (d *definitions) Sample() Sample {
 	return Sample{d.call.Args, d.call.Feed != nil, d.call.Session.InTransaction()}
 }
 
-func (d *definitions) probe(query sqltext.Expr) (probe, error) {
-	return d.call.probe(sqltext.Expr{SQL: query.SQL, Args: sqltext.Bind(query.Args, d.call.Args)})
+func (d *definitions) emptyQuery(query sqltext.Expr) (emptyQuery, error) {
+	return d.call.emptyQuery(sqltext.Expr{SQL: query.SQL, Args: sqltext.Bind(query.Args, d.call.Args)})
 }
 
 func (d *definitions) Header(query sqltext.Expr) (Header, error) {
-	p, err := d.probe(query)
+	p, err := d.emptyQuery(query)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (d *definitions) Header(query sqltext.Expr) (Header, error) {
 }
 
 func (d *definitions) Types(query sqltext.Expr, width int) ([]value.Type, error) {
-	p, err := d.probe(query)
+	p, err := d.emptyQuery(query)
 	if err != nil {
 		return nil, err
 	}

@@ -56,24 +56,24 @@ func (c *Call) SortKey(ctx context.Context, source int, what string, operand ord
 // Header returns the columns of a SELECT or UNION on logical tables, or the
 // error that a server finds in it. It reads no rows.
 func (c *Call) Header(ctx context.Context, query sqltext.Expr) (Header, error) {
-	p, err := c.probe(query)
+	p, err := c.emptyQuery(query)
 	if err != nil {
 		return nil, err
 	}
 	return c.Ask(ctx, p.address(p.empty), nil)
 }
 
-// probe is a query without its rows, for a source that has a shard of each of its tables.
-type probe struct {
+// emptyQuery is a query without its rows, for a source that has a shard of each of its tables.
+type emptyQuery struct {
 	text    *sqltext.Statement
 	empty   sqltext.Expr
 	address func(sqltext.Expr) Target
 }
 
-func (c *Call) probe(query sqltext.Expr) (probe, error) {
+func (c *Call) emptyQuery(query sqltext.Expr) (emptyQuery, error) {
 	text := sqltext.Scan(query.SQL, c.Names)
 	if err := text.Parse(); err != nil {
-		return probe{}, err
+		return emptyQuery{}, err
 	}
 	for source := range c.Layout.Sources {
 		physical := func(logical string) string {
@@ -89,7 +89,7 @@ func (c *Call) probe(query sqltext.Expr) (probe, error) {
 		if slices.ContainsFunc(text.Refs, func(ref sqltext.TableRef) bool { return physical(ref.Table) == "" }) {
 			continue
 		}
-		return probe{text, text.WithoutRows(sqltext.Binding{Args: query.Args, Physical: physical}), func(e sqltext.Expr) Target {
+		return emptyQuery{text, text.WithoutRows(sqltext.Binding{Args: query.Args, Physical: physical}), func(e sqltext.Expr) Target {
 			target := Target{Source: source, Statement: c.Statement(e)}
 			if len(text.Refs) > 0 {
 				target.Logical, target.Physical = text.Refs[0].Table, physical(text.Refs[0].Table)
@@ -97,5 +97,5 @@ func (c *Call) probe(query sqltext.Expr) (probe, error) {
 			return target
 		}}, nil
 	}
-	return probe{}, fault.Refuse("combine tables of which no one source has a shard each", "query them one by one")
+	return emptyQuery{}, fault.Refuse("combine tables of which no one source has a shard each", "query them one by one")
 }

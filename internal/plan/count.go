@@ -9,7 +9,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// count answers a pager's SELECT COUNT(*) FROM (query) AS t.
+// count answers a pagination library's SELECT COUNT(*) FROM (query) AS t.
 func (st statement) count() rewriter {
 	q, top, parts := st.Select(), st.scope.Top, st.scope.Parts()
 	if len(parts) != 1 || len(top.Items) != 1 || parts[0].Use.Item != top.Items[0] || parts[0].Use.United ||

@@ -85,7 +85,7 @@ func (b *builder) substitute(in inner, hints *joinHints) error {
 	if err != nil {
 		return err
 	}
-	edits := b.lessen(in)
+	edits := b.reduceRows(in)
 	// A server does not evaluate the columns after EXISTS, so they give no error.
 	if q := b.block(in.Block); in.Use.Kind == scope.AsTest && !in.Use.United && q != nil && scope.KeepsRows(in.Node) && q.OrderBy.Empty() && q.Window.Empty() {
 		edits = append(edits, sqltext.Replace(q.Columns, sqltext.Plain("1")))
@@ -165,8 +165,8 @@ func (st statement) comparesInteger(in inner) bool {
 	return err == nil && strings.HasSuffix(header[0].Type, "INT")
 }
 
-// lessen returns edits after which a block has fewer rows, and the statement means the same.
-func (b *builder) lessen(in inner) []edit {
+// reduceRows returns edits after which a block has fewer rows, and the statement means the same.
+func (b *builder) reduceRows(in inner) []edit {
 	c := b.Clauses(in.span)
 	if in.Use.United || !c.Limit.Empty() || !c.Lock.Empty() || b.DropsClauses() {
 		return nil

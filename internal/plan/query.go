@@ -122,7 +122,7 @@ func hasLimit(text *sqltext.Statement) bool {
 	query, ok := text.AST.(sqlparser.TableStatement)
 	aggregate, _ := sqltext.Aggregates(text.AST)
 	if sel, isSelect := text.AST.(*sqlparser.Select); isSelect && aggregate && sel.GroupBy == nil {
-		return false // a pager's count, with the page's LIMIT left on it
+		return false // a pagination library's count, with the page's LIMIT left on it
 	}
 	return ok && query.GetLimit() != nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec/scan"
 )
 
-// Count is a pager's SELECT COUNT(*) FROM (query) AS t. It keeps no row of the
+// Count is a pagination library's SELECT COUNT(*) FROM (query) AS t. It keeps no row of the
 // query, and where the shards can count them it reads none.
 type Count struct {
 	Header exec.Header

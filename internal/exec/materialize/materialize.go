@@ -1,7 +1,7 @@
 // Package materialize has the nodes for a statement that no shard can evaluate
 // over its own rows.
 //
-// Its inner queries run first, on all shards. Their rows fill holes in the
+// Its inner queries run first, on the shards that they need. Their rows fill holes in the
 // statement's text, which then runs as any other. So every expression is still
 // evaluated by a server.
 package materialize

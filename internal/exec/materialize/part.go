@@ -19,7 +19,7 @@ type Part struct {
 	Query sqltext.Expr
 	// Shape is the table that the rows make, empty. It has no column after EXISTS.
 	Shape *value.Table
-	// Picks gives the place, in a row of Input, of each value of the table.
+	// Picks gives the index, in a row of Input, of each value of the table.
 	Picks []int
 	Holes []Hole
 
@@ -41,7 +41,7 @@ type rows struct {
 func (p *Part) read(ctx context.Context, call *exec.Call, judge Judge) (r rows, err error) {
 	read := func(call *exec.Call) (int, error) {
 		r.Table = p.Shape.Empty(call.Options.MemoryLimit)
-		err := p.fill(ctx, call, r.Table)
+		err := p.load(ctx, call, r.Table)
 		return r.Len(), err
 	}
 	if judge == nil {
@@ -58,7 +58,7 @@ func (p *Part) read(ctx context.Context, call *exec.Call, judge Judge) (r rows, 
 	return r, p.checkInstants(ctx, call, r.Table)
 }
 
-func (p *Part) fill(ctx context.Context, call *exec.Call, table *value.Table) error {
+func (p *Part) load(ctx context.Context, call *exec.Call, table *value.Table) error {
 	result, err := p.Input.Run(ctx, call)
 	if err != nil {
 		return err

@@ -33,7 +33,7 @@ const maxRecounts = 4
 func (s *Scan) buffered(ctx context.Context, r Read) (*Page, error) {
 	requests, responses := s.firstRequests(r), make([]response, len(s.Places))
 	page := &Page{}
-	for round, recounts := s.firstRound(requests), 0; len(round) > 0; {
+	for round, recounts := s.roundFor(requests), 0; len(round) > 0; {
 		if !s.fit(requests) {
 			return nil, errTooBig
 		}
@@ -62,16 +62,16 @@ func (s *Scan) buffered(ctx context.Context, r Read) (*Page, error) {
 		}
 		skip := min(at.Skip, uint64(len(merged)))
 		page.Skipped, page.Rows = merged[:skip], merged[skip:]
-		if round = s.firstRound(refills(requests, responses, merged, need)); len(round) == 0 {
+		if round = s.roundFor(refills(requests, responses, merged, need)); len(round) == 0 {
 			s.noteShares(r, merged)
 		}
 	}
 	return page, nil
 }
 
-// firstRound returns what is sent for requests. Unless the rule spreads the rows,
+// roundFor returns what is sent for requests. Unless the rule spreads the rows,
 // a shard may well have none past the cut, and is at once asked for that case too.
-func (s *Scan) firstRound(requests []request) []request {
+func (s *Scan) roundFor(requests []request) []request {
 	round := make([]request, 0, len(requests))
 	for _, req := range requests {
 		if req.needsRow() && !s.Spread() {

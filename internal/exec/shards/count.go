@@ -12,7 +12,7 @@ import (
 	"github.com/shardmysql/shardmysql/rewrite"
 )
 
-// Count is a pager's SELECT COUNT(*). It adds up the shards' counts, and leaves
+// Count is a pagination library's SELECT COUNT(*). It adds up the shards' counts, and leaves
 // them with the pager for the pages that follow.
 type Count struct {
 	pager  *paging.Pager

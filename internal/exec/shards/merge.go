@@ -56,26 +56,26 @@ func (s *Merge) page(ctx context.Context, call *exec.Call, places []scope.Place)
 	if s.Text.Node.Limit == nil && !call.Nested {
 		count = s.Scope.Settings.SelectLimit
 	}
-	bound, err := s.bind(ctx, call, places)
-	return bound, paging.Window{Offset: offset, Size: count}, err
+	sc, err := s.bind(ctx, call, places)
+	return sc, paging.Window{Offset: offset, Size: count}, err
 }
 
 // Run implements Across.
 func (s *Merge) Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error) {
-	bound, window, err := s.page(ctx, call, places)
+	sc, window, err := s.page(ctx, call, places)
 	if err != nil {
 		return nil, err
 	}
-	return s.Pager.Page(ctx, bound, window)
+	return s.Pager.Page(ctx, sc, window)
 }
 
 // Steps implements Across.
 func (s *Merge) Steps(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
-	bound, window, err := s.page(ctx, call, places)
+	sc, window, err := s.page(ctx, call, places)
 	if err != nil {
 		return nil, err
 	}
-	steps, err := s.Pager.Steps(ctx, bound, window)
+	steps, err := s.Pager.Steps(ctx, sc, window)
 	return append(call.LimitSteps(s.Text.Node.Limit), steps...), err
 }
 

@@ -32,7 +32,7 @@ type Route struct {
 	Pages, ReadsClock bool
 }
 
-// Across is a statement that each shard can evaluate over its own rows.
+// Across combines the shards' answers to a statement that each can evaluate over its own rows.
 type Across interface {
 	Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error)
 	Steps(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error)
