@@ -105,6 +105,10 @@ func (g *generator) aggregate(r relation) column {
 	distinct := g.maybe(25, "DISTINCT ")
 	switch g.IntN(14) {
 	case 0, 1:
+		// MySQL counts 1 for the NULL of a constant subquery that a derived table selects.
+		if strings.Contains(r.from, ", (SELECT ") || strings.Contains(r.from, "SELECT (SELECT ") {
+			distinct = ""
+		}
 		return column{sql: "COUNT(" + distinct + g.expression(r).sql + ")", samples: counts}
 	case 2, 3:
 		return column{sql: "SUM(" + distinct + number.sql + ")", kind: max(number.kind, decimal), samples: number.samples}
