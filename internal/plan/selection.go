@@ -24,7 +24,9 @@ type selection struct {
 	feeds bool
 	// outputs is nil when a * stands for columns that are not known.
 	outputs []scope.Output
-	table   *value.Table
+	// names are the query's own for its columns, which the table may rename.
+	names []string
+	table *value.Table
 	// quotient, if not nil, is the type of the only column.
 	quotient *value.Quotient
 	// picks gives the place, in a row of the query, of each value of the table.
@@ -76,7 +78,7 @@ func (st statement) selection(query sqltext.Expr) (*selection, error) {
 		if s.settings.MariaDB && t.MayBeMarked(s.source(i)) {
 			s.table.Marked = name
 		}
-		s.table.Columns = append(s.table.Columns, value.Column{Name: name, Type: t})
+		s.names, s.table.Columns = append(s.names, name), append(s.table.Columns, value.Column{Name: name, Type: t})
 	}
 	return s, nil
 }
@@ -178,7 +180,7 @@ func (s *selection) wire() (sqltext.Expr, error) {
 
 // expressions returns the expression of each column, and whether it holds an aggregate.
 func (s *selection) expressions() (exprs []sqltext.Expr, aggregated []bool, err error) {
-	q, columns, outputs := s.q, s.table.Columns, s.outputs
+	q, names, outputs := s.q, s.names, s.outputs
 	stars := 0
 	for _, item := range q.Node.GetColumns() {
 		if _, star := item.(*sqlparser.StarExpr); star {
@@ -195,8 +197,8 @@ func (s *selection) expressions() (exprs []sqltext.Expr, aggregated []bool, err 
 			exprs, aggregated = append(exprs, q.Render(q.Items[i], s.in)), append(aggregated, aggregate || window)
 			continue
 		}
-		for n := 0; stars == 1 && n <= len(columns)-len(q.Items) || stars > 1 && len(exprs) < len(outputs) && outputs[len(exprs)].Item == i; n++ {
-			name, table := sqltext.Quote(columns[len(exprs)].Name), star.TableName.Name
+		for n := 0; stars == 1 && n <= len(names)-len(q.Items) || stars > 1 && len(exprs) < len(outputs) && outputs[len(exprs)].Item == i; n++ {
+			name, table := sqltext.Quote(names[len(exprs)]), star.TableName.Name
 			if outputs != nil {
 				if column, ok := outputs[len(exprs)].Expr.(*sqlparser.ColName); ok {
 					table = column.Qualifier.Name
