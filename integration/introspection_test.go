@@ -65,7 +65,7 @@ func TestIntrospectionShowsLogicalTables(t *testing.T) {
 	for _, query := range []string{"SHOW TABLES", "SHOW TABLE STATUS"} {
 		ctx, cost := shardmysql.WithCost(t.Context())
 		require.NoError(t, testkit.Query(ctx, pair.DB, query).Err)
-		assert.Len(t, explained(t, pair.DB, query), int(cost.Statements), "EXPLAIN SHARDS shows all that %s sends", query)
+		assert.Len(t, explained(t, pair.DB, query), cost.Statements, "EXPLAIN SHARDS shows all that %s sends", query)
 	}
 	status := asText(t, pair.DB, f.Sources[0], "SHOW TABLE STATUS WHERE Name = 'orders' AND `Rows` = 1")
 	require.Len(t, status, 2, "the rows of all shards count")

@@ -46,7 +46,9 @@ func TestEveryTypeComesBackFromAPart(t *testing.T) {
 		from("SELECT f + 0e0, fixed + 0e0, flag + 0, COLLATION(name), COLLATION(latin), COLLATION(wide), COLLATION(raw), COERCIBILITY(name)",
 			"SELECT id, f, fixed, flag, name, latin, wide, raw FROM things ORDER BY id", "ORDER BY id")
 		from("SELECT COUNT(*) + 0", "SELECT DISTINCT latin FROM things ORDER BY latin", "")
-		from("SELECT COUNT(*), MAX(y)", "SELECT DATE(stamp) AS day, MAX(y) AS y FROM things GROUP BY DATE(stamp)", "")
+		for range 4 { // until a connection runs its prepared statement again
+			from("SELECT COUNT(*), MAX(y)", "SELECT DATE(stamp) AS day, MAX(y) AS y FROM things GROUP BY DATE(stamp)", "")
+		}
 		from("SELECT COUNT(*), MAX(name), COLLATION(MAX(name))", "SELECT name FROM things WHERE low = 5", "")
 		from("SELECT kind", "SELECT kind FROM things ORDER BY id", "ORDER BY kind")
 		from("SELECT COUNT(DISTINCT n), SUM(n), MAX(s)", "SELECT a.d + 10*b.d + 100*c.d + 1000*e.d + 10000*f.id AS n, MD5(a.d) AS s FROM digits a, digits b, digits c, digits e, things f", "")

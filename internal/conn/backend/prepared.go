@@ -79,6 +79,7 @@ func (c *Conn) prepare(s Statement) (driver.Stmt, error) {
 // reusable reports whether a prepared statement answers each time as a fresh one
 // would. MariaDB keeps state of a subquery after IN or its like: once that has
 // been empty, NULL NOT IN (...) stays true, and a second run can crash the server.
+// After it has merged a derived table, a second run can fail ONLY_FULL_GROUP_BY.
 func (c *Conn) reusable(sql string) bool {
 	if !c.MariaDB() {
 		return true
@@ -87,7 +88,8 @@ func (c *Conn) reusable(sql string) bool {
 	for i := range s.Tokens {
 		open := i - 1
 		for s.Is(i, "SELECT", "WITH") && s.Is(open, "(") {
-			if open--; s.Is(open, "IN", "ANY", "SOME", "ALL", "EXISTS") {
+			if open--; s.Is(open, "IN", "ANY", "SOME", "EXISTS", "FROM", "JOIN", "STRAIGHT_JOIN", "AS") || s.Is(open, "ALL") && !s.Is(open-1, "UNION") ||
+				s.Is(open, ",") && s.Has(sqltext.Span{From: s.Enclosing(open).From, To: open}, "FROM") {
 				return false
 			}
 		}
