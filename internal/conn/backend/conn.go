@@ -60,6 +60,7 @@ func (c *Conn) Query(ctx context.Context, s Statement) (*Rows, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.watch.answered.Store(true)
 	return c.openRows(inner), nil
 }
 

@@ -28,7 +28,7 @@ const (
 )
 
 // watch stops the server's work on a connection's statement when its context
-// ends, or when its closed rows take long to drain.
+// ends, when its closed rows take long to drain, or when its transaction is aborted.
 //
 // A statement does not end while a KILL QUERY for it is under way, and a link
 // whose KILL was not acknowledged is never used again. So a KILL cannot hit a
@@ -43,6 +43,7 @@ type watch struct {
 	sql      string
 	start    time.Time
 	stopping *stopping
+	activity
 
 	// The drain timer is left running between statements, since nearly every
 	// point query drains, and for a few microseconds only.
@@ -82,7 +83,13 @@ func (c *Conn) begin(ctx context.Context, sql string) error {
 	}
 	w := &c.watch
 	w.mu.Lock()
+	if err := w.abortOf(sql); err != nil {
+		w.mu.Unlock()
+		c.rolledBack = err
+		return err
+	}
 	w.ctx, w.sql, w.start = ctx, sql, time.Now()
+	w.note(sql)
 	w.mu.Unlock()
 	if ctx.Done() != nil {
 		if w.onCancel == nil {
@@ -101,7 +108,7 @@ func (c *Conn) end(err error) error {
 		w.unwatch = nil
 	}
 	w.mu.Lock()
-	ctx, sql, stop := w.ctx, w.sql, w.stopping
+	ctx, sql, stop, aborted := w.ctx, w.sql, w.stopping, w.abortOf(w.sql)
 	w.ctx, w.sql, w.stopping, w.drainStart = nil, "", nil, time.Time{}
 	cancelled := w.cancelled.Swap(false)
 	w.mu.Unlock()
@@ -118,6 +125,10 @@ func (c *Conn) end(err error) error {
 		err = c.classify(err)
 	}
 	c.finishStatement(failed)
+	if aborted != nil {
+		c.rolledBack = aborted
+		return aborted
+	}
 	if stop == nil {
 		return err
 	}

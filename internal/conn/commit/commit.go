@@ -197,7 +197,7 @@ func unreachable(err error) bool {
 func (t *Transaction) abort(ctx context.Context, cause error) error {
 	t.Rollback(ctx)
 	var grant *fault.GrantError
-	if errors.As(cause, &grant) {
+	if errors.As(cause, &grant) || errno.Is(cause, errno.LockDeadlock) {
 		return cause
 	}
 	return &fault.AbortedError{Err: cause}

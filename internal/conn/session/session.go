@@ -9,6 +9,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/config/options"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
+	"github.com/shardmysql/shardmysql/internal/conn/deadlock"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
@@ -18,11 +19,12 @@ type Factory struct {
 	cluster     *backend.Cluster
 	options     options.Options
 	coordinator *commit.Coordinator
+	deadlocks   *deadlock.Detector
 }
 
 // NewFactory returns a Factory. It does no I/O: recovery starts with the first lease.
 func NewFactory(c *backend.Cluster, o options.Options) *Factory {
-	return &Factory{cluster: c, options: o, coordinator: commit.NewCoordinator(c, o)}
+	return &Factory{cluster: c, options: o, coordinator: commit.NewCoordinator(c, o), deadlocks: deadlock.NewDetector(c)}
 }
 
 // New returns a session, which holds no connection yet.

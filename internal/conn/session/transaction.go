@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -10,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/config/options"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
+	"github.com/shardmysql/shardmysql/internal/conn/deadlock"
 	"github.com/shardmysql/shardmysql/internal/fault"
 )
 
@@ -29,12 +31,14 @@ var isolationLevels = map[sql.IsolationLevel]string{
 type transaction struct {
 	*commit.Transaction
 	readOnly bool
+	level    string // as it was asked for, or empty
 	branches []*branch // ordered by source
 	// savepoints are the names, oldest first; see savepoint.go.
 	savepoints []savepoint
 	leases     int // open
 	// aborted is set once a source has ended the transaction.
 	aborted error
+	watch   deadlock.Transaction
 }
 
 type branch struct {
@@ -83,7 +87,7 @@ func (s *Session) Begin(ctx context.Context, o driver.TxOptions) error {
 		c.access = commit.ReadOnly
 	}
 	s.next, s.strayBegin = nil, false
-	s.tx = &transaction{Transaction: s.factory.coordinator.Begin(c.isolation, c.access), readOnly: c.access == commit.ReadOnly}
+	s.tx = &transaction{Transaction: s.factory.coordinator.Begin(c.isolation, c.access), readOnly: c.access == commit.ReadOnly, level: c.isolation}
 	return nil
 }
 
@@ -139,6 +143,7 @@ func (s *Session) closeRows() {
 }
 
 func (s *Session) returnBranches() {
+	s.tx.watch.End()
 	for _, b := range s.tx.branches {
 		s.giveBack(b.Conn)
 	}
@@ -201,6 +206,7 @@ func (s *Session) join(ctx context.Context, r Request, conns []*backend.Conn) ([
 	for _, source := range sources {
 		b := tx.branch(source)
 		conns = append(conns, b.Conn)
+		b.Conn.ExpectLocks(writes || s.serializable(b.Conn))
 		if b.saved < len(tx.savepoints) {
 			behind = append(behind, b)
 		}
@@ -217,6 +223,11 @@ func (s *Session) join(ctx context.Context, r Request, conns []*backend.Conn) ([
 		}
 	}
 	return conns, nil
+}
+
+// serializable reports whether the transaction's plain reads take locks.
+func (s *Session) serializable(conn *backend.Conn) bool {
+	return cmp.Or(s.tx.level, cmp.Or(s.changed, conn.InitialSettings()).Isolation) == "SERIALIZABLE"
 }
 
 func (s *Session) checkSingleWriter(sources []int) error {
@@ -273,6 +284,7 @@ func (s *Session) touch(ctx context.Context, sources []int) error {
 	for _, b := range joined {
 		at, _ := tx.search(b.Conn.Source())
 		tx.branches = slices.Insert(tx.branches, at, &branch{Branch: b})
+		tx.watch.Join(s.factory.deadlocks, b.Conn)
 	}
 	return nil
 }

@@ -162,6 +162,8 @@ func (n Number) state() string {
 		return "23000"
 	case CantChangeTxCharacteristics:
 		return "25001"
+	case LockDeadlock:
+		return "40001"
 	case Parse, NotSupportedYet, SPDoesNotExist:
 		return "42000"
 	case TableExists:
