@@ -94,8 +94,9 @@ func (b *bank) exec(db *sql.DB, statements ...string) {
 	}
 }
 
-// dsn makes an account with the least privileges that the docs give. Params are for the sources.
-func (b *bank) dsn(g grants, params string) string {
+// dsn makes an account with the least privileges that the docs give. Params are for
+// the sources, and further privileges for the first.
+func (b *bank) dsn(g grants, params string, further ...string) string {
 	user, items := testserver.UniqueName(), "accounts=mod(id) waitTimeout=2m"
 	for source, server := range b.servers {
 		name := string(rune('a' + source))
@@ -111,6 +112,9 @@ func (b *bank) dsn(g grants, params string) string {
 			if privileges = append(privileges, "PROCESS ON *.*"); !server.MariaDB {
 				privileges = append(privileges, "SELECT ON performance_schema.data_lock_waits")
 			}
+		}
+		if source == 0 {
+			privileges = append(privileges, further...)
 		}
 		for _, privilege := range privileges {
 			b.exec(server.Root, "GRANT "+privilege+" TO "+user)
