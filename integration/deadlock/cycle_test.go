@@ -93,8 +93,7 @@ var cycles = map[string]func(b *bank, p, q program){
 		one, other := p.client(b), q.client(b)
 		one.do("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")
 		other.do("SET SESSION TRANSACTION ISOLATION LEVEL SERIALIZABLE")
-		const read = "SELECT * FROM accounts WHERE id IN (0, 1, 3, 4)"
-		b.oneVictim(begin(one, add(0), add(4), read), begin(other, add(1), add(3), read))
+		b.oneVictim(begin(one, add(0), "SELECT * FROM accounts WHERE id IN (1, 2)"), begin(other, add(1), add(2), "SELECT * FROM accounts WHERE id = 0"))
 	},
 	"a write of its own on several shards": func(b *bank, p, q program) {
 		transaction := begin(p.client(b), add(1), add(0))
@@ -118,36 +117,40 @@ var cycles = map[string]func(b *bank, p, q program){
 }
 
 func TestCycleHasOneVictim(t *testing.T) {
-	for _, setting := range []struct {
-		name    string
-		servers func(testing.TB) []*testserver.Server
-		p, q    grants
+	t.Parallel()
+	tests := map[string]func(*bank, grants){}
+	for name, cycle := range cycles {
+		tests[name] = func(b *bank, g grants) { cycle(b, b.here(g), b.here(g)) }
+	}
+	tests["within one program"] = func(b *bank, g grants) {
+		p := b.here(g)
+		cycles["three transactions"](b, p, p)
+	}
+	eachMethod(t, tests)
+}
+
+func TestCycleAcrossProcesses(t *testing.T) {
+	t.Parallel()
+	cases, wait := newCases(t)
+	defer wait()
+	for name, setting := range map[string]struct {
+		servers         func(testing.TB) []*testserver.Server
+		here, elsewhere grants
 	}{
-		{"exact", separate, exact, exact},
-		{"exact on one server", together, exact, exact},
-		{"no grant", separate, noGrant, noGrant},
-		{"no grant on one server", together, noGrant, noGrant},
-		{"mixed", separate, noGrant, exact},
-		{"grants on some sources", separate, "a", "bc"},
+		"exact":                  {separate, exact, exact},
+		"exact on one server":    {together, exact, exact},
+		"no grant":               {separate, noGrant, noGrant},
+		"no grant on one server": {together, noGrant, noGrant},
+		"mixed":                  {separate, exact, noGrant},
+		"grants on some sources": {separate, "a", "bc"},
 	} {
-		t.Run(setting.name, func(t *testing.T) {
-			cases, wait := newCases(t)
-			defer wait()
-			for name, cycle := range cycles {
-				cases.run(name, func(t *testing.T) {
-					b := newBank(t, setting.servers(t))
-					if name == "two transactions" || name == "three transactions" {
-						cycle(b, b.here(setting.p), b.elsewhere(setting.q))
-					} else {
-						cycle(b, b.here(setting.p), b.here(setting.q))
-					}
-				})
+		cases.run(name, func(t *testing.T) {
+			b := newBank(t, setting.servers(t))
+			p, q := b.here(setting.here), b.elsewhere(setting.elsewhere)
+			for _, cycle := range []string{"two transactions", "three transactions"} {
+				cycles[cycle](b, p, q)
+				b.reset()
 			}
-			cases.run("within one program", func(t *testing.T) {
-				b := newBank(t, setting.servers(t))
-				p := b.here(setting.p)
-				cycles["three transactions"](b, p, p)
-			})
 		})
 	}
 }

@@ -94,8 +94,8 @@ func (b *bank) exec(db *sql.DB, statements ...string) {
 	}
 }
 
-// dsn makes an account with the least privileges that the docs give. Params are for
-// the sources, and further privileges for the first.
+// dsn makes an account with the least privileges that the docs give. Params and
+// further privileges, in which {db} is the database, are for each source.
 func (b *bank) dsn(g grants, params string, further ...string) string {
 	user, items := testserver.UniqueName(), "accounts=mod(id) waitTimeout=2m"
 	for source, server := range b.servers {
@@ -113,11 +113,8 @@ func (b *bank) dsn(g grants, params string, further ...string) string {
 				privileges = append(privileges, "SELECT ON performance_schema.data_lock_waits")
 			}
 		}
-		if source == 0 {
-			privileges = append(privileges, further...)
-		}
-		for _, privilege := range privileges {
-			b.exec(server.Root, "GRANT "+privilege+" TO "+user)
+		for _, privilege := range append(privileges, further...) {
+			b.exec(server.Root, "GRANT "+strings.ReplaceAll(privilege, "{db}", b.databases[source])+" TO "+user)
 		}
 		items += fmt.Sprintf(" source:%s=%s@tcp(%s)/%s?innodb_lock_wait_timeout=600%s", name, user, server.Addr, b.databases[source], params)
 	}
@@ -147,6 +144,12 @@ func (b *bank) total() (total int) {
 		total += b.number(db, "SELECT SUM(balance) FROM accounts")
 	}
 	return total
+}
+
+func (b *bank) reset() {
+	for _, db := range b.direct {
+		b.exec(db, "UPDATE accounts SET balance = 0")
+	}
 }
 
 func (b *bank) number(db *sql.DB, query string, args ...any) (n int) {

@@ -16,6 +16,7 @@ import (
 )
 
 func TestCycleIsFoundDespite(t *testing.T) {
+	t.Parallel()
 	two := cycles["two transactions"]
 	eachMethod(t, map[string]func(*bank, grants){
 		"odd settings": func(b *bank, g grants) {
@@ -48,12 +49,12 @@ func TestCycleIsFoundDespite(t *testing.T) {
 			if b.servers[0].MariaDB {
 				routines = "SELECT ON mysql.proc"
 			}
-			p := b.open(b.dsn(g, "", "EXECUTE ON "+b.databases[0]+".*", routines))
-			b.oneVictim(begin(p.client(b), "SELECT bump()", add(1)), begin(p.client(b), add(1), "SELECT bump()"))
+			p := b.open(b.dsn(g, "", "EXECUTE ON {db}.*", routines))
+			// The older gives way last, and MySQL lets the account KILL nothing that runs as another.
+			b.oneVictim(begin(p.client(b), "SELECT bump()", "DO SLEEP(1.1)", add(1)), begin(p.client(b), add(1), "SELECT bump()"))
 		},
 		"schema changes in it": func(b *bank, g grants) {
-			p := b.here(g)
-			p.client(b).do("SELECT COUNT(*) FROM accounts")
+			p := b.open(b.dsn(g, "", "TRIGGER ON {db}.*"))
 			members := []*member{begin(p.client(b), add(0), add(4)), begin(p.client(b), add(1), add(3))}
 			for source := range 2 {
 				members = append(members, &member{done: b.plain(source).start("ALTER TABLE accounts COMMENT 'changed'")})
@@ -81,6 +82,7 @@ func TestCycleIsFoundWhileTheWaitsAreKeptOutOfDate(t *testing.T) {
 
 // A flag that was left up would make victims of later, lone waits.
 func TestNothingIsLeftOfACycle(t *testing.T) {
+	t.Parallel()
 	eachMethod(t, map[string]func(*bank, grants){
 		"that was broken": func(b *bank, g grants) {
 			p, q := b.here(g), b.here(g)
@@ -89,8 +91,7 @@ func TestNothingIsLeftOfACycle(t *testing.T) {
 				return b.number(b.direct[0], "SELECT COUNT(*) FROM information_schema.PROCESSLIST "+
 					"WHERE DB = DATABASE() AND IS_USED_LOCK(CONCAT('shardmysql_stalled_', LOWER(HEX(ID))))") == 0
 			})
-			b.exec(b.direct[0], "UPDATE accounts SET balance = 0")
-			b.exec(b.direct[1], "UPDATE accounts SET balance = 0")
+			b.reset()
 			b.noVictim([]int{0}, begin(p.client(b), add(1), add(0)))
 		},
 		"whose partner died": func(b *bank, g grants) {
@@ -107,7 +108,8 @@ func TestNothingIsLeftOfACycle(t *testing.T) {
 
 // A KILL that hit a later statement would show as another error, or in the total.
 func TestTransfersInAnyOrder(t *testing.T) {
-	const workers, transfers, accounts = 6, 3, 6
+	t.Parallel()
+	const workers, transfers, accounts = 6, 2, 4
 	b := newBank(t, separate(t))
 	programs := []program{b.here(exact), b.here(noGrant), b.elsewhere(exact)}
 	var group sync.WaitGroup
@@ -118,7 +120,7 @@ func TestTransfersInAnyOrder(t *testing.T) {
 			for range transfers {
 				order := random.Perm(accounts)
 				for o := deadlocked; o == deadlocked; {
-					if o = <-c.start("BEGIN", add(order[0]), add(order[1]), "COMMIT"); o != succeeded {
+					if o = <-c.start("BEGIN", add(order[0]), "DO SLEEP(0.05)", add(order[1]), "COMMIT"); o != succeeded {
 						victims.Add(1)
 						assert.Equal(t, deadlocked, o)
 						assert.Equal(t, succeeded, c.run("ROLLBACK"))

@@ -47,6 +47,7 @@ func (b *bank) noVictim(held []int, members ...*member) {
 }
 
 func TestLongWaitIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	eachMethod(t, map[string]func(*bank, grants){
 		"alone": func(b *bank, g grants) {
 			b.noVictim([]int{0}, begin(b.here(g).client(b), add(1), add(2), add(0)))
@@ -85,6 +86,7 @@ func TestSlowStatementsAreLeftAlone(t *testing.T) {
 }
 
 func TestOnlyACycleHasAVictim(t *testing.T) {
+	t.Parallel()
 	cases, wait := newCases(t)
 	defer wait()
 	cases.run("opposite waits for others", func(t *testing.T) {
@@ -134,6 +136,7 @@ func TestOnlyACycleHasAVictim(t *testing.T) {
 }
 
 func TestVictimKeepsItsSession(t *testing.T) {
+	t.Parallel()
 	eachMethod(t, map[string]func(*bank, grants){"named locks": func(b *bank, g grants) {
 		p := b.here(g)
 		var members []*member
@@ -145,14 +148,15 @@ func TestVictimKeepsItsSession(t *testing.T) {
 		b.oneVictim(members...).do("ROLLBACK")
 		for i, m := range members {
 			require.Equal(b, 1, b.number(b.direct[0], "SELECT IS_USED_LOCK(?) IS NOT NULL", fmt.Sprintf("%s_%d", b.databases[0], i)))
-			// This fails with a NULL balance unless the caller's is the connection's only lock.
-			m.do("INSERT INTO accounts VALUES (" + fmt.Sprint(300+3*i) + ", IF(RELEASE_ALL_LOCKS() = 1, 0, NULL))")
+			// This overflows unless the caller's is the connection's only lock.
+			m.do("SELECT ~0 + ABS(RELEASE_ALL_LOCKS() - 1)")
 		}
 	}})
 }
 
 // The docs say so. Rows 1 and 3 lie in the opposite order of their ids.
 func TestLockingInOneStatementAvoidsDeadlocks(t *testing.T) {
+	t.Parallel()
 	b := newBank(t, together(t))
 	p := b.here(exact)
 	const rounds = 30

@@ -205,7 +205,7 @@ func (c *Conn) stopLocked(patience time.Duration) {
 	}
 	stop := &stopping{ended: make(chan struct{}), done: make(chan struct{})}
 	w.stopping = stop
-	ctx, sql := w.ctx, w.sql
+	ctx, sql, aborted := w.ctx, w.sql, w.aborted != nil
 	w.mu.Unlock()
 
 	defer close(stop.done)
@@ -213,16 +213,17 @@ func (c *Conn) stopLocked(patience time.Duration) {
 		return
 	}
 	// A cancelled read has nothing to lose with its link, and its caller need not wait.
-	if ctx.Err() != nil && !c.loan.pinned && onlyReads(sql) || !c.killQuery(ctx, stop) {
+	if ctx.Err() != nil && !c.loan.pinned && onlyReads(sql) || !c.killQuery(ctx, stop, aborted) {
 		stop.severed = true
 		c.abandon(c.link)
 	}
 }
 
 // killQuery stops the statement and reports whether the link can be kept.
-func (c *Conn) killQuery(ctx context.Context, stop *stopping) bool {
-	// Only a cancellation is worth losing a transaction for.
-	patient := func() bool { return c.loan.pinned && ctx.Err() == nil }
+func (c *Conn) killQuery(ctx context.Context, stop *stopping, aborted bool) bool {
+	// Only a cancellation is worth losing a transaction for. An aborted one is lost
+	// anyway, and must free its other sources even if this one takes no KILL.
+	patient := func() bool { return c.loan.pinned && ctx.Err() == nil && (!aborted || stop.killed) }
 	deadline := time.Now().Add(c.cluster.Timing.KillGrace)
 	for pause := killInterval; ; pause = min(2*pause, maxKillInterval) {
 		if patient() {
@@ -230,7 +231,7 @@ func (c *Conn) killQuery(ctx context.Context, stop *stopping) bool {
 		}
 		if sent, err := c.cluster.kill(context.Background(), c.source, &c.facts, "KILL QUERY ", deadline); err == nil {
 			stop.killed = true
-		} else if sent {
+		} else if sent || aborted && errno.Is(err, errno.KillDenied) { // as in a trigger that another account defined
 			return false
 		}
 		if stop.endsWithin(min(pause, max(time.Until(deadline), killInterval))) {

@@ -31,6 +31,7 @@ const (
 	CantDropFieldOrKey            Number = 1091
 	UpdateTableUsed               Number = 1093
 	NoSuchThread                  Number = 1094
+	KillDenied                    Number = 1095
 	WrongDBName                   Number = 1102
 	WrongTableName                Number = 1103
 	TooBigSelect                  Number = 1104
