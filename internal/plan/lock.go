@@ -8,7 +8,9 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/dml"
 	"github.com/shardmysql/shardmysql/internal/exec/locking"
+	"github.com/shardmysql/shardmysql/internal/exec/shards"
 	"github.com/shardmysql/shardmysql/internal/fault"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
@@ -30,6 +32,19 @@ func (st statement) locking() (copies, queue exec.Node, err error) {
 		queue, err = st.lockQueue(q)
 	}
 	return copies, queue, err
+}
+
+// lockAcross returns shards.Route's Locked, if there is one.
+func (st statement) lockAcross(across shards.Across) (_ shards.Across, err error) {
+	if across == nil || st.Select().Lock.Empty() || st.followed {
+		return nil, nil
+	}
+	q := st.Select()
+	node := &locking.Followed{Across: across, Text: st.Statement, Follower: dml.FollowRead(q, st.scope)}
+	if st.followed = true; node.Follower != nil {
+		node.Only, err = st.input(st.edited(q.Restrict(st.fill(0, "(?)"))...))
+	}
+	return node, err
 }
 
 // lockedCopies returns the broadcast tables whose rows a block locks. A locking
@@ -95,13 +110,7 @@ func (st statement) lockCopies(q *sqltext.Select, copies []*scope.Item) (exec.No
 	}
 	keyed := sqltext.Insert(q.Head.To, sqltext.Plain(keys))
 	// The forecast runs outside the transaction, and would wait for that one's locks.
-	unlocked := []edit{keyed}
-	for i := 0; i < len(st.Tokens); i++ {
-		if st.LockAt(i) {
-			clause := span(i, st.Enclosing(i).To)
-			unlocked, i = append(unlocked, sqltext.Remove(clause)), clause.To
-		}
-	}
+	unlocked := append([]edit{keyed}, st.Unlock()...)
 	statements[&node.Read], statements[&node.Forecast] = st.edited(keyed), st.edited(unlocked...)
 	return node, st.inputs(statements)
 }

@@ -44,6 +44,8 @@ type planner struct {
 	// latest says that queries feed a write in the caller's transaction, and
 	// mariaDB how they must then lock.
 	latest, mariaDB bool
+	// followed says that a locking read's rows are locked already.
+	followed bool
 }
 
 // input plans a statement whose arguments are slots of the one above it.

@@ -38,6 +38,9 @@ func (st statement) query(d exec.Definitions) (_ exec.Node, err error) {
 		return r, nil
 	}
 	r.Across, r.Refusal = sent.across()
+	if r.Locked, err = sent.lockAcross(r.Across); err != nil {
+		return nil, err
+	}
 	r.Else = st.lazily(func(st statement) (exec.Node, error) { return st.renamed(st.rewriter()) })
 	return r, nil
 }

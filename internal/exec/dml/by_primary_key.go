@@ -23,6 +23,10 @@ type byPrimaryKey struct {
 	*change
 	table  *target
 	places []scope.Place
+	// follower is nil where the selection is planned as a locking read, which has its own.
+	follower *Follower
+	// only is Found.Only.
+	only sqltext.Expr
 	// global holds the global unique indexes that may change, and watched their columns.
 	global  []uniqueIndex
 	watched []*schema.Column
@@ -31,7 +35,8 @@ type byPrimaryKey struct {
 	spanning []spanningIndex
 }
 
-func newByPrimaryKey(c *change, t *target, places []scope.Place) (exec.Node, error) {
+func newByPrimaryKey(c *change, w *written, places []scope.Place) (exec.Node, error) {
+	t := w.tables[0]
 	o := &byPrimaryKey{change: c, table: t, places: places, global: t.changedGlobal()}
 	if len(o.table.primary) == 0 || c.hasWith {
 		return nil, fault.Refuse("lock rows of "+t.Name+" across shards, for a LIMIT or a change of a key, without a primary key or after WITH",
@@ -44,6 +49,9 @@ func newByPrimaryKey(c *change, t *target, places []scope.Place) (exec.Node, err
 	}
 	if len(places) > 1 {
 		o.spanning = t.changedSpanning()
+	}
+	if !o.merges() {
+		o.follower = w.follower
 	}
 	for _, column := range t.primary {
 		if o.rereads() && t.changes(column.Name) && !o.predictable(column) {
@@ -80,9 +88,13 @@ func (o *byPrimaryKey) selection(in sqltext.Binding) sqltext.Expr {
 		}
 		return sqltext.Plain(reading(column))
 	})
+	where := o.Render(o.clauses.Where, in)
+	if o.only.SQL != "" {
+		where = sqltext.Join(" AND ", o.only, enclosed(where))
+	}
 	var sql sqltext.Builder
 	sql.Text("SELECT ", readings(o.table.primary), ", ").Add(sqltext.Join(", ", after...)).Text(", ", o.tracked())
-	sql.Clause(" FROM ", o.Render(o.clauses.From, in)).Clause(" WHERE ", o.Render(o.clauses.Where, in))
+	sql.Clause(" FROM ", o.Render(o.clauses.From, in)).Clause(" WHERE ", where)
 	switch {
 	case o.ordered() && !o.clauses.OrderBy.Empty():
 		sql.Clause(" ORDER BY ", o.Render(o.clauses.OrderBy, in))
@@ -179,16 +191,21 @@ func (o *byPrimaryKey) lock(ctx context.Context, call *exec.Call) (map[int][]loc
 
 func (o *byPrimaryKey) Run(ctx context.Context, call *exec.Call) (result exec.Result, err error) {
 	o.table.touch(call)
+	if err := o.table.checkTransactional(); err != nil {
+		return result, err
+	}
+	call.Cost.Technique = exec.FanOut
 	if o.readsClock() {
 		defer call.Session.HoldClock()()
 	}
 	var m *move
 	err = retryOnLock(ctx, call, func(attempt int) error {
-		m = o.table.newMove(call)
-		return o.table.atomically(ctx, call, func() (err error) {
-			result, err = o.write(ctx, call, m, attempt)
+		return victimGivesWay(call, o.follower.Run(ctx, call, o.places, func(found Found) (err error) {
+			narrowed := *o
+			narrowed.places, narrowed.only, m = found.Places, found.Only, o.table.newMove(call)
+			result, err = narrowed.write(ctx, call, m, attempt)
 			return err
-		})
+		}))
 	})
 	if err == nil {
 		o.table.count(call, m.delta)

@@ -56,6 +56,8 @@ type written struct {
 	// single says that the statement has the one-table form.
 	single   bool
 	settings *value.Settings
+	// follower is nil if none of the statement's rows can move.
+	follower *Follower
 }
 
 // target is a sharded or broadcast table that a change writes to.
@@ -132,6 +134,7 @@ func (c *change) findWritten(l *layout.Layout, s *scope.Scope) (*written, error)
 			}
 		}
 	}
+	w.follower = c.newFollower(s, w)
 	return w, nil
 }
 
@@ -187,8 +190,7 @@ func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (e
 	if err != nil {
 		return nil, err
 	}
-	places := slices.Clone(route.Places)
-	slices.SortStableFunc(places, func(a, b scope.Place) int { return a.Source - b.Source })
+	places := inLockOrder(route.Places)
 	if len(places) > 1 {
 		if w.unsharded || slices.ContainsFunc(w.tables, func(t *target) bool { return !t.Sharded() }) {
 			return nil, fault.Refuse("write to a table that is not sharded from a join with several shards", "select the keys first, and pass them as arguments")
@@ -211,9 +213,9 @@ func (c *change) chooseAsWritten(call *exec.Call, s *scope.Scope, w *written) (e
 	case len(places) > 1 && !c.Returning().Empty() && (c.limit != nil || !c.clauses.OrderBy.Empty()):
 		return nil, fault.Refuse("use RETURNING with ORDER BY or LIMIT across shards", "select the rows FOR UPDATE, and delete them by their keys")
 	case tracks || c.limit != nil && len(places) > 1:
-		return newByPrimaryKey(c, w.tables[0], places)
+		return newByPrimaryKey(c, w, places)
 	}
-	return &scatter{c, w, places}, nil
+	return &scatter{change: c, written: w, places: places}, nil
 }
 
 // render returns the statement with other conditions, and with no LIMIT.

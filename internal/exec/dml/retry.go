@@ -26,7 +26,7 @@ func retryOnLock(ctx context.Context, call *exec.Call, attempt func(n int) error
 			return err
 		}
 		if time.Since(began) > call.Options.WaitTimeout {
-			return errno.New(errno.LockWaitTimeout, "Lock wait timeout exceeded; try restarting transaction")
+			return errLockWait()
 		}
 		select {
 		case <-time.After(rand.N(time.Millisecond << min(n, 8))):
@@ -39,6 +39,20 @@ func retryOnLock(ctx context.Context, call *exec.Call, attempt func(n int) error
 // asLockBusy turns the error of a statement that would not wait into errLockBusy.
 func asLockBusy(err error) error {
 	if errno.Is(err, errno.LockNowait, errno.LockWaitTimeout) || errors.Is(err, errStalled) {
+		return errLockBusy
+	}
+	return err
+}
+
+func errLockWait() error {
+	return errno.New(errno.LockWaitTimeout, "Lock wait timeout exceeded; try restarting transaction")
+}
+
+// victimGivesWay turns a deadlock into errLockBusy, if it has rolled back nothing but one
+// attempt. A moving row takes its locks against the order of the shards, so its
+// deadlocks are ones that a single table does not have.
+func victimGivesWay(call *exec.Call, err error) error {
+	if errno.Is(err, errno.LockDeadlock) && !call.Session.InTransaction() {
 		return errLockBusy
 	}
 	return err

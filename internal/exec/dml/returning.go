@@ -18,11 +18,11 @@ func (s sender) queryOn(ctx context.Context, conn *backend.Conn, target exec.Tar
 	if err != nil {
 		return exec.Result{}, err
 	}
-	return buffered(s.call, rows)
+	return Buffered(s.call, rows)
 }
 
-// buffered reads all the rows of a write.
-func buffered(call *exec.Call, rows exec.Rows) (_ exec.Result, err error) {
+// Buffered reads all the rows of a statement, whose transaction can then end.
+func Buffered(call *exec.Call, rows exec.Rows) (_ exec.Result, err error) {
 	buffer := &exec.Buffer{Header: rows.Columns()}
 	if buffer.Rows, err = collect(call, rows); err != nil {
 		return exec.Result{}, err

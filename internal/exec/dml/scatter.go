@@ -19,6 +19,8 @@ type scatter struct {
 	written *written
 	// places is nil for copies.
 	places []scope.Place
+	// only is Found.Only.
+	only sqltext.Expr
 }
 
 // checkOnCopies refuses a change that could make the copies of t differ.
@@ -38,7 +40,11 @@ func (c *change) checkOnCopies(s *scope.Scope, t *target) error {
 func (o *scatter) targets(call *exec.Call) []exec.Target {
 	if o.places != nil {
 		return mapped(o.places, func(place scope.Place) exec.Target {
-			target := call.Target(place, o.Whole(call.Binding(place)))
+			var edits []sqltext.Edit
+			if o.only.SQL != "" {
+				edits = o.clauses.Restrict(o.only)
+			}
+			target := call.Target(place, o.Edited(call.Binding(place), edits...))
 			if len(o.places) > 1 {
 				target.RowNumber = unnumbered
 			}
@@ -63,39 +69,32 @@ func (o *scatter) sender(call *exec.Call) sender {
 }
 
 func (o *scatter) Run(ctx context.Context, call *exec.Call) (total exec.Result, err error) {
-	tables, targets, delta := o.written.tables, o.targets(call), changes.Delta{}
+	tables, several := o.written.tables, len(o.places) != 1
 	for _, t := range tables {
 		t.touch(call)
 	}
 	if o.written.unsharded {
 		call.Journal.Touch(nil)
 	}
-	if len(targets) > 1 && o.readsClock(tables...) {
+	if several && o.readsClock(tables...) {
 		defer call.Session.HoldClock()()
 	}
-	work := func() error {
-		results, err := o.sender(call).inOrder(ctx, targets)
-		if err == nil && o.places == nil {
-			results, err = results[:1], tables[0].checkCopies(call, func(shard int) int64 { return results[shard].Affected })
-		}
-		for i, part := range results {
-			if total = joined(total, part); o.places != nil && o.assignments == nil && part.Affected > 0 {
-				delta[o.places[i].Shard] = -part.Affected
-			}
-		}
-		if len(results) > 1 {
-			total.Server = nil
-		}
-		for i := 0; i < len(tables) && err == nil && total.Affected > 0; i++ {
-			err = o.raiseIDs(ctx, call, tables[i])
-		}
+	var delta changes.Delta
+	work := func(found Found) (err error) {
+		narrowed := *o
+		narrowed.places, narrowed.only = found.Places, found.Only
+		total, delta, err = narrowed.write(ctx, call)
 		return err
 	}
-	if len(targets) == 1 && !slices.ContainsFunc(tables, (*target).changesID) {
+	switch follower := o.written.follower; {
+	case follower.Applies(o.places):
+		call.Cost.Technique = exec.FanOut
+		err = follower.RunAgainOnDeadlock(ctx, call, o.places, work)
+	case several || slices.ContainsFunc(tables, (*target).changesID):
+		err = tables[0].atomically(ctx, call, func() error { return work(Found{Places: o.places}) })
+	default:
 		call.Cost.Technique = exec.Direct
-		err = work()
-	} else {
-		err = tables[0].atomically(ctx, call, work)
+		err = work(Found{Places: o.places})
 	}
 	if err == nil && o.written.single && len(o.Refs) == 1 && len(tables) == 1 {
 		tables[0].count(call, delta)
@@ -104,4 +103,24 @@ func (o *scatter) Run(ctx context.Context, call *exec.Call) (total exec.Result, 
 		total = exec.Result{Rows: total.Rows}
 	}
 	return total, err
+}
+
+func (o *scatter) write(ctx context.Context, call *exec.Call) (total exec.Result, delta changes.Delta, err error) {
+	tables, delta := o.written.tables, changes.Delta{}
+	results, err := o.sender(call).inOrder(ctx, o.targets(call))
+	if err == nil && o.places == nil {
+		results, err = results[:1], tables[0].checkCopies(call, func(shard int) int64 { return results[shard].Affected })
+	}
+	for i, part := range results {
+		if total = joined(total, part); o.places != nil && o.assignments == nil && part.Affected > 0 {
+			delta[o.places[i].Shard] = -part.Affected
+		}
+	}
+	if len(results) > 1 {
+		total.Server = nil
+	}
+	for i := 0; i < len(tables) && err == nil && total.Affected > 0; i++ {
+		err = o.raiseIDs(ctx, call, tables[i])
+	}
+	return total, delta, err
 }

@@ -45,7 +45,7 @@ func (s *steps) raise(t *table, givesID bool) {
 }
 
 func (o *scatter) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error) {
-	var s steps
+	s := steps(o.written.follower.Steps(call, o.places))
 	s.lastID(o.uses.setsID)
 	s.send(o.verb(), o.targets(call)...)
 	for _, t := range o.written.tables {
@@ -55,8 +55,7 @@ func (o *scatter) Steps(_ context.Context, call *exec.Call) ([]exec.Step, error)
 }
 
 func (o *byPrimaryKey) Steps(ctx context.Context, call *exec.Call) ([]exec.Step, error) {
-	var s steps
-	t := o.table
+	s, t := steps(o.follower.Steps(call, o.places)), o.table
 	dryRuns, err := o.dryRuns(ctx, call)
 	s.send("dry run", dryRuns...)
 	if o.merges() {

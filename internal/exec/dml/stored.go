@@ -53,8 +53,10 @@ func charsetOf(column *schema.Column) string {
 const inexact = "!"
 
 // reading returns the SQL that reads a column for literal.
-func reading(column *schema.Column) string {
-	name := sqltext.Quote(column.Name)
+func reading(column *schema.Column) string { return readingOf(sqltext.Quote(column.Name), column) }
+
+// readingOf is reading for a column that is spelt otherwise.
+func readingOf(name string, column *schema.Column) string {
 	switch column.Type {
 	case "timestamp": // an hour that the session's zone repeats
 		return fmt.Sprintf("CAST(IF(UNIX_TIMESTAMP(%[1]s) <> UNIX_TIMESTAMP(CONCAT(%[1]s)), '%[2]s', CONCAT(%[1]s)) AS BINARY)", name, inexact)

@@ -33,7 +33,7 @@ func (o materialized) Run(ctx context.Context, call *exec.Call) (result exec.Res
 				result, err = o.node.Run(ctx, call)
 			}
 			if _, kept := result.Rows.(*exec.Buffer); err == nil && result.Rows != nil && !kept { // they would end with the transaction
-				result, err = buffered(call, result.Rows)
+				result, err = Buffered(call, result.Rows)
 			}
 			return err
 		})

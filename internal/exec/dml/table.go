@@ -176,12 +176,19 @@ func (t *table) count(call *exec.Call, delta changes.Delta) {
 
 // atomically runs work, which takes several statements, as one.
 func (t *table) atomically(ctx context.Context, call *exec.Call, work func() error) error {
+	if err := t.checkTransactional(); err != nil {
+		return err
+	}
+	call.Cost.Technique = exec.FanOut
+	return call.Session.Atomically(ctx, work)
+}
+
+func (t *table) checkTransactional() error {
 	if t.Def.NonTransactional {
 		return fault.Refuse("write to "+t.Name+" in several steps, since its engine cannot roll back",
 			"convert it to InnoDB, or write to one shard at a time")
 	}
-	call.Cost.Technique = exec.FanOut
-	return call.Session.Atomically(ctx, work)
+	return nil
 }
 
 var errUndo = errors.New("shardmysql: the trial is over")

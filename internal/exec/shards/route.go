@@ -19,6 +19,8 @@ type Route struct {
 	Scope *scope.Scope
 	// Across, if not nil, combines what several shards give for the statement.
 	Across Across
+	// Locked, if not nil, takes its place for a locking read that has no cursor.
+	Locked Across
 	// Else, if it is not nil and gives a node, serves where Across does not.
 	Else *exec.Lazy
 	// Refusal says why there is no Across. Without Else, nothing lifts it.
@@ -51,6 +53,8 @@ func (r *Route) choose(ctx context.Context, call *exec.Call) (exec.Node, error) 
 		return nil, fault.Refuse("page this query by a cursor", "use a SELECT that neither groups nor unites rows, on co-located tables; or page by OFFSET")
 	case err == nil && route.Whole && !byCursor:
 		return whole{r.Text, route.Places[0]}, nil
+	case err == nil && r.Locked != nil && !byCursor:
+		return placed{r.Locked, route.Places}, nil
 	case err == nil && r.Across != nil:
 		return placed{r.Across, route.Places}, nil
 	case err == nil || r.Else == nil:
