@@ -31,9 +31,9 @@ var describedSteps = map[string]*regexp.Regexp{
 	"delete":     regexp.MustCompile(`^DELETE .* IN \(`),
 	"reread":     regexp.MustCompile(`^SELECT CAST.* IN \(`),
 	"check ids":  regexp.MustCompile(`MAX\(.id.\)|.id. BETWEEN`),
-	"check":      regexp.MustCompile(`NOWAIT`),
+	"check":      regexp.MustCompile(`NOWAIT|SELECT NULL FROM`),
 	"conflict":   regexp.MustCompile(`NOWAIT|^(INSERT|REPLACE|DELETE) `),
-	"references": regexp.MustCompile(`REFERENTIAL_CONSTRAINTS`),
+	"follow":     regexp.MustCompile(`FORCE INDEX`),
 	"move":       regexp.MustCompile(`^(SHOW|PREPARE|DEALLOCATE|EXPLAIN|DELETE|INSERT) |FOR UPDATE$`),
 }
 
@@ -72,7 +72,7 @@ func TestStepsOfWritesAreWhatIsSent(t *testing.T) {
 		{sql: "UPDATE kinds SET id = id + 100 WHERE id = 3"},
 		{sql: "UPDATE owners SET score = 0 ORDER BY id LIMIT 3"},
 		{sql: "UPDATE logins SET email = 'z@x' WHERE id = 4", required: "reread,check"},
-		{sql: "UPDATE pets SET owner_id = 2 WHERE owner_id = 3", required: "references,reread,move,check"},
+		{sql: "UPDATE pets SET owner_id = 2 WHERE owner_id = 3", required: "move,check"},
 		{sql: "DELETE FROM owners WHERE id IN (6, 7)"},
 		{sql: "DELETE FROM owners WHERE id < 6 ORDER BY id LIMIT 2", params: "sql_safe_updates=1"},
 		{sql: "UPDATE owners SET score = (SELECT MAX(age) FROM pets)", required: "warnings"},

@@ -199,10 +199,11 @@ func (o *byPrimaryKey) Run(ctx context.Context, call *exec.Call) (result exec.Re
 		defer call.Session.HoldClock()()
 	}
 	var m *move
+	alone := !call.Session.InTransaction()
 	err = retryOnLock(ctx, call, func(attempt int) error {
 		return victimGivesWay(call, o.follower.Run(ctx, call, o.places, func(found Found) (err error) {
 			narrowed := *o
-			narrowed.places, narrowed.only, m = found.Places, found.Only, o.table.newMove(call)
+			narrowed.places, narrowed.only, m = found.Places, found.Only, o.table.newMove(call, alone)
 			result, err = narrowed.write(ctx, call, m, attempt)
 			return err
 		}))
@@ -246,7 +247,7 @@ func (o *byPrimaryKey) write(ctx context.Context, call *exec.Call, m *move, atte
 	changes := &uniqueChanges{global: newUniqueValues(o.global)}
 	for _, place := range o.places {
 		shard, in := t.shardAt(place), call.Binding(place)
-		moving, err := o.allMove(ctx, call, shard, len(rows[shard]))
+		moving, err := o.allMove(call, shard, len(rows[shard]))
 		if err != nil {
 			return total, err
 		}

@@ -24,10 +24,10 @@ func (b *batch) writeConflicting(ctx context.Context, rows []*row) (total insert
 	if len(rows) == 1 {
 		alone := !b.call.Session.InTransaction()
 		err = retryOnLock(ctx, b.call, func(attempt int) error {
-			return b.table.atomically(ctx, b.call, func() (err error) {
+			return victimGivesWay(b.call, b.table.atomically(ctx, b.call, func() (err error) {
 				total, err = b.writeRow(ctx, rows[0], attempt, alone)
 				return asLockBusy(err)
-			})
+			}))
 		})
 		if b.ignores && isDuplicate(err) { // an upsert took a value that another shard holds
 			if b.call.Layout.Sources[0].Config.ClientFoundRows {
@@ -62,9 +62,12 @@ func (other conflict) condition() sqltext.Expr {
 }
 
 // conflicts locks and returns the rows that a new row collides with, in the order
-// in which one server would find them.
-func (b *batch) conflicts(ctx context.Context, r *row, suspects []int) ([]conflict, error) {
-	t := b.table
+// in which one server would find them. Alone, it can wait for its first lock.
+func (b *batch) conflicts(ctx context.Context, r *row, suspects []int, alone bool) ([]conflict, error) {
+	t, lock := b.table, " FOR UPDATE NOWAIT"
+	if alone {
+		lock = " FOR UPDATE"
+	}
 	var found []conflict
 	for _, u := range t.unique {
 		c, err := b.indexValues(u, []*row{r})
@@ -82,8 +85,8 @@ func (b *batch) conflicts(ctx context.Context, r *row, suspects []int) ([]confli
 			if !suspect {
 				continue
 			}
-			rows, err := read(ctx, b.call, t.target(b.call, shard, c.lookup(t, shard, c.entry(), c.tuples, " FOR UPDATE NOWAIT")))
-			if err != nil {
+			rows, err := read(ctx, b.call, t.target(b.call, shard, c.lookup(t, shard, c.entry(), c.tuples, lock)))
+			if lock = " FOR UPDATE NOWAIT"; err != nil {
 				return nil, err
 			}
 			if len(rows) > 0 {
@@ -103,7 +106,7 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 		return insertResult{}, err
 	}
 	suspects := global.suspects(ctx, b.call, t)
-	conflicts, err := b.conflicts(ctx, r, suspects)
+	conflicts, err := b.conflicts(ctx, r, suspects, alone)
 	if err != nil {
 		return insertResult{}, err
 	}
@@ -126,7 +129,7 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 	case diverted != nil && (b.ignores && b.onDuplicate.Empty() || !b.onDuplicate.Empty() && conflicts[0].shard != r.shard):
 		return insertResult{}, diverted
 	case !b.onDuplicate.Empty():
-		return b.updateConflicting(ctx, r, conflicts[0], global, attempt)
+		return b.updateConflicting(ctx, r, conflicts[0], global, attempt, alone)
 	case b.ignores:
 		return insertResult{}, nil
 	default:
@@ -147,7 +150,7 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 
 // updateConflicting runs an upsert where the row that it updates lies, and moves
 // that row if the update gives it the new row's shard key.
-func (b *batch) updateConflicting(ctx context.Context, r *row, other conflict, global uniqueValues, attempt int) (insertResult, error) {
+func (b *batch) updateConflicting(ctx context.Context, r *row, other conflict, global uniqueValues, attempt int, alone bool) (insertResult, error) {
 	t, home, target := b.table, other.shard, b.targets(other.shard, []*row{r})[0]
 	if b.updates(t.keys) {
 		if i := slices.IndexFunc(t.keys, b.keeps); i >= 0 {
@@ -156,7 +159,7 @@ func (b *batch) updateConflicting(ctx context.Context, r *row, other conflict, g
 		home = r.shard
 	}
 	if home != other.shard {
-		if err := t.checkMovable(ctx, b.call, other.shard, b.ignores); err != nil {
+		if err := t.checkMovable(b.ignores); err != nil {
 			return insertResult{}, err
 		}
 		target = t.withoutForeignKeys(target)
@@ -171,7 +174,7 @@ func (b *batch) updateConflicting(ctx context.Context, r *row, other conflict, g
 		return insertResult{}, err
 	}
 	if home != other.shard {
-		m := t.newMove(b.call)
+		m := t.newMove(b.call, alone)
 		if err := m.remove(ctx, other.shard, other.condition(), 1); err != nil {
 			return insertResult{}, err
 		}

@@ -213,3 +213,10 @@ func (it *followed) from(shard int) string {
 func inLockOrder(places []scope.Place) []scope.Place {
 	return slices.SortedStableFunc(slices.Values(places), func(a, b scope.Place) int { return a.Source - b.Source })
 }
+
+// unfed returns the call for queries whose warnings the statement itself will give, or should not.
+func unfed(call *exec.Call) *exec.Call {
+	own := *call
+	own.Feed = nil
+	return &own
+}

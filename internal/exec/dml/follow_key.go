@@ -11,7 +11,6 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -178,7 +177,7 @@ func (k *listedKey) lockListed(ctx context.Context, call *exec.Call, places []sc
 		if k.most != 1 { // a value that is absent would lock a gap
 			e = sqltext.Join(" AND ", e, k.among(h[shard]))
 		}
-		locked, err := read(ctx, call, k.target(call, shard, e.Wrap("SELECT 1", noLimit+k.lock)))
+		locked, err := read(ctx, unfed(call), k.target(call, shard, e.Wrap("SELECT 1", noLimit+k.lock)))
 		if err != nil {
 			return nil, err
 		}
@@ -209,15 +208,11 @@ func (k *listedKey) locate(ctx context.Context, call *exec.Call, places []scope.
 		h[shard] = append(h[shard], key.SQL)
 		return err
 	}
-	quiet := *call
-	quiet.Feed = nil
-	call.Cost.Rounds.Add(1)
-	if onReserved(ctx, call, p.targets(call, k.table), probeTimeout, func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
-		if dirty {
-			return eachRowUnder(ctx, &quiet, conn, "READ UNCOMMITTED", target, keep)
-		}
-		return eachRow(ctx, &quiet, conn, target, keep)
-	}) != nil {
+	read := p.read
+	if dirty {
+		read = p.readDirty
+	}
+	if read(ctx, unfed(call), k.table, keep) != nil {
 		return nil
 	}
 	return h

@@ -200,9 +200,7 @@ func (f *Follower) lockRows(ctx context.Context, call *exec.Call, it *followed, 
 			if !f.joins {
 				sql.Clause(" AND ", enclosed(f.text.Render(f.clauses.Where, in)))
 			}
-			quiet := *call
-			quiet.Feed = nil
-			rows, err := read(ctx, &quiet, call.Target(place, sql.Text(noLimit, it.lock).Expr()))
+			rows, err := read(ctx, unfed(call), call.Target(place, sql.Text(noLimit, it.lock).Expr()))
 			if err != nil {
 				return err
 			}

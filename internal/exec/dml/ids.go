@@ -164,13 +164,21 @@ func (b *batch) firstInserted(ctx context.Context, shard int, rows []*row, outco
 	}
 	ids := mapped(b.newIDs(rows).generated, func(r *row) string { return strconv.FormatUint(r.id, 10) })
 	name := sqltext.Quote(b.table.id.Name)
-	found, err := read(ctx, b.call, b.table.target(b.call, shard, sqltext.Expr{
-		SQL: "SELECT " + reading(b.table.id) + " FROM " + b.table.physical(shard) + " WHERE " + name + " IN (" + strings.Join(ids, ", ") + ") ORDER BY " + name + " LIMIT 1",
-	}))
-	if err != nil || len(found) == 0 {
-		return 0, err
+	query := probe{shard, sqltext.Plain("SELECT " + reading(b.table.id) + " FROM " + b.table.physical(shard) + " WHERE " + name + " IN (" + strings.Join(ids, ", ") + ") ORDER BY " + name + " LIMIT 1")}
+	var id uint64
+	keep := func(values []driver.Value) error { id = wholeNumber(values[0]); return nil }
+	if !b.ids.alone {
+		// In the caller's transaction a plain read would start the snapshot, and any other lock the unused ids' gaps.
+		if (probes{query}).readDirty(ctx, b.call, b.table, keep) == nil {
+			return id, nil
+		}
+		query.query.SQL += b.table.shareLock()
 	}
-	return wholeNumber(found[0][0]), nil
+	found, err := read(ctx, b.call, b.table.target(b.call, shard, query.query))
+	if len(found) > 0 {
+		err = keep(found[0])
+	}
+	return id, err
 }
 
 // rereadsIDs reports whether firstInserted may have to ask the shards.

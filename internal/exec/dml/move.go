@@ -3,6 +3,7 @@ package dml
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -24,21 +25,22 @@ import (
 type move struct {
 	call  *exec.Call
 	table *table
+	// alone says that the caller has no transaction.
+	alone bool
 	// columns are those that an INSERT must give.
 	columns []*schema.Column
 	// origins are the shards that rows were proved free to leave.
 	origins []int
 	// deleted holds, for each new shard, the deleted rows as SQL.
 	deleted map[int][]sqltext.Expr
-	// unique holds their global unique values. A writer of the same value can probe the new
-	// shard too early and the old one too late, so the move must probe for that writer in turn.
+	// unique holds their global unique values.
 	unique uniqueValues
 	size   int64
 	delta  changes.Delta
 }
 
-func (t *table) newMove(call *exec.Call) *move {
-	m := &move{call: call, table: t, deleted: map[int][]sqltext.Expr{}, unique: newUniqueValues(t.global), delta: changes.Delta{}}
+func (t *table) newMove(call *exec.Call, alone bool) *move {
+	m := &move{call: call, table: t, alone: alone, deleted: map[int][]sqltext.Expr{}, unique: newUniqueValues(t.global), delta: changes.Delta{}}
 	for i := range t.Def.Columns {
 		if !t.Def.Columns[i].Generated {
 			m.columns = append(m.columns, &t.Def.Columns[i])
@@ -63,7 +65,7 @@ func (m *move) remove(ctx context.Context, shard int, condition sqltext.Expr, co
 	t := m.table
 	if !slices.Contains(m.origins, shard) {
 		if err := m.checkOrigin(ctx, shard, condition); err != nil {
-			return err
+			return m.nameChild(ctx, shard, err)
 		}
 		m.origins = append(m.origins, shard)
 	}
@@ -105,7 +107,7 @@ func (m *move) remove(ctx context.Context, shard int, condition sqltext.Expr, co
 	if err == nil && (len(rows) != count || deleted.Affected != int64(count)) {
 		return t.refuseMove("it cannot be found again after the update")
 	}
-	return m.explainFailure(shard, err)
+	return m.nameChild(ctx, shard, m.explainFailure(shard, err))
 }
 
 // hasZeroID reports whether an INSERT would take a deleted row's id as asking for a new one.
@@ -118,8 +120,7 @@ func (m *move) hasZeroID(values []driver.Value) bool {
 	return string(id) == "0" || values[at] == float64(0)
 }
 
-// reinsert inserts the deleted rows. That goes back to earlier sources, so it gives
-// way, though later at each attempt.
+// reinsert inserts the deleted rows. That goes back to earlier sources, so it gives way.
 func (m *move) reinsert(ctx context.Context, attempt int) error {
 	if len(m.deleted) == 0 {
 		return nil
@@ -139,10 +140,50 @@ func (m *move) reinsert(ctx context.Context, attempt int) error {
 			rows = rows[count:]
 		}
 	}
-	timeout := time.Duration(attempt) * (baseTimeout/2 + rand.N(baseTimeout) + time.Duration(m.size)*time.Microsecond)
-	_, err := sender{call: m.call}.inParallel(ctx, targets, timeout)
+	var err error
+	if patience, limited := m.patience(attempt); limited {
+		_, err = sender{call: m.call}.inParallel(ctx, targets, patience)
+	} else {
+		_, err = sender{call: m.call}.inOrder(ctx, targets)
+	}
 	if err == nil {
-		err = m.unique.enforce(ctx, m.call, t)
+		err = m.awaitRivals(ctx)
 	}
 	return asLockBusy(m.explainFailure(shards[0], err))
+}
+
+// firstPatience is about how long the first attempt's inserts may take.
+const firstPatience = 20 * time.Millisecond
+
+// patience returns how long an attempt waits for its new shards. What holds it up is most often
+// the gap lock of a scan that waits for the moving row. A rollback within the caller's transaction
+// may not free that row, so there it soon waits as any statement does, and a deadlock can be seen.
+func (m *move) patience(attempt int) (_ time.Duration, limited bool) {
+	base := firstPatience << min(attempt-1, 6)
+	return base/2 + rand.N(base) + time.Duration(attempt)*time.Duration(m.size)*time.Microsecond, m.alone || attempt <= 2
+}
+
+// awaitRivals keeps the move open while another writer is checking one of its unique values.
+// That writer could probe the new shard too early and the old one too late. It has written its
+// row first, so a dirty read finds it, and is not held up by those who only wait for the moving row.
+func (m *move) awaitRivals(ctx context.Context) error {
+	t := m.table
+	unique := slices.DeleteFunc(m.unique, func(c indexValues) bool { return len(c.tuples) == 0 })
+	shards := t.shardsInOrder()
+	if len(m.origins) == 1 { // where a rival waits for the deleted rows
+		shards = slices.DeleteFunc(shards, func(shard int) bool { return shard == m.origins[0] })
+	}
+	if unique.portable(ctx, m.call, t, shards) {
+		p := unique.probesWith(t, "", shards)
+		for pause := time.Millisecond; len(p) > 0; pause *= 2 {
+			err := p.readDirty(ctx, m.call, t, func([]driver.Value) error { return errFound })
+			if err == nil {
+				return nil
+			} else if !errors.Is(err, errFound) || pause > firstPatience {
+				break
+			}
+			time.Sleep(pause)
+		}
+	}
+	return unique.enforceOn(ctx, m.call, t, shards)
 }

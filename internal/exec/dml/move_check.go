@@ -39,16 +39,14 @@ func (t *table) grant(call *exec.Call, shard int, privileges string) string {
 }
 
 // checkMovable refuses a move for what is known before any row has changed.
-func (t *table) checkMovable(ctx context.Context, call *exec.Call, shard int, ignores bool) error {
+func (t *table) checkMovable(ignores bool) error {
 	switch {
 	case t.Def.Triggers:
 		return t.refuseMove("the table has triggers")
 	case ignores:
 		return t.refuseMoveUnless("the statement has IGNORE", "leave out IGNORE, or "+moveByHand)
 	}
-	return onShard(ctx, call, t.Shards[shard], func(conn *backend.Conn) error {
-		return t.checkVisibleChildren(ctx, call, conn, shard, "CONSTRAINT_SCHEMA = DATABASE()")
-	})
+	return nil
 }
 
 // onShard runs work on the transaction's connection to a shard's source.
@@ -91,6 +89,21 @@ func (t *table) checkVisibleChildren(ctx context.Context, call *exec.Call, conn 
 
 func (m *move) probe(conn *backend.Conn, shard int) prelock.Table {
 	return prelock.Table{Conn: conn, Name: m.table.physical(shard), Columns: mapped(m.columns, func(c *schema.Column) string { return c.Name })}
+}
+
+// nameChild puts the table that refers to a shard into a refusal, if the account can see one. It
+// asks outside the transaction, whose snapshot information_schema would start.
+func (m *move) nameChild(ctx context.Context, shard int, refusal error) error {
+	if !fault.IsRefusal(refusal) {
+		return refusal
+	}
+	named := m.call.Session.Cluster().ReserveForCatalog(ctx, m.table.Shards[shard].Source, func(conn *backend.Conn) error {
+		return m.table.checkVisibleChildren(ctx, m.call, conn, shard, "CONSTRAINT_SCHEMA = DATABASE()")
+	})
+	if fault.IsRefusal(named) {
+		return named
+	}
+	return refusal
 }
 
 // checkOrigin proves that rows can be deleted from a shard without loss. Locked

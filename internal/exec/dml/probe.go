@@ -74,6 +74,22 @@ func (p probes) send(ctx context.Context, call *exec.Call, t *table, timeout tim
 	return highest, err
 }
 
+// readDirty visits the probes' rows, committed or not. Sources are visited concurrently.
+func (p probes) readDirty(ctx context.Context, call *exec.Call, t *table, visit func([]driver.Value) error) error {
+	call.Cost.Rounds.Add(1)
+	return onReserved(ctx, call, p.targets(call, t), probeTimeout, func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
+		return eachRowUnder(ctx, call, conn, "READ UNCOMMITTED", target, visit)
+	})
+}
+
+// read is readDirty at the level of the sources' DSNs.
+func (p probes) read(ctx context.Context, call *exec.Call, t *table, visit func([]driver.Value) error) error {
+	call.Cost.Rounds.Add(1)
+	return onReserved(ctx, call, p.targets(call, t), probeTimeout, func(ctx context.Context, conn *backend.Conn, target exec.Target) error {
+		return eachRow(ctx, call, conn, target, visit)
+	})
+}
+
 // onReserved runs work for targets, which are in the order of their sources, on
 // reserved connections of all those at once. A source that outlasts timeout
 // gives errStalled.

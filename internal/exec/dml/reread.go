@@ -10,14 +10,14 @@ import (
 )
 
 // allMove reports whether all locked rows of a shard are known to move, and may.
-func (o *byPrimaryKey) allMove(ctx context.Context, call *exec.Call, shard, rows int) (bool, error) {
+func (o *byPrimaryKey) allMove(call *exec.Call, shard, rows int) (bool, error) {
 	t := o.table
 	if rows == 0 || !t.changesKey() {
 		return false, nil
 	}
 	home, known := o.constantHome(call, t)
 	if known && home != shard {
-		return true, t.checkMovable(ctx, call, shard, o.ignores)
+		return true, t.checkMovable(o.ignores)
 	}
 	if !known && !o.assignsNull(call) && slices.ContainsFunc(t.Def.ForeignKeys, func(fk schema.ForeignKey) bool {
 		parent := call.Layout.Table(fk.Parent)
@@ -40,6 +40,12 @@ func (o *byPrimaryKey) assignsNull(call *exec.Call) bool {
 func (o *byPrimaryKey) reread(ctx context.Context, m *move, shard int, rows []lockedRow, changes *uniqueChanges, movable bool) error {
 	t, call := o.table, m.call
 	condition := among(t.primary, mapped(rows, func(r lockedRow) sqltext.Expr { return r.after }))
+	if home, known := o.constantHome(call, t); known && len(o.global)+len(o.spanning) == 0 { // there is nothing to learn
+		if home == shard {
+			return nil
+		}
+		return m.remove(ctx, shard, condition, len(rows))
+	}
 	found, err := t.lockRows(ctx, call, shard, readings(t.primary)+", "+o.tracked(), condition)
 	if err != nil {
 		return err
@@ -76,7 +82,7 @@ func (o *byPrimaryKey) reread(ctx context.Context, m *move, shard int, rows []lo
 		return nil
 	}
 	if !movable {
-		if err := t.checkMovable(ctx, call, shard, o.ignores); err != nil {
+		if err := t.checkMovable(o.ignores); err != nil {
 			return err
 		}
 	}

@@ -18,14 +18,16 @@ import (
 var errLockBusy = errors.New("shardmysql: another writer holds a lock")
 
 // retryOnLock runs attempts, numbered from 1, until one does not give way. After
-// waitTimeout it fails as a server's lock wait does.
+// waitTimeout of that it fails as a server's lock wait does.
 func retryOnLock(ctx context.Context, call *exec.Call, attempt func(n int) error) error {
-	began := time.Now()
+	var began time.Time
 	for n := 1; ; n++ {
 		if err := attempt(n); !errors.Is(err, errLockBusy) {
 			return err
 		}
-		if time.Since(began) > call.Options.WaitTimeout {
+		if n == 1 {
+			began = time.Now()
+		} else if time.Since(began) > call.Options.WaitTimeout {
 			return errLockWait()
 		}
 		select {

@@ -65,10 +65,9 @@ func (o *byPrimaryKey) Steps(ctx context.Context, call *exec.Call) ([]exec.Step,
 		s.send("lock", o.lockTargets(call)...)
 	}
 	s.warnings(o.reader(call, t.settings).strict)
-	s.describe(t.changesKey(), "references", "if rows leave a shard, make sure that no foreign key refers to it")
 	s.lastID(o.uses.setsID)
 	s.describe(true, o.verb(), o.verb()+" the locked rows of "+t.Name+" by primary key, one shard after another")
-	s.describe(o.rereads(), "reread", "if there are such rows, read their new values")
+	s.describe(o.rereads(), "reread", "if there are such rows and their new values matter, read them")
 	s.describe(t.changesKey(), "move", "if a row's new key belongs on another shard, prove that it can move, delete it and insert it there")
 	s.raise(t.table, t.changesID())
 	s.describe(len(o.global) > 0 || t.changesKey() && len(t.global) > 0, "check", "if a row has moved or has a new unique value, look for its unique values on the other shards")

@@ -80,8 +80,8 @@ func (c *indexValues) lookup(t *table, shard int, what string, tuples []sqltext.
 func (c *indexValues) entry() string { return "CONCAT_WS('-', " + columnList(c.columns) + ")" }
 
 // foreignLookups returns the queries for rows of a shard that hold the values of rows
-// elsewhere. They lock, and do not wait.
-func (c *indexValues) foreignLookups(t *table, shard int, what string) []sqltext.Expr {
+// elsewhere, with a locking clause.
+func (c *indexValues) foreignLookups(t *table, shard int, what, lock string) []sqltext.Expr {
 	var foreign []sqltext.Expr
 	for i, home := range c.homes {
 		if home != shard {
@@ -90,7 +90,7 @@ func (c *indexValues) foreignLookups(t *table, shard int, what string) []sqltext
 	}
 	var queries []sqltext.Expr
 	for chunk := range slices.Chunk(foreign, listLength) {
-		queries = append(queries, c.lookup(t, shard, what, chunk, t.shareLock()+" NOWAIT"))
+		queries = append(queries, c.lookup(t, shard, what, chunk, lock))
 	}
 	return queries
 }
@@ -102,11 +102,16 @@ func (t *table) shareLock() string {
 	return " FOR SHARE"
 }
 
+// probes returns those that lock, and do not wait.
 func (cs uniqueValues) probes(t *table, shards ...int) probes {
+	return cs.probesWith(t, t.shareLock()+" NOWAIT", shards)
+}
+
+func (cs uniqueValues) probesWith(t *table, lock string, shards []int) probes {
 	var all probes
 	for _, shard := range shards {
 		for i := range cs {
-			all = append(all, mapped(cs[i].foreignLookups(t, shard, hit), func(e sqltext.Expr) probe { return probe{shard, e} })...)
+			all = append(all, mapped(cs[i].foreignLookups(t, shard, hit, lock), func(e sqltext.Expr) probe { return probe{shard, e} })...)
 		}
 	}
 	return all
@@ -169,7 +174,7 @@ func (cs uniqueValues) enforce(ctx context.Context, call *exec.Call, t *table) e
 func (cs uniqueValues) enforceOn(ctx context.Context, call *exec.Call, t *table, shards []int) error {
 	for _, shard := range shards {
 		for i := range cs {
-			for _, e := range cs[i].foreignLookups(t, shard, cs[i].entry()) {
+			for _, e := range cs[i].foreignLookups(t, shard, cs[i].entry(), t.shareLock()+" NOWAIT") {
 				rows, err := read(ctx, call, t.target(call, shard, e))
 				if err != nil {
 					return err
