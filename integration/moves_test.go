@@ -138,33 +138,38 @@ func TestStatementFollowsItsRow(t *testing.T) {
 // Three processes move the same few rows, count in them, and try to insert them again.
 func TestMovingRowsAreHitOnce(t *testing.T) {
 	for name, level := range isolations {
-		t.Run(name, func(t *testing.T) {
-			f := testkit.New(t, ticketSpec("KEY (owner), UNIQUE KEY (code), KEY (indexed)"))
-			raceMovers(t, func() *sql.DB { return f.Open(t, atIsolation(f, level)).DB })
-			f.CheckPlacement(t, "tickets")
-		})
+		f := testkit.New(t, ticketSpec("KEY (owner), UNIQUE KEY (code), KEY (indexed)"))
+		processes := []*sql.DB{f.Open(t, atIsolation(f, level)).DB, f.Open(t, atIsolation(f, level)).DB, f.Open(t, atIsolation(f, level)).DB}
+		t.Run(name+" by keys", func(t *testing.T) { raceMovers(t, processes, false) })
+		t.Run(name+" by scans", func(t *testing.T) { raceMovers(t, processes, true) })
+		f.CheckPlacement(t, "tickets")
 	}
 }
 
-func raceMovers(t *testing.T, open func() *sql.DB) {
+// raceMovers has either scans or transactions, since the two can deadlock.
+func raceMovers(t *testing.T, processes []*sql.DB, scans bool) {
 	const rows, workers = 3, 6
 	ctx, cancel := context.WithTimeout(t.Context(), time.Duration(testkit.Scale(2))*time.Minute)
 	defer cancel()
-	processes := []*sql.DB{open(), open(), open()}
 	var counted atomic.Int64
+	counted.Store(int64(scanInt(t, processes[0], "SELECT SUM(n) FROM tickets")))
+	conditions, kinds := []string{"id = %d", "code = 'c%d'", "indexed = %d"}, 7
+	if scans {
+		conditions, kinds = []string{"id = %d", "plain = %d", "indexed BETWEEN %[1]d AND %[1]d"}, 6
+	}
 	step := func(db *sql.DB, random *rand.Rand) (err error) {
 		id, owner := 1+random.IntN(rows), random.IntN(1000)
-		where := []string{"id = ?", "id = ?", "code = CONCAT('c', ?)", "indexed = ?", "plain = ?"}[random.IntN(5)]
-		switch random.IntN(7) {
+		where := fmt.Sprintf(conditions[random.IntN(len(conditions))], id)
+		switch random.IntN(kinds) {
 		case 0, 1:
 			err = hitOnce(ctx, db, "UPDATE tickets SET owner = ?, n = n + 1 WHERE id = ?", owner, id)
 		case 2:
 			err = testkit.Exec(ctx, db, "INSERT INTO tickets (id, owner) VALUES (?, ?) ON DUPLICATE KEY UPDATE owner = VALUES(owner), n = n + 1", id, owner).Err
 		case 3:
-			err = hitOnce(ctx, db, "UPDATE tickets SET n = n + 1 WHERE "+where, id)
+			err = hitOnce(ctx, db, "UPDATE tickets SET n = n + 1 WHERE "+where)
 		case 4:
-			return hitOnce(ctx, db, "SELECT n FROM tickets WHERE "+where+" LOCK IN SHARE MODE", id)
-		case 5:
+			return hitOnce(ctx, db, "SELECT n FROM tickets WHERE "+where+" LOCK IN SHARE MODE")
+		case 6:
 			err = inTransaction(ctx, db, func(tx *sql.Tx) error {
 				var n int
 				if err := tx.QueryRowContext(ctx, "SELECT n FROM tickets WHERE id = ? FOR UPDATE", id).Scan(&n); err != nil {
@@ -172,11 +177,11 @@ func raceMovers(t *testing.T, open func() *sql.DB) {
 				}
 				return hitOnce(ctx, tx, "UPDATE tickets SET n = ?, owner = ? WHERE id = ?", n+1, owner, id)
 			})
-			if testkit.ErrorNumber(err) == 1213 { // with a scan of the whole table
+			if testkit.ErrorNumber(err) == 1213 { // it may, rarely
 				t.Log(err)
 				return nil
 			}
-		case 6:
+		case 5:
 			for _, again := range []statement{stmt("INSERT INTO tickets (id, owner) VALUES (?, ?)", id, owner), stmt("INSERT INTO tickets (id, owner, code) VALUES (?, ?, ?)", 100+id, owner, fmt.Sprint("c", id))} {
 				if err := testkit.Exec(ctx, db, again.sql, again.args...).Err; testkit.ErrorNumber(err) != 1062 {
 					return fmt.Errorf("%v gave %w", again, err)
@@ -191,7 +196,7 @@ func raceMovers(t *testing.T, open func() *sql.DB) {
 	for worker := range workers {
 		group.Go(func() {
 			random := rand.New(rand.NewPCG(1, uint64(worker)))
-			for range testkit.Scale(25) {
+			for range testkit.Scale(15) {
 				if !assert.NoError(t, step(processes[worker%len(processes)], random)) {
 					return
 				}

@@ -33,7 +33,7 @@ var describedSteps = map[string]*regexp.Regexp{
 	"check ids":  regexp.MustCompile(`MAX\(.id.\)|.id. BETWEEN`),
 	"check":      regexp.MustCompile(`NOWAIT|SELECT NULL FROM`),
 	"conflict":   regexp.MustCompile(`NOWAIT|^(INSERT|REPLACE|DELETE) `),
-	"follow":     regexp.MustCompile(`FORCE INDEX`),
+	"follow":     regexp.MustCompile(`FORCE INDEX \(PRIMARY\)|LIMIT 101`),
 	"move":       regexp.MustCompile(`^(SHOW|PREPARE|DEALLOCATE|EXPLAIN|DELETE|INSERT) |FOR UPDATE$`),
 }
 

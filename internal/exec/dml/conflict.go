@@ -135,7 +135,8 @@ func (b *batch) writeRow(ctx context.Context, r *row, attempt int, alone bool) (
 	default:
 		return insertResult{}, t.duplicateError(conflicts[0].values.uniqueIndex, conflicts[0].entry)
 	}
-	if total, err = b.send(ctx, b.partition(rows), false); err != nil {
+	// With locks on other shards, it must not wait long for its own.
+	if total, err = b.send(ctx, b.partition(rows), alone && len(suspects) > 0); err != nil {
 		return insertResult{}, err
 	}
 	if _, err := b.checkIDs(ctx, rows, nil); err != nil {

@@ -3,6 +3,7 @@ package dml
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -132,15 +133,45 @@ func (f *Follower) Applies(places []scope.Place) bool { return f != nil && len(p
 // errRowLeft says that a row was gone once it was locked.
 var errRowLeft = errors.New("shardmysql: a row has left its shard")
 
+// hint holds primary keys by shard.
+type hint map[int][]string
+
+func (h hint) rows() (n int) {
+	for _, keys := range h {
+		n += len(keys)
+	}
+	return n
+}
+
+// search is the failed attempts of one way to find a statement's rows.
+type search struct {
+	failures int
+	// last is the latest hint that did not hold, and repeats how often it was the one before too.
+	last    hint
+	repeats int
+}
+
+// fail returns errRowLeft.
+func (s *search) fail(h hint) error {
+	if s.failures, s.repeats = s.failures+1, s.repeats+1; !maps.EqualFunc(h, s.last, slices.Equal) {
+		s.last, s.repeats = h, 0
+	}
+	return errRowLeft
+}
+
+// exhausted reports whether starting again is of no use: the hint does not change, or it has
+// several rows, of which one may always have left.
+func (s *search) exhausted() bool { return s.repeats >= 3 || s.last.rows() > 1 && s.failures >= 8 }
+
 // Run locks the statement's rows and runs work, as one statement. Where the
 // Follower does not apply, it locks nothing.
 func (f *Follower) Run(ctx context.Context, call *exec.Call, places []scope.Place, work func(Found) error) error {
-	var search keySearch
+	var byKey, byQuery search
 	for {
 		// The rollback frees the lock on the place of a row that has left, where it can.
 		// That lock would keep the row from coming back.
 		err := call.Session.Atomically(ctx, func() error {
-			found, err := f.lock(ctx, call, places, &search)
+			found, err := f.lock(ctx, call, places, &byKey, &byQuery)
 			if err != nil {
 				return err
 			}
@@ -157,16 +188,16 @@ func (f *Follower) RunAgainOnDeadlock(ctx context.Context, call *exec.Call, plac
 	return retryOnLock(ctx, call, func(int) error { return victimGivesWay(call, f.Run(ctx, call, places, work)) })
 }
 
-func (f *Follower) lock(ctx context.Context, call *exec.Call, places []scope.Place, search *keySearch) (Found, error) {
+func (f *Follower) lock(ctx context.Context, call *exec.Call, places []scope.Place, byKey, byQuery *search) (Found, error) {
 	if !f.Applies(places) {
 		return Found{Places: places}, nil
 	}
 	gapless := f.locksNoGaps(call)
-	homes, err := f.key.lockListed(ctx, call, places, gapless, search)
+	homes, err := f.key.lockListed(ctx, call, places, gapless, byKey)
 	found := Found{Places: homes}
 	if err == nil && homes == nil {
 		if found.Places = places; gapless && f.query.serves(call) {
-			found, err = f.lockByQuery(ctx, call, places)
+			found, err = f.lockByQuery(ctx, call, places, byQuery)
 		}
 	}
 	if errno.Is(err, errno.TableAccessDenied, errno.ColumnAccessDenied) { // the statement itself may need less
@@ -207,6 +238,12 @@ func (it *followed) among(keys []string) sqltext.Expr {
 // from returns a shard under the name that the statement has for it.
 func (it *followed) from(shard int) string {
 	return " FROM " + it.physical(shard) + " AS " + sqltext.Quote(it.item.Name)
+}
+
+// byPrimaryKey is from, up to the conditions, for locking rows. Through another index a
+// statement would hold a row's entry there while it waits, which a move must delete.
+func (it *followed) byPrimaryKey(shard int) string {
+	return it.from(shard) + " FORCE INDEX (PRIMARY) WHERE "
 }
 
 // inLockOrder returns places in the order in which all statements lock them.

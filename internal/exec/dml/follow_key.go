@@ -3,7 +3,6 @@ package dml
 import (
 	"context"
 	"database/sql/driver"
-	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -19,12 +18,8 @@ import (
 // Where rows with the values of a key lie is asked outside the transaction, so that it
 // starts no snapshot and locks no gap. The answer is a hint: only the locks prove it.
 
-const (
-	// maxHinted is the most rows that are followed by a key.
-	maxHinted = 100
-	// maxHintedTries bounds the attempts at several rows, of which one may always have left.
-	maxHintedTries = 4
-)
+// maxHinted is the most rows that are followed by a key.
+const maxHinted = 100
 
 // listedKey is the conditions of a WHERE that list values for the first columns of an index.
 type listedKey struct {
@@ -122,50 +117,30 @@ func (k *listedKey) serves(call *exec.Call, gapless bool) bool {
 	})
 }
 
-// selection returns the FROM and WHERE of a shard's rows with the key.
-func (k *listedKey) selection(call *exec.Call, shard int) sqltext.Expr {
-	from := k.from(shard)
-	if k.index.Name != "" { // a row is locked through the index that the statement takes
-		from += " FORCE INDEX (" + sqltext.Quote(k.index.Name) + ")"
-	}
+// condition returns the conditions, for a shard.
+func (k *listedKey) condition(call *exec.Call, shard int) sqltext.Expr {
 	in := k.binding(call, shard)
-	return sqltext.Join(" AND ", mapped(k.conditions, func(c listedColumn) sqltext.Expr { return k.text.Render(c.span, in) })...).Wrap(from+" WHERE ", "")
+	return sqltext.Join(" AND ", mapped(k.conditions, func(c listedColumn) sqltext.Expr { return k.text.Render(c.span, in) })...)
 }
 
-// hint holds primary keys by shard.
-type hint map[int][]string
-
-func (h hint) rows() (n int) {
-	for _, keys := range h {
-		n += len(keys)
-	}
-	return n
-}
-
-// keySearch is what the attempts of one statement have learnt.
-type keySearch struct {
-	failures int
-	// failed is the last hint that did not hold.
-	failed hint
-}
-
-// lock locks the rows that have the key, as far as it finds them. If no other row
+// lockListed locks the rows that have the key, as far as it finds them. If no other row
 // can have it, it returns their places.
-func (k *listedKey) lockListed(ctx context.Context, call *exec.Call, places []scope.Place, gapless bool, search *keySearch) (homes []scope.Place, err error) {
-	if !k.serves(call, gapless) || search.failed.rows() > 1 && search.failures >= maxHintedTries {
+func (k *listedKey) lockListed(ctx context.Context, call *exec.Call, places []scope.Place, gapless bool, search *search) (homes []scope.Place, err error) {
+	if !k.serves(call, gapless) || search.exhausted() {
 		return nil, nil
 	}
 	// A dirty read shows a row that is being committed on its new shard, or that this
 	// transaction has put there. The other shows one that is between its shards.
 	dirty := search.failures > 0
 	h := k.locate(ctx, call, places, dirty)
-	if h != nil && h.rows() < max(k.most, 1) {
-		if other := k.locate(ctx, call, places, !dirty); other.rows() > h.rows() {
+	for reads := 1; h != nil && (reads == 1 && h.rows() < k.most || reads < 3 && h.rows() == 0); reads++ {
+		dirty = !dirty
+		if other := k.locate(ctx, call, places, dirty); other.rows() > h.rows() {
 			h = other
 		}
 	}
 	complete := k.most > 0 && h.rows() == k.most
-	if h.rows() == 0 || h.rows() > maxHinted || gapless && !complete || maps.EqualFunc(h, search.failed, slices.Equal) {
+	if h.rows() == 0 || h.rows() > maxHinted || gapless && !complete {
 		return nil, nil
 	}
 	for _, place := range inLockOrder(places) {
@@ -173,17 +148,16 @@ func (k *listedKey) lockListed(ctx context.Context, call *exec.Call, places []sc
 		if len(h[shard]) == 0 {
 			continue
 		}
-		e := k.selection(call, shard)
-		if k.most != 1 { // a value that is absent would lock a gap
+		e := k.condition(call, shard)
+		if k.most != 1 || k.index.Name != "PRIMARY" {
 			e = sqltext.Join(" AND ", e, k.among(h[shard]))
 		}
-		locked, err := read(ctx, unfed(call), k.target(call, shard, e.Wrap("SELECT 1", noLimit+k.lock)))
+		locked, err := read(ctx, unfed(call), k.target(call, shard, e.Wrap("SELECT 1"+k.byPrimaryKey(shard), noLimit+k.lock)))
 		if err != nil {
 			return nil, err
 		}
 		if len(locked) != len(h[shard]) {
-			search.failures, search.failed = search.failures+1, h
-			return nil, errRowLeft
+			return nil, search.fail(h)
 		}
 		homes = append(homes, place)
 	}
@@ -196,7 +170,7 @@ func (k *listedKey) lockListed(ctx context.Context, call *exec.Call, places []sc
 // locate returns nil if a source does not answer. The statement itself will say why.
 func (k *listedKey) locate(ctx context.Context, call *exec.Call, places []scope.Place, dirty bool) hint {
 	p := probeEach(mapped(places, k.shardAt), func(shard int) sqltext.Expr {
-		return k.selection(call, shard).Wrap("SELECT "+digitsOf(strconv.Itoa(shard))+", "+k.primaryKey(), " LIMIT "+strconv.Itoa(maxHinted+1))
+		return k.condition(call, shard).Wrap("SELECT "+digitsOf(strconv.Itoa(shard))+", "+k.primaryKey()+k.from(shard)+" WHERE ", " LIMIT "+strconv.Itoa(maxHinted+1))
 	})
 	var mu sync.Mutex
 	h := hint{}

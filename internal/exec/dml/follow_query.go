@@ -91,6 +91,14 @@ func (f *Follower) with(in sqltext.Binding) sqltext.Expr {
 // rowSet holds a shard for each of some primary keys.
 type rowSet map[string]int
 
+func (rows rowSet) byShard() hint {
+	h := hint{}
+	for _, key := range slices.Sorted(maps.Keys(rows)) {
+		h[rows[key]] = append(h[rows[key]], key)
+	}
+	return h
+}
+
 // nowhere is the shard of a row that may be on any.
 const nowhere = -1
 
@@ -138,8 +146,8 @@ func (f *Follower) look(ctx context.Context, call *exec.Call, spare int) (matchi
 // absence is the rounds in a row in which a row was read on one shard, and could not be locked.
 type absence struct{ shard, rounds int }
 
-func (f *Follower) lockByQuery(ctx context.Context, call *exec.Call, places []scope.Place) (Found, error) {
-	locked := mapped(f.items, func(*followed) rowSet { return rowSet{} })
+func (f *Follower) lockByQuery(ctx context.Context, call *exec.Call, places []scope.Place, search *search) (Found, error) {
+	locked := mapped(f.items, func(*followed) map[string]bool { return map[string]bool{} })
 	absent, spare := make([]map[string]absence, len(f.items)), 0
 	written := call.Session.HasWritten()
 	var lostAt time.Time
@@ -152,13 +160,24 @@ func (f *Follower) lockByQuery(ctx context.Context, call *exec.Call, places []sc
 		spare = 0
 		for i, it := range f.items {
 			// After a loss every shard is asked. That finds a row that has moved on, or that lies where it should not.
-			if err := f.lockRows(ctx, call, it, places, matching[i], locked[i], round > 0); err != nil {
-				return Found{}, err
+			wanted := matching[i].byShard()
+			for _, place := range inLockOrder(places) {
+				keys := wanted[it.shardAt(place)]
+				if round > 0 {
+					keys = slices.Sorted(maps.Keys(matching[i]))
+				}
+				all, err := f.lockRows(ctx, call, it, place, keys, locked[i])
+				if err != nil {
+					return Found{}, err
+				}
+				if !all && !written && !search.exhausted() && len(matching[i]) <= maxHinted {
+					return Found{}, search.fail(wanted)
+				}
 			}
 			before := absent[i]
 			absent[i] = map[string]absence{}
 			for key, shard := range matching[i] {
-				if _, ok := locked[i][key]; ok {
+				if locked[i][key] {
 					continue
 				}
 				a := absence{shard, 1}
@@ -183,37 +202,29 @@ func (f *Follower) lockByQuery(ctx context.Context, call *exec.Call, places []sc
 	}
 }
 
-// lockRows locks those of the wanted rows that still match, and adds them to locked.
-func (f *Follower) lockRows(ctx context.Context, call *exec.Call, it *followed, places []scope.Place, wanted, locked rowSet, everywhere bool) error {
-	keys := slices.Sorted(maps.Keys(wanted))
-	for _, place := range inLockOrder(places) {
-		shard, in := it.shardAt(place), call.Binding(place)
-		var here []string
-		for _, key := range keys {
-			if _, done := locked[key]; !done && (everywhere || wanted[key] == shard) {
-				here = append(here, key)
-			}
+// lockRows locks the rows of a place that have the keys and still match, and adds them to locked.
+func (f *Follower) lockRows(ctx context.Context, call *exec.Call, it *followed, place scope.Place, keys []string, locked map[string]bool) (all bool, err error) {
+	keys = slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return locked[key] })
+	in, before := call.Binding(place), len(locked)
+	for chunk := range slices.Chunk(keys, listLength) {
+		var sql sqltext.Builder
+		sql.Add(f.with(in)).Text(" SELECT ", it.primaryKey(), it.byPrimaryKey(it.shardAt(place))).Add(it.among(chunk))
+		if !f.joins {
+			sql.Clause(" AND ", enclosed(f.text.Render(f.clauses.Where, in)))
 		}
-		for chunk := range slices.Chunk(here, listLength) {
-			var sql sqltext.Builder
-			sql.Add(f.with(in)).Text(" SELECT ", it.primaryKey(), it.from(shard), " WHERE ").Add(it.among(chunk))
-			if !f.joins {
-				sql.Clause(" AND ", enclosed(f.text.Render(f.clauses.Where, in)))
-			}
-			rows, err := read(ctx, unfed(call), call.Target(place, sql.Text(noLimit, it.lock).Expr()))
+		rows, err := read(ctx, unfed(call), call.Target(place, sql.Text(noLimit, it.lock).Expr()))
+		if err != nil {
+			return false, err
+		}
+		for _, values := range rows {
+			key, err := tuple(it.primary, values)
 			if err != nil {
-				return err
+				return false, err
 			}
-			for _, values := range rows {
-				key, err := tuple(it.primary, values)
-				if err != nil {
-					return err
-				}
-				locked[key.SQL] = shard
-			}
+			locked[key.SQL] = true
 		}
 	}
-	return nil
+	return len(locked)-before == len(keys), nil
 }
 
 // found returns the Found for all the rows of a statement on one table.
