@@ -39,6 +39,7 @@ func (s *statement) header(ctx context.Context) (exec.Header, error) {
 			}
 			b.Text(" ROWS EXAMINED 0")
 		}
+		b.Clause(" ", sqltext.Plain(q.Text(q.Lock))) // or its one row would start the transaction's snapshot
 		header, err := s.call.Ask(ctx, s.target(b.Expr()), nil)
 		if err != nil && !errno.Is(err, stopErrors...) {
 			return nil, err

@@ -152,7 +152,7 @@ func (k *listedKey) lockListed(ctx context.Context, call *exec.Call, places []sc
 		if k.most != 1 || k.index.Name != "PRIMARY" {
 			e = sqltext.Join(" AND ", e, k.among(h[shard]))
 		}
-		locked, err := read(ctx, unfed(call), k.target(call, shard, e.Wrap("SELECT 1"+k.byPrimaryKey(shard), noLimit+k.lock)))
+		locked, err := read(ctx, unfed(call), k.ownTarget(call, shard, e.Wrap("SELECT 1"+k.byPrimaryKey(shard), noLimit+k.lock)))
 		if err != nil {
 			return nil, err
 		}

@@ -135,7 +135,7 @@ func (m *move) reinsert(ctx context.Context, attempt int) error {
 		}
 		for rows := m.deleted[shard]; len(rows) > 0; {
 			count := t.fitting(rows)
-			targets = append(targets, t.target(m.call, shard,
+			targets = append(targets, t.ownTarget(m.call, shard,
 				sqltext.Join(", ", rows[:count]...).Wrap("INSERT INTO "+t.physical(shard)+" ("+columnList(m.columns)+") VALUES ", "")))
 			rows = rows[count:]
 		}

@@ -48,9 +48,7 @@ func (p probes) targets(call *exec.Call, t *table) (targets []exec.Target) {
 			if count > 1 {
 				e = sqltext.Join(" UNION ALL ", members[:count]...).Wrap("", noLimit)
 			}
-			target := t.target(call, p[0].shard, e)
-			target.Prepared = target.Prepared && len(e.Args) > 0
-			targets, p, members = append(targets, target), p[count:], members[count:]
+			targets, p, members = append(targets, t.ownTarget(call, p[0].shard, e)), p[count:], members[count:]
 		}
 	}
 	return targets

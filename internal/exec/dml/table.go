@@ -147,13 +147,20 @@ func (t *table) target(call *exec.Call, shard int, e sqltext.Expr) exec.Target {
 	return exec.Target{Source: at.Source, Physical: at.Table, Logical: t.Name, Statement: call.Statement(e)}
 }
 
+// ownTarget is target for a statement of the driver's. One without arguments would be slower for being prepared.
+func (t *table) ownTarget(call *exec.Call, shard int, e sqltext.Expr) exec.Target {
+	target := t.target(call, shard, e)
+	target.Prepared = target.Prepared && len(e.Args) > 0
+	return target
+}
+
 func (t *table) deletion(call *exec.Call, shard int, condition sqltext.Expr) exec.Target {
-	return t.target(call, shard, condition.Wrap("DELETE FROM "+t.physical(shard)+" WHERE ", ""))
+	return t.ownTarget(call, shard, condition.Wrap("DELETE FROM "+t.physical(shard)+" WHERE ", ""))
 }
 
 // lockRows locks the rows of a shard that match a condition, and returns a select list for each.
 func (t *table) lockRows(ctx context.Context, call *exec.Call, shard int, list string, condition sqltext.Expr) ([][]driver.Value, error) {
-	return read(ctx, call, t.target(call, shard, condition.Wrap("SELECT "+list+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
+	return read(ctx, call, t.ownTarget(call, shard, condition.Wrap("SELECT "+list+" FROM "+t.physical(shard)+" WHERE ", noLimit+" FOR UPDATE")))
 }
 
 // physical returns the quoted name of a shard.
