@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql/integration/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 )
 
 const hotRows = 20
@@ -137,12 +140,73 @@ func TestStatementFollowsItsRow(t *testing.T) {
 
 // Three processes move the same few rows, count in them, and try to insert them again.
 func TestMovingRowsAreHitOnce(t *testing.T) {
-	for name, level := range isolations {
-		f := testkit.New(t, ticketSpec("KEY (owner), UNIQUE KEY (code), KEY (indexed)"))
-		processes := []*sql.DB{f.Open(t, atIsolation(f, level)).DB, f.Open(t, atIsolation(f, level)).DB, f.Open(t, atIsolation(f, level)).DB}
-		t.Run(name+" by keys", func(t *testing.T) { raceMovers(t, processes, false) })
-		t.Run(name+" by scans", func(t *testing.T) { raceMovers(t, processes, true) })
+	spec := ticketSpec("KEY (owner), UNIQUE KEY (code), KEY (indexed)")
+	race := func(t *testing.T, a, b *testkit.Fixture) {
+		for name, level := range isolations {
+			var processes []*sql.DB
+			for range 3 {
+				processes = append(processes, openAcross(t, a, b, atIsolation(a, level)))
+			}
+			t.Run(name+" by keys", func(t *testing.T) { raceMovers(t, processes, false) })
+			t.Run(name+" by scans", func(t *testing.T) { raceMovers(t, processes, true) })
+		}
+	}
+	t.Run("one server", func(t *testing.T) {
+		f := testkit.New(t, spec)
+		race(t, f, f)
 		f.CheckPlacement(t, "tickets")
+	})
+	t.Run("two servers", func(t *testing.T) { race(t, testkit.New(t, spec), testkit.NewOn(t, testserver.Private(t), spec)) })
+}
+
+// openAcross opens the first source of one fixture and the second of another.
+func openAcross(t *testing.T, a, b *testkit.Fixture, access testkit.Access) *sql.DB {
+	t.Helper()
+	topology := fmt.Sprintf("sources: [{name: a, dsn: %q}, {name: b, dsn: %q}]\n%s", a.SourceDSN(0, access), b.SourceDSN(1, access), a.Topology())
+	path := filepath.Join(t.TempDir(), "topology.yaml")
+	require.NoError(t, os.WriteFile(path, []byte(topology), 0o600))
+	db, err := sql.Open("shardmysql", "file:"+path)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, db.Close()) })
+	return db
+}
+
+// Under READ COMMITTED the rows are looked for outside the transaction, which does not see its writes.
+func TestFollowingSeesOwnWrites(t *testing.T) {
+	f := testkit.New(t, ticketSpec("KEY (owner), UNIQUE KEY (code), KEY (indexed)"))
+	for _, level := range []string{"READ-UNCOMMITTED", "READ-COMMITTED", "REPEATABLE-READ"} {
+		pair := f.Open(t, atIsolation(f, level))
+		pair.Fails(t, 1292, "UPDATE tickets SET n = 1 WHERE code = 7")
+		tx := pair.Begin(t)
+		for _, write := range []string{
+			"UPDATE tickets SET n = 1 WHERE plain > 100",
+			"DELETE FROM tickets WHERE plain > 0 ORDER BY id LIMIT 3",
+			"DELETE FROM tickets WHERE plain > 0 ORDER BY id LIMIT 3",
+			"UPDATE tickets SET n = n + 1 WHERE id = 2",
+			"INSERT INTO tickets (id, owner, code, plain) VALUES (2, 1, 'c1', 50)",
+			"UPDATE tickets SET n = n + 1 WHERE id IN (2, 7)",
+			"UPDATE tickets SET owner = owner + 1 WHERE plain BETWEEN 9 AND 12",
+			"UPDATE tickets SET n = n + 1, code = 'other' WHERE code = 'C9'",
+			"UPDATE tickets SET n = n + 1 WHERE code IN ('c9', 'c1')",
+			"UPDATE tickets SET plain = 0 WHERE plain > 15",
+			"UPDATE tickets SET n = n + 10 WHERE plain > 10 OR plain = 0",
+		} {
+			tx.Exec(t, write)
+			tx.QueryOnce(t, "SELECT * FROM tickets WHERE plain > ? ORDER BY id LIMIT 1, 4 FOR UPDATE", 0)
+		}
+		tx.QueryOnce(t, "SELECT * FROM tickets ORDER BY id FOR UPDATE")
+		tx.Rollback(t)
+		for _, read := range []string{
+			"SELECT * FROM tickets WHERE id = ? FOR UPDATE",
+			"SELECT COUNT(*), MAX(code) FROM tickets WHERE id = ? AND n < 0 FOR UPDATE",
+			"SELECT COUNT(*) FROM tickets WHERE plain < -? FOR UPDATE",
+			"SELECT owner % 2 AS odd, SUM(id) FROM tickets WHERE id > ? GROUP BY odd ORDER BY odd LIMIT 1 LOCK IN SHARE MODE",
+			"SELECT o.id, t.id FROM owners o LEFT JOIN tickets t ON t.owner = o.id AND t.id = ? ORDER BY 1 LIMIT 3 FOR UPDATE",
+			"WITH few AS (SELECT ? AS id) SELECT id FROM tickets WHERE id IN (SELECT id FROM few) FOR UPDATE NOWAIT",
+			"SELECT id FROM tickets WHERE id IN (SELECT id FROM owners WHERE id < ?) ORDER BY id FOR UPDATE",
+		} {
+			pair.Query(t, read, 3)
+		}
 	}
 }
 

@@ -87,7 +87,7 @@ func TestMovesRespectForeignKeysAndTriggers(t *testing.T) {
 	pair.Fails(t, 1452, "UPDATE children SET parent_id = 4 WHERE id = 1")
 	pair.Fails(t, 1452, "INSERT INTO children VALUES (1, 5) ON DUPLICATE KEY UPDATE parent_id = VALUES(parent_id)")
 	pair.Fails(t, 1452, "INSERT INTO children VALUES (7, 1), (8, 4)")
-	pair.Refuses(t, "foreign key of children", "UPDATE parents SET id = 4 WHERE id = 3")
+	pair.Refuses(t, "foreign key of children", "UPDATE parents SET id = 4 WHERE id = 1")
 	pair.Refuses(t, "computed", "UPDATE children SET parent_id = parent_id - 1")
 	pair.Query(t, "SELECT c.* FROM children c JOIN parents p ON p.id = c.parent_id ORDER BY c.id")
 

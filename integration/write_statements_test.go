@@ -240,7 +240,7 @@ func TestExplainShardsOfWritesChangesNothing(t *testing.T) {
 		"INSERT INTO kinds (id) SELECT id FROM pets WHERE owner_id = 1": "send:pets_1 warnings: ids: ids: insert:",
 		"DELETE FROM owners WHERE id IN (1, 2)":                         "delete:owners_2 delete:owners_1",
 		"UPDATE kinds SET n = 1":                                        "update:kinds update:kinds",
-		"UPDATE pets SET owner_id = 2 WHERE owner_id = 1":               "lock:pets_1 warnings: references: update: reread: move: check:",
+		"UPDATE pets SET owner_id = 2 WHERE owner_id = 1":               "lock:pets_1 warnings: update: reread: move: check:",
 		"UPDATE owners o JOIN notes n ON n.id = o.id SET o.score = 1":   "send: warnings: materialize: update:owners_0 update:owners_2 update:owners_1 update:owners_3",
 		"DELETE IGNORE FROM owners WHERE id IN (SELECT id FROM notes)":  "send: materialize: delete:owners_0 delete:owners_2 delete:owners_1 delete:owners_3",
 	} {

@@ -20,21 +20,21 @@ import (
 
 // describedSteps gives the statements that a step in words may stand for.
 var describedSteps = map[string]*regexp.Regexp{
-	"ids":        regexp.MustCompile(`shardmysql_sequences|^SELECT CAST\(GREATEST\(IFNULL\(MAX`),
-	"last id":    regexp.MustCompile(`^DO LAST_INSERT_ID|^SELECT CAST\(LAST_INSERT_ID`),
-	"warnings":   regexp.MustCompile(`^SHOW COUNT\(\*\) WARNINGS|^DO \(SELECT 1 `),
-	"describe":   regexp.MustCompile(`LIMIT 0$`),
-	"defaults":   regexp.MustCompile(`^SELECT .* AS c0`),
-	"verify":     regexp.MustCompile(`_selected`),
-	"insert":     regexp.MustCompile(`^(INSERT|REPLACE) `),
-	"update":     regexp.MustCompile(`^UPDATE .* IN \(`),
-	"delete":     regexp.MustCompile(`^DELETE .* IN \(`),
-	"reread":     regexp.MustCompile(`^SELECT CAST.* IN \(`),
-	"check ids":  regexp.MustCompile(`MAX\(.id.\)|.id. BETWEEN`),
-	"check":      regexp.MustCompile(`NOWAIT|SELECT NULL FROM`),
-	"conflict":   regexp.MustCompile(`NOWAIT|^(INSERT|REPLACE|DELETE) `),
-	"follow":     regexp.MustCompile(`FORCE INDEX \(PRIMARY\)|LIMIT 101`),
-	"move":       regexp.MustCompile(`^(SHOW|PREPARE|DEALLOCATE|EXPLAIN|DELETE|INSERT) |FOR UPDATE$`),
+	"ids":       regexp.MustCompile(`shardmysql_sequences|^SELECT CAST\(GREATEST\(IFNULL\(MAX`),
+	"last id":   regexp.MustCompile(`^DO LAST_INSERT_ID|^SELECT CAST\(LAST_INSERT_ID`),
+	"warnings":  regexp.MustCompile(`^SHOW COUNT\(\*\) WARNINGS|^DO \(SELECT 1 `),
+	"describe":  regexp.MustCompile(`LIMIT 0$`),
+	"defaults":  regexp.MustCompile(`^SELECT .* AS c0`),
+	"verify":    regexp.MustCompile(`_selected`),
+	"insert":    regexp.MustCompile(`^(INSERT|REPLACE) `),
+	"update":    regexp.MustCompile(`^UPDATE .* IN \(`),
+	"delete":    regexp.MustCompile(`^DELETE .* IN \(`),
+	"reread":    regexp.MustCompile(`^SELECT CAST.* IN \(`),
+	"check ids": regexp.MustCompile(`MAX\(.id.\)|.id. BETWEEN`),
+	"check":     regexp.MustCompile(`NOWAIT|SELECT NULL FROM`),
+	"conflict":  regexp.MustCompile(`NOWAIT|FOR UPDATE$|^(INSERT|REPLACE|DELETE) `),
+	"follow":    regexp.MustCompile(`FORCE INDEX \(PRIMARY\)|LIMIT 101`),
+	"move":      regexp.MustCompile(`^(SHOW|PREPARE|DEALLOCATE|EXPLAIN|DELETE|INSERT) |FOR UPDATE$`),
 }
 
 // notSteps matches the control of connections, transactions and the clock, and the catalog's refreshes.

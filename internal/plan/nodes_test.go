@@ -17,6 +17,7 @@ import (
 var unnamed = map[string]string{
 	"shards.whole":     "send on b:",
 	"shards.placed":    "shards.Merge over",
+	"locking.Followed": "follow:",
 	"dml.scatter":      "update on b:",
 	"dml.byPrimaryKey": "delete: delete the locked rows",
 	"dml.materialized": "dml.Change DELETE",

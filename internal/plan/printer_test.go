@@ -97,6 +97,10 @@ func (p printer) node(node exec.Node) {
 		if n.Across != nil && p.call.Cursor == nil {
 			route.Across = across{n.Across, p}
 		}
+		if locked, ok := n.Locked.(*locking.Followed); ok {
+			followed := *locked
+			followed.Across, route.Locked = route.Across, &followed
+		}
 		p.steps(&route)
 	case *dml.Change:
 		p = p.print(name, p.text(n.Statement))

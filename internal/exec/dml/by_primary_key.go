@@ -201,7 +201,7 @@ func (o *byPrimaryKey) Run(ctx context.Context, call *exec.Call) (result exec.Re
 	var m *move
 	alone := !call.Session.InTransaction()
 	err = retryOnLock(ctx, call, func(attempt int) error {
-		return victimGivesWay(call, o.follower.Run(ctx, call, o.places, func(found Found) (err error) {
+		return victimGivesWay(call, o.follower.Atomically(ctx, call, o.places, func(found Found) (err error) {
 			narrowed := *o
 			narrowed.places, narrowed.only, m = found.Places, found.Only, o.table.newMove(call, alone)
 			result, err = narrowed.write(ctx, call, m, attempt)

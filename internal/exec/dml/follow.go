@@ -163,9 +163,9 @@ func (s *search) fail(h hint) error {
 // several rows, of which one may always have left.
 func (s *search) exhausted() bool { return s.repeats >= 3 || s.last.rows() > 1 && s.failures >= 8 }
 
-// Run locks the statement's rows and runs work, as one statement. Where the
+// Atomically locks the statement's rows and runs work, as one statement. Where the
 // Follower does not apply, it locks nothing.
-func (f *Follower) Run(ctx context.Context, call *exec.Call, places []scope.Place, work func(Found) error) error {
+func (f *Follower) Atomically(ctx context.Context, call *exec.Call, places []scope.Place, work func(Found) error) error {
 	var byKey, byQuery search
 	for {
 		// The rollback frees the lock on the place of a row that has left, where it can.
@@ -183,9 +183,9 @@ func (f *Follower) Run(ctx context.Context, call *exec.Call, places []scope.Plac
 	}
 }
 
-// RunAgainOnDeadlock is Run for a statement that keeps nothing of a failed attempt.
-func (f *Follower) RunAgainOnDeadlock(ctx context.Context, call *exec.Call, places []scope.Place, work func(Found) error) error {
-	return retryOnLock(ctx, call, func(int) error { return victimGivesWay(call, f.Run(ctx, call, places, work)) })
+// Repeatedly is Atomically, again after a deadlock. It is for a statement that keeps nothing of a failed attempt.
+func (f *Follower) Repeatedly(ctx context.Context, call *exec.Call, places []scope.Place, work func(Found) error) error {
+	return retryOnLock(ctx, call, func(int) error { return victimGivesWay(call, f.Atomically(ctx, call, places, work)) })
 }
 
 func (f *Follower) lock(ctx context.Context, call *exec.Call, places []scope.Place, byKey, byQuery *search) (Found, error) {
@@ -210,7 +210,7 @@ func (f *Follower) locksNoGaps(call *exec.Call) bool {
 	return !call.Session.LocksGaps(f.items[0].settings)
 }
 
-// Steps returns the rounds that Run adds.
+// Steps returns the rounds that Atomically adds.
 func (f *Follower) Steps(call *exec.Call, places []scope.Place) []exec.Step {
 	var s steps
 	if f.Applies(places) {

@@ -25,7 +25,7 @@ type Followed struct {
 func (f *Followed) Run(ctx context.Context, call *exec.Call, places []scope.Place) (exec.Rows, error) {
 	if !call.Session.InTransaction() {
 		var kept exec.Result
-		err := f.Follower.RunAgainOnDeadlock(ctx, call, places, func(found dml.Found) error {
+		err := f.Follower.Repeatedly(ctx, call, places, func(found dml.Found) error {
 			rows, err := f.read(ctx, call, places, found)
 			if err == nil {
 				kept, err = dml.Buffered(call, rows)
@@ -36,7 +36,7 @@ func (f *Followed) Run(ctx context.Context, call *exec.Call, places []scope.Plac
 	}
 	found := dml.Found{Places: places}
 	if f.Follower.Applies(places) {
-		if err := f.Follower.Run(ctx, call, places, func(locked dml.Found) error { found = locked; return nil }); err != nil {
+		if err := f.Follower.Atomically(ctx, call, places, func(locked dml.Found) error { found = locked; return nil }); err != nil {
 			return nil, err
 		}
 	}
