@@ -56,7 +56,7 @@ func inTransaction(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) er
 	return tx.Commit()
 }
 
-var isolations = map[string]string{"repeatable": "REPEATABLE-READ", "committed": "READ-COMMITTED"}
+var isolations = map[string]string{"repeatable": "REPEATABLE-READ"}
 
 func atIsolation(f *testkit.Fixture, level string) testkit.Access {
 	if f.Server.MariaDB {

@@ -35,6 +35,9 @@ CREATE TABLE accounts (
   UNIQUE KEY email (email)
 );
 
+-- Sharded by a column outside its primary key, so its rows can move.
+CREATE TABLE cards (id BIGINT NOT NULL, account_id BIGINT NOT NULL, PRIMARY KEY (id));
+
 -- Sharded, with the types that do not pass through the driver as they are.
 CREATE TABLE samples (
   id BIGINT NOT NULL,
