@@ -36,6 +36,9 @@ type Config struct {
 	// SingleCommit refuses a transaction's second writing source, so that no XA
 	// is used (commit=single).
 	SingleCommit bool
+	// ShardSnapshots lets each shard be read in a snapshot of its own. A read then
+	// never waits for a commit, and may see part of one (snapshot=shard).
+	ShardSnapshots bool
 
 	// MaxConns is the most connections to one server, and FanoutConns the most
 	// of them that statements on several shards hold.
@@ -76,7 +79,7 @@ func ParseDSN(name string) (Config, error) {
 	}
 	return Config{
 		Topology: t, Paging: Paging(o.Paging), Staleness: o.Staleness, SingleCommit: o.Commit == options.CommitSingle,
-		MaxConns: o.MaxConns, FanoutConns: o.FanoutConns, WaitTimeout: o.WaitTimeout, MergeRows: o.MergeRows, MemoryLimit: o.MemoryLimit,
+		ShardSnapshots: o.Snapshot == options.SnapshotShard, MaxConns: o.MaxConns, FanoutConns: o.FanoutConns, WaitTimeout: o.WaitTimeout, MergeRows: o.MergeRows, MemoryLimit: o.MemoryLimit,
 	}, nil
 }
 
@@ -86,6 +89,9 @@ func (c *Config) options() (options.Options, error) {
 	o.Staleness = cmp.Or(c.Staleness, o.Staleness)
 	if c.SingleCommit {
 		o.Commit = options.CommitSingle
+	}
+	if c.ShardSnapshots {
+		o.Snapshot = options.SnapshotShard
 	}
 	o.MaxConns, o.FanoutConns = c.MaxConns, c.FanoutConns
 	o.WaitTimeout = cmp.Or(c.WaitTimeout, o.WaitTimeout)

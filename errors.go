@@ -27,6 +27,9 @@ type (
 	// GrantError reports a privilege that is missing on a Source. Grant is the
 	// statement that gives it, and Err the server's error.
 	GrantError = fault.GrantError
+	// SnapshotError reports a read that found a commit on only one of a Source and
+	// its Peer. Lost says that the other will never have it, as after a restore.
+	SnapshotError = fault.SnapshotError
 	// MemoryError reports Work that would buffer more than Limit, the memoryLimit in bytes.
 	MemoryError = fault.MemoryError
 	// CursorError reports a token that is damaged, or from another query, as its Reason says.

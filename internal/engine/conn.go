@@ -98,6 +98,11 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (_ exec.Res
 		return c.runScript(ctx, plan.parts, request)
 	}
 	call := c.call(request)
+	if plan.needs.reads {
+		if err := c.session.BeforeRead(ctx); err != nil {
+			return exec.Result{}, err
+		}
+	}
 	if err := checkLetterCase(ctx, call, plan); err != nil {
 		return exec.Result{}, err
 	}
@@ -161,8 +166,16 @@ func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *exec.Call) erro
 			return err
 		}
 	}
+	if n.locksTables || n.unlocksTables {
+		c.session.NoteTableLocks(n.locksTables)
+	}
 	if n.pin {
-		return c.session.Pin(ctx)
+		if err := c.session.Pin(ctx); err != nil {
+			return err
+		}
+	}
+	if n.reads && asWritten {
+		return c.session.ReadFrom(ctx, 0)
 	}
 	return nil
 }

@@ -46,6 +46,7 @@ func newGeneration(l *layout.Layout, o options.Options) (*generation, error) {
 		Sessions:  session.NewFactory(cluster, o),
 		Sequences: new(sequence.Sequences),
 		Planner:   inputs{g},
+		Shapes:    exec.NewShapes(),
 	}
 	g.programs = program.NewCatalog(l, g.env.Catalog, cluster)
 	g.planner = &plan.Planner{Env: g.env}

@@ -18,6 +18,10 @@ type needs struct {
 	pin bool
 	// sets says that it is a SET.
 	sets bool
+	// reads says that it is a query that reads tables, and locks no rows.
+	reads bool
+	// locksTables and unlocksTables say that it is LOCK TABLES or UNLOCK TABLES.
+	locksTables, unlocksTables bool
 	// writesSharded says that it writes, and names a sharded or broadcast table.
 	writesSharded bool
 	// previous names a construct that reports on the statement before this one.
@@ -43,6 +47,8 @@ func needsOf(s *sqltext.Statement) needs {
 		variable:  traits.UserVariable,
 		sets:      s.Is(0, "SET"),
 	}
+	tables := s.Is(1, "TABLE", "TABLES")
+	n.locksTables, n.unlocksTables = tables && s.Is(0, "LOCK"), tables && s.Is(0, "UNLOCK")
 	n.pin = n.pin || n.mayCommit // a program can set variables and make temporary tables
 	if s.Is(0, "SHOW") && s.Is(1, "WARNINGS", "ERRORS", "COUNT") || s.Is(0, "GET") {
 		n.previous = strings.ToUpper(s.Text(s.All()))
@@ -66,11 +72,14 @@ func needsOf(s *sqltext.Statement) needs {
 				n.previous = name
 			}
 		case token.Kind != sqltext.Word:
+		case s.Is(i, "FROM") && !n.reads:
+			n.reads = s.IsQuery()
 		case s.Is(i, "SQL_CALC_FOUND_ROWS"), s.Is(i, "GET_LOCK") && s.Is(i+1, "("):
 			n.pin = true
 		case s.Is(i, "ROW_COUNT", "FOUND_ROWS") && s.Is(i+1, "("):
 			n.previous = strings.ToUpper(s.Name(i)) + "()"
 		}
 	}
+	n.reads = n.reads && !s.Locks()
 	return n
 }

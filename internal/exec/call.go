@@ -28,6 +28,7 @@ type Env struct {
 	Sessions  *session.Factory
 	Sequences *sequence.Sequences
 	Planner   Planner
+	Shapes    *Shapes
 }
 
 // Call is one execution of one statement.
@@ -57,6 +58,9 @@ type Call struct {
 	Cost   *Cost
 	// Permit is for the views, routines and triggers that the statement sets off.
 	Permit program.Permit
+	// View, if not nil, is the snapshots that the statement reads. See InView, which also sets alone.
+	View  *session.View
+	alone bool
 }
 
 // Cursor carries a caller's token to the page that it continues, and that

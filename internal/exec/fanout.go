@@ -3,6 +3,7 @@ package exec
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -16,6 +17,20 @@ type Fan struct {
 	// Locking says that the reads lock rows. They then run one after another, in
 	// the order of the sources, since no server can see a deadlock across them.
 	Locking bool
+	// Hint says that the rows only guide a search, so any snapshot will do.
+	Hint bool
+	// Alone says that the answer rests on no other fan of its node.
+	Alone bool
+	// Unite, if not nil, returns how Gather can join the targets of a source, or nil.
+	Unite func(context.Context) (*Union, error)
+}
+
+func (f *Fan) sources() []int {
+	sources := make([]int, len(f.Targets))
+	for i := range f.Targets {
+		sources[i] = f.Targets[i].Source
+	}
+	return sources
 }
 
 // lane is the targets, by index, that share one connection.
@@ -24,16 +39,17 @@ type lane struct {
 	targets []int
 }
 
-// lanes leases up to one connection a target, and at least one a source.
-func (c *Call) lanes(ctx context.Context, fan Fan) (*session.Lease, []lane, error) {
-	sources := make([]int, len(fan.Targets))
-	for i := range fan.Targets {
-		sources[i] = fan.Targets[i].Source
+// leaseFor leases up to one connection a target, and at least one a source.
+func (c *Call) leaseFor(ctx context.Context, fan Fan) (*session.Lease, error) {
+	if fan.Hint || len(fan.Targets) == 1 && c.viewless(fan) {
+		return c.leaseAny(ctx, session.Request{Sources: fan.sources()})
 	}
-	lease, err := c.Session.Lease(ctx, session.Request{Sources: sources})
-	if err != nil {
-		return nil, nil, err
-	}
+	return c.lease(ctx, fan.sources())
+}
+
+// lanes deals the targets to a lease's connections, and counts their round.
+func (c *Call) lanes(fan Fan, lease *session.Lease) []lane {
+	sources := fan.sources()
 	c.Cost.Rounds.Add(1)
 	bySource := make([][]int, slices.Max(sources)+1)
 	for i, source := range sources {
@@ -51,7 +67,7 @@ func (c *Call) lanes(ctx context.Context, fan Fan) (*session.Lease, []lane, erro
 			}
 		}
 	}
-	return lease, lanes, nil
+	return lanes
 }
 
 // eachLane runs work for all lanes, and returns the first error. That error
@@ -86,29 +102,35 @@ func (c *Call) eachLane(fan Fan, lanes []lane, stop func(), work func(lane) erro
 }
 
 // Gather sends the targets and calls read with the rows of each, by its index.
-// Calls for different targets run concurrently. The connections are free when
-// it returns.
+// Calls for different targets run concurrently. A second call for a target replaces the first.
 func (c *Call) Gather(ctx context.Context, fan Fan, read func(target int, rows Rows) error) error {
 	if len(fan.Targets) == 0 {
 		return nil
 	}
-	lease, lanes, err := c.lanes(ctx, fan)
+	if c.View != nil && !fan.Hint {
+		if err := c.gatherUnited(ctx, fan, read); !errors.Is(err, errUnfit) {
+			return err
+		}
+	}
+	lease, err := c.leaseFor(ctx, fan)
 	if err != nil {
 		return err
 	}
 	defer lease.Release()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	return c.eachLane(fan, lanes, stop, func(l lane) error {
-		for _, i := range l.targets {
-			rows, err := c.query(ctx, l.conn, &fan.Targets[i])
-			if err == nil {
-				err = cmp.Or(read(i, rows), rows.Close())
-			}
-			if err != nil {
-				return err
-			}
+	return c.eachLane(fan, c.lanes(fan, lease), stop, func(l lane) error { return c.readEach(ctx, fan, l, read) })
+}
+
+func (c *Call) readEach(ctx context.Context, fan Fan, l lane, read func(int, Rows) error) error {
+	for _, i := range l.targets {
+		rows, err := c.query(ctx, l.conn, &fan.Targets[i])
+		if err == nil {
+			err = cmp.Or(read(i, rows), rows.Close())
 		}
-		return nil
-	})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

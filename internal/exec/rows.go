@@ -120,8 +120,11 @@ func KeepValue(value driver.Value) driver.Value {
 func Size(row []driver.Value) int64 {
 	size := 24 + 32*len(row)
 	for _, value := range row {
-		if b, ok := value.([]byte); ok {
-			size += 8 + len(b)
+		switch value := value.(type) {
+		case []byte:
+			size += 8 + len(value)
+		case string:
+			size += len(value)
 		}
 	}
 	return int64(size)

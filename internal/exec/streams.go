@@ -21,21 +21,23 @@ type Streams struct {
 // one, all but the last are spooled first.
 func (c *Call) Stream(ctx context.Context, fan Fan) (*Streams, error) {
 	fan.Locking = fan.Locking || c.Feed != nil
-	lease, lanes, err := c.lanes(ctx, fan)
+	lease, err := c.leaseFor(ctx, fan)
 	if err != nil {
 		return nil, err
 	}
 	s := &Streams{Rows: make([]Rows, len(fan.Targets)), lease: lease}
 	ctx, s.stop = context.WithCancel(ctx)
+	// The caller's next statement may need the pinned connection outside the view.
+	spoolsAll := fan.Locking || c.View != nil && c.Session.Pinned() && !c.Session.InTransaction()
 	share := room{rows: c.Options.MergeRows / len(fan.Targets), bytes: min(c.Options.MemoryLimit, maxSpooledInMemory) / int64(len(fan.Targets))}
-	err = c.eachLane(fan, lanes, s.stop, func(l lane) error {
+	err = c.eachLane(fan, c.lanes(fan, lease), s.stop, func(l lane) error {
 		file := &spoolFile{}
 		for n, i := range l.targets {
 			rows, err := c.query(ctx, l.conn, &fan.Targets[i])
 			if err != nil {
 				return err
 			}
-			if n == len(l.targets)-1 && !fan.Locking {
+			if n == len(l.targets)-1 && !spoolsAll {
 				s.Rows[i], err = prime(rows)
 				return err
 			}
@@ -48,6 +50,9 @@ func (c *Call) Stream(ctx context.Context, fan Fan) (*Streams, error) {
 	if err != nil {
 		_ = s.Close() // the first error is the cause
 		return nil, err
+	}
+	if spoolsAll && c.View != nil {
+		lease.Release()
 	}
 	return s, nil
 }
@@ -71,6 +76,14 @@ func (s *Streams) Close() error {
 	s.stop()
 	return cmp.Or(errs...)
 }
+
+// onlyStream is the rows of a fan-out with one target.
+type onlyStream struct {
+	Rows
+	all *Streams
+}
+
+func (s onlyStream) Close() error { return s.all.Close() }
 
 // primed is rows whose first has been read. A server may send the columns at
 // once and fail later, which a merge would not see while it waits for another.

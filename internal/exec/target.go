@@ -74,7 +74,7 @@ func (c *Call) Ask(ctx context.Context, target Target, visit func(row []driver.V
 // Evaluate sends one target, in one round. The rows hold a connection until they are
 // closed, and their warnings reach the call's Feed. Write says that it may change rows.
 func (c *Call) Evaluate(ctx context.Context, target Target, write bool) (Rows, error) {
-	lease, err := c.Session.Lease(ctx, session.Request{Sources: []int{target.Source}, Write: write})
+	lease, err := c.leaseAny(ctx, session.Request{Sources: []int{target.Source}, Write: write})
 	if err != nil {
 		return nil, err
 	}
@@ -149,6 +149,13 @@ func (c *Call) Send(ctx context.Context, target Target, write bool) (Result, err
 	c.Cost.Technique = Direct
 	if c.Discard && write {
 		return c.Exec(ctx, target)
+	}
+	if c.View != nil && !write {
+		rows, err := c.Stream(ctx, Fan{Targets: []Target{target}})
+		if err != nil {
+			return Result{}, err
+		}
+		return Result{Rows: onlyStream{rows.Rows[0], rows}}, nil
 	}
 	rows, err := c.Evaluate(ctx, target, write)
 	return Result{Rows: rows}, err

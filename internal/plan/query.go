@@ -27,6 +27,12 @@ func (st statement) query(d exec.Definitions) (_ exec.Node, err error) {
 		}
 	}
 	r := &shards.Route{Text: sent.Statement, Scope: sent.scope, Pages: hasLimit(st.Statement), ReadsClock: st.Traits(st.All()).Clock != ""}
+	if !st.latest && !st.Locks() {
+		r.Latest = st.lazily(func(st statement) (exec.Node, error) {
+			st.latest, st.mariaDB = true, st.scope.Settings.MariaDB
+			return st.query(st.defs)
+		})
+	}
 	if r.LockCopies, r.LockQueue, err = st.locking(); err != nil {
 		return nil, err
 	}

@@ -40,6 +40,13 @@ var known = []option{
 		func(o options.Options) bool { return o.Commit == options.CommitXA || o.Commit == options.CommitSingle },
 	},
 	{
+		"snapshot", "whole or shard",
+		func(o *options.Options, v string) error { o.Snapshot = options.Snapshot(v); return nil },
+		func(o options.Options) bool {
+			return o.Snapshot == options.SnapshotWhole || o.Snapshot == options.SnapshotShard
+		},
+	},
+	{
 		"maxConns", "a number of connections, or 0 for half of the server's max_connections",
 		func(o *options.Options, v string) (err error) { o.MaxConns, err = parseCount(v); return err },
 		func(o options.Options) bool { return o.MaxConns >= 0 },

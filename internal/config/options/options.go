@@ -27,6 +27,15 @@ const (
 	CommitSingle Commit = "single"
 )
 
+// Snapshot says what a read of several shards sees.
+type Snapshot string
+
+// The values of the snapshot option.
+const (
+	SnapshotWhole Snapshot = "whole"
+	SnapshotShard Snapshot = "shard"
+)
+
 // Options are a connector's settings, with defaults filled in. Each comment
 // starts with the name of the DSN option.
 type Options struct {
@@ -36,6 +45,8 @@ type Options struct {
 	Staleness time.Duration
 	// commit: whether a transaction may write to several sources.
 	Commit Commit
+	// snapshot: whether a read must see each transaction whole.
+	Snapshot Snapshot
 	// maxConns: the most connections to one server. Zero means half of the
 	// server's max_connections.
 	MaxConns int
@@ -65,6 +76,7 @@ func Default() Options {
 		Paging:      PagingExact,
 		Staleness:   5 * time.Second,
 		Commit:      CommitXA,
+		Snapshot:    SnapshotWhole,
 		WaitTimeout: 30 * time.Second,
 		MergeRows:   8000,
 		MemoryLimit: 256 << 20,

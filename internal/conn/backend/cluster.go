@@ -126,6 +126,9 @@ func (c *Cluster) Name(source int) string { return c.sources[source].name }
 // Config returns a source's DSN, which the caller must not modify.
 func (c *Cluster) Config(source int) *mysql.Config { return c.sources[source].config }
 
+// Shards returns the logical table of each physical one on a source. The caller must not modify it.
+func (c *Cluster) Shards(source int) map[string]string { return c.sources[source].shards }
+
 // Settings returns the settings of a new connection to a source. It does I/O
 // only if the source was never reached.
 func (c *Cluster) Settings(ctx context.Context, source int) (*value.Settings, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
@@ -17,8 +18,8 @@ type Report struct {
 	Branches []PreparedBranch
 }
 
-// Problem is a missing grant (a *fault.GrantError), a relaxed flush setting, or
-// a source that could not be asked.
+// Problem is a missing grant (a *fault.GrantError), a relaxed flush setting, a
+// lost commit, or a source that could not be asked.
 type Problem struct {
 	Source string
 	Err    error
@@ -60,7 +61,7 @@ func (c *Coordinator) Check(ctx context.Context) Report {
 		var problems []error
 		var branches []xid
 		err := c.cluster.Reserve(ctx, source, func(conn *backend.Conn) (err error) {
-			problems = append(checkFlushing(ctx, conn), c.checkTable(ctx, conn))
+			problems = slices.Concat(checkFlushing(ctx, conn), []error{c.checkTable(ctx, conn)}, checkLosses(ctx, conn))
 			if err = c.checkRecoverable(ctx, conn); err == nil {
 				branches, err = listBranches(ctx, conn)
 			}
@@ -77,6 +78,7 @@ func (c *Coordinator) Check(ctx context.Context) Report {
 			}
 		}
 	}
+	report.Problems = append(report.Problems, c.checkTears(ctx)...)
 	for _, x := range all {
 		report.Branches = append(report.Branches, PreparedBranch{Source: c.cluster.Name(listedBy[x][0]), XID: x.String(), Outcome: c.outcome(ctx, x, listedBy[x])})
 	}

@@ -96,7 +96,7 @@ func (t *Transaction) commitAcross(ctx context.Context) error {
 		return err
 	})
 	// Without its row, a branch that is still prepared would be rolled back.
-	if unfinished != nil || deleteDecision(ctx, decider.Conn, t.id) != nil {
+	if unfinished != nil || deleteRow(ctx, decider.Conn, t.id) != nil {
 		c.requestSweep()
 	}
 	return nil
@@ -109,11 +109,12 @@ func (t *Transaction) step(ctx context.Context, work func(context.Context) error
 }
 
 // prepare inserts the decision row, and then prepares the branches that wrote.
+// Each writer stores its checksums while it would otherwise wait for the others.
 func (t *Transaction) prepare(ctx context.Context) error {
-	c := t.coordinator
+	c, decider := t.coordinator, t.branches[0]
 	ctx, cancel := c.StepContext(ctx)
 	defer cancel()
-	var writers []*Branch
+	busy := []*Branch{decider}
 	var participants []participant
 	for _, b := range t.branches[1:] {
 		if !b.Wrote {
@@ -123,15 +124,31 @@ func (t *Transaction) prepare(ctx context.Context) error {
 			return err
 		}
 		source := b.Conn.Source()
-		writers = append(writers, b)
+		busy = append(busy, b)
 		participants = append(participants, participant{Source: c.cluster.Name(source), Server: b.Conn.Fingerprint(), Address: c.places[source].address})
 	}
-	if err := t.insertDecision(ctx, participants); err != nil {
+	writers := busy
+	if !decider.Wrote {
+		writers = busy[1:]
+	}
+	if err := c.takeTickets(ctx, writers); err != nil {
 		return err
 	}
-	return backend.Each(writers, func(b *Branch) error {
-		if err := b.end(ctx); err != nil {
+	err := backend.Each(busy, func(b *Branch) error {
+		if b == decider {
+			return t.insertDecision(ctx, participants)
+		}
+		if err := c.stamp(ctx, b); err != nil {
 			return err
+		}
+		return b.end(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	return backend.Each(busy, func(b *Branch) error {
+		if b == decider {
+			return c.stamp(ctx, b)
 		}
 		b.state = prepared
 		return b.Conn.Do(ctx, "XA PREPARE "+b.xid.String())

@@ -12,6 +12,9 @@
 // A prepared branch therefore implies that its row was inserted. Any process can
 // settle the branch by a locking read of that row: while it is locked the
 // coordinator is alive, and after that present means commit, absent roll back.
+//
+// Readers must not see steps 3 and 4 apart. So before step 3 each writer changes
+// a checksum, by which Align finds snapshots that have the whole commit or none of it.
 package commit
 
 import (
@@ -51,19 +54,31 @@ type Coordinator struct {
 	// recovered holds the branches that its recovery has lately committed.
 	recovered sync.Map // xid -> time.Time
 
+	slots  []slotBook     // by source
+	scopes map[string]int // the source of each place's scope
+	// residents tells whether an id was ever found on a source.
+	residents sync.Map // resident -> bool
+	// lost holds the tears that have been reported as lost commits.
+	lost sync.Map // tear -> bool
+
 	start      sync.Once
 	stop       context.CancelFunc
 	background sync.WaitGroup
 	sweepNow   chan struct{}
+	// recoverers are set by Start.
+	recoverers []*Recoverer
 }
 
 // NewCoordinator returns a Coordinator. It does no I/O.
 func NewCoordinator(c *backend.Cluster, o options.Options) *Coordinator {
-	places := make([]place, c.Len())
+	places, scopes := make([]place, c.Len()), map[string]int{}
 	for source := range places {
 		places[source] = placeOf(c, source)
+		scopes[places[source].scope] = source
 	}
 	return &Coordinator{
+		slots:         make([]slotBook, c.Len()),
+		scopes:        scopes,
 		places:        places,
 		cluster:       c,
 		options:       o,
@@ -88,7 +103,8 @@ func (c *Coordinator) startRecovery() {
 	}
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())
-	for _, r := range c.Recoverers() {
+	c.recoverers = c.Recoverers()
+	for _, r := range c.recoverers {
 		c.background.Go(func() { r.run(ctx) })
 	}
 	c.background.Go(func() { c.runSweeper(ctx) })

@@ -38,7 +38,18 @@ func (c *Coordinator) explainTableError(ctx context.Context, conn *backend.Conn,
 	return c.grantError(ctx, conn, fmt.Sprintf("CREATE, SELECT, INSERT, DELETE ON %s.%s", database, TableName), err)
 }
 
-func (c *Coordinator) grantError(ctx context.Context, conn *backend.Conn, privileges string, cause error) error {
+// explainReadError is explainTableError for a reader. MySQL grants nothing on a
+// missing table without CREATE.
+func (c *Coordinator) explainReadError(ctx context.Context, conn *backend.Conn, err error) error {
+	if !errno.TableDenied(err) {
+		return err
+	}
+	database := sqltext.Quote(c.cluster.Config(conn.Source()).DBName)
+	denied := c.grantError(ctx, conn, fmt.Sprintf("CREATE, SELECT ON %s.%s", database, TableName), err)
+	return fault.ForReading(denied)
+}
+
+func (c *Coordinator) grantError(ctx context.Context, conn *backend.Conn, privileges string, cause error) *fault.GrantError {
 	account := sqltext.Quote(c.cluster.Config(conn.Source()).User)
 	if rows, err := conn.QueryText(ctx, "SELECT CURRENT_USER() LIMIT 1"); err == nil {
 		if at := strings.LastIndexByte(rows[0][0], '@'); at >= 0 {

@@ -64,6 +64,7 @@ type Recoverer struct {
 	*Coordinator
 	sources []int // that lead to the server; the first is used
 	seen    map[xid]*orphan
+	wake    chan struct{}
 }
 
 // Recoverers returns one for each group of sources with the same address and
@@ -74,7 +75,7 @@ func (c *Coordinator) Recoverers() (all []*Recoverer) {
 		config := c.cluster.Config(source)
 		key := [3]string{config.Net, config.Addr, config.User}
 		if groups[key] == nil {
-			groups[key] = &Recoverer{Coordinator: c}
+			groups[key] = &Recoverer{Coordinator: c, wake: make(chan struct{}, 1)}
 			all = append(all, groups[key])
 		}
 		groups[key].sources = append(groups[key].sources, source)
@@ -82,9 +83,33 @@ func (c *Coordinator) Recoverers() (all []*Recoverer) {
 	return all
 }
 
+// wakeRecovery is for a reader that waits for a stalled commit.
+func (c *Coordinator) wakeRecovery() {
+	for _, r := range c.recoverers {
+		select {
+		case r.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// rest pauses, for less if it is woken, and reports whether ctx is still alive.
+func (r *Recoverer) rest(ctx context.Context, pause time.Duration) bool {
+	if !sleep(ctx, stuckAfter) {
+		return false
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-r.wake:
+	case <-time.After(pause - stuckAfter):
+	}
+	return true
+}
+
 // run is silent about errors: what fails now is tried again.
 func (r *Recoverer) run(ctx context.Context) {
-	for pause := idleInterval; sleep(ctx, pause); {
+	for pause := idleInterval; r.rest(ctx, pause); {
 		pending, err := r.Pass(ctx)
 		switch {
 		case recoverDenied(err):

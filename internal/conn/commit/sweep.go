@@ -46,8 +46,13 @@ func (c *Coordinator) runSweeper(ctx context.Context) {
 // Sweep deletes the decision rows that their coordinators left behind. A row
 // goes only if every source has answered, after the row was read, that it has
 // no branch of that transaction, and each participant is known to be among them.
-// What fails is left for the next sweep.
+// It also merges surplus slots. What fails is left for the next sweep.
 func (c *Coordinator) Sweep(ctx context.Context) {
+	for source := range c.slots {
+		if list := c.slots[source].known.Load(); list != nil && len(list.keys) > keptSlots && c.visit(ctx, source, c.mergeSlots) == nil {
+			c.slots[source].known.Store(nil)
+		}
+	}
 	recovered := c.countRecovered()
 	rows := c.readDecisionRows(ctx)
 	if len(rows) == 0 {
@@ -70,7 +75,7 @@ func (c *Coordinator) Sweep(ctx context.Context) {
 			continue
 		}
 		_ = c.visit(ctx, row.source, func(ctx context.Context, conn *backend.Conn) error {
-			return readCommitted(ctx, conn, func() error { return deleteDecision(ctx, conn, row.transaction) })
+			return readCommitted(ctx, conn, func() error { return deleteRow(ctx, conn, row.transaction) })
 		})
 	}
 }

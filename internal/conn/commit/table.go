@@ -11,8 +11,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
-// TableName is the decision table, which a source gets when it first decides a
-// commit. Package seal keeps its keys there too.
+// TableName is the table of decisions and checksums, which a source gets with its
+// first commit across sources. Package seal keeps its keys there too.
 const TableName = "shardmysql_commits"
 
 // A decision row's detail is a JSON list of participants. An identity row's is
@@ -28,7 +28,8 @@ const createTable = "CREATE TABLE IF NOT EXISTS " + TableName + ` (
 ) ENGINE = InnoDB`
 
 const (
-	insertInto = "INSERT INTO " + TableName + " (id, version, kind, detail) "
+	intoTable  = " INTO " + TableName + " (id, version, kind, detail) "
+	insertInto = "INSERT" + intoTable
 	identities = " FROM " + TableName + " WHERE version = 1 AND kind = 'identity' AND detail = CAST(DATABASE() AS BINARY)"
 )
 
@@ -200,19 +201,30 @@ func readDecision(ctx context.Context, conn *backend.Conn, x xid) (committed boo
 	return false, err
 }
 
-func deleteDecision(ctx context.Context, conn *backend.Conn, transaction string) error {
-	return conn.Do(ctx, "DELETE FROM "+TableName+" WHERE id = '"+transaction+"'")
+func deleteRow(ctx context.Context, conn *backend.Conn, id string) error {
+	return conn.Do(ctx, "DELETE FROM "+TableName+" WHERE id = '"+id+"'")
 }
 
 // readCommitted runs one statement without gap locks, which would stall other commits.
 func readCommitted(ctx context.Context, conn *backend.Conn, statement func() error) error {
-	err := conn.Do(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+	return atLevel(ctx, conn, ReadCommitted, statement)
+}
+
+// atLevel runs one statement, or one transaction, at an isolation level.
+func atLevel(ctx context.Context, conn *backend.Conn, level string, work func() error) error {
+	err := conn.Do(ctx, "SET TRANSACTION ISOLATION LEVEL "+level)
 	if err == nil {
-		err = statement()
+		err = work()
 	}
-	// A statement that failed early has left the level for the next borrower.
-	if err != nil && conn.Do(ctx, "ROLLBACK") != nil {
-		conn.Discard()
+	if err != nil {
+		clearLevel(ctx, conn)
 	}
 	return err
+}
+
+// clearLevel is for a statement that failed early, and so has left the level for the next borrower.
+func clearLevel(ctx context.Context, conn *backend.Conn) {
+	if conn.Do(ctx, "ROLLBACK") != nil {
+		conn.Discard()
+	}
 }

@@ -10,13 +10,23 @@ import (
 // ReadOnly is the access mode of a transaction that cannot write.
 const ReadOnly = "READ ONLY"
 
+// The isolation levels, as SQL.
+const (
+	ReadUncommitted = "READ UNCOMMITTED"
+	ReadCommitted   = "READ COMMITTED"
+	RepeatableRead  = "REPEATABLE READ"
+	Serializable    = "SERIALIZABLE"
+)
+
 // Transaction is a transaction on any number of sources. It uses its
 // connections, and leaves borrowing and returning them to the caller.
 type Transaction struct {
 	coordinator       *Coordinator
 	isolation, access string
-	began             uint64    // by the Coordinator's clock
-	branches          []*Branch // the decider first
+	// eager says that each branch's snapshot begins with the branch.
+	eager    bool
+	began    uint64    // by the Coordinator's clock
+	branches []*Branch // the decider first
 
 	// identity and id are set with the first XA branch.
 	identity *identity
@@ -28,9 +38,14 @@ type Branch struct {
 	Conn *backend.Conn
 	// Wrote must be set before a statement that may change data.
 	Wrote bool
+	// Read may be set once a plain read has begun the branch's snapshot.
+	Read bool
 
 	xid   xid
 	state branchState
+	// checksums are those of its snapshot, or nil until they are needed.
+	checksums *Checksums
+	ticket    *ticket
 }
 
 type branchState int
@@ -46,6 +61,11 @@ const (
 // and access mode are SQL words, or empty for the connection's default.
 func (c *Coordinator) Begin(isolation, access string) *Transaction {
 	return &Transaction{coordinator: c, isolation: isolation, access: access, began: c.clock.Load()}
+}
+
+// BeginSnapshots is Begin for a read-only transaction whose branches take their snapshots at once.
+func (c *Coordinator) BeginSnapshots(isolation string) *Transaction {
+	return &Transaction{coordinator: c, isolation: isolation, access: ReadOnly, eager: true}
 }
 
 // Join begins the transaction on all of the connections, or on none.
@@ -92,6 +112,8 @@ func (t *Transaction) begin(ctx context.Context, b *Branch, xa bool) error {
 		// The link was found dead and replaced, so the XID names the wrong owner.
 		b.rollback(ctx)
 		return t.begin(ctx, b, xa)
+	case t.eager:
+		return b.Conn.Do(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
 	case t.access != "":
 		return b.Conn.Do(ctx, "START TRANSACTION "+t.access)
 	}

@@ -77,6 +77,8 @@ type place struct {
 	address string
 	// database is the tag of the database's name.
 	database string
+	// scope marks the source's slots.
+	scope string
 }
 
 func placeOf(c *backend.Cluster, source int) place {
@@ -84,6 +86,7 @@ func placeOf(c *backend.Cluster, source int) place {
 	return place{
 		address:  digest(c.Name(source), config.Net, config.Addr, config.DBName),
 		database: digest(strings.ToLower(config.DBName))[:tagLength],
+		scope:    digest(c.Name(source), config.DBName)[:scopeLength],
 	}
 }
 

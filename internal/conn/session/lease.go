@@ -21,6 +21,7 @@ type Request struct {
 type Lease struct {
 	session *Session // nil once released
 	tx      *transaction
+	view    *View           // if the connections are its own
 	conns   []*backend.Conn // ordered by source
 	// borrowed are those of conns that go back to the pool.
 	borrowed []*backend.Conn
@@ -31,23 +32,14 @@ type Lease struct {
 // its own, one for each source, and it begins on a source at first touch. The
 // caller must Release them.
 func (s *Session) Lease(ctx context.Context, r Request) (*Lease, error) {
-	s.factory.coordinator.Start()
-	if err := s.checkStrayBegin(); err != nil {
-		return nil, err
-	}
 	l := &Lease{session: s, tx: s.tx}
 	var err error
-	switch {
-	case s.tx != nil:
+	if s.tx != nil {
 		if l.conns, err = s.join(ctx, r, l.buffer[:0]); err == nil {
 			s.tx.leases++
 		}
-	case s.next != nil:
-		s.next = nil
-		err = fault.Refuse("apply SET TRANSACTION to a statement outside a transaction",
-			"begin a transaction after it, or use SET SESSION TRANSACTION")
-	default:
-		err = l.borrow(ctx, r.Sources)
+	} else if err = s.checkAutocommit(); err == nil {
+		l.conns, l.borrowed, err = s.borrow(ctx, r.Sources, s.pinned, l.buffer[:0])
 	}
 	if err != nil {
 		return nil, err
@@ -59,23 +51,31 @@ func (s *Session) Lease(ctx context.Context, r Request) (*Lease, error) {
 	return l, nil
 }
 
-func (l *Lease) borrow(ctx context.Context, sources []int) (err error) {
-	s := l.session
+// checkAutocommit fails a statement outside a transaction that was meant for one.
+func (s *Session) checkAutocommit() error {
+	s.factory.coordinator.Start()
+	if err := s.checkStrayBegin(); err != nil || s.next == nil {
+		return err
+	}
+	s.next = nil
+	return fault.Refuse("apply SET TRANSACTION to a statement outside a transaction", "begin a transaction after it, or use SET SESSION TRANSACTION")
+}
+
+// borrow returns connections for one statement, and those of them that are not the pinned one.
+func (s *Session) borrow(ctx context.Context, sources []int, holding *backend.Conn, buffer []*backend.Conn) (conns, borrowed []*backend.Conn, err error) {
 	usesPinned := s.pinned != nil && slices.Contains(sources, 0)
 	if usesPinned {
 		sources = slices.DeleteFunc(slices.Clone(sources), func(source int) bool { return source == 0 })
 	}
 	if len(sources) > 0 {
-		demand := backend.Demand{Sources: sources, State: s.state, Holding: s.pinned}
-		if l.borrowed, err = s.cluster.Borrow(ctx, demand, l.buffer[:0]); err != nil {
-			return err
+		if borrowed, err = s.cluster.Borrow(ctx, backend.Demand{Sources: sources, State: s.state, Holding: holding}, buffer); err != nil {
+			return nil, nil, err
 		}
 	}
-	l.conns = l.borrowed
 	if usesPinned {
-		l.conns = append([]*backend.Conn{s.pinned}, l.borrowed...)
+		return append([]*backend.Conn{s.pinned}, borrowed...), borrowed, nil
 	}
-	return nil
+	return borrowed, borrowed, nil
 }
 
 // Conn returns the first connection to a source, or nil if none was asked for.
@@ -105,6 +105,9 @@ func (l *Lease) Release() {
 	l.session = nil
 	if len(l.borrowed) > 0 {
 		s.cluster.Return(l.borrowed...)
+	}
+	if l.view != nil {
+		l.view.release()
 	}
 	if tx := l.tx; tx != nil && tx == s.tx {
 		s.cluster.EndFanout(l.conns)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
@@ -184,7 +185,7 @@ func (s *Session) rollbackTo(ctx context.Context, place int) error {
 // server's own write do from REPEATABLE READ up. Level is the session's.
 func (s *Session) LockingReads(level string, work func() error) error {
 	asked := s.next
-	locking := &characteristics{isolation: "SERIALIZABLE"}
+	locking := &characteristics{isolation: commit.Serializable}
 	if asked != nil {
 		if locking.access = asked.access; asked.isolation != "" {
 			level = asked.isolation

@@ -59,6 +59,8 @@ type Session struct {
 
 	tx     *transaction
 	pinned *backend.Conn
+	// lockedTables says that LOCK TABLES may hold on the pinned connection.
+	lockedTables bool
 	// strayBegin says that a BEGIN was dropped when the session went back to the pool.
 	strayBegin bool
 
@@ -108,6 +110,9 @@ func (s *Session) Pin(ctx context.Context) error {
 // Pinned reports whether Pin is in effect.
 func (s *Session) Pinned() bool { return s.pinned != nil }
 
+// NoteTableLocks is told of LOCK TABLES and UNLOCK TABLES.
+func (s *Session) NoteTableLocks(locked bool) { s.lockedTables = locked }
+
 // holding returns one of the connections that the session keeps, or nil.
 func (s *Session) holding() *backend.Conn {
 	if s.tx != nil && len(s.tx.branches) > 0 {
@@ -128,7 +133,7 @@ func (s *Session) unpin() {
 	_ = s.pinned.Do(ctx, "DO RELEASE_ALL_LOCKS()")
 	s.pinned.Discard()
 	s.cluster.Return(s.pinned)
-	s.pinned = nil
+	s.pinned, s.lockedTables = nil, false
 }
 
 // Valid is called when the session goes back to database/sql's pool. It gives

@@ -22,17 +22,20 @@ type characteristics struct {
 }
 
 var isolationLevels = map[sql.IsolationLevel]string{
-	sql.LevelReadUncommitted: "READ UNCOMMITTED",
-	sql.LevelReadCommitted:   "READ COMMITTED",
-	sql.LevelRepeatableRead:  "REPEATABLE READ",
-	sql.LevelSerializable:    "SERIALIZABLE",
+	sql.LevelReadUncommitted: commit.ReadUncommitted,
+	sql.LevelReadCommitted:   commit.ReadCommitted,
+	sql.LevelRepeatableRead:  commit.RepeatableRead,
+	sql.LevelSerializable:    commit.Serializable,
 }
 
 type transaction struct {
 	*commit.Transaction
 	readOnly bool
-	level    string // as it was asked for, or empty
-	branches []*branch // ordered by source
+	// level is the isolation level, or empty for the session's.
+	level string
+	// oneView says that at REPEATABLE READ it takes all its snapshots together, and viewed that it has.
+	oneView, viewed bool
+	branches        []*branch // ordered by source
 	// savepoints are the names, oldest first; see savepoint.go.
 	savepoints []savepoint
 	leases     int // open
@@ -87,7 +90,9 @@ func (s *Session) Begin(ctx context.Context, o driver.TxOptions) error {
 		c.access = commit.ReadOnly
 	}
 	s.next, s.strayBegin = nil, false
+	s.factory.coordinator.Start()
 	s.tx = &transaction{Transaction: s.factory.coordinator.Begin(c.isolation, c.access), readOnly: c.access == commit.ReadOnly, level: c.isolation}
+	s.tx.oneView = s.tx.readOnly || c.isolation != "" || s.namesLevel()
 	return nil
 }
 
@@ -268,6 +273,7 @@ func (s *Session) touch(ctx context.Context, sources []int) error {
 	// allows no temporary table in the XA branch that a later source gets.
 	if s.pinned != nil && tx.branch(0) == nil {
 		s.pinned.ClearFailure()
+		s.lockedTables = false
 		conns = slices.Insert(conns, 0, s.pinned)
 	}
 	if len(conns) == 0 {

@@ -3,7 +3,6 @@ package materialize
 import (
 	"context"
 	"database/sql/driver"
-	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -63,7 +62,7 @@ func (r *Rename) picks(columns exec.Header) (picks []int, err error) {
 		}
 	}
 	for i, want := range r.Header {
-		if len(picks) != len(r.Header) || columns[picks[i]].Type != "NULL" && form(want) != form(columns[picks[i]]) {
+		if len(picks) != len(r.Header) || columns[picks[i]].Type != "NULL" && want.Form() != columns[picks[i]].Form() {
 			return nil, fault.Refuse("give "+want.Name+" its type, "+want.Type+", in a query that runs in several steps", "CAST it to the type that you want")
 		}
 	}
@@ -102,26 +101,11 @@ type firstHeader struct{ columns atomic.Pointer[exec.Header] }
 func (f *firstHeader) check(columns exec.Header) error {
 	if f.columns.CompareAndSwap(nil, &columns) || slices.EqualFunc(*f.columns.Load(), columns, func(a, b value.Field) bool {
 		// The name of an expression is its text, with the fills of its holes.
-		return form(a) == form(b) && (a.Name == b.Name || strings.Contains(a.Name, "("))
+		return a.Form() == b.Form() && (a.Name == b.Name || strings.Contains(a.Name, "("))
 	}) {
 		return nil
 	}
 	return fault.Outdated("a part of the query gave other columns than before")
-}
-
-// form is equal for two columns if go-sql-driver gives their values in the same way.
-func form(c value.Field) string {
-	name := c.Type
-	switch {
-	case name == "UNSIGNED BIGINT":
-	case strings.HasSuffix(name, "INT"), name == "YEAR":
-		return "integer"
-	case name == "TIMESTAMP":
-		name = "DATETIME"
-	case !slices.Contains([]string{"BOOLEAN", "BIT", "DECIMAL", "FLOAT", "DOUBLE", "DATE", "DATETIME", "TIME"}, name):
-		return "bytes"
-	}
-	return fmt.Sprint(name, min(c.Scale, 31))
 }
 
 type renamed struct {

@@ -60,11 +60,6 @@ func (s *Scan) Countable() bool {
 	const room = 1024 // for bounds and helpers
 	sent := s.Select.Whole(s.Call.Logical()).Filled(true)
 	size := int64(len(sent.SQL)) + exec.Size(sent.Args) + room
-	for _, arg := range sent.Args {
-		if text, ok := arg.(string); ok {
-			size += int64(len(text))
-		}
-	}
 	// MySQL cannot open a temporary table twice in one statement.
 	temporary := s.Scope.Unsharded != "" && s.Call.Session.Pinned()
 	return !temporary && 2*len(sent.Args)+room <= math.MaxUint16 && 2*size < int64(s.Scope.Settings.MaxAllowedPacket)
@@ -128,7 +123,7 @@ func (s *Scan) countRowless(ctx context.Context, requests []request) (before uin
 		}
 	}
 	responses := make([]response, len(s.Places))
-	if _, err := s.gather(ctx, counting, responses); err != nil {
+	if _, err := s.gather(ctx, counting, responses, false); err != nil {
 		return 0, nil, err
 	}
 	rest = slices.DeleteFunc(requests, func(req request) bool { return req.kind == countOnly })

@@ -33,11 +33,18 @@ const maxRecounts = 4
 func (s *Scan) buffered(ctx context.Context, r Read) (*Page, error) {
 	requests, responses := s.firstRequests(r), make([]response, len(s.Places))
 	page := &Page{}
-	for round, recounts := s.roundFor(requests), 0; len(round) > 0; {
+	// A round that cannot share the snapshots of the one before asks for everything again.
+	again := func(round []request) []request {
+		if len(round) == 0 || s.Call.Repeatable() || r.KeysOnly {
+			return round
+		}
+		return s.roundFor(requests, true)
+	}
+	for round, recounts := s.roundFor(requests, false), 0; len(round) > 0; round = again(round) {
 		if !s.fit(requests) {
 			return nil, errTooBig
 		}
-		header, err := s.gather(ctx, round, responses)
+		header, err := s.gather(ctx, round, responses, true)
 		if err != nil {
 			return nil, err
 		}
@@ -62,7 +69,7 @@ func (s *Scan) buffered(ctx context.Context, r Read) (*Page, error) {
 		}
 		skip := min(at.Skip, uint64(len(merged)))
 		page.Skipped, page.Rows = merged[:skip], merged[skip:]
-		if round = s.roundFor(refills(requests, responses, merged, need)); len(round) == 0 {
+		if round = s.roundFor(refills(requests, responses, merged, need), false); len(round) == 0 {
 			s.noteShares(r, merged)
 		}
 	}
@@ -71,10 +78,11 @@ func (s *Scan) buffered(ctx context.Context, r Read) (*Page, error) {
 
 // roundFor returns what is sent for requests. Unless the rule spreads the rows,
 // a shard may well have none past the cut, and is at once asked for that case too.
-func (s *Scan) roundFor(requests []request) []request {
+// Thorough asks for that whatever the rule.
+func (s *Scan) roundFor(requests []request, thorough bool) []request {
 	round := make([]request, 0, len(requests))
 	for _, req := range requests {
-		if req.needsRow() && !s.Spread() {
+		if req.needsRow() && (thorough || !s.Spread()) {
 			round = append(round, req.ifExhausted())
 		}
 		if req.kind != waiting || req.counts {
@@ -130,14 +138,16 @@ func refills(requests []request, responses []response, merged []*merge.Row, need
 }
 
 // gather replaces the responses of the shards that are asked, and returns the
-// columns that the caller sees, if any request was for rows.
-func (s *Scan) gather(ctx context.Context, requests []request, responses []response) (exec.Header, error) {
+// columns that the caller sees, if any request was for rows. Alone is as in exec.Fan.
+func (s *Scan) gather(ctx context.Context, requests []request, responses []response, alone bool) (exec.Header, error) {
 	fan := s.fan(requests)
+	fan.Alone = alone
 	first := slices.IndexFunc(requests, func(req request) bool { return req.kind == fetchRows })
 	var header exec.Header
 	var size atomic.Int64
 	given, widths := make([]response, len(requests)), make([]int, len(requests))
 	err := s.Call.Gather(ctx, fan, func(i int, rows exec.Rows) (err error) {
+		given[i] = response{}
 		req, response := requests[i], &given[i]
 		if req.kind != fetchRows {
 			response.before, response.counted, err = readCount(rows)

@@ -68,7 +68,7 @@ func (s *Scan) Count(ctx context.Context, ranges []Range) ([]uint64, error) {
 	for i, r := range ranges {
 		targets[i] = s.rewritten(r.Shard, s.orderOn(r.Shard).Count(s.cutOn(r.Shard, r.From), s.cutOn(r.Shard, r.To)))
 	}
-	return counts, s.Call.Gather(ctx, exec.Fan{Targets: targets}, func(i int, rows exec.Rows) (err error) {
+	return counts, s.Call.Gather(ctx, exec.Fan{Targets: targets, Hint: true}, func(i int, rows exec.Rows) (err error) {
 		counts[i], _, err = readCount(rows)
 		return err
 	})
@@ -95,7 +95,7 @@ func (f *Filter) Highest(physical func(logical string) string) (string, bool) {
 
 // Highest returns the value of Filter.Highest on each shard, in one round.
 func (s *Scan) Highest(ctx context.Context) ([]string, error) {
-	var fan exec.Fan
+	fan := exec.Fan{Hint: true}
 	for _, place := range s.Places {
 		subquery, _ := s.Filter.Highest(place.Physical)
 		fan.Targets = append(fan.Targets, s.Call.Target(place, sqltext.Expr{SQL: "SELECT " + subquery + " LIMIT 1"}))

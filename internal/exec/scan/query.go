@@ -45,6 +45,8 @@ type Query struct {
 	index string
 	// shown is the result column, by index, that can stand for the last helper, or -1.
 	shown int
+	// unites says that the statements for a source's shards can be sent as one.
+	unites bool
 	// lastPage is where the rows of the latest page lay, if the rule does not spread them.
 	lastPage atomic.Pointer[shares]
 	// ordering is the canonical text of each term.
@@ -75,7 +77,7 @@ func NewQuery(ctx context.Context, call *exec.Call, q *sqltext.Select, s *scope.
 		query.shardKey = sqltext.IndexName(lead.Table.Keys, query.terms[0].column)
 	}
 	query.chooseIndex()
-	query.shown = b.shownKey()
+	query.shown, query.unites = b.shownKey(), b.unitable()
 	return query, nil
 }
 

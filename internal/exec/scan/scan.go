@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"context"
 	"database/sql/driver"
 	"slices"
 	"strconv"
@@ -164,13 +165,15 @@ func (s *Scan) cutOn(shard int, cut Cut) rewrite.Cut {
 // shortPage is the most rows for which reading in index order always pays.
 const shortPage = 2400
 
-func (s *Scan) target(req request) exec.Target {
+func (s *Scan) target(req request) exec.Target { return s.rewritten(req.shard, s.edit(req)) }
+
+func (s *Scan) edit(req request) rewrite.Edit {
 	order, from := s.orderOn(req.shard), s.cutOn(req.shard, req.from)
 	switch req.kind {
 	case waiting, countOnly:
-		return s.rewritten(req.shard, order.Count(rewrite.Cut{}, from))
+		return order.Count(rewrite.Cut{}, from)
 	case countIfExhausted:
-		return s.rewritten(req.shard, order.CountIfLast(from))
+		return order.CountIfLast(from)
 	}
 	helpers := s.helpers(order.Keys, req.omitsHelper)
 	var edit rewrite.Edit
@@ -189,7 +192,7 @@ func (s *Scan) target(req request) exec.Target {
 	if req.limit == exec.NoLimit && s.Select.Limit.Empty() && s.Scope.Settings.SelectLimit == exec.NoLimit {
 		edit.Limit = rewrite.Expr{}
 	}
-	return s.rewritten(req.shard, edit)
+	return edit
 }
 
 // helpers returns the columns by which a merge ranks rows. It makes a random
@@ -221,7 +224,10 @@ func (s *Scan) rewritten(shard int, edit rewrite.Edit) exec.Target {
 func (s *Scan) fan(requests []request) exec.Fan {
 	fan := exec.Fan{Targets: make([]exec.Target, len(requests)), Locking: !s.Select.Lock.Empty()}
 	for i, req := range requests {
-		fan.Targets[i] = s.target(req)
+		fan.Targets[i], fan.Hint = s.target(req), req.keysOnly
+	}
+	if s.unites {
+		fan.Unite = func(ctx context.Context) (*exec.Union, error) { return s.union(ctx, requests) }
 	}
 	return fan
 }

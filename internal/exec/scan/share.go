@@ -93,7 +93,7 @@ func (s *Scan) Targets(r Read) []exec.Target {
 	if !s.fit(requests) {
 		requests = omitting(s.withCounts(r, s.fullRequests(r)), s.omitsHelper(r))
 	}
-	return s.fan(s.roundFor(requests)).Targets
+	return s.fan(s.roundFor(requests, false)).Targets
 }
 
 // shares is where the rows of recent pages lay.

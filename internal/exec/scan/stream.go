@@ -60,6 +60,7 @@ func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
 
 func (s *Scan) open(ctx context.Context, requests []request, omitsHelper bool) (exec.Fan, *exec.Streams, error) {
 	fan := s.fan(omitting(requests, omitsHelper))
+	fan.Alone = true // or countRowless has begun the view
 	shards, err := s.Call.Stream(ctx, fan)
 	return fan, shards, err
 }

@@ -19,30 +19,47 @@ type Count struct {
 	text   *sqltext.Select
 	scope  *scope.Scope
 	filter scan.Filter
+	unites bool
 }
 
 // NewCount returns the Count for a statement that selects nothing but the number of its rows.
 func NewCount(pager *paging.Pager, q *sqltext.Select, s *scope.Scope) *Count {
-	return &Count{pager: pager, text: q, scope: s, filter: scan.NewFilter(q, s)}
+	return &Count{pager: pager, text: q, scope: s, filter: scan.NewFilter(q, s), unites: exec.Unitable(q, s)}
 }
 
-func (c *Count) fan(call *exec.Call, places []scope.Place, highest bool) (exec.Fan, error) {
-	fan := exec.Fan{Locking: !c.text.Lock.Empty()}
-	for _, place := range places {
+func (c *Count) fan(call *exec.Call, places []scope.Place, highest bool) exec.Fan {
+	target := func(place scope.Place, tag string) exec.Target {
 		edit := rewrite.Edit{Table: place.Physical}
 		if highest {
 			edit.Columns.SQL, _ = c.filter.Highest(place.Physical)
 		}
+		edit.Columns = rewrite.Expr(sqltext.Join(", ", sqltext.Expr(edit.Columns), sqltext.Plain(tag)))
 		if c.text.Node.Limit != nil || c.scope.Settings.SelectLimit == 0 {
 			edit.Limit.SQL = "1"
 		}
-		e, err := (*rewrite.Select)(c.text.Handle()).Rewrite(call.Args, edit)
-		if err != nil {
-			return exec.Fan{}, err
-		}
-		fan.Targets = append(fan.Targets, call.Target(place, sqltext.Expr(e)))
+		// Rewrite fails only for a wrong number of arguments, which a call never has.
+		e, _ := (*rewrite.Select)(c.text.Handle()).Rewrite(call.Args, edit)
+		return call.Target(place, sqltext.Expr(e))
 	}
-	return fan, nil
+	fan := exec.Fan{Locking: !c.text.Lock.Empty(), Alone: true}
+	for _, place := range places {
+		fan.Targets = append(fan.Targets, target(place, ""))
+	}
+	if !c.unites {
+		return fan
+	}
+	fan.Unite = func(ctx context.Context) (*exec.Union, error) {
+		shape, err := call.Shape(ctx, c.text, c.scope, places[0])
+		if shape == nil {
+			return nil, err
+		}
+		picks := []int{0}
+		if _, has := c.filter.Highest(places[0].Physical); has && highest {
+			picks = []int{0, 1}
+		}
+		return &exec.Union{Shape: shape, Width: len(picks), Branch: func(i int, tag string) (exec.Target, []int) { return target(places[i], tag), picks }}, nil
+	}
+	return fan
 }
 
 // Run implements Across.
@@ -55,10 +72,7 @@ func (c *Count) Run(ctx context.Context, call *exec.Call, places []scope.Place) 
 		limit = c.scope.Settings.SelectLimit
 	}
 	tally := c.pager.StartCounting(call, c.scope, &c.filter)
-	fan, err := c.fan(call, places, tally != nil)
-	if err != nil {
-		return nil, err
-	}
+	fan := c.fan(call, places, tally != nil)
 	result := &exec.Buffer{}
 	counts := make([]paging.ShardCount, len(places))
 	err = call.Gather(ctx, fan, func(i int, rows exec.Rows) error {
@@ -93,7 +107,7 @@ func (c *Count) Run(ctx context.Context, call *exec.Call, places []scope.Place) 
 
 // Steps implements Across.
 func (c *Count) Steps(_ context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
-	fan, err := c.fan(call, places, c.pager.StartCounting(call, c.scope, &c.filter) != nil)
+	fan := c.fan(call, places, c.pager.StartCounting(call, c.scope, &c.filter) != nil)
 	steps := append(call.LimitSteps(c.text.Node.Limit), exec.Steps("count", exec.FanOut, fan.Targets...)...)
-	return append(steps, exec.LocalStep("merge", exec.FanOut, "add the counts")), err
+	return append(steps, exec.LocalStep("merge", exec.FanOut, "add the counts")), nil
 }

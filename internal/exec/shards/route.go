@@ -30,6 +30,9 @@ type Route struct {
 	// locking read: the first where that leaves the first source, the second where
 	// it goes to several shards before the transaction has written.
 	LockCopies, LockQueue exec.Node
+	// Latest is the statement as a locking read, for a transaction whose snapshots
+	// hold part of a commit. It is nil if the statement is one already.
+	Latest exec.Node
 	// Pages says that a cursor applies to the statement, and ReadsClock that it holds NOW() or its like.
 	Pages, ReadsClock bool
 }
@@ -89,7 +92,7 @@ func (r *Route) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	if _, alone := node.(whole); !alone && (r.ReadsClock || call.Permit.Effects().Clock) {
 		defer call.Session.HoldClock()()
 	}
-	result, err := node.Run(ctx, call)
+	result, err := r.read(ctx, call, node)
 	// The driver itself may have named a column or an index that has just been dropped.
 	if errno.Is(err, errno.BadField, errno.KeyDoesNotExist) && r.altered(ctx, call) {
 		err = &fault.OutdatedError{Cause: err}

@@ -83,6 +83,9 @@ func (j *Journal) Doubt() {
 // Touched reports whether any table has been touched.
 func (j *Journal) Touched() bool { return len(j.entries) > 0 }
 
+// Wrote reports whether t has been touched.
+func (j *Journal) Wrote(t *layout.Table) bool { return j.entries[t] != nil }
+
 // Hold keeps writes from the ledger until Committing.
 func (j *Journal) Hold() { j.held = true }
 

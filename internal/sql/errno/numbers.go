@@ -84,6 +84,7 @@ const (
 	XARollback                    Number = 1402
 	DataTooLong                   Number = 1406
 	WrongValueForType             Number = 1411
+	TableDefChanged               Number = 1412
 	DatetimeFunctionOverflow      Number = 1441
 	RowIsReferenced               Number = 1451
 	NoReferencedRow               Number = 1452

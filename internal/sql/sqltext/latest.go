@@ -34,3 +34,13 @@ func (s *Statement) Latest(in Binding, mariaDB bool) Expr {
 	}
 	return s.Edited(in, edits...)
 }
+
+// Locks reports whether any block of the statement has a locking clause.
+func (s *Statement) Locks() bool {
+	for i := range s.Tokens {
+		if s.LockAt(i) {
+			return true
+		}
+	}
+	return false
+}

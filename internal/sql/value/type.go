@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -298,4 +299,19 @@ func AnyOf(s *Settings, e sqltext.Expr) sqltext.Expr {
 		return e.Wrap("MIN(", ")")
 	}
 	return e.Wrap("ANY_VALUE(", ")")
+}
+
+// Form is equal for two columns if go-sql-driver gives their values in the same way.
+func (f *Field) Form() string {
+	name := f.Type
+	switch {
+	case name == "UNSIGNED BIGINT":
+	case strings.HasSuffix(name, "INT"), name == "YEAR":
+		return "integer"
+	case name == "TIMESTAMP":
+		name = "DATETIME"
+	case !slices.Contains([]string{"BOOLEAN", "BIT", "DECIMAL", "FLOAT", "DOUBLE", "DATE", "DATETIME", "TIME"}, name):
+		return "bytes"
+	}
+	return fmt.Sprint(name, min(f.Scale, 31))
 }

@@ -1,0 +1,75 @@
+package exec
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/cache"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Shape is the columns of a query as one shard describes them. A UNION describes
+// its own in other ways: it knows no ENUM, for one.
+type Shape struct {
+	Header Header
+	// unfit is set once a UNION has given other values, or in another order.
+	unfit atomic.Bool
+}
+
+// Shapes holds the shapes of recent queries. Those that differ only in their
+// filter, order or limit share one.
+type Shapes = cache.Cache[shapeKey, *Shape]
+
+type shapeKey struct {
+	columns, definitions, settings string
+	binary                         bool
+}
+
+// NewShapes returns an empty cache.
+func NewShapes() *Shapes { return cache.New[shapeKey, *Shape](4 << 20) }
+
+// Unitable reports whether a SELECT's text and tables let it be a branch of a UNION.
+func Unitable(q *sqltext.Select, s *scope.Scope) bool {
+	for _, item := range s.Top.Items {
+		if item.Table == nil || item.Table.Def.View {
+			return false
+		}
+	}
+	// Modifiers and hints, like the two settings, would hold for the whole UNION.
+	return q.Keyword == 0 && q.Columns.From == 1 && !strings.Contains(q.Gap(0), "/*") && q.ParamsBefore(q.Columns.To) == 0 &&
+		q.Lock.Empty() && s.Settings.SelectLimit == NoLimit && !s.Settings.Guarded
+}
+
+// Shape returns that of a Unitable query, or nil if its statements must be sent
+// one by one. The first time it asks a place, in one round.
+func (c *Call) Shape(ctx context.Context, q *sqltext.Select, s *scope.Scope, at scope.Place) (*Shape, error) {
+	key := shapeKey{columns: q.Text(sqltext.Span{To: q.From.To}), settings: s.Settings.Key, binary: c.Binary}
+	for _, t := range s.Tables {
+		key.definitions += t.Def.Fingerprint
+	}
+	shape, known := c.Shapes.Get(key)
+	if !known {
+		header, err := c.Ask(ctx, c.Target(at, q.WithoutRows(c.Binding(at))), nil)
+		if ownFault(err) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		shape = &Shape{Header: header}
+		c.Shapes.Put(key, shape, 512+len(key.columns)+160*len(header))
+	}
+	if shape.unfit.Load() {
+		return nil, nil
+	}
+	return shape, nil
+}
+
+// ownFault reports whether a server's error may be due to the way that the driver
+// has put a query. The query's own statements then give the right error, if any.
+func ownFault(err error) bool {
+	return errno.Of(err) != 0 &&
+		!errno.Is(err, errno.LockDeadlock, errno.LockWaitTimeout, errno.QueryInterrupted, errno.QueryTimeout, errno.StatementTimeout)
+}

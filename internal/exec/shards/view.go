@@ -1,0 +1,51 @@
+package shards
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/conn/commit"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/fault"
+)
+
+// read runs the node that the route chose, so that it sees each transaction whole.
+func (r *Route) read(ctx context.Context, call *exec.Call, node exec.Node) (exec.Result, error) {
+	if call.View != nil || r.Latest == nil {
+		return node.Run(ctx, call)
+	}
+	if w, ok := node.(whole); ok {
+		if err := call.Session.ReadFrom(ctx, w.place.Source); err != nil {
+			return exec.Result{}, err
+		}
+		return node.Run(ctx, call)
+	}
+	_, alone := node.(placed)
+	result, err := call.InView(ctx, node, alone)
+	switch {
+	case !errors.Is(err, commit.ErrTorn):
+		return result, err
+	case call.Session.OneView():
+		return exec.Result{}, call.Session.Abandon(ctx)
+	case !r.needsTransaction(call):
+		outside := *call
+		outside.Session = call.Session.Aside()
+		return outside.InView(ctx, node, alone)
+	}
+	// The latest rows, which a locking read gives, are whole and have the transaction's own writes.
+	if result, err = r.Latest.Run(ctx, call); fault.IsRefusal(err) && call.Session.KeepsSnapshots(ctx) {
+		err = call.Session.Abandon(ctx)
+	}
+	return result, err
+}
+
+// needsTransaction reports whether the query may read what only its transaction's
+// connections can see: its own writes, or a temporary table.
+func (r *Route) needsTransaction(call *exec.Call) bool {
+	s := r.Scope
+	return s.Unsharded != "" && (call.Session.Pinned() || call.Journal.Touched()) || slices.ContainsFunc(s.Tables, func(t *scope.Table) bool {
+		return call.Journal.Wrote(t.Table) || (t.Def.Cascaded || t.Def.View) && call.Journal.Touched()
+	})
+}
