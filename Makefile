@@ -27,7 +27,7 @@ bench:
 	@scripts/servers mysql -- go run ./integration/bench $(BENCHFLAGS)
 
 soak:
-	@SHARDMYSQL_TEST_SOAK=$(SOAK) scripts/servers mysql redis -- go test -count=1 -timeout=0 -v -run '^TestSoak$$' $(TESTFLAGS) ./integration
+	@SHARDMYSQL_TEST_SOAK=$(SOAK) scripts/servers mysqld redis -- go test -count=1 -timeout=0 -p=1 -v -run '^TestSoak' $(TESTFLAGS) ./integration ./integration/whole
 
 lint:
 	@scripts/lint

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
@@ -23,6 +22,8 @@ type Report struct {
 type Problem struct {
 	Source string
 	Err    error
+	// Lost says that it is a lost commit.
+	Lost bool
 }
 
 // PreparedBranch is a branch that waits for its commit or rollback.
@@ -61,7 +62,8 @@ func (c *Coordinator) Check(ctx context.Context) Report {
 		var problems []error
 		var branches []xid
 		err := c.cluster.Reserve(ctx, source, func(conn *backend.Conn) (err error) {
-			problems = slices.Concat(checkFlushing(ctx, conn), []error{c.checkTable(ctx, conn)}, checkLosses(ctx, conn))
+			problems = append(checkFlushing(ctx, conn), c.checkTable(ctx, conn))
+			report.Problems = append(report.Problems, c.checkLosses(ctx, conn)...)
 			if err = c.checkRecoverable(ctx, conn); err == nil {
 				branches, err = listBranches(ctx, conn)
 			}

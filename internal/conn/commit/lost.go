@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
-	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // findLost returns an error if a tear will never close, as after a restore of one source.
@@ -67,14 +66,13 @@ func (c *Coordinator) repair(ctx context.Context, t tear, side int) error {
 }
 
 // checkLosses returns a problem for each loss that the source has a record of.
-func checkLosses(ctx context.Context, conn *backend.Conn) (problems []error) {
-	rows, err := conn.QueryText(ctx, "SELECT id, detail, CAST(created_at AS BINARY) FROM "+TableName+" WHERE id > 'z' AND version = 4 ORDER BY created_at LIMIT 1000")
-	if err != nil && !errno.Is(err, errno.NoSuchTable) && !errno.TableDenied(err) { // checkTable speaks of those
-		return []error{err}
-	}
+func (c *Coordinator) checkLosses(ctx context.Context, conn *backend.Conn) (problems []Problem) {
+	// If this fails, so does checkTable.
+	rows, _ := conn.QueryText(ctx, "SELECT id, detail, CAST(created_at AS BINARY) FROM "+TableName+" WHERE id > 'z' AND version = 4 ORDER BY created_at LIMIT 1000")
 	for _, row := range rows {
-		problems = append(problems, fmt.Errorf("on %s, this source and source %s were found to differ in a commit, as after a restore or a failover: "+
-			"mend the rows, and then run DELETE FROM %s WHERE id = '%s' here", row[2], row[1], TableName, row[0]))
+		problems = append(problems, Problem{Source: c.cluster.Name(conn.Source()), Lost: true, Err: fmt.Errorf(
+			"a commit across this source and source %s was found lost at %s, as after a restore or a failover: "+
+				"mend the rows, and then run \"DELETE FROM %s WHERE id = '%s'\" here", row[1], row[2], TableName, row[0])})
 	}
 	return problems
 }
@@ -93,7 +91,7 @@ func (c *Coordinator) checkTears(ctx context.Context) (problems []Problem) {
 	written, _ := c.balance(read(ReadUncommitted))
 	for _, t := range tears {
 		if replica, _ := c.anyReadOnly(ctx, t.sources[:]); written[t.pair] == t.difference && !replica {
-			problems = append(problems, Problem{Source: c.cluster.Name(min(t.sources[0], t.sources[1])), Err: c.snapshotError(t, true)})
+			problems = append(problems, Problem{Source: c.cluster.Name(min(t.sources[0], t.sources[1])), Err: c.snapshotError(t, true), Lost: true})
 		}
 	}
 	return problems

@@ -58,7 +58,7 @@ func (c *Coordinator) listSlots(ctx context.Context, source int) (*slotList, err
 	err := c.cluster.Reserve(ctx, source, func(conn *backend.Conn) error {
 		err := list.read(ctx, conn, c.places[source].scope)
 		if errno.Is(err, errno.NoSuchTable) || err == nil && len(list.keys) == 0 {
-			first := slot{key: c.slotKey(source, lastRank, strings.Repeat("0", keyLength)), owner: sourceID(rand.Uint64())} //nolint:gosec // It need only differ.
+			first := slot{key: c.slotKey(source, lastRank, strings.Repeat("0", keyLength)), owner: sourceID(rand.Uint64())}
 			if err = InsertRow(ctx, conn, first.values()); err == nil || errno.Is(err, errno.DupEntry) {
 				err = list.read(ctx, conn, c.places[source].scope)
 			}
@@ -135,7 +135,7 @@ func (c *Coordinator) takeTickets(ctx context.Context, writers []*Branch) error 
 	}
 	for i, a := range writers {
 		for _, b := range writers[:i] {
-			number := rand.Uint64() | 1<<rand.N(64) //nolint:gosec // It need only differ, and not be zero.
+			number := rand.Uint64() | 1<<rand.N(64)
 			a.ticket.add(b.ticket.owner, number)
 			b.ticket.add(a.ticket.owner, number)
 		}

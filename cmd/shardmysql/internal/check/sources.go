@@ -90,6 +90,8 @@ func (c *checker) commits(ctx context.Context, coordinator *commit.Coordinator) 
 		_, link := errors.AsType[*fault.SourceError](problem.Err)
 		switch check := causeOf(problem.Err); {
 		case !usable[problem.Source]:
+		case problem.Lost:
+			c.found(Error, InDoubt, problem.Source, "%v", problem.Err)
 		case check == Grants || link:
 			c.found(Error, check, problem.Source, "%v", problem.Err)
 		default:

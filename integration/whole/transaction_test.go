@@ -1,0 +1,145 @@
+package whole
+
+import (
+	"context"
+	"database/sql"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/shardmysql/shardmysql"
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testlink"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
+)
+
+func begin(t *testing.T, db *sql.DB, options sql.TxOptions) *sql.Tx {
+	t.Helper()
+	tx, err := db.BeginTx(context.Background(), &options)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = tx.Rollback() })
+	return tx
+}
+
+const (
+	balanceOnA = "SELECT balance FROM accounts WHERE id = 0"
+	balanceOnB = "SELECT balance FROM accounts WHERE id = 1"
+)
+
+func TestOneViewThroughout(t *testing.T) {
+	for name, c := range map[string]struct {
+		options sql.TxOptions
+		params  string
+		writes  bool
+	}{
+		"read-only":       {options: sql.TxOptions{ReadOnly: true}},
+		"repeatable read": {options: sql.TxOptions{Isolation: sql.LevelRepeatableRead}},
+		"after a write":   {options: sql.TxOptions{Isolation: sql.LevelRepeatableRead}, writes: true},
+		"by the DSN":      {params: isolationVariable(t) + "='REPEATABLE-READ'"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBank(t)
+			db := b.open(t, access{params: c.params})
+			tx := begin(t, db, c.options)
+			if c.writes {
+				require.NoError(t, transferIn(t.Context(), tx, 10, 11))
+			}
+			require.NoError(t, adds(t.Context(), tx, 1, "SELECT 1"))
+			require.NoError(t, transfer(t.Context(), db, 0, 1))
+			require.NoError(t, adds(t.Context(), tx, 99, balanceOnA), "the view begins with the first read of a table")
+			require.NoError(t, transfer(t.Context(), db, 0, 1))
+			require.NoError(t, transfer(t.Context(), db, 1, 3))
+			require.NoError(t, adds(t.Context(), tx, 101, balanceOnB))
+			require.NoError(t, adds(t.Context(), tx, 200, "SELECT SUM(balance) FROM accounts WHERE id < 2"))
+			require.NoError(t, adds(t.Context(), tx, total, pageOfBalances))
+			require.NoError(t, tx.Commit())
+		})
+	}
+}
+
+func isolationVariable(t *testing.T) string {
+	if testserver.Shared(t).MariaDB {
+		return "tx_isolation"
+	}
+	return "transaction_isolation"
+}
+
+func TestAViewThatCannotBeTakenEndsTheTransaction(t *testing.T) {
+	b := newBank(t)
+	db := b.open(t, access{})
+	tx := begin(t, db, sql.TxOptions{Isolation: sql.LevelRepeatableRead})
+	require.NoError(t, transferIn(t.Context(), tx, 10, 11))
+	finish := b.halfway(t)
+	require.EqualValues(t, 1213, testkit.ErrorNumber(adds(t.Context(), tx, total, sumOfBalances)))
+	require.ErrorAs(t, tx.Commit(), new(*shardmysql.AbortedError))
+	finish()
+	require.NoError(t, adds(t.Context(), db, 100, "SELECT balance FROM accounts WHERE id = 10"))
+}
+
+func TestEachStatementOfATransactionIsWhole(t *testing.T) {
+	for _, level := range []sql.IsolationLevel{sql.LevelDefault, sql.LevelReadCommitted} {
+		for _, own := range []int{0, 7} {
+			b := newBank(t)
+			db := b.open(t, access{})
+			require.NoError(t, transfer(t.Context(), db, 2, 3))
+			tx := begin(t, db, sql.TxOptions{Isolation: level})
+			require.NoError(t, adds(t.Context(), tx, 100, balanceOnA))
+			if own > 0 {
+				_, err := tx.Exec("UPDATE accounts SET balance = balance + ? WHERE id = 10", own)
+				require.NoError(t, err)
+			}
+			require.NoError(t, transfer(t.Context(), db, 0, 1))
+			for _, query := range []string{
+				pageOfBalances, sumOfBalances, "SELECT balance FROM accounts",
+				"SELECT (SELECT balance FROM accounts WHERE id = 1) + (SELECT SUM(balance) FROM accounts WHERE id <> 1)",
+			} {
+				require.NoError(t, adds(t.Context(), tx, total+own, query), "%v", level)
+			}
+			if own == 0 {
+				require.NoError(t, transfer(t.Context(), db, 0, 1), "it has locked nothing")
+			}
+			require.NoError(t, tx.Commit())
+		}
+	}
+}
+
+// On one source too, a transaction may commit between the statements for two shards.
+func TestOneSourceHasOneSnapshot(t *testing.T) {
+	for _, level := range []string{"REPEATABLE-READ", "READ-COMMITTED", "SERIALIZABLE"} {
+		b, tap := newBank(t, testserver.Shared(t)), new(testlink.Tap)
+		db, other := b.open(t, access{tap: tap, params: isolationVariable(t) + "='" + level + "'"}), b.open(t, access{})
+		const query = "SELECT (SELECT balance FROM accounts WHERE id = 0) + (SELECT SUM(balance) FROM accounts WHERE id = 1 LIMIT 1) + (SELECT SUM(balance) FROM accounts WHERE id > 1)"
+		require.NoError(t, adds(t.Context(), db, total, query))
+		moved := make(chan error, 1)
+		tap.Before("id > 1", func(*testlink.Link) { moved <- transfer(t.Context(), other, 0, 3) })
+		require.NoError(t, adds(t.Context(), db, total, query), level)
+		require.NoError(t, <-moved)
+	}
+}
+
+func TestAPinnedConnectionIsFreeUnderOpenRows(t *testing.T) {
+	b := newBank(t)
+	conn, err := b.open(t, access{user: b.user(t, "ALL ON {db}.*")}).Conn(t.Context())
+	require.NoError(t, err)
+	defer conn.Close()
+	exec := func(statement string) {
+		t.Helper()
+		require.NoError(t, testkit.Exec(t.Context(), conn, statement).Err)
+	}
+	exec("CREATE TABLE seen (id INT)")
+	exec("DO GET_LOCK('" + b.databases[0] + "', 0)")
+	rows, err := conn.QueryContext(t.Context(), "SELECT CONCAT(id) FROM accounts")
+	require.NoError(t, err)
+	defer rows.Close()
+	for rows.Next() {
+		exec("INSERT INTO seen VALUES (1)")
+	}
+	require.NoError(t, rows.Err())
+	require.NoError(t, adds(t.Context(), b.direct[0], accounts, "SELECT COUNT(*) FROM seen"))
+
+	exec("LOCK TABLES seen WRITE")
+	require.Error(t, adds(t.Context(), conn, total, "SELECT CONCAT(balance) FROM accounts"))
+	require.Equal(t, uint16(1100), testkit.ErrorNumber(adds(t.Context(), conn, 100, balanceOnA)), "the lock still holds")
+	exec("UNLOCK TABLES")
+	require.NoError(t, adds(t.Context(), conn, total, "SELECT CONCAT(balance) FROM accounts"))
+}
