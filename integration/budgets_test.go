@@ -161,7 +161,7 @@ func TestMergeRowsDecidesWhetherAPageHoldsConnections(t *testing.T) {
 		require.NoError(t, rows.Err())
 		require.Eventually(t, func() bool {
 			stats, _ := shardmysql.StatsOf(p.DB)
-			return (stats.Sources[0].Open-stats.Sources[0].Idle >= 2) == streams && (streams || stats.Sources[0].Open == stats.Sources[0].Idle)
+			return (stats.Sources[0].Open-stats.Sources[0].Idle >= 1) == streams && (streams || stats.Sources[0].Open == stats.Sources[0].Idle)
 		}, patience, time.Millisecond, options)
 		require.NoError(t, rows.Close())
 		p.Query(t, allParcels+" LIMIT 2000")

@@ -36,9 +36,11 @@ func monthly(sources int) testkit.Spec {
 func TestMonthlyTablesOnTwoLevels(t *testing.T) {
 	fixture := testkit.New(t, monthly(2))
 	pair := fixture.Open(t, testkit.Access{Params: "parseTime=true"})
+	oneByOne := fixture.Open(t, testkit.Access{Options: "snapshot=shard"})
 	statements := func(query string, args ...any) int {
+		pair.Query(t, query, args...)
 		ctx, cost := shardmysql.WithCost(t.Context())
-		pair.WithContext(ctx).QueryOnce(t, query, args...)
+		oneByOne.WithContext(ctx).QueryOnce(t, query, args...)
 		return cost.Statements
 	}
 	march := time.Date(2024, 3, 1, 0, 0, 0, 0, time.UTC)

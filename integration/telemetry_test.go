@@ -198,7 +198,7 @@ func TestSlogTracer(t *testing.T) {
 	require.Len(t, got, 2)
 	assert.Subset(t, got[0], map[string]any{
 		"sql":       "SELECT id FROM orders WHERE ? = ? ORDER BY id LIMIT ?",
-		"technique": "plain", "rounds": 1.0, "statements": 4.0, "rows_moved": 12.0, "rows_returned": 3.0,
+		"technique": "plain", "rounds": 2.0, "statements": 3.0, "rows_moved": 12.0, "rows_returned": 3.0,
 	})
 	assert.Subset(t, got[1], map[string]any{"level": "ERROR", "error_type": "1525"})
 }

@@ -52,9 +52,10 @@ func TestStatementsOfACommit(t *testing.T) {
 
 	// The first commit across sources makes the table, after its snapshot was taken.
 	commitAfter(use{2, read}, use{0, write}, use{1, write})
-	require.Equal(t, [3][]string{{"XA END", "XA PREPARE", "XA COMMIT"}, onePhase, {"INSERT", "COMMIT", "DELETE"}},
+	commitAfter(use{2, write}, use{0, write})
+	require.Equal(t, [3][]string{{"SELECT", "REPLACE", "XA END", "XA PREPARE", "XA COMMIT"}, onePhase, {"SELECT", "INSERT", "REPLACE", "COMMIT", "DELETE"}},
 		commitAfter(use{2, write}, use{1, read}, use{0, write}))
-	require.Equal(t, []int{2, 3, 1}, b.balances())
+	require.Equal(t, []int{3, 3, 2}, b.balances())
 	require.Empty(t, b.rows("decision"))
 
 	other := b.process()
@@ -199,7 +200,10 @@ func TestMissingGrantsAreNamed(t *testing.T) {
 		grants = append(grants, missing.Grant)
 		b.exec(0, missing.Grant)
 	}
-	want := []string{"GRANT CREATE, SELECT, INSERT, DELETE ON `" + b.databases[0] + "`.shardmysql_commits TO `" + user + "`@`%`"}
+	var want []string
+	for _, database := range b.databases[:2] {
+		want = append(want, "GRANT CREATE, SELECT, INSERT, DELETE ON `"+database+"`.shardmysql_commits TO `"+user+"`@`%`")
+	}
 	if !b.servers[0].MariaDB {
 		want = append(want, "GRANT XA_RECOVER_ADMIN ON *.* TO `"+user+"`@`%`")
 	}

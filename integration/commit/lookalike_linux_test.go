@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 	"github.com/shardmysql/shardmysql/integration/internal/testlink"
 	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
@@ -32,11 +33,15 @@ func (b *bank) topology(sources ...int) *bank {
 
 // cloneTable gives one source the decision table of another, as a restored dump does.
 func (b *bank) cloneTable(from, to int) {
-	var name, definition, id string
+	b.exec(to, "DROP TABLE IF EXISTS "+commit.TableName)
+	var name, definition string
 	require.NoError(b, b.direct[from].QueryRow("SHOW CREATE TABLE "+commit.TableName).Scan(&name, &definition))
-	require.NoError(b, b.direct[from].QueryRow("SELECT id FROM "+commit.TableName).Scan(&id))
 	b.exec(to, definition)
-	b.exec(to, "INSERT INTO "+commit.TableName+" (id, version, kind, detail) VALUES ('"+id+"', 1, 'identity', '"+b.databases[from]+"')")
+	rows := testkit.Query(b.Context(), b.direct[from], "SELECT id, version, kind, detail FROM "+commit.TableName)
+	require.NoError(b, rows.Err)
+	for _, row := range rows.Rows {
+		require.NoError(b, testkit.Exec(b.Context(), b.direct[to], "INSERT INTO "+commit.TableName+" (id, version, kind, detail) VALUES (?, ?, ?, ?)", row...).Err)
+	}
 }
 
 // loseBranch commits a transfer from a to b while b's link goes down.

@@ -77,7 +77,7 @@ func (b *bank) rows(kind string) []string {
 	var ids []string
 	for _, db := range b.direct {
 		var list string
-		err := db.QueryRow("SELECT IFNULL(GROUP_CONCAT(id), '') FROM "+commit.TableName+" WHERE kind = ?", kind).Scan(&list)
+		err := db.QueryRow("SELECT IFNULL(GROUP_CONCAT(id), '') FROM "+commit.TableName+" WHERE kind = ? AND version < 3", kind).Scan(&list)
 		if errno.Of(err) != 1146 {
 			require.NoError(b, err)
 		}

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql/integration/internal/testlink"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
+	"github.com/shardmysql/shardmysql/internal/conn/commit"
 )
 
 // serverOfVersion1 is how version 1 names a source's server in XIDs and decision rows.
@@ -81,7 +83,7 @@ func TestCommitsAreWrittenInVersion2(t *testing.T) {
 	defer b.recover()
 
 	var rows string
-	require.NoError(t, b.direct[0].QueryRow("SELECT GROUP_CONCAT(version, ' ', kind, ' ', detail ORDER BY kind SEPARATOR '; ') FROM shardmysql_commits").Scan(&rows))
+	require.NoError(t, b.direct[0].QueryRow("SELECT GROUP_CONCAT(version, ' ', kind, ' ', detail ORDER BY kind SEPARATOR '; ') FROM shardmysql_commits WHERE version < 3").Scan(&rows))
 	digest := func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 	address := func(name string, source int) string {
 		config := b.servers[source].Config(b.databases[source])
@@ -91,4 +93,44 @@ func TestCommitsAreWrittenInVersion2(t *testing.T) {
 	require.Equal(t, fmt.Sprintf(`1 identity %s; 2 decision [{"source":"b","server":"%s","address":"%s"}]`, b.databases[0], server, address("b", 1)), rows)
 	require.Regexp(t, fmt.Sprintf(`XA PREPARE '%s%s','\d+\.\d{10}\.\d{10}\.%s\.%.7s%.7s',1397577777`,
 		b.rows("identity")[0], b.rows("decision")[0], server, digest(b.databases[1]), address("a", 0)), p.taps[1].Sent())
+}
+
+// The rows are those of two sources after a commit, under the names x and y.
+func TestChecksumsOfVersion3AreRead(t *testing.T) {
+	t.Parallel()
+	b := newBank(t)
+	p := b.process()
+	require.NoError(t, p.transfer(0, 0))
+	agree := func() bool {
+		var all []*commit.Checksums
+		for source := range 2 {
+			require.NoError(t, p.cluster.Reserve(t.Context(), source, func(conn *backend.Conn) error {
+				sums, err := p.coordinator.ReadChecksums(t.Context(), conn)
+				all = append(all, sums)
+				return err
+			}))
+		}
+		whole, err := p.coordinator.Agree(t.Context(), all)
+		require.NoError(t, err)
+		return whole
+	}
+	const insert = "INSERT INTO shardmysql_commits (id, version, kind, detail) VALUES "
+	b.exec(1, insert+"('x5e2fb67097affffffff000000000000', 3, 'identity', X'0a780e1effc1e999')")
+	b.exec(0, insert+"('xac84819df22ffffffff000000000000', 3, 'identity', X'd33c2f890e79f8490a780e1effc1e9994ab0596d6a7c87b8')")
+	require.False(t, agree())
+	b.exec(1, insert+"('x5e2fb67097afffffffe3f6d0c19a2b4', 3, 'identity', X'0a780e1effc1e999d33c2f890e79f8494ab0596d6a7c87b8')")
+	require.True(t, agree())
+
+	for slot := range 20 {
+		b.exec(0, fmt.Sprintf("INSERT INTO shardmysql_commits (id, version, kind, detail) SELECT CONCAT(LEFT(id, 12), 'ffffff%02x000000000000'), 3, kind, detail "+
+			"FROM shardmysql_commits WHERE version = 3 AND id NOT LIKE 'xac84819df22%%' ORDER BY id DESC LIMIT 1", slot))
+	}
+	later := b.process()
+	require.NoError(t, later.transfer(0, 0))
+	later.coordinator.Sweep(t.Context())
+	var slots int
+	require.NoError(t, b.direct[0].QueryRow("SELECT COUNT(*) FROM shardmysql_commits WHERE version = 3").Scan(&slots))
+	require.Equal(t, 1+8, slots, "the sweeper merges its own source's surplus slots")
+	require.NoError(t, p.transfer(0, 0))
+	require.True(t, agree())
 }

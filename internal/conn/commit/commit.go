@@ -63,6 +63,7 @@ func (t *Transaction) commitOne(ctx context.Context, writer *Branch) error {
 func (t *Transaction) commitAcross(ctx context.Context) error {
 	c, decider, others := t.coordinator, t.branches[0], t.branches[1:]
 	if err := t.prepare(ctx); err != nil {
+		t.forgetTables(err)
 		return t.abort(ctx, err)
 	}
 

@@ -53,11 +53,15 @@ func (l *slotList) read(ctx context.Context, conn *backend.Conn, scope string) e
 }
 
 // listSlots reads the source's slots, after making the table and the first if need be.
-func (c *Coordinator) listSlots(ctx context.Context, source int) (*slotList, error) {
+// A caller that has tried to lock one must not wait for that: it holds the gap where that was.
+func (c *Coordinator) listSlots(ctx context.Context, source int, tried bool) (*slotList, error) {
 	list := &slotList{}
 	err := c.cluster.Reserve(ctx, source, func(conn *backend.Conn) error {
 		err := list.read(ctx, conn, c.places[source].scope)
 		if errno.Is(err, errno.NoSuchTable) || err == nil && len(list.keys) == 0 {
+			if tried {
+				return errTableReplaced
+			}
 			first := slot{key: c.slotKey(source, lastRank, strings.Repeat("0", keyLength)), owner: sourceID(rand.Uint64())}
 			if err = InsertRow(ctx, conn, first.values()); err == nil || errno.Is(err, errno.DupEntry) {
 				err = list.read(ctx, conn, c.places[source].scope)
@@ -101,7 +105,7 @@ func (c *Coordinator) takeTicket(ctx context.Context, conn *backend.Conn) (t *ti
 			return t, err
 		}
 	}
-	list, err := c.listSlots(ctx, source)
+	list, err := c.listSlots(ctx, source, tried != nil)
 	if err == nil && (tried == nil || !slices.Equal(list.keys, tried.keys)) {
 		t, err = c.tryTicket(ctx, conn, list)
 	}

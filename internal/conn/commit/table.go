@@ -151,13 +151,21 @@ func (t *Transaction) insertDecision(ctx context.Context, participants []partici
 		// The table may be newer than the transaction's snapshot, which then cannot read it.
 		err = c.register(ctx, conn.Source(), t.identity)
 	}
-	if err == nil {
-		err = insertOne(ctx, conn, insert)
+	if err != nil {
+		return err
 	}
-	if errors.Is(err, errTableReplaced) {
-		c.identities[conn.Source()].CompareAndSwap(t.identity, nil)
+	return insertOne(ctx, conn, insert)
+}
+
+// forgetTables is for a commit that failed, perhaps since a table was restored or emptied.
+func (t *Transaction) forgetTables(cause error) {
+	c := t.coordinator
+	for _, b := range t.branches {
+		c.slots[b.Conn.Source()].known.Store(nil)
 	}
-	return err
+	if errors.Is(cause, errTableReplaced) {
+		c.identities[t.branches[0].Conn.Source()].CompareAndSwap(t.identity, nil)
+	}
 }
 
 func insertOne(ctx context.Context, conn *backend.Conn, insert string) error {
