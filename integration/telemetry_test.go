@@ -48,7 +48,7 @@ func openWithTracer(dsn string, tracer shardmysql.Tracer) (*sql.DB, *shardmysql.
 
 func openTraced(t *testing.T, tracer shardmysql.Tracer) (*sql.DB, *shardmysql.Connector) {
 	t.Helper()
-	dsn, err := testkit.Mod4.Shared(t).DSN(testkit.Access{Options: "paging=recent&staleness=1m"})
+	dsn, err := testkit.Mod4.Shared(t).DSN(testkit.Access{Options: "paging=recent&staleness=1m&snapshot=shard"})
 	require.NoError(t, err)
 	db, connector, err := openWithTracer(dsn, tracer)
 	require.NoError(t, err)
@@ -114,7 +114,7 @@ func TestTracerEndsEveryStatementOnce(t *testing.T) {
 }
 
 func TestStatsAddUpCosts(t *testing.T) {
-	pair := testkit.Mod4.Shared(t).Open(t, testkit.Access{Options: "paging=recent&staleness=1m"})
+	pair := testkit.Mod4.Shared(t).Open(t, testkit.Access{Options: "paging=recent&staleness=1m&snapshot=shard"})
 	ctx, cost := shardmysql.WithCost(t.Context())
 	for _, offset := range []int{0, 2500, 2510, 2520} {
 		pair.WithContext(ctx).QueryOnce(t, tracedPage, offset)
@@ -198,7 +198,7 @@ func TestSlogTracer(t *testing.T) {
 	require.Len(t, got, 2)
 	assert.Subset(t, got[0], map[string]any{
 		"sql":       "SELECT id FROM orders WHERE ? = ? ORDER BY id LIMIT ?",
-		"technique": "plain", "rounds": 2.0, "statements": 3.0, "rows_moved": 12.0, "rows_returned": 3.0,
+		"technique": "plain", "rounds": 1.0, "statements": 4.0, "rows_moved": 12.0, "rows_returned": 3.0,
 	})
 	assert.Subset(t, got[1], map[string]any{"level": "ERROR", "error_type": "1525"})
 }

@@ -82,7 +82,7 @@ func TestServersThatLookAlike(t *testing.T) {
 		p := b.process()
 		require.NoError(t, p.transfer(0, 0))
 		b.cloneTable(0, 1)
-		p.loseBranch()
+		b.process().loseBranch()
 		for _, other := range []*process{b.process(), b.topology(1, 0).process()} {
 			for source, server := range other.bank.servers {
 				if server == servers[0] {
