@@ -56,7 +56,7 @@ func inTransaction(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) er
 	return tx.Commit()
 }
 
-var isolations = map[string]string{"repeatable": "REPEATABLE-READ"}
+var isolations = map[string]string{"repeatable": "REPEATABLE-READ", "committed": "READ-COMMITTED"}
 
 func atIsolation(f *testkit.Fixture, level string) testkit.Access {
 	if f.Server.MariaDB {
@@ -340,6 +340,15 @@ func BenchmarkHotMoves(b *testing.B) {
 				return testkit.Exec(ctx, tx, move, owner, id).Err
 			})
 		}},
+		{"two rows", func(db *sql.DB, id, owner int) error {
+			other := 1 + owner%hotRows
+			return inTransaction(ctx, db, func(tx *sql.Tx) error {
+				if err := testkit.Exec(ctx, tx, move, owner/hotRows, min(id, other)).Err; err != nil {
+					return err
+				}
+				return testkit.Exec(ctx, tx, move, owner/hotRows+id, max(id, other)).Err
+			})
+		}},
 	} {
 		b.Run(load.name, func(b *testing.B) {
 			pair := testkit.New(b, ticketSpec("KEY (owner)")).Open(b, testkit.Access{})
@@ -361,7 +370,7 @@ func BenchmarkHotMoves(b *testing.B) {
 							mu.Lock()
 							if longest = max(longest, time.Since(began)); err != nil {
 								failures++
-								b.Log(err)
+								assert.EqualValues(b, 1213, testkit.ErrorNumber(err), err)
 							}
 							mu.Unlock()
 						}
@@ -377,7 +386,7 @@ func BenchmarkHotMoves(b *testing.B) {
 			b.ReportMetric(float64(sharded)/float64(one), "times-one-server")
 			b.ReportMetric(float64(b.N*changes)/sharded.Seconds(), "changes/s")
 			b.ReportMetric(float64(longest.Milliseconds()), "longest-ms")
-			b.ReportMetric(float64(failures), "failures")
+			b.ReportMetric(float64(failures), "deadlocks")
 		})
 	}
 }

@@ -23,6 +23,10 @@ func (s *Session) HasWritten() bool {
 	return s.tx != nil && slices.ContainsFunc(s.tx.branches, func(b *branch) bool { return b.Wrote })
 }
 
+// Touched reports whether the session's transaction has begun on a source. A rollback to
+// a savepoint frees locks only where the savepoint came before that.
+func (s *Session) Touched(source int) bool { return s.tx.branch(source) != nil }
+
 // AsideCommitted is Aside for reading what is committed. It does not wait long behind
 // DDL, which may itself be waiting for this session's transaction.
 func (s *Session) AsideCommitted(settings *value.Settings) *Session {

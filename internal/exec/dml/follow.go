@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
@@ -149,6 +151,10 @@ type search struct {
 	// last is the latest hint that did not hold, and repeats how often it was the one before too.
 	last    hint
 	repeats int
+	// keepsLocks says, by source, that a rollback would not free the attempt's locks there.
+	keepsLocks []bool
+	// polled is the time spent waiting for a lock without asking for it.
+	polled time.Duration
 }
 
 // fail returns errRowLeft.
@@ -167,6 +173,9 @@ func (s *search) exhausted() bool { return s.repeats >= 3 || s.last.rows() > 1 &
 // Follower does not apply, it locks nothing.
 func (f *Follower) Atomically(ctx context.Context, call *exec.Call, places []scope.Place, work func(Found) error) error {
 	var byKey, byQuery search
+	for source := range call.Layout.Sources {
+		byKey.keepsLocks = append(byKey.keepsLocks, call.Session.Touched(source) && os.Getenv("MV_NOPOLL") == "")
+	}
 	for {
 		// The rollback frees the lock on the place of a row that has left, where it can.
 		// That lock would keep the row from coming back.

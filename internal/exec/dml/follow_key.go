@@ -3,9 +3,13 @@ package dml
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
+	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
@@ -20,6 +24,10 @@ import (
 
 // maxHinted is the most rows that are followed by a key.
 const maxHinted = 100
+
+// maxPolling bounds the pauses of a statement that keeps out of a row's queue. Whoever waits there
+// for a row that leaves gets a lock on its empty place, and so keeps it from coming back.
+const maxPolling = 250 * time.Millisecond
 
 // listedKey is the conditions of a WHERE that list values for the first columns of an index.
 type listedKey struct {
@@ -152,8 +160,18 @@ func (k *listedKey) lockListed(ctx context.Context, call *exec.Call, places []sc
 		if k.most != 1 || k.index.Name != "PRIMARY" {
 			e = sqltext.Join(" AND ", e, k.among(h[shard]))
 		}
-		locked, err := read(ctx, unfed(call), k.ownTarget(call, shard, e.Wrap("SELECT 1"+k.byPrimaryKey(shard), noLimit+k.lock)))
-		if err != nil {
+		lock := k.lock
+		polls := search.keepsLocks[place.Source] && search.polled < maxPolling && !strings.Contains(strings.ToUpper(lock), "WAIT")
+		if polls {
+			lock += " NOWAIT"
+		}
+		locked, err := read(ctx, unfed(call), k.ownTarget(call, shard, e.Wrap("SELECT 1"+k.byPrimaryKey(shard), noLimit+lock)))
+		if polls && errors.Is(asLockBusy(err), errLockBusy) {
+			pause := time.Millisecond + rand.N(time.Millisecond+search.polled/8)
+			time.Sleep(pause)
+			search.polled += pause
+			return nil, errRowLeft
+		} else if err != nil {
 			return nil, err
 		}
 		if len(locked) != len(h[shard]) {
