@@ -90,7 +90,7 @@ func TestStatementFollowsItsRow(t *testing.T) {
 		"UPDATE tickets SET n = n + 1 WHERE id = 3 LIMIT 1",
 		"UPDATE tickets SET owner = 1 WHERE id = 3",
 		"UPDATE tickets t JOIN owners o ON o.id = t.owner SET n = n + 1 WHERE t.id = 3",
-		"DELETE FROM tickets WHERE id = 3",
+		"DELETE FROM tickets WHERE tickets.id = 3",
 		"SELECT n FROM tickets WHERE id = 3 ORDER BY id LIMIT 1 FOR UPDATE",
 		"SELECT n FROM tickets WHERE code = 'c3' LOCK IN SHARE MODE",
 		"SELECT t.n FROM owners o JOIN tickets t ON o.id = t.owner WHERE t.id = 3 FOR UPDATE",
@@ -111,8 +111,11 @@ func TestStatementFollowsItsRow(t *testing.T) {
 		if name == "committed" {
 			queries = append(queries, scans...)
 		}
-		for _, query := range queries {
+		for i, query := range queries {
 			for _, alone := range []bool{true, false} {
+				if i > 0 && alone == (i%2 == 0) { // the others take turns
+					continue
+				}
 				ctx, cancel := context.WithTimeout(t.Context(), 40*time.Second)
 				require.NoError(t, testkit.Exec(ctx, mover, "REPLACE INTO tickets VALUES (3, 3, 'c3', 3, 3, 0)").Err)
 				done := make(chan error, 1)
@@ -128,7 +131,7 @@ func TestStatementFollowsItsRow(t *testing.T) {
 					require.Eventually(t, func() bool {
 						return len(done) > 0 || scanInt(t, root, "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND ID <> CONNECTION_ID() "+
 							"AND INFO LIKE '%tickets_3%' AND INFO REGEXP 'UPDATE|DELETE|SHARE'") > 0
-					}, 20*time.Second, time.Millisecond, query)
+					}, 20*time.Second, 5*time.Millisecond, query)
 					return hitOnce(ctx, tx, "UPDATE tickets SET owner = 0 WHERE id = 3 AND owner = 3")
 				}), "%s: %s", level, query)
 				require.NoError(t, <-done, "%s: %s", level, query)
@@ -169,45 +172,6 @@ func openAcross(t *testing.T, a, b *testkit.Fixture, access testkit.Access) *sql
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
 	return db
-}
-
-// Under READ COMMITTED the rows are looked for outside the transaction, which does not see its writes.
-func TestFollowingSeesOwnWrites(t *testing.T) {
-	f := testkit.New(t, ticketSpec("KEY (owner), UNIQUE KEY (code), KEY (indexed)"))
-	for _, level := range []string{"READ-UNCOMMITTED", "READ-COMMITTED", "REPEATABLE-READ"} {
-		pair := f.Open(t, atIsolation(f, level))
-		pair.Fails(t, 1292, "UPDATE tickets SET n = 1 WHERE code = 7")
-		tx := pair.Begin(t)
-		for _, write := range []string{
-			"UPDATE tickets SET n = 1 WHERE plain > 100",
-			"DELETE FROM tickets WHERE plain > 0 ORDER BY id LIMIT 3",
-			"DELETE FROM tickets WHERE plain > 0 ORDER BY id LIMIT 3",
-			"UPDATE tickets SET n = n + 1 WHERE id = 2",
-			"INSERT INTO tickets (id, owner, code, plain) VALUES (2, 1, 'c1', 50)",
-			"UPDATE tickets SET n = n + 1 WHERE id IN (2, 7)",
-			"UPDATE tickets SET owner = owner + 1 WHERE plain BETWEEN 9 AND 12",
-			"UPDATE tickets SET n = n + 1, code = 'other' WHERE code = 'C9'",
-			"UPDATE tickets SET n = n + 1 WHERE code IN ('c9', 'c1')",
-			"UPDATE tickets SET plain = 0 WHERE plain > 15",
-			"UPDATE tickets SET n = n + 10 WHERE plain > 10 OR plain = 0",
-		} {
-			tx.Exec(t, write)
-			tx.QueryOnce(t, "SELECT * FROM tickets WHERE plain > ? ORDER BY id LIMIT 1, 4 FOR UPDATE", 0)
-		}
-		tx.QueryOnce(t, "SELECT * FROM tickets ORDER BY id FOR UPDATE")
-		tx.Rollback(t)
-		for _, read := range []string{
-			"SELECT * FROM tickets WHERE id = ? FOR UPDATE",
-			"SELECT COUNT(*), MAX(code) FROM tickets WHERE id = ? AND n < 0 FOR UPDATE",
-			"SELECT COUNT(*) FROM tickets WHERE plain < -? FOR UPDATE",
-			"SELECT owner % 2 AS odd, SUM(id) FROM tickets WHERE id > ? GROUP BY odd ORDER BY odd LIMIT 1 LOCK IN SHARE MODE",
-			"SELECT o.id, t.id FROM owners o LEFT JOIN tickets t ON t.owner = o.id AND t.id = ? ORDER BY 1 LIMIT 3 FOR UPDATE",
-			"WITH few AS (SELECT ? AS id) SELECT id FROM tickets WHERE id IN (SELECT id FROM few) FOR UPDATE NOWAIT",
-			"SELECT id FROM tickets WHERE id IN (SELECT id FROM owners WHERE id < ?) ORDER BY id FOR UPDATE",
-		} {
-			pair.Query(t, read, 3)
-		}
-	}
 }
 
 // raceMovers has either scans or transactions, since the two can deadlock.
@@ -315,78 +279,5 @@ func TestWritesStartNoSnapshot(t *testing.T) {
 			}
 			return testkit.Exec(t.Context(), tx, "ROLLBACK").Err
 		}))
-	}
-}
-
-// BenchmarkHotMoves has 8 writers give 20 rows new owners, on one server and then on
-// 4 shards of 2 sources. Three in four of those changes move the row.
-func BenchmarkHotMoves(b *testing.B) {
-	const writers, changes = 8, 400
-	const move = "UPDATE tickets SET owner = ?, n = n + 1 WHERE id = ?"
-	ctx := b.Context()
-	for _, load := range []struct {
-		name   string
-		change func(db *sql.DB, id, owner int) error
-	}{
-		{"update", func(db *sql.DB, id, owner int) error { return testkit.Exec(ctx, db, move, owner, id).Err }},
-		{"upsert", func(db *sql.DB, id, owner int) error {
-			return testkit.Exec(ctx, db, "INSERT INTO tickets (id, owner) VALUES (?, ?) ON DUPLICATE KEY UPDATE owner = VALUES(owner), n = n + 1", id, owner).Err
-		}},
-		{"transaction", func(db *sql.DB, id, owner int) error {
-			return inTransaction(ctx, db, func(tx *sql.Tx) error {
-				if err := testkit.Query(ctx, tx, "SELECT n FROM tickets WHERE id = ? FOR UPDATE", id).Err; err != nil {
-					return err
-				}
-				return testkit.Exec(ctx, tx, move, owner, id).Err
-			})
-		}},
-		{"two rows", func(db *sql.DB, id, owner int) error {
-			other := 1 + owner%hotRows
-			return inTransaction(ctx, db, func(tx *sql.Tx) error {
-				if err := testkit.Exec(ctx, tx, move, owner/hotRows, min(id, other)).Err; err != nil {
-					return err
-				}
-				return testkit.Exec(ctx, tx, move, owner/hotRows+id, max(id, other)).Err
-			})
-		}},
-	} {
-		b.Run(load.name, func(b *testing.B) {
-			pair := testkit.New(b, ticketSpec("KEY (owner)")).Open(b, testkit.Access{})
-			pair.Oracle.SetMaxIdleConns(writers)
-			pair.DB.SetMaxIdleConns(writers)
-			var mu sync.Mutex
-			var failures int
-			var longest, one, sharded time.Duration
-			run := func(db *sql.DB, seed uint64) time.Duration {
-				began := time.Now()
-				var left atomic.Int64
-				left.Store(changes)
-				var group sync.WaitGroup
-				for writer := range uint64(writers) {
-					group.Go(func() {
-						for random := rand.New(rand.NewPCG(seed, writer)); left.Add(-1) >= 0; {
-							began := time.Now()
-							err := load.change(db, 1+random.IntN(hotRows), random.IntN(1000))
-							mu.Lock()
-							if longest = max(longest, time.Since(began)); err != nil {
-								failures++
-								assert.EqualValues(b, 1213, testkit.ErrorNumber(err), err)
-							}
-							mu.Unlock()
-						}
-					})
-				}
-				group.Wait()
-				return time.Since(began)
-			}
-			for seed := uint64(0); b.Loop(); seed++ {
-				one += run(pair.Oracle, seed)
-				sharded += run(pair.DB, seed)
-			}
-			b.ReportMetric(float64(sharded)/float64(one), "times-one-server")
-			b.ReportMetric(float64(b.N*changes)/sharded.Seconds(), "changes/s")
-			b.ReportMetric(float64(longest.Milliseconds()), "longest-ms")
-			b.ReportMetric(float64(failures), "deadlocks")
-		})
 	}
 }

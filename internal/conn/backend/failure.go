@@ -86,3 +86,6 @@ func (c *Conn) endsTransaction(err *mysql.MySQLError) bool {
 	}
 	return string(err.SQLState[:2]) == "40"
 }
+
+// SurvivesNoWait reports whether a transaction goes on after NOWAIT has met a lock. MariaDB takes that for a timeout.
+func (c *Conn) SurvivesNoWait() bool { return !c.MariaDB() || !c.facts.rollbackOnTimeout }

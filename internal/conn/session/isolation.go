@@ -23,9 +23,12 @@ func (s *Session) HasWritten() bool {
 	return s.tx != nil && slices.ContainsFunc(s.tx.branches, func(b *branch) bool { return b.Wrote })
 }
 
-// Touched reports whether the session's transaction has begun on a source. A rollback to
-// a savepoint frees locks only where the savepoint came before that.
-func (s *Session) Touched(source int) bool { return s.tx.branch(source) != nil }
+// KeepsLocks reports whether the transaction's locks on a source would outlast both a NOWAIT that
+// fails and a rollback to a new savepoint. One frees them only where it came before the first statement.
+func (s *Session) KeepsLocks(source int) bool {
+	b := s.tx.branch(source)
+	return b != nil && b.Conn.SurvivesNoWait()
+}
 
 // AsideCommitted is Aside for reading what is committed. It does not wait long behind
 // DDL, which may itself be waiting for this session's transaction.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -53,6 +52,8 @@ type followed struct {
 	item *scope.Item
 	// lock is the locking clause for its rows.
 	lock string
+	// qualifier goes before its columns, and alias after a shard's name. Either may be empty.
+	qualifier, alias string
 }
 
 // Found says where the rows of a statement are.
@@ -65,22 +66,30 @@ type Found struct {
 
 // movesUnderItsKey reports whether a row can change shards and keep its primary key.
 // One server, too, can miss a row whose primary key changes.
-func (t *table) movesUnderItsKey() bool {
-	return t.Sharded() && !t.Def.NonTransactional && len(t.primary) > 0 && !sqltext.ContainsNames(t.Def.Primary, t.Keys)
+func movesUnderItsKey(t *scope.Table) bool {
+	return t.Sharded() && !t.Def.NonTransactional && len(t.Def.Primary) > 0 && !sqltext.ContainsNames(t.Def.Primary, t.Keys)
 }
 
 // newFollower returns nil if no row can move. Lock gives a table's locking clause, or "" for none.
 func newFollower(text *sqltext.Statement, s *scope.Scope, clauses sqltext.Clauses, limit *sqlparser.Limit, lock func(*followed) string) *Follower {
-	if s.Top == nil || s.Top.BroadcastJoin != nil {
+	if s.Top == nil || s.Top.BroadcastJoin != nil || !slices.ContainsFunc(s.Tables, movesUnderItsKey) {
 		return nil
 	}
 	f := &Follower{text: text, clauses: clauses, limit: limit, joins: len(s.Top.Items) > 1}
+	// A DELETE of one table gives its shard no alias, and names the shard in its conditions too.
+	from := sqltext.Scan(text.Render(clauses.From, sqltext.Binding{Args: unbound(text).Args, Physical: func(string) string { return "_shard" }}).SQL, sqltext.Names{})
 	for _, item := range s.Top.Items {
 		if item.Table == nil {
 			continue
 		}
 		it := &followed{table: newTable(item.Table, s.Settings), item: item}
-		if it.lock = lock(it); it.lock != "" && it.movesUnderItsKey() {
+		if f.joins {
+			it.qualifier = sqltext.Quote(item.Name) + "."
+		}
+		if from.Mentions(item.Name, from.All()) {
+			it.alias = " AS " + sqltext.Quote(item.Name)
+		}
+		if it.lock = lock(it); it.lock != "" && movesUnderItsKey(item.Table) {
 			f.items = append(f.items, it)
 		}
 	}
@@ -174,7 +183,7 @@ func (s *search) exhausted() bool { return s.repeats >= 3 || s.last.rows() > 1 &
 func (f *Follower) Atomically(ctx context.Context, call *exec.Call, places []scope.Place, work func(Found) error) error {
 	var byKey, byQuery search
 	for source := range call.Layout.Sources {
-		byKey.keepsLocks = append(byKey.keepsLocks, call.Session.Touched(source) && os.Getenv("MV_NOPOLL") == "")
+		byKey.keepsLocks = append(byKey.keepsLocks, call.Session.KeepsLocks(source))
 	}
 	for {
 		// The rollback frees the lock on the place of a row that has left, where it can.
@@ -236,7 +245,7 @@ func (it *followed) primaryKey() string {
 }
 
 func (it *followed) qualified(column *schema.Column) string {
-	return sqltext.Quote(it.item.Name) + "." + sqltext.Quote(column.Name)
+	return it.qualifier + sqltext.Quote(column.Name)
 }
 
 // among returns the condition that a row has one of the primary keys.
@@ -246,7 +255,7 @@ func (it *followed) among(keys []string) sqltext.Expr {
 
 // from returns a shard under the name that the statement has for it.
 func (it *followed) from(shard int) string {
-	return " FROM " + it.physical(shard) + " AS " + sqltext.Quote(it.item.Name)
+	return " FROM " + it.physical(shard) + it.alias
 }
 
 // byPrimaryKey is from, up to the conditions, for locking rows. Through another index a
