@@ -41,7 +41,8 @@ type Config struct {
 	ShardSnapshots bool
 
 	// MaxConns is the most connections to one server, and FanoutConns the most
-	// of them that statements on several shards hold.
+	// of them on which statements on several shards work. With MaxConns zero,
+	// processes share the server by themselves.
 	MaxConns, FanoutConns int
 	// WaitTimeout is the longest wait for connections.
 	WaitTimeout time.Duration

@@ -13,7 +13,7 @@ type (
 	// or that had not answered by the context's deadline. Err is the cause.
 	SourceError = fault.SourceError
 	// WaitTimeoutError reports that no connection to a Source came free within
-	// waitTimeout. Budget is the option that ran out, and Waited how long it took.
+	// waitTimeout. Budget is the option or server limit that ran out, and Waited how long it took.
 	WaitTimeoutError = fault.WaitTimeoutError
 	// SettingsError reports a server Variable that has one Value on a Source,
 	// and another, Want, on the source named by Reference.

@@ -155,7 +155,7 @@ func TestShardsThatShareAConnectionAreSpooled(t *testing.T) {
 func TestMergeRowsDecidesWhetherAPageHoldsConnections(t *testing.T) {
 	f := testkit.Shared(t, depotSpec)
 	for options, streams := range map[string]bool{"mergeRows=8000": false, "mergeRows=1000": true} {
-		p := f.Open(t, testkit.Access{Options: "commit=single&" + options})
+		p := f.Open(t, testkit.Access{Options: "commit=single&maxConns=50&" + options})
 		rows, err := p.DB.Query(allParcels + " LIMIT 2000")
 		require.NoError(t, err)
 		require.NoError(t, rows.Err())

@@ -107,7 +107,9 @@ func TestCrowdOnASmallServer(t *testing.T) {
 	t.Parallel()
 	server := testserver.Private(t, "--max-connections=50")
 	for _, sources := range []int{2, 8} {
-		r := newRigOn(t, server, sources).open()
+		r := newRigOn(t, server, sources)
+		r.options.MaxConns = 0
+		r.open().cluster.Timing.Slow = 200 * time.Millisecond
 		all := make([]int, sources)
 		for i := range all {
 			all[i] = i

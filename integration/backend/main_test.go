@@ -40,6 +40,7 @@ func newRig(tb testing.TB, sources int) *rig { return newRigOn(tb, testserver.Sh
 func newRigOn(tb testing.TB, server *testserver.Server, sources int) *rig {
 	r := &rig{TB: tb, server: server, database: server.Database(tb), options: options.Default()}
 	r.options.WaitTimeout = 5 * time.Minute
+	r.options.MaxConns = 100 // Other pools on the server take no part of it.
 	r.direct = server.Connect(tb, r.database)
 	r.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL DEFAULT 0)")
 	r.exec("INSERT INTO t (id) VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)")
@@ -60,6 +61,7 @@ func (r *rig) open() *rig {
 	const long = 2 * time.Minute // for the waits that a test does not mean to reach
 	timing := &cluster.Timing
 	timing.Drain, timing.KillGrace, timing.Kill, timing.Recheck, timing.StatementLife = long, long, long, long, long
+	timing.Slow = long
 	r.Cleanup(func() {
 		cluster.Close()
 		require.Zero(r, cluster.Stats().Open, "a connection was not returned")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/analyze/program"
 	"github.com/shardmysql/shardmysql/internal/config/options"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -97,6 +98,7 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (_ exec.Res
 	if plan.node == nil {
 		return c.runScript(ctx, plan.parts, request)
 	}
+	ctx = backend.WithShape(ctx, &plan.shape)
 	call := c.call(request)
 	if plan.needs.reads {
 		if err := c.session.BeforeRead(ctx); err != nil {

@@ -7,6 +7,7 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/program"
+	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/ddl"
 	"github.com/shardmysql/shardmysql/internal/exec/introspect"
@@ -24,6 +25,7 @@ type Plan struct {
 	text     *sqltext.Statement
 	node     exec.Node
 	needs    needs
+	shape    backend.Shape
 	programs *program.Statement
 	// parts are the statements of a script, which has no node.
 	parts []*Plan
@@ -71,7 +73,7 @@ func (g *generation) plan(s *sqltext.Statement) (*Plan, error) {
 	if plan.parts, err = g.planScript(s); err != nil || plan.parts != nil {
 		return plan, err
 	}
-	plan.needs = needsOf(s)
+	plan.needs, plan.shape = needsOf(s), backend.ShapeOf(s)
 	plan.node, err = g.node(s)
 	_, reads := s.AST.(sqlparser.TableStatement)
 	plan.needs.writesSharded = len(s.Refs) > 0 && !reads

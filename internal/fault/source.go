@@ -55,7 +55,8 @@ func (e *SettingsError) Error() string {
 type WaitTimeoutError struct {
 	// Source names a source whose server had no room.
 	Source string
-	// Budget is the option that bounds what ran out: "maxConns" or "fanoutConns".
+	// Budget names what ran out: the option "maxConns" or "fanoutConns", or the
+	// server's "max_connections" or "max_user_connections".
 	Budget string
 	// Waited is how long the statement waited.
 	Waited time.Duration

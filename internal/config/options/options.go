@@ -47,11 +47,11 @@ type Options struct {
 	Commit Commit
 	// snapshot: whether a read must see each transaction whole.
 	Snapshot Snapshot
-	// maxConns: the most connections to one server. Zero means half of the
-	// server's max_connections.
+	// maxConns: the most connections to one server. Zero means up to half of
+	// the server's max_connections, shared with other processes.
 	MaxConns int
-	// fanoutConns: the most connections to one server that fan-outs hold. Zero
-	// means a tenth of the server's max_connections.
+	// fanoutConns: the most connections to one server on which fan-outs work. Zero
+	// means a tenth of the server's max_connections, for all processes together.
 	FanoutConns int
 	// waitTimeout: the longest wait for connections.
 	WaitTimeout time.Duration

@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/petermattis/goid"
@@ -22,26 +23,21 @@ type Demand struct {
 	Holding *Conn
 }
 
-// loan is what a lent connection counts against.
-type loan struct {
-	goroutine      int64
-	holder         int64 // as in request
-	fanout, pinned bool
-	laneTurn       uint64 // zero outside the lane
-}
-
 // Borrow returns the connections of a demand, ordered by source, in the storage
 // of buffer if they fit. It takes all of them or none, and waits at most
-// waitTimeout for the budget. The caller must Return them, and
-// SetClock before it relies on the time.
+// waitTimeout for the budget, or for a server that is full. The caller must
+// Return them, and SetClock before it relies on the time.
 func (c *Cluster) Borrow(ctx context.Context, d Demand, buffer []*Conn) ([]*Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	var (
-		wantedBuffer [16]*source
-		needsBuffer  [8]need
-	)
+	r := request{goroutine: goid.Get(), shape: shapeIn(ctx), pin: d.Pin, state: d.State, since: time.Now()}
+	if len(d.Sources) > 1 {
+		r.share = fanoutShare
+	} else if d.Pin {
+		r.share = pinShare
+	}
+	var wantedBuffer [16]*source
 	wanted, extras := c.split(d.Sources, wantedBuffer[:0])
 	if err := c.discoverAll(ctx, wanted); err != nil {
 		return nil, err
@@ -49,35 +45,45 @@ func (c *Cluster) Borrow(ctx context.Context, d Demand, buffer []*Conn) ([]*Conn
 	if err := c.checkOverlap(ctx, wanted); err != nil {
 		return nil, err
 	}
-	needs := countByServer(wanted, needsBuffer[:0])
-	r := request{goroutine: goid.Get(), fanout: len(d.Sources) > 1, pin: d.Pin, state: d.State}
 
+	var conns []*Conn
+	err := c.patiently(ctx, r.since, func() (err error) {
+		if conns, err = c.obtain(ctx, &r, d.Holding, wanted, extras, buffer); err != nil {
+			return err
+		}
+		if err = c.readyAll(ctx, conns, d.State); err != nil {
+			c.Return(conns...)
+			conns, extras, r.again = nil, nil, true
+		}
+		return err
+	})
+	return conns, err
+}
+
+// obtain lends connections as soon as the budgets admit a request. They may be yet to connect.
+func (c *Cluster) obtain(ctx context.Context, r *request, holding *Conn, wanted, extras []*source, buffer []*Conn) ([]*Conn, error) {
+	var needsBuffer [8]need
+	needs := countByServer(wanted, needsBuffer[:0])
 	c.mu.Lock()
+	if len(extras) > 0 {
+		c.awaitCensus(ctx, needs, extras)
+	}
 	if c.closed {
 		c.mu.Unlock()
 		return nil, ErrClosed
 	}
+	if now := time.Now(); now.Sub(c.queue.reviewed) >= c.Timing.tick() {
+		c.review(now)
+	}
 	r.holder, r.nested = r.goroutine, c.queue.held[r.goroutine] > 0
-	if d.Holding != nil {
-		r.holder, r.nested = d.Holding.loan.holder, true
+	if holding != nil {
+		r.holder, r.nested = holding.loan.holder, true
 	}
-	var conns []*Conn
-	if ok, lane := c.admits(&r, needs); ok && len(c.queue.waiters) == 0 {
-		conns = c.grant(&r, wanted, extras, lane, buffer[:0])
-		c.mu.Unlock()
-	} else {
-		var err error
-		conns, err = c.wait(ctx, &waiter{request: r, needs: slices.Clone(needs), wanted: slices.Clone(wanted), extras: extras})
-		if err != nil {
-			return nil, err
-		}
+	if ok, lane := c.admits(r, needs); ok && len(c.queue.waiters) == 0 {
+		defer c.mu.Unlock()
+		return c.grant(r, needs, wanted, extras, lane, buffer[:0]), nil
 	}
-
-	if err := c.readyAll(ctx, conns, d.State); err != nil {
-		c.Return(conns...)
-		return nil, err
-	}
-	return conns, nil
+	return c.wait(ctx, &waiter{request: *r, needs: slices.Clone(needs), wanted: slices.Clone(wanted), extras: extras})
 }
 
 // split separates each source's first entry from its repeats.
@@ -110,10 +116,25 @@ func countByServer(wanted []*source, needs []need) []need {
 }
 
 // grant lends the connections of an admitted request. The caller holds c.mu.
-func (c *Cluster) grant(r *request, wanted, extras []*source, lane bool, conns []*Conn) []*Conn {
+func (c *Cluster) grant(r *request, needs []need, wanted, extras []*source, lane bool, conns []*Conn) []*Conn {
 	conns = slices.Grow(conns, len(wanted))
-	for _, src := range wanted {
-		conns = append(conns, c.lend(r, src))
+	probe := !r.nested && slices.ContainsFunc(needs, func(n need) bool { return n.server.mustProbe(n.count) })
+	probes := func(src *source) bool { return probe && src.server.Load().refusal.live() }
+	// The idle ones come first, so that no new one displaces them.
+	conns = conns[:len(wanted)]
+	for i, src := range wanted {
+		if conns[i] = nil; !probes(src) {
+			conns[i] = src.reuse(r.state)
+		}
+	}
+	for i, src := range wanted {
+		if probes(src) {
+			conns[i] = &Conn{cluster: c, source: src}
+			conns[i].enter()
+		} else if conns[i] == nil {
+			conns[i] = c.take(src, r.state)
+		}
+		conns[i].lend(r)
 	}
 	if lane {
 		c.lane.enter(r.holder, conns)
@@ -130,12 +151,17 @@ func (c *Cluster) grantExtras(r *request, extras []*source, conns []*Conn) []*Co
 	for len(extras) > 0 {
 		var later []*source
 		for i, src := range extras {
-			switch {
-			case !src.server.Load().hasSpare():
+			switch s := src.server.Load(); {
+			case !s.hasSpare():
+				if s.lentTo[fanoutShare] < s.limits[fanoutShare] {
+					c.wantRoom(s)
+				}
 			case i > 0 && src == extras[i-1]:
 				later = append(later, src)
 			default:
-				conns = append(conns, c.lend(r, src))
+				conn := c.take(src, r.state)
+				conn.lend(r)
+				conns = append(conns, conn)
 			}
 		}
 		extras = later
@@ -144,18 +170,12 @@ func (c *Cluster) grantExtras(r *request, extras []*source, conns []*Conn) []*Co
 	return conns
 }
 
-func (c *Cluster) lend(r *request, src *source) *Conn {
-	conn := c.take(src, r.state)
-	conn.loan = loan{goroutine: r.goroutine, holder: r.holder, fanout: r.fanout, pinned: r.pin}
-	s := conn.server
-	s.lent++
-	if r.fanout {
-		s.fanouts++
+func (conn *Conn) lend(r *request) {
+	conn.loan = loan{
+		goroutine: r.goroutine, holder: r.holder, pinned: r.pin,
+		since: time.Now(), shape: r.shape, share: r.share, reading: r.share == fanoutShare && r.shape.reads,
 	}
-	if r.pin {
-		s.pinned++
-	}
-	return conn
+	conn.server.count(&conn.loan, 1)
 }
 
 // readyAll makes lent connections usable. Those that need the network for it
@@ -168,11 +188,7 @@ func (c *Cluster) readyAll(ctx context.Context, conns []*Conn, state *State) err
 		}
 	}
 	if len(slow) > 0 {
-		group, ctx := errgroup.WithContext(ctx)
-		for _, conn := range slow {
-			group.Go(func() error { return conn.ready(ctx, state) })
-		}
-		if err := group.Wait(); err != nil {
+		if err := readyTogether(ctx, slow, state); err != nil {
 			return err
 		}
 	}
@@ -185,21 +201,42 @@ func (c *Cluster) readyAll(ctx context.Context, conns []*Conn, state *State) err
 	return nil
 }
 
+// readyTogether stops at the first failure, unless that is of a full server. The
+// other connections will be of use, and a server blocks a host that often breaks off handshakes.
+func readyTogether(ctx context.Context, conns []*Conn, state *State) error {
+	var refused atomic.Pointer[error]
+	group, ctx := errgroup.WithContext(ctx)
+	for _, conn := range conns {
+		group.Go(func() error {
+			err := conn.ready(ctx, state)
+			if limitReached(err) == "" {
+				return err
+			}
+			refused.Store(&err)
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil || refused.Load() == nil {
+		return err
+	}
+	return *refused.Load()
+}
+
 // EndFanout frees the fan-out budget that pinned connections count against,
 // once the statement that borrowed them is over.
 func (c *Cluster) EndFanout(conns []*Conn) {
-	if !slices.ContainsFunc(conns, func(conn *Conn) bool { return conn.loan.fanout }) {
-		return
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	freed := false
 	for _, conn := range conns {
-		if conn.loan.fanout {
-			conn.loan.fanout = false
-			conn.server.fanouts--
+		if conn.loan.share == fanoutShare {
+			conn.recount(pinShare, conn.loan.slow, false)
+			freed = true
 		}
 	}
-	c.dispatch()
+	if freed {
+		c.dispatch()
+	}
 }
 
 // Return takes back borrowed connections, closing any rows left open on them.
@@ -212,7 +249,7 @@ func (c *Cluster) Return(conns ...*Conn) {
 	var retired []*Conn
 	c.mu.Lock()
 	for _, conn := range conns {
-		c.repay(conn)
+		c.repay(conn, now)
 		if !c.put(conn, now) {
 			retired = append(retired, conn)
 		}
@@ -222,15 +259,11 @@ func (c *Cluster) Return(conns ...*Conn) {
 	hangUp(retired)
 }
 
-func (c *Cluster) repay(conn *Conn) {
-	s, q, loan := conn.server, &c.queue, conn.loan
-	s.lent--
-	if loan.fanout {
-		s.fanouts--
-	}
-	if loan.pinned {
-		s.pinned--
-	}
+func (c *Cluster) repay(conn *Conn, now time.Time) {
+	s, q, loan := conn.server, &c.queue, &conn.loan
+	s.count(loan, -1)
+	s.settle()
+	s.census.lastLoan = now
 	if loan.laneTurn != 0 && loan.laneTurn == c.lane.turn {
 		c.lane.conns--
 	}

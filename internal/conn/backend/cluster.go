@@ -86,8 +86,12 @@ type source struct {
 	discovery slots
 	chores    [choreKinds]slots
 
-	idle []*Conn // the most recently used is last
-	open int
+	// links counts the connections that the server has accepted.
+	links atomic.Int64
+
+	idle    []*Conn // the most recently used is last
+	open    int
+	refusal refusal
 }
 
 // NewCluster returns the pools of the given sources. It does no I/O.
@@ -165,6 +169,10 @@ func (c *Cluster) Close() {
 func (c *Cluster) Go(work func(context.Context)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.goLocked(work)
+}
+
+func (c *Cluster) goLocked(work func(context.Context)) {
 	c.running++
 	go func() {
 		work(c.lifetime)

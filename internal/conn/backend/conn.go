@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -34,6 +35,8 @@ type Conn struct {
 	statements statementCache
 	watch      watch
 	rows       *Rows // open on this connection
+	// gaveRow says that those rows have given one.
+	gaveRow atomic.Bool
 
 	// unused is true from lending until the first statement.
 	unused bool
@@ -145,7 +148,7 @@ func (c *Conn) endOrRenew(ctx context.Context, cause error) error {
 	}
 	state, instant := c.state, Instant{literal: c.clock}
 	c.disconnect()
-	if err = c.ready(ctx, state); err == nil {
+	if err = c.cluster.patiently(ctx, time.Now(), func() error { return c.ready(ctx, state) }); err == nil {
 		err = c.SetClock(ctx, instant)
 	}
 	c.lost = err

@@ -38,9 +38,15 @@ func (c *Cluster) discover(ctx context.Context, src *source) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	start := time.Now()
 	if c.takeSlot(ctx, src, src.discovery) != nil {
 		if err := ctx.Err(); err != nil {
 			return fault.Unanswered(src.name, err)
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if src.refusal.recent() {
+			return c.timeout(src, src.refusal.variable)
 		}
 		return &fault.SourceError{Source: src.name, Err: errNoAnswer}
 	}
@@ -50,7 +56,7 @@ func (c *Cluster) discover(ctx context.Context, src *source) error {
 	}
 
 	conn := &Conn{cluster: c, source: src}
-	if err := conn.connect(ctx); err != nil {
+	if err := c.patiently(ctx, start, func() error { return conn.connect(ctx) }); err != nil {
 		return err
 	}
 	c.mu.Lock()

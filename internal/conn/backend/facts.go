@@ -17,6 +17,7 @@ type facts struct {
 	instance          uint64 // see identify
 	booted, connected uint64 // by the server's clock, in seconds
 	maxConnections    int
+	accountLimited    bool // maxConnections is the account's limit, and not the server's
 	maxPrepared       int
 	rollbackOnTimeout bool
 	foldsCase         bool // in the names of databases and tables
@@ -28,9 +29,10 @@ var factsColumns = asBytes(
 	"UUID_SHORT() >> 24 & 0xffffffff", "UNIX_TIMESTAMP()",
 	"IF(@@max_user_connections > 0, LEAST(@@max_user_connections, @@max_connections), @@max_connections)",
 	"@@max_prepared_stmt_count", "@@innodb_rollback_on_timeout + 0", "@@lower_case_table_names",
+	"@@max_user_connections > 0 AND @@max_user_connections < @@max_connections",
 )
 
-const factsCount = 8
+const factsCount = 9
 
 // sameBoot reports whether a connection id of other's means the same to this
 // connection. After a restart or a failover it would name a stranger.
@@ -42,6 +44,7 @@ func parseFacts(row []string) facts {
 	return facts{
 		id: number(row[0]), fingerprint: xxhash.Sum64String(row[1]), booted: number(row[2]), connected: number(row[3]),
 		maxConnections: count(row[4]), maxPrepared: count(row[5]), rollbackOnTimeout: row[6] == "1", foldsCase: row[7] != "0",
+		accountLimited: row[8] == "1",
 	}
 }
 

@@ -165,17 +165,8 @@ func seesLock(ctx context.Context, src *source, name string) (bool, error) {
 
 // holds evaluates a condition on a link that is not in use yet. If ctx ends, the link is lost.
 func (l *link) holds(ctx context.Context, condition string) (bool, error) {
-	stop := context.AfterFunc(ctx, l.sever)
-	rows, err := l.wire.Query("SELECT "+asBytes(condition)+" LIMIT 1", nil)
-	var all [][]string
-	if err == nil {
-		all, err = readText(rows.Next, 1)
-		err = errors.Join(err, rows.Close())
-	}
-	if !stop() {
-		return false, errNoAnswer
-	}
-	return len(all) == 1 && all[0][0] == "1", err
+	answer, err := l.ask(ctx, "SELECT "+asBytes(condition)+" LIMIT 1")
+	return answer == "1", err
 }
 
 // doubt deals with a look-alike that could not be asked. Those of its sources

@@ -40,7 +40,8 @@ func (c *Cluster) laneOpenTo(r *request) bool {
 			return false
 		}
 	}
-	if !r.pin || r.overdue {
+	// After half of waitTimeout, whoever is in the lane may be waiting for the request in a way that the driver cannot see.
+	if !r.pin || time.Since(r.since) >= c.Timing.Wait/2 {
 		return true
 	}
 	ahead := c.transactionsAhead(r.holder)

@@ -48,6 +48,8 @@ func dial(ctx context.Context, src *source) (*link, error) {
 	}
 	life, sever := context.WithCancel(context.Background())
 	l := &link{wire: w, sever: sever}
+	src.links.Add(1)
+	context.AfterFunc(life, func() { src.links.Add(-1) })
 	stop := context.AfterFunc(ctx, sever)
 	err = l.greet(life, src)
 	if !stop() {
@@ -105,6 +107,25 @@ func (l *link) greet(life context.Context, src *source) error {
 	}
 	_, err = l.wire.Exec(setup, nil)
 	return err
+}
+
+// ask returns the last value of a query's first row, or "", on a link that no
+// Conn uses. If ctx ends, the link is lost.
+func (l *link) ask(ctx context.Context, query string) (string, error) {
+	stop := context.AfterFunc(ctx, l.sever)
+	rows, err := l.wire.Query(query, nil)
+	var all [][]string
+	if err == nil {
+		all, err = readText(rows.Next, len(rows.Columns()))
+		err = errors.Join(err, rows.Close())
+	}
+	if !stop() {
+		return "", errNoAnswer
+	}
+	if len(all) == 0 {
+		return "", err
+	}
+	return all[0][len(all[0])-1], err
 }
 
 func (l *link) close() {

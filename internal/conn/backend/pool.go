@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -11,6 +12,15 @@ const idleLife = time.Minute
 // take returns an idle connection that can be given the state, or else a Conn
 // that is yet to connect. The caller holds c.mu.
 func (c *Cluster) take(src *source, state *State) *Conn {
+	conn := src.reuse(state)
+	if conn == nil {
+		conn = &Conn{cluster: c, source: src}
+		c.enrol(conn)
+	}
+	return conn
+}
+
+func (src *source) reuse(state *State) *Conn {
 	best := -1
 	for i, conn := range slices.Backward(src.idle) {
 		if conn.state.equal(state) {
@@ -21,36 +31,45 @@ func (c *Cluster) take(src *source, state *State) *Conn {
 			best = i
 		}
 	}
-	if best >= 0 {
-		conn := src.idle[best]
-		src.idle = slices.Delete(src.idle, best, best+1)
-		return conn
+	if best < 0 {
+		return nil
 	}
-	conn := &Conn{cluster: c, source: src}
-	c.enrol(conn)
+	conn := src.idle[best]
+	src.idle = slices.Delete(src.idle, best, best+1)
 	return conn
 }
 
-// enrol counts a new connection. On a full server it displaces the connection
-// that has been idle longest, whichever its source. The caller holds c.mu.
+// enrol counts a new connection. Where there is no room for one more, it displaces
+// an idle one of any source. The caller holds c.mu.
 func (c *Cluster) enrol(conn *Conn) {
 	s := conn.source.server.Load()
-	conn.server = s
-	if len(s.open) >= s.total {
-		var oldest *source
-		for _, src := range s.sources {
-			if len(src.idle) > 0 && (oldest == nil || src.idle[0].idleSince.Before(oldest.idle[0].idleSince)) {
-				oldest = src
-			}
-		}
-		if oldest != nil {
-			conn.displaced = oldest.idle[0]
-			oldest.idle = slices.Delete(oldest.idle, 0, 1)
-			conn.displaced.uncount()
-		}
+	full := len(s.open) >= s.total || s.refusal.recent()
+	if n := &s.census; n.counted && len(s.open) >= n.keep || !n.counted && len(s.open) >= s.modest() {
+		c.wantCensus(s)
+		full = full || n.crowded
 	}
-	s.open[conn] = struct{}{}
+	if full {
+		conn.displaced = s.takeSurplus()
+	}
+	conn.enter()
+}
+
+func (conn *Conn) enter() {
+	conn.server = conn.source.server.Load()
+	conn.server.open[conn] = struct{}{}
 	conn.source.open++
+}
+
+// takeSurplus removes the oldest idle connection of the source that has most, or returns nil.
+func (s *server) takeSurplus() *Conn {
+	src := slices.MaxFunc(s.sources, func(a, b *source) int { return cmp.Or(len(a.idle)-len(b.idle), a.open-b.open) })
+	if len(src.idle) == 0 {
+		return nil
+	}
+	conn := src.idle[0]
+	src.idle = slices.Delete(src.idle, 0, 1)
+	conn.uncount()
+	return conn
 }
 
 func (conn *Conn) uncount() {

@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/fault"
@@ -19,9 +20,15 @@ import (
 // database/sql runs a nested query on another virtual connection, with no link
 // to the first. The goroutine is all that the two have in common.
 type queue struct {
-	waiters []*waiter     // nested ones first, then by arrival
+	waiters []*waiter     // nested ones first, then by round, then by arrival
 	held    map[int64]int // lent connections, by the goroutine that took them
+	round   uint64        // the latest that was served
 
+	// ticker reviews the loans while there are waiters, and is nil otherwise.
+	ticker   *time.Timer
+	reviewed time.Time
+
+	paused          int // requests that a full server has turned away
 	waits, timeouts int64
 	waited          time.Duration
 }
@@ -31,12 +38,14 @@ type request struct {
 	goroutine int64
 	// holder names the caller in the lane. It is the goroutine that made the
 	// caller's first request, since a transaction may move between goroutines.
-	holder              int64
-	fanout, pin, nested bool
-	state               *State
-	// overdue says that it has waited for half of waitTimeout. Whoever is in the
-	// lane may be waiting for it in a way that the driver cannot see.
-	overdue bool
+	holder      int64
+	shape       Shape
+	share       share
+	pin, nested bool
+	state       *State
+	since       time.Time
+	// again says that it has had its turn, and a full server turned it away.
+	again bool
 }
 
 // need is the connections that a request must have on one server.
@@ -50,12 +59,14 @@ type waiter struct {
 	request
 	needs          []need
 	wanted, extras []*source
+	// round serves the shapes in turn: a round has one waiter of each.
+	round uint64
 
 	ready chan struct{} // closed once conns or err is set
 	conns []*Conn
 	err   error
 
-	blockedAt *source
+	blockedAt need
 	lack      shortage
 }
 
@@ -73,12 +84,20 @@ func (c *Cluster) admits(r *request, needs []need) (ok, lane bool) {
 }
 
 func (q *queue) add(w *waiter) {
-	at := len(q.waiters)
-	if w.nested {
-		if first := slices.IndexFunc(q.waiters, func(w *waiter) bool { return !w.nested }); first >= 0 {
-			at = first
+	switch {
+	case w.nested:
+	case w.again:
+		w.round = 1
+	default:
+		w.round = q.round + 1
+		for _, other := range slices.Backward(q.waiters) {
+			if other.shape == w.shape {
+				w.round = max(w.round, other.round+1)
+				break
+			}
 		}
 	}
+	at := sort.Search(len(q.waiters), func(i int) bool { return q.waiters[i].round > w.round })
 	q.waiters = slices.Insert(q.waiters, at, w)
 }
 
@@ -98,84 +117,90 @@ func (c *Cluster) dispatch() {
 	}
 	q.waiters = slices.DeleteFunc(q.waiters, func(w *waiter) bool {
 		if ok, lane := c.admits(&w.request, w.needs); ok {
-			w.conns = c.grant(&w.request, w.wanted, w.extras, lane, nil)
+			w.conns = c.grant(&w.request, w.needs, w.wanted, w.extras, lane, nil)
+			q.round = max(q.round, w.round)
 			close(w.ready)
 			return true
 		}
 		for _, n := range w.needs {
 			if lack := n.server.lacks(&w.request, n.count); lack != noShortage {
-				n.server.claim(lack, n.count)
-				w.blockedAt, w.lack = n.source, lack
+				n.server.claim(&w.request, lack, n.count)
+				w.blockedAt, w.lack = n, lack
 			}
 		}
 		return false
 	})
 	for _, s := range c.servers {
+		if s.claimed+s.claimedCommon > 0 || s.queued[pinShare] {
+			c.wantRoom(s)
+		}
 		s.dropClaims()
 	}
+}
+
+// tick serves those whom the passing of time has let in.
+func (c *Cluster) tick() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.queue.waiters) == 0 {
+		c.queue.ticker = nil
+		return
+	}
+	c.review(time.Now())
+	c.dispatch()
+	c.queue.ticker.Reset(c.Timing.tick())
 }
 
 // wait queues a request and returns its connections. The caller holds c.mu,
 // which wait releases.
 func (c *Cluster) wait(ctx context.Context, w *waiter) ([]*Conn, error) {
+	q := &c.queue
 	w.ready = make(chan struct{})
-	c.queue.add(w)
+	q.add(w)
 	c.dispatch()
 	if w.conns != nil {
 		c.mu.Unlock()
 		return w.conns, nil
 	}
-	c.queue.waits++
+	if !w.again {
+		q.waits++
+	}
+	if q.ticker == nil {
+		q.ticker = time.AfterFunc(c.Timing.tick(), c.tick)
+	}
 	c.mu.Unlock()
 
 	start := time.Now()
-	timedOut := c.await(ctx, w, start)
+	timeout := time.NewTimer(c.Timing.Wait - start.Sub(w.since))
+	defer timeout.Stop()
+	timedOut := false
+	select {
+	case <-w.ready:
+	case <-ctx.Done():
+	case <-timeout.C:
+		timedOut = true
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.queue.waited += time.Since(start)
+	q.waited += time.Since(start)
+	if timedOut {
+		c.review(time.Now()) // The ticker may be late.
+		c.dispatch()
+	}
 	if w.conns != nil || w.err != nil {
 		return w.conns, w.err
 	}
-	c.queue.waiters = slices.DeleteFunc(c.queue.waiters, func(other *waiter) bool { return other == w })
+	q.waiters = slices.DeleteFunc(q.waiters, func(other *waiter) bool { return other == w })
 	c.dispatch()
 	if !timedOut {
 		return nil, ctx.Err()
 	}
-	c.queue.timeouts++
-	budget := "maxConns"
-	if w.lack == shortOfFanouts {
-		budget = "fanoutConns"
-	}
-	return nil, &fault.WaitTimeoutError{Source: w.blockedAt.name, Budget: budget, Waited: c.Timing.Wait}
+	return nil, c.timeout(w.blockedAt.source, w.blockedAt.server.option(&w.request, w.lack))
 }
 
-func (c *Cluster) await(ctx context.Context, w *waiter, start time.Time) (timedOut bool) {
-	timeout := time.NewTimer(c.Timing.Wait / 2)
-	defer timeout.Stop()
-	var turns <-chan time.Time
-	if w.nested {
-		turns = time.Tick(c.Timing.LaneTurn / 4)
-	}
-	for overdue := false; ; {
-		select {
-		case <-w.ready:
-			return false
-		case <-ctx.Done():
-			return false
-		case <-timeout.C:
-			if overdue {
-				return true
-			}
-			overdue = true
-			timeout.Reset(c.Timing.Wait - time.Since(start))
-		case <-turns:
-		}
-		if w.nested {
-			c.mu.Lock()
-			w.overdue = overdue
-			c.dispatch()
-			c.mu.Unlock()
-		}
-	}
+// timeout returns the error of a request that has waited in vain. The caller holds c.mu.
+func (c *Cluster) timeout(src *source, budget string) error {
+	c.queue.timeouts++
+	return &fault.WaitTimeoutError{Source: src.name, Budget: budget, Waited: c.Timing.Wait}
 }

@@ -108,16 +108,22 @@ func (c *Cluster) withConn(ctx context.Context, src *source, work func(*Conn) er
 	if src.settings.Load().Guarded {
 		state = unguarded
 	}
-	c.mu.Lock()
-	conn := c.take(src, state)
-	c.mu.Unlock()
-	defer c.park(conn)
-
-	if !conn.check(state) {
-		if err := conn.ready(ctx, state); err != nil {
-			return err
+	var conn *Conn
+	err := c.patiently(ctx, time.Now(), func() (err error) {
+		c.mu.Lock()
+		conn = c.take(src, state)
+		c.mu.Unlock()
+		if !conn.check(state) {
+			if err = conn.ready(ctx, state); err != nil {
+				c.park(conn)
+			}
 		}
+		return err
+	})
+	if err != nil {
+		return err
 	}
+	defer c.park(conn)
 	if err := conn.SetClock(ctx, Instant{}); err != nil {
 		return err
 	}

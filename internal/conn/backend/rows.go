@@ -74,6 +74,9 @@ func (r *Rows) Next(dest []driver.Value) error {
 		return r.cancel()
 	}
 	if err == nil {
+		if !r.conn.gaveRow.Load() {
+			r.conn.gaveRow.Store(true)
+		}
 		err = r.parseTimes(dest)
 	}
 	if err == nil || errors.Is(err, io.EOF) && r.inner.HasNextResultSet() {
@@ -140,6 +143,7 @@ func (r *Rows) finish(cause error) error {
 func (r *Rows) end(err error) error {
 	c := r.conn
 	r.conn, c.rows = nil, nil
+	c.gaveRow.Store(false)
 	return c.end(err)
 }
 

@@ -4,7 +4,7 @@ import "time"
 
 // Stats is a snapshot of the pools.
 type Stats struct {
-	// Waits counts the requests that had to wait for the budget, and Timeouts
+	// Waits counts the requests that had to wait for the budget or a full server, and Timeouts
 	// those of them that gave up after waitTimeout.
 	Waits, Timeouts int64
 	// Waited is the time that they waited, in all.
@@ -28,11 +28,15 @@ func (c *Cluster) Stats() Stats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	q := &c.queue
-	stats := Stats{Waits: q.waits, Timeouts: q.timeouts, Waited: q.waited, Waiting: len(q.waiters)}
+	stats := Stats{Waits: q.waits, Timeouts: q.timeouts, Waited: q.waited, Waiting: len(q.waiters) + q.paused}
 	for _, src := range c.sources {
-		stats.Open += src.open
-		stats.Idle += len(src.idle)
-		stats.Sources = append(stats.Sources, SourceStats{Name: src.name, Open: src.open, Idle: len(src.idle)})
+		own := SourceStats{Name: src.name, Open: src.open, Idle: len(src.idle)}
+		if s := src.server.Load(); s != nil && s.census.seatedOn == src {
+			own.Open, own.Idle = own.Open+1, own.Idle+1
+		}
+		stats.Open += own.Open
+		stats.Idle += own.Idle
+		stats.Sources = append(stats.Sources, own)
 	}
 	return stats
 }

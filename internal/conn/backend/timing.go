@@ -14,6 +14,8 @@ type Timing struct {
 	Kill time.Duration
 	// Recheck bounds the second look at a source that another disagrees with.
 	Recheck time.Duration
+	// Slow is how long a loan counts against the share of fan-outs, or of transactions.
+	Slow time.Duration
 	// LaneTurn is how long the lane's owner keeps others out without using it again.
 	LaneTurn time.Duration
 	// StatementLife is how long a prepared statement is reused. When a column's type
@@ -31,8 +33,14 @@ func defaultTiming(wait time.Duration) Timing {
 		KillGrace:     700 * time.Millisecond,
 		Kill:          2 * time.Second,
 		Recheck:       2 * time.Second,
+		Slow:          min(200*time.Millisecond, wait/10),
 		LaneTurn:      time.Second,
 		StatementLife: 2 * time.Second,
 		ClockLife:     time.Second,
 	}
+}
+
+// tick is how often the queue looks at what time has changed.
+func (t *Timing) tick() time.Duration {
+	return max(min(t.Slow, t.LaneTurn, t.Wait)/4, time.Millisecond)
 }
