@@ -89,7 +89,9 @@ func (o *scatter) Run(ctx context.Context, call *exec.Call) (total exec.Result, 
 	switch follower := o.written.follower; {
 	case follower.Applies(o.places):
 		call.Cost.Technique = exec.FanOut
-		err = follower.Repeatedly(ctx, call, o.places, work)
+		if err = tables[0].checkTransactional(); err == nil {
+			err = follower.Repeatedly(ctx, call, o.places, work)
+		}
 	case several || slices.ContainsFunc(tables, (*target).changesID):
 		err = tables[0].atomically(ctx, call, func() error { return work(Found{Places: o.places}) })
 	default:
