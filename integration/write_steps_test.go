@@ -31,7 +31,7 @@ var describedSteps = map[string]*regexp.Regexp{
 	"delete":    regexp.MustCompile(`^DELETE .* IN \(`),
 	"reread":    regexp.MustCompile(`^SELECT CAST.* IN \(`),
 	"check ids": regexp.MustCompile(`MAX\(.id.\)|.id. BETWEEN`),
-	"check":     regexp.MustCompile(`NOWAIT|SELECT NULL FROM`),
+	"check":     regexp.MustCompile(`NOWAIT`),
 	"conflict":  regexp.MustCompile(`NOWAIT|FOR UPDATE$|^(INSERT|REPLACE|DELETE) `),
 	"follow":    regexp.MustCompile(`FORCE INDEX \(PRIMARY\)|LIMIT 101`),
 	"move":      regexp.MustCompile(`^(SHOW|PREPARE|DEALLOCATE|EXPLAIN|DELETE|INSERT) |FOR UPDATE$`),

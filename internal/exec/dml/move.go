@@ -165,25 +165,30 @@ func (m *move) patience(attempt int) (_ time.Duration, limited bool) {
 
 // awaitRivals keeps the move open while another writer is checking one of its unique values.
 // That writer could probe the new shard too early and the old one too late. It has written its
-// row first, so a dirty read finds it, and is not held up by those who only wait for the moving row.
+// row first, so a probe meets it.
 func (m *move) awaitRivals(ctx context.Context) error {
-	t := m.table
+	t, call := m.table, m.call
 	unique := slices.DeleteFunc(m.unique, func(c indexValues) bool { return len(c.tuples) == 0 })
+	if len(unique) == 0 {
+		return nil
+	}
 	shards := t.shardsInOrder()
 	if len(m.origins) == 1 { // where a rival waits for the deleted rows
 		shards = slices.DeleteFunc(shards, func(shard int) bool { return shard == m.origins[0] })
 	}
-	if unique.portable(ctx, m.call, t, shards) {
-		p := unique.probesWith(t, "", shards)
-		for pause := time.Millisecond; len(p) > 0; pause *= 2 {
-			err := p.readDirty(ctx, m.call, t, func([]driver.Value) error { return errFound })
-			if err == nil {
-				return nil
-			} else if !errors.Is(err, errFound) || pause > firstPatience {
-				break
-			}
-			time.Sleep(pause)
-		}
+	call.Cost.Rounds.Add(1)
+	if unique.clear(ctx, call, t, shards...) {
+		return nil
 	}
-	return unique.enforceOn(ctx, m.call, t, shards)
+	// A lock may be of one who only waited for the moving row. A dirty read tells.
+	for pause := time.Millisecond; pause < firstPatience && unique.portable(ctx, call, t, shards); pause *= 2 {
+		err := unique.probesWith(t, "", shards).readDirty(ctx, call, t, func([]driver.Value) error { return errFound })
+		if err == nil {
+			return nil
+		} else if !errors.Is(err, errFound) {
+			break
+		}
+		time.Sleep(pause)
+	}
+	return unique.enforceOn(ctx, call, t, shards)
 }
