@@ -86,6 +86,8 @@ func (b *batch) writeRows(ctx context.Context, rows []*row) (total insertResult,
 			parallel = false
 		case errors.Is(err, errConflict), len(unique) > 0 && b.toleratesDuplicates() && breaksKey(err):
 			return b.writeConflicting(ctx, rows)
+		case len(unique) > 0 && errors.Is(victimGivesWay(b.call, err), errLockBusy): // it waited for a row that was leaving
+			return b.writeConflicting(ctx, rows)
 		default:
 			return total, err
 		}
