@@ -80,7 +80,7 @@ func unlocked(e sqltext.Expr) sqltext.Expr {
 
 // serves reports whether the query, which may be nil, can run outside the call's session.
 func (q *rowQuery) serves(call *exec.Call) bool {
-	return q != nil && !(q.unsharded && call.Session.Pinned())
+	return q != nil && (!q.unsharded || !call.Session.Pinned())
 }
 
 // with returns the statement's WITH clause, if any.
