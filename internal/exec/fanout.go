@@ -23,6 +23,8 @@ type Fan struct {
 	Alone bool
 	// Unite, if not nil, returns how Gather can join the targets of a source, or nil.
 	Unite func(context.Context) (*Union, error)
+	// Chunks, if not nil, lets Stream read targets that share a connection without spooling them.
+	Chunks *Chunks
 }
 
 func (f *Fan) sources() []int {

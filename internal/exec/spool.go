@@ -39,14 +39,18 @@ func (f *spoolFile) release() {
 	}
 }
 
-// spooled is a whole result: its first rows in memory, the rest in a file.
+// spooled is a whole result, as records: the first in memory, the rest in a file.
 type spooled struct {
-	Buffer
+	Header
+	// memory is read from offset on.
+	memory []byte
+	offset int
 	file   *spoolFile
 	reader *bufio.Reader
-	left   int64
-	record []byte
-	zone   *time.Location
+	record []byte // the last that was read from the file
+	// left counts the unread rows, and size the bytes of all.
+	left, size int64
+	zone       *time.Location
 }
 
 // Spool reads all of rows and closes them. It keeps so many in memory, and the
@@ -66,15 +70,28 @@ type room struct {
 
 // spool reads all of rows and closes them.
 func spool(rows Rows, left room, file *spoolFile) (Rows, error) {
-	s := &spooled{Buffer: Buffer{Header: rows.Columns()}}
+	s := &spooled{}
+	if err := s.fill(rows, left, file); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// fill is spool for a spooled that is new, but for its memory.
+func (s *spooled) fill(rows Rows, left room, file *spoolFile) error {
+	s.Header = rows.Columns()
 	var writer *bufio.Writer
-	var start, size int64
+	var start int64
 	err := Each(rows, func(row []driver.Value) (err error) {
-		if left.rows, left.bytes = left.rows-1, left.bytes-Size(row); left.rows >= 0 && left.bytes >= 0 {
-			s.Rows = append(s.Rows, Keep(row))
+		kept := len(s.memory)
+		if err := s.encode(row); err != nil {
+			return err
+		}
+		record := s.memory[kept:]
+		if s.left, s.size = s.left+1, s.size+int64(len(record)); s.left <= int64(left.rows) && s.size <= left.bytes {
 			return nil
 		}
-		if writer == nil {
+		if s.memory = s.memory[:kept]; writer == nil {
 			if err := file.open(); err != nil {
 				return spoolError(err)
 			}
@@ -83,30 +100,24 @@ func spool(rows Rows, left room, file *spoolFile) (Rows, error) {
 				return spoolError(err)
 			}
 		}
-		if err := s.encode(row); err != nil {
-			return err
-		}
-		s.left++
-		size += int64(len(s.record))
-		_, err = writer.Write(s.record)
+		_, err = writer.Write(record)
 		return spoolError(err)
 	})
 	if err == nil && writer != nil {
 		err = spoolError(writer.Flush())
-		s.reader = bufio.NewReader(io.NewSectionReader(file.file, start, size))
+		s.reader = bufio.NewReader(io.NewSectionReader(file.file, start, s.size-int64(len(s.memory))))
 	}
 	if err != nil {
 		_ = s.Close() // never fails
-		return nil, err
 	}
-	return s, nil
+	return err
 }
 
 func spoolError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("shardmysql: spooling the rows of a shard that shares its connection (set TMPDIR, or raise fanoutConns): %w", err)
+	return fmt.Errorf("shardmysql: spooling the rows of a shard that shares its connection (set TMPDIR): %w", err)
 }
 
 // The tags of the values in a record. A spool never outlives its process.
@@ -122,10 +133,10 @@ const (
 	tagZeroTime
 )
 
-// encode sets record to a row's length and, for each value, a tag and eight
+// encode adds a record to memory: a row's length and, for each value, a tag and eight
 // bytes, which the bytes of a string follow.
 func (s *spooled) encode(row []driver.Value) error {
-	record := binary.LittleEndian.AppendUint32(s.record[:0], 0)
+	start, record := len(s.memory), binary.LittleEndian.AppendUint32(s.memory, 0)
 	add := func(tag byte, word uint64) { record = binary.LittleEndian.AppendUint64(append(record, tag), word) }
 	for _, value := range row {
 		switch v := value.(type) {
@@ -157,25 +168,36 @@ func (s *spooled) encode(row []driver.Value) error {
 			return fmt.Errorf("shardmysql: cannot spool a value of type %T", value)
 		}
 	}
-	binary.LittleEndian.PutUint32(record, uint32(len(record)-4))
-	s.record = record
+	binary.LittleEndian.PutUint32(record[start:], uint32(len(record)-start-4))
+	s.memory = record
 	return nil
 }
 
-func (s *spooled) Next(dest []driver.Value) error {
-	if len(s.Rows) > 0 || s.left == 0 {
-		return s.Buffer.Next(dest)
+// nextRecord returns a record without its length.
+func (s *spooled) nextRecord() ([]byte, error) {
+	if rest := s.memory[s.offset:]; len(rest) > 0 {
+		s.offset += 4 + int(binary.LittleEndian.Uint32(rest))
+		return rest[4:], nil
 	}
-	s.left--
-	if _, err := io.ReadFull(s.reader, s.record[:4]); err != nil {
-		return spoolError(err)
+	s.record = slices.Grow(s.record[:0], 4)[:4]
+	if _, err := io.ReadFull(s.reader, s.record); err != nil {
+		return nil, spoolError(err)
 	}
 	size := int(binary.LittleEndian.Uint32(s.record))
 	s.record = slices.Grow(s.record[:0], size)[:size]
-	if _, err := io.ReadFull(s.reader, s.record); err != nil {
-		return spoolError(err)
+	_, err := io.ReadFull(s.reader, s.record)
+	return s.record, spoolError(err)
+}
+
+func (s *spooled) Next(dest []driver.Value) error {
+	if s.left == 0 {
+		return io.EOF
 	}
-	rest := s.record
+	s.left--
+	rest, err := s.nextRecord()
+	if err != nil {
+		return err
+	}
 	for i := range dest {
 		tag, word := rest[0], binary.LittleEndian.Uint64(rest[1:])
 		rest = rest[9:]
@@ -207,6 +229,6 @@ func (s *spooled) Close() error {
 	if s.file != nil {
 		s.file.release()
 	}
-	s.file, s.left = nil, 0
-	return s.Buffer.Close()
+	s.file, s.memory, s.left = nil, nil, 0
+	return nil
 }

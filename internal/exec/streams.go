@@ -18,7 +18,7 @@ type Streams struct {
 
 // Stream sends the targets, of which there is at least one, and returns their
 // rows unread. A connection carries one result at a time: where targets share
-// one, all but the last are spooled first.
+// one, they are read in chunks, or else all but the last are spooled first.
 func (c *Call) Stream(ctx context.Context, fan Fan) (*Streams, error) {
 	fan.Locking = fan.Locking || c.Feed != nil
 	lease, err := c.leaseFor(ctx, fan)
@@ -31,6 +31,10 @@ func (c *Call) Stream(ctx context.Context, fan Fan) (*Streams, error) {
 	spoolsAll := fan.Locking || c.View != nil && c.Session.Pinned() && !c.Session.InTransaction()
 	share := room{rows: c.Options.MergeRows / len(fan.Targets), bytes: min(c.Options.MemoryLimit, maxSpooledInMemory) / int64(len(fan.Targets))}
 	err = c.eachLane(fan, c.lanes(fan, lease), s.stop, func(l lane) error {
+		// Only a view gives the chunks one snapshot.
+		if fan.Chunks != nil && len(l.targets) > 1 && c.View != nil && !fan.Hint && !spoolsAll {
+			return c.openChunks(ctx, fan.Chunks, l, share.bytes, s.Rows)
+		}
 		file := &spoolFile{}
 		for n, i := range l.targets {
 			rows, err := c.query(ctx, l.conn, &fan.Targets[i])

@@ -124,6 +124,8 @@ type request struct {
 	kind   requestKind
 	// raised says that the limit has been raised once.
 	raised bool
+	// chunk says that it is one of many for a stream, and padded that NULL stands in for the count.
+	chunk, padded bool
 }
 
 // requestKind says whether rows are wanted.
@@ -182,14 +184,17 @@ func (s *Scan) edit(req request) rewrite.Edit {
 	} else {
 		edit = order.Page(from, req.backward, req.skip, req.limit)
 	}
+	if req.padded {
+		helpers = rewrite.Expr(sqltext.Join(", ", sqltext.Plain("NULL AS _kn"), sqltext.Expr(helpers)))
+	}
 	edit.Columns, edit.OnlyColumns = helpers, req.keysOnly
-	if req.limit > shortPage || req.keysOnly && from.Key == nil {
+	if req.limit > shortPage && !req.chunk || req.keysOnly && from.Key == nil {
 		edit.Index = ""
 	}
 	if len(order.Keys) == 0 && !s.Select.OrderBy.Empty() {
 		edit.OrderBy.SQL = "NULL"
 	}
-	if req.limit == exec.NoLimit && s.Select.Limit.Empty() && s.Scope.Settings.SelectLimit == exec.NoLimit {
+	if req.limit == exec.NoLimit && req.skip == 0 && s.Select.Limit.Empty() && s.Scope.Settings.SelectLimit == exec.NoLimit {
 		edit.Limit = rewrite.Expr{}
 	}
 	return edit

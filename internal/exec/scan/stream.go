@@ -11,7 +11,7 @@ import (
 )
 
 // Stream is merged rows that are read from the shards as they are wanted. It
-// holds one row a shard, and its connections until Close.
+// holds a row or a few chunks of each shard, and its connections until Close.
 type Stream struct {
 	exec.Header
 	shards     *exec.Streams
@@ -29,11 +29,11 @@ func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	omitsHelper := s.omitsHelper(r)
-	fan, shards, err := s.open(ctx, requests, omitsHelper)
+	omitsHelper, inTurn := s.omitsHelper(r), s.putInTurn(r, requests)
+	fan, shards, err := s.open(ctx, requests, omitsHelper, inTurn)
 	if err == nil && omitsHelper && !s.restoreHelper(shards.Rows) {
 		if err = shards.Close(); err == nil {
-			fan, shards, err = s.open(ctx, requests, false)
+			fan, shards, err = s.open(ctx, requests, false, inTurn)
 		}
 	}
 	if err != nil {
@@ -42,6 +42,9 @@ func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
 	readers, widths := make([]merge.Stream, len(requests)), make([]int, len(requests))
 	for i, rows := range shards.Rows {
 		readers[i], widths[i] = s.reader(rows, requests[i], &fan.Targets[i]), s.width(rows, requests[i])
+	}
+	if inTurn {
+		readers = []merge.Stream{&concatenation{readers}}
 	}
 	merger := merge.New(readers, r.Backward)
 	streamed, err := s.countStreams(requests, merger)
@@ -58,9 +61,10 @@ func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
 	}, nil
 }
 
-func (s *Scan) open(ctx context.Context, requests []request, omitsHelper bool) (exec.Fan, *exec.Streams, error) {
+func (s *Scan) open(ctx context.Context, requests []request, omitsHelper, inTurn bool) (exec.Fan, *exec.Streams, error) {
 	fan := s.fan(omitting(requests, omitsHelper))
 	fan.Alone = true // or countRowless has begun the view
+	fan.Chunks = s.chunks(requests, inTurn)
 	shards, err := s.Call.Stream(ctx, fan)
 	return fan, shards, err
 }
