@@ -90,6 +90,12 @@ func TestEveryTypeSortsAndBounds(t *testing.T) {
 		}
 		walkEachColumn(t, fixture.Open(t, testkit.Access{Params: strings.TrimPrefix(params, "interpolateParams=true&")}), types)
 	}
+
+	// So many rows are streamed in chunks, each from the last row of the one before.
+	streams := testkit.New(t, things(fill(400, true, types))).Open(t, testkit.Access{Options: "mergeRows=100", Params: "parseTime=true"})
+	for i := range types {
+		streams.QueryOnce(t, fmt.Sprintf("SELECT id, c%d FROM things ORDER BY c%[1]d%s, id%[2]s", i, []string{"", " DESC"}[i%2]))
+	}
 }
 
 func TestEveryCollationSortsAndBounds(t *testing.T) {
