@@ -127,14 +127,14 @@ func shift(ctx context.Context, db *sql.DB, bin int) error {
 func TestShardsThatShareAConnectionAreSpooled(t *testing.T) {
 	f := testkit.Shared(t, depotSpec)
 	dir := t.TempDir()
-	const typed = "SELECT id, label, NULLIF(weight, 5), weight / 7, weight * 1e0, FROM_UNIXTIME(id + 0.5), '' FROM parcels ORDER BY weight, id"
+	const typed = "SELECT id, label, NULLIF(weight, 5), weight / 7, weight * 1e0, FROM_UNIXTIME(id + 0.5), '' FROM parcels ORDER BY label, id" // no index has that order
 	for _, c := range []struct {
 		options, query string
 		needsFile      bool
 	}{
 		{"mergeRows=8000", typed, false},
 		{"mergeRows=100", typed, true},
-		{"memoryLimit=1MiB", "SELECT id, REPEAT(label, 10) FROM parcels ORDER BY id", true},
+		{"memoryLimit=1MiB", "SELECT id, REPEAT(label, 10) FROM parcels ORDER BY label", true},
 	} {
 		p := f.Open(t, testkit.Access{Options: "fanoutConns=1&" + c.options, Params: "parseTime=true"})
 		t.Setenv("TMPDIR", dir)

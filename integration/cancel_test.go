@@ -35,17 +35,24 @@ func TestGivingUpStopsEveryServer(t *testing.T) {
 		awaitProcesses(t, f, working, 0)
 		p.Query(t, allParcels+" LIMIT 5")
 	}
-	for name, statement := range map[string]string{
-		"merge":     "SELECT id FROM parcels WHERE ? ORDER BY id",
-		"page":      "SELECT id FROM parcels WHERE ? ORDER BY id LIMIT 10 OFFSET 2000",
-		"aggregate": "SELECT SUM(weight), MAX(label) FROM parcels WHERE ?",
+	// A source's shards share a connection, but for the probes that look for a page.
+	for name, c := range map[string]struct {
+		statement string
+		busy      int
+	}{
+		"merge":               {"SELECT id FROM parcels WHERE ? ORDER BY id", 2},
+		"merge in a view":     {"SELECT id / 2 FROM parcels WHERE ? ORDER BY id", 2},
+		"page":                {"SELECT id FROM parcels WHERE ? ORDER BY id LIMIT 10 OFFSET 2000", 4},
+		"aggregate":           {"SELECT SUM(weight), MAX(label) FROM parcels WHERE ?", 2},
+		"aggregate in a view": {"SELECT SUM(weight / 2) FROM parcels WHERE ?", 2},
 	} {
+		statement := c.statement
 		t.Run(name+"/cancel", func(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			done := make(chan error, 1)
 			go func() { done <- testkit.Query(ctx, p.DB, withCondition(statement, forever)).Err }()
-			awaitProcesses(t, f, working, 4)
+			awaitProcesses(t, f, working, c.busy)
 			cancel()
 			require.ErrorIs(t, <-done, context.Canceled)
 			stopped(t)
@@ -70,7 +77,7 @@ func TestGivingUpStopsEveryServer(t *testing.T) {
 		rows, err := p.DB.Query("SELECT id, label FROM parcels WHERE id < 2000 OR " + forever + " ORDER BY id")
 		require.NoError(t, err)
 		require.True(t, rows.Next(), rows.Err())
-		awaitProcesses(t, f, working, 4)
+		awaitProcesses(t, f, working, 2)
 		require.NoError(t, rows.Close())
 		stopped(t)
 	})
@@ -100,9 +107,9 @@ func BenchmarkGivingUp(b *testing.B) {
 		busy            int
 		breaksAShard    bool
 	}{
-		{"cancelled read", merge, 4, false},
+		{"cancelled read", merge, 2, false},
 		{"cancelled write", "UPDATE bins SET stock = 1 WHERE " + forever, 1, false},
-		{"failed shard", "SELECT SUM(weight) FROM parcels WHERE " + forever, 4, true},
+		{"failed shard", "SELECT SUM(weight) FROM parcels WHERE " + forever, 2, true},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			reportDelays(b, func() (start time.Time) {
@@ -127,7 +134,7 @@ func BenchmarkGivingUp(b *testing.B) {
 			rows, err := db.Query(merge)
 			require.NoError(b, err)
 			require.True(b, rows.Next(), rows.Err())
-			await(4)
+			await(2)
 			start = time.Now()
 			require.NoError(b, rows.Close())
 			await(0)

@@ -30,10 +30,13 @@ var streamSpec = testkit.Spec{
 		CREATE TABLE keyless (id INT NOT NULL, balance INT NOT NULL, note VARCHAR(400) NOT NULL);
 		INSERT INTO wallets WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 99)
 			SELECT id, id, 100, NULLIF(id * 7919 % 13, 0), REPEAT(MD5(id), 12) FROM (SELECT a.i * 100 + b.i AS id FROM n a, n b WHERE a.i < 40) AS ids;
+		CREATE TABLE sizes (n INT PRIMARY KEY);
+		INSERT INTO sizes VALUES (1), (2);
 		INSERT INTO ranged SELECT * FROM wallets;
 		INSERT INTO keyless SELECT id, balance, note FROM wallets`,
 	Topology: `tables:
   wallets: {key: owner, rule: mod, shards: [a.wallets_0, b.wallets_1, a.wallets_2, b.wallets_3]}
+  sizes: {broadcast: true}
   ranged: {key: owner, rule: range, bounds: [1000, 2000, 3000], shards: [a.ranged_0, b.ranged_1, a.ranged_2, b.ranged_3]}
   keyless: {key: id, rule: mod, shards: [a.keyless_0, b.keyless_1, a.keyless_2, b.keyless_3]}
 `,
@@ -167,7 +170,7 @@ func TestStreamsAreWholeWhileRowsChangeAndMove(t *testing.T) {
 	})
 
 	for range 2 {
-		for _, from := range []string{"wallets ORDER BY id", "wallets ORDER BY grade DESC", "wallets ORDER BY note", "ranged ORDER BY owner", "ranged"} {
+		for _, from := range []string{"wallets ORDER BY id", "wallets ORDER BY grade DESC", "wallets ORDER BY note", "wallets GROUP BY id, balance, note", "ranged ORDER BY owner", "ranged"} {
 			rows, err := reader.Query("SELECT id, balance, note FROM " + from)
 			require.NoError(t, err)
 			seen := map[int]int{}

@@ -21,7 +21,7 @@ type Fan struct {
 	Hint bool
 	// Alone says that the answer rests on no other fan of its node.
 	Alone bool
-	// Unite, if not nil, returns how Gather can join the targets of a source, or nil.
+	// Unite, if not nil, returns how the targets of a source make one statement, or nil.
 	Unite func(context.Context) (*Union, error)
 	// Chunks, if not nil, lets Stream read targets that share a connection without spooling them.
 	Chunks *Chunks
@@ -109,10 +109,8 @@ func (c *Call) Gather(ctx context.Context, fan Fan, read func(target int, rows R
 	if len(fan.Targets) == 0 {
 		return nil
 	}
-	if c.View != nil && !fan.Hint {
-		if err := c.gatherUnited(ctx, fan, read); !errors.Is(err, errUnfit) {
-			return err
-		}
+	if err := c.gatherUnited(ctx, fan, read); !errors.Is(err, errUnfit) {
+		return err
 	}
 	lease, err := c.leaseFor(ctx, fan)
 	if err != nil {

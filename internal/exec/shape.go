@@ -17,6 +17,8 @@ type Shape struct {
 	Header Header
 	// unfit is set once a UNION has given other values, or in another order.
 	unfit atomic.Bool
+	// wasteful is set once a slow UNION has met part of a commit, and until one is quick.
+	wasteful atomic.Bool
 }
 
 // Shapes holds the shapes of recent queries. Those that differ only in their
@@ -39,20 +41,27 @@ func Unitable(q *sqltext.Select, s *scope.Scope) bool {
 		}
 	}
 	// Modifiers and hints, like the two settings, would hold for the whole UNION.
-	return q.Keyword == 0 && q.Columns.From == 1 && !strings.Contains(q.Gap(0), "/*") && q.ParamsBefore(q.Columns.To) == 0 &&
+	bare := q.Columns.From == 1 || q.Columns.From == 2 && q.Node.Distinct
+	return q.Keyword == 0 && bare && !strings.Contains(q.Gap(0), "/*") && q.ParamsBefore(q.Columns.To) == 0 &&
 		q.Lock.Empty() && s.Settings.SelectLimit == NoLimit && !s.Settings.Guarded
 }
 
 // Shape returns that of a Unitable query, or nil if its statements must be sent
 // one by one. The first time it asks a place, in one round.
 func (c *Call) Shape(ctx context.Context, q *sqltext.Select, s *scope.Scope, at scope.Place) (*Shape, error) {
-	key := shapeKey{columns: q.Text(sqltext.Span{To: q.From.To}), settings: s.Settings.Key, binary: c.Binary}
+	return c.ShapeOf(ctx, q.Text(sqltext.Span{To: q.From.To}), s, func() Target { return c.Target(at, q.WithoutRows(c.Binding(at))) })
+}
+
+// ShapeOf is Shape for any statement on the scope's tables. Text stands for its
+// columns, and empty returns it without rows.
+func (c *Call) ShapeOf(ctx context.Context, text string, s *scope.Scope, empty func() Target) (*Shape, error) {
+	key := shapeKey{columns: text, settings: s.Settings.Key, binary: c.Binary}
 	for _, t := range s.Tables {
 		key.definitions += t.Def.Fingerprint
 	}
 	shape, known := c.Shapes.Get(key)
 	if !known {
-		header, err := c.Ask(ctx, c.Target(at, q.WithoutRows(c.Binding(at))), nil)
+		header, err := c.Ask(ctx, empty(), nil)
 		if ownFault(err) {
 			return nil, nil
 		} else if err != nil {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"database/sql/driver"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -68,7 +69,10 @@ type room struct {
 	bytes int64
 }
 
-// spool reads all of rows and closes them.
+// errNoRoom says that rows need a file, and were given none.
+var errNoRoom = errors.New("the rows do not fit in memory")
+
+// spool reads all of rows and closes them. File may be nil.
 func spool(rows Rows, left room, file *spoolFile) (Rows, error) {
 	s := &spooled{}
 	if err := s.fill(rows, left, file); err != nil {
@@ -91,7 +95,9 @@ func (s *spooled) fill(rows Rows, left room, file *spoolFile) error {
 		if s.left, s.size = s.left+1, s.size+int64(len(record)); s.left <= int64(left.rows) && s.size <= left.bytes {
 			return nil
 		}
-		if s.memory = s.memory[:kept]; writer == nil {
+		if s.memory = s.memory[:kept]; file == nil {
+			return errNoRoom
+		} else if writer == nil {
 			if err := file.open(); err != nil {
 				return spoolError(err)
 			}

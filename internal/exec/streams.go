@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
+	"errors"
 	"sync"
 
 	"github.com/shardmysql/shardmysql/internal/conn/session"
@@ -21,35 +22,26 @@ type Streams struct {
 // one, they are read in chunks, or else all but the last are spooled first.
 func (c *Call) Stream(ctx context.Context, fan Fan) (*Streams, error) {
 	fan.Locking = fan.Locking || c.Feed != nil
+	share := room{rows: c.Options.MergeRows / len(fan.Targets), bytes: min(c.Options.MemoryLimit, maxSpooledInMemory) / int64(len(fan.Targets))}
+	// The caller's next statement may need the pinned connection outside the view.
+	spoolsAll := fan.Locking || c.View != nil && c.Session.Pinned() && !c.Session.InTransaction()
+	if !spoolsAll {
+		if s, err := c.streamUnited(ctx, fan, share); !errors.Is(err, errUnfit) {
+			return s, err
+		}
+	}
 	lease, err := c.leaseFor(ctx, fan)
 	if err != nil {
 		return nil, err
 	}
 	s := &Streams{Rows: make([]Rows, len(fan.Targets)), lease: lease}
 	ctx, s.stop = context.WithCancel(ctx)
-	// The caller's next statement may need the pinned connection outside the view.
-	spoolsAll := fan.Locking || c.View != nil && c.Session.Pinned() && !c.Session.InTransaction()
-	share := room{rows: c.Options.MergeRows / len(fan.Targets), bytes: min(c.Options.MemoryLimit, maxSpooledInMemory) / int64(len(fan.Targets))}
 	err = c.eachLane(fan, c.lanes(fan, lease), s.stop, func(l lane) error {
 		// Only a view gives the chunks one snapshot.
 		if fan.Chunks != nil && len(l.targets) > 1 && c.View != nil && !fan.Hint && !spoolsAll {
 			return c.openChunks(ctx, fan.Chunks, l, share.bytes, s.Rows)
 		}
-		file := &spoolFile{}
-		for n, i := range l.targets {
-			rows, err := c.query(ctx, l.conn, &fan.Targets[i])
-			if err != nil {
-				return err
-			}
-			if n == len(l.targets)-1 && !spoolsAll {
-				s.Rows[i], err = prime(rows)
-				return err
-			}
-			if s.Rows[i], err = spool(rows, share, file); err != nil {
-				return err
-			}
-		}
-		return nil
+		return c.openEach(ctx, fan, l, share, spoolsAll, s.Rows)
 	})
 	if err != nil {
 		_ = s.Close() // the first error is the cause
@@ -59,6 +51,31 @@ func (c *Call) Stream(ctx context.Context, fan Fan) (*Streams, error) {
 		lease.Release()
 	}
 	return s, nil
+}
+
+// OneStatement reports whether the call may be left with a locking read unless it
+// is one statement a source: its transaction has written, and keeps no snapshot.
+func (c *Call) OneStatement() bool {
+	return c.View != nil && c.Session.InTransaction() && !c.View.Holds() && c.Journal.Touched()
+}
+
+// openEach sends a lane's targets in turn, and puts their rows in all.
+func (c *Call) openEach(ctx context.Context, fan Fan, l lane, share room, spoolsLast bool, all []Rows) error {
+	file := &spoolFile{}
+	for n, i := range l.targets {
+		rows, err := c.query(ctx, l.conn, &fan.Targets[i])
+		if err != nil {
+			return err
+		}
+		if n == len(l.targets)-1 && !spoolsLast {
+			all[i], err = prime(rows)
+			return err
+		}
+		if all[i], err = spool(rows, share, file); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close stops all streams at once and frees their connections. It returns the

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
@@ -28,81 +27,126 @@ type Union struct {
 	// Branch returns a target as a SELECT of Width columns and then the tag, with a
 	// LIMIT if it has an order. Picks are the places of the target's own columns.
 	Branch func(target int, tag string) (branch Target, picks []int)
+	// Empty returns such a branch that has no rows. Only Stream needs it.
+	Empty func(target int, tag string) Target
 }
 
 // errUnfit says that a fan's targets must be sent one by one after all.
-var errUnfit = errors.New("the statements do not make a UNION")
+var errUnfit = errors.New("shardmysql: the statements do not make a UNION")
 
 // maxViewless is how often a fan is sent in a transaction that cannot keep a snapshot.
 const maxViewless = 8
 
+// slowUnion is the time from which a second run costs far more than a view's round trips.
+const slowUnion = 50 * time.Millisecond
+
 // gatherUnited is Gather with one statement for each source. It may read a target again.
 func (c *Call) gatherUnited(ctx context.Context, fan Fan, read func(int, Rows) error) error {
-	if fan.Unite == nil || c.Feed != nil || len(fan.Targets) == 1 {
-		return errUnfit
+	sent, err := c.unite(ctx, fan, unionWork{
+		together: func(ctx context.Context, u *united, _ []Rows) error {
+			branches, err := u.send(ctx, false)
+			if err != nil {
+				return err
+			}
+			return u.finish(ctx, u.readBranches(branches, read))
+		},
+		apart: func(ctx context.Context, l lane, _ []Rows) error { return c.readEach(ctx, fan, l, read) },
+	})
+	if err != nil {
+		return err
+	}
+	return sent.Close()
+}
+
+// unionWork is the two ways to send one source's targets. Each puts the rows that it leaves to be read in all.
+type unionWork struct {
+	together func(ctx context.Context, u *united, all []Rows) error
+	apart    func(ctx context.Context, l lane, all []Rows) error
+}
+
+// unite does work for each source, until their snapshots agree.
+func (c *Call) unite(ctx context.Context, fan Fan, work unionWork) (*Streams, error) {
+	if c.View == nil || fan.Hint || fan.Unite == nil || c.Feed != nil || len(fan.Targets) == 1 {
+		return nil, errUnfit
 	}
 	union, err := fan.Unite(ctx)
 	if union == nil {
-		return cmp.Or(err, errUnfit)
+		return nil, cmp.Or(err, errUnfit)
 	}
 	for attempt := 1; ; attempt++ {
 		// A view tries again at less cost, and can make commits wait for it.
-		viewless := c.viewless(fan) && (attempt == 1 || c.Session.InTransaction() && attempt <= maxViewless)
-		err := c.sendUnions(ctx, fan, union, viewless, read)
-		if ownFault(err) {
-			return errUnfit
-		} else if !viewless || !errors.Is(err, commit.ErrTorn) {
-			return err
+		viewless := c.viewless(fan) && (attempt == 1 && !union.wasteful.Load() || c.Session.InTransaction() && attempt <= maxViewless)
+		start := time.Now()
+		sent, err := c.sendUnions(ctx, fan, union, viewless, work)
+		torn := viewless && errors.Is(err, commit.ErrTorn)
+		if slow := time.Since(start) > slowUnion; slow == torn {
+			union.wasteful.Store(slow)
+		}
+		if viewless && ownFault(err) {
+			return nil, errUnfit
+		} else if !torn {
+			return sent, err
 		}
 		time.Sleep(time.Duration(attempt-1) * time.Millisecond)
 	}
 }
 
-func (c *Call) sendUnions(ctx context.Context, fan Fan, union *Union, viewless bool, read func(int, Rows) error) (err error) {
+func (c *Call) sendUnions(ctx context.Context, fan Fan, union *Union, viewless bool, work unionWork) (_ *Streams, err error) {
 	sources := slices.Compact(slices.Sorted(slices.Values(fan.sources())))
-	var lease *session.Lease
+	s := &Streams{Rows: make([]Rows, len(fan.Targets))}
 	if viewless {
-		lease, err = c.Session.Lease(ctx, session.Request{Sources: sources})
+		s.lease, err = c.Session.Lease(ctx, session.Request{Sources: sources})
 	} else {
-		lease, err = c.View.Lease(ctx, sources)
+		s.lease, err = c.View.Lease(ctx, sources)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer lease.Release()
 	var sums []*commit.Checksums
 	for i := 0; viewless && len(sources) > 1 && i < len(sources); i++ {
 		sums = append(sums, &commit.Checksums{Source: sources[i]})
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	err = c.eachLane(fan, c.lanes(fan, lease), stop, func(l lane) error {
-		u := &united{Union: union, call: c, conn: l.conn, read: read}
+	ctx, s.stop = context.WithCancel(ctx)
+	err = c.eachLane(fan, c.lanes(fan, s.lease), s.stop, func(l lane) error {
+		u := &united{Union: union, lane: l, call: c}
 		if sums != nil {
 			u.sums = sums[slices.Index(sources, l.conn.Source())]
 		} else if len(l.targets) == 1 {
-			return c.readEach(ctx, fan, l, read)
+			return work.apart(ctx, l, s.Rows)
 		}
-		return u.gather(ctx, l.targets)
+		err := work.together(ctx, u, s.Rows)
+		if viewless || !ownFault(err) && !errors.Is(err, errUnfit) {
+			return err
+		}
+		// An error would stop the other sources, at the cost of their snapshots.
+		for _, target := range l.targets {
+			if rows := s.Rows[target]; rows != nil {
+				s.Rows[target], _ = nil, rows.Close() // they are read again
+			}
+		}
+		return work.apart(ctx, l, s.Rows)
 	})
-	if err != nil || sums == nil {
-		return err
+	if err == nil && sums != nil {
+		var whole bool
+		if whole, err = c.Sessions.Coordinator().Agree(ctx, sums); err == nil && !whole {
+			err = commit.ErrTorn
+		}
 	}
-	whole, err := c.Sessions.Coordinator().Agree(ctx, sums)
-	if err == nil && !whole {
-		return commit.ErrTorn
+	if err != nil {
+		_ = s.Close() // the first error is the cause
+		return nil, err
 	}
-	return err
+	return s, nil
 }
 
 // united is one source's UNION, whose rows come branch by branch.
 type united struct {
 	*Union
+	lane
 	call *Call
-	conn *backend.Conn
-	read func(int, Rows) error
-	// sums is nil if the checksums are not wanted.
-	sums *commit.Checksums
+	// sums is nil if no checksums are wanted. Carries says that the statement selects them.
+	sums    *commit.Checksums
+	carries bool
 
 	rows Rows
 	// row is the next that no branch has taken, if ahead is set, and tag is its branch.
@@ -119,44 +163,59 @@ type branch struct {
 	picks       []int
 }
 
-func (u *united) gather(ctx context.Context, targets []int) error {
-	coordinator := u.call.Sessions.Coordinator()
-	carries := u.sums != nil && coordinator.HasChecksums(u.conn.Source())
-	statement, branches, err := u.statement(ctx, targets, carries)
+// send opens the statement's rows. Early puts the checksums before the last branch.
+func (u *united) send(ctx context.Context, early bool) ([]*branch, error) {
+	u.carries = u.sums != nil && u.call.Sessions.Coordinator().HasChecksums(u.conn.Source())
+	statement, branches, err := u.statement(ctx, early)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	rows, err := u.call.query(ctx, u.conn, &statement)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	u.rows, u.row = rows, make([]driver.Value, u.Width+1)
-	err = u.readBranches(branches)
-	if err = cmp.Or(err, rows.Close()); err != nil || u.sums == nil || carries {
+	if !u.describe(branches) {
+		return nil, cmp.Or(rows.Close(), u.misfit())
+	}
+	return branches, nil
+}
+
+// finish closes the rows, after their reading has ended with err.
+func (u *united) finish(ctx context.Context, err error) error {
+	if err = cmp.Or(err, u.rows.Close()); err != nil || u.sums == nil || u.carries {
 		return err
 	}
 	// A source that still lacks the table has had no part in a commit across sources.
-	later, err := coordinator.ReadChecksums(ctx, u.conn)
+	later, err := u.call.Sessions.Coordinator().ReadChecksums(ctx, u.conn)
 	if err == nil && !later.Missing {
 		return commit.ErrTorn
 	}
 	return err
 }
 
-func (u *united) statement(ctx context.Context, targets []int, checksums bool) (first Target, branches []*branch, err error) {
+func (u *united) statement(ctx context.Context, early bool) (first Target, branches []*branch, err error) {
+	enclosed := func(t Target) sqltext.Expr { return sqltext.Expr{SQL: "(" + t.SQL + "\n)", Args: t.Args} }
 	var parts []sqltext.Expr
-	for tag, target := range targets {
+	for tag, target := range u.targets {
 		t, picks := u.Branch(target, strconv.Itoa(tag))
-		part, b := sqltext.Expr{SQL: "(" + t.SQL + "\n)", Args: t.Args}, &branch{union: u, target: target, tag: tag, picks: picks}
+		b := &branch{union: u, target: target, tag: tag, picks: picks}
 		// The first branch names the columns.
 		at := len(parts)
 		if at > 0 && picks[0] < branches[0].picks[0] {
 			at = 0
 		}
-		first, parts, branches = t, slices.Insert(parts, at, part), slices.Insert(branches, at, b)
+		first, parts, branches = t, slices.Insert(parts, at, enclosed(t)), slices.Insert(branches, at, b)
 	}
-	if checksums {
-		parts = append(parts, sqltext.Plain("(SELECT "+strings.Repeat("NULL, ", u.Width)+commit.ChecksumRow+commit.ChecksumRows+")"))
+	if u.carries {
+		if early && len(parts) == 1 {
+			parts = slices.Insert(parts, 0, enclosed(u.Empty(u.targets[0], "0")))
+		}
+		at := len(parts)
+		if early {
+			at--
+		}
+		parts = slices.Insert(parts, at, sqltext.Plain("(SELECT "+strings.Repeat("NULL, ", u.Width)+commit.ChecksumRow+commit.ChecksumRows+")"))
 	}
 	all := sqltext.Join(" UNION ALL ", parts...)
 	first.SQL, first.Args = all.SQL, all.Args
@@ -167,7 +226,8 @@ func (u *united) statement(ctx context.Context, targets []int, checksums bool) (
 	return first, branches, err
 }
 
-func (u *united) readBranches(branches []*branch) error {
+// describe gives the branches their columns, and reports whether those have the shape.
+func (u *united) describe(branches []*branch) bool {
 	columns := slices.Clone(u.rows.Columns())
 	fits := len(columns) == u.Width+1
 	for i := 0; fits && branches[0].picks[0] == 0 && i < len(u.Header); i++ {
@@ -176,19 +236,29 @@ func (u *united) readBranches(branches []*branch) error {
 		fits, columns[i] = want.Form() == got.Form() && (want.Name == got.Name || strings.HasSuffix(want.Name, "."+got.Name)), want
 	}
 	for i := 0; fits && i < len(branches); i++ {
-		b := branches[i]
-		for _, pick := range b.picks {
-			b.Header = append(b.Header, columns[pick])
+		for _, pick := range branches[i].picks {
+			branches[i].Header = append(branches[i].Header, columns[pick])
 		}
-		if err := cmp.Or(u.read(b.target, b), b.Close()); err != nil {
+	}
+	return fits
+}
+
+func (u *united) readBranches(branches []*branch, read func(int, Rows) error) error {
+	for _, b := range branches {
+		if err := read(b.target, b); err != nil {
+			return err
+		} else if err := b.Close(); err != nil {
 			return err
 		}
 	}
-	if fits {
-		if err := u.advance(); err != nil || u.tag == math.MaxInt {
-			return err
-		}
+	if err := u.advance(); err != nil || u.tag == math.MaxInt {
+		return err
 	}
+	return u.misfit()
+}
+
+// misfit notes that the server does not give this UNION as it should.
+func (u *united) misfit() error {
 	u.unfit.Store(true)
 	return errUnfit
 }
@@ -208,6 +278,8 @@ func (u *united) advance() (err error) {
 		case []byte:
 			if u.tag, err = strconv.Atoi(string(tag[:min(len(tag), 8)])); err == nil {
 				u.ahead = true
+			} else if u.sums == nil {
+				return u.misfit()
 			} else if err = u.sums.Add(tag); err != nil {
 				return err
 			}

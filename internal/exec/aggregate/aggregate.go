@@ -42,8 +42,12 @@ type plan struct {
 	// described is what a server was asked for those types.
 	described []exec.Target
 	header    exec.Header
-	// query is a template, up to its LIMIT.
-	query sqltext.Expr
+	// columns is a template up to the end of its select list, and clauses the rest, up to its LIMIT.
+	columns, clauses sqltext.Expr
+	// unites says that the statements for a source's shards can be sent as one.
+	unites bool
+	// rereads says that a stage may read tables, which it must then do in the query's view.
+	rereads bool
 	// width is that of the shards' rows, which end in the helpers of order.
 	width int
 	order order.Order

@@ -68,14 +68,18 @@ func (v *evaluate) open(ctx context.Context, e *execution, in exec.Rows) (exec.R
 		return nil, err
 	}
 	ready := exec.Buffer{Rows: first}
-	return newPipe(in, func(dest []driver.Value) (err error) {
+	rows := newPipe(in, func(dest []driver.Value) (err error) {
 		for len(ready.Rows) == 0 && more {
 			if ready.Rows, more, err = v.batch(ctx, e, table, in); err != nil {
 				return err
 			}
 		}
 		return ready.Next(dest)
-	}), nil
+	})
+	if more && e.rereads && e.call.View != nil { // which takes no statement once the caller has the rows
+		return exec.Spool(rows, e.call.Options.MergeRows)
+	}
+	return rows, nil
 }
 
 // batch evaluates the next rows of in, and returns those that pass HAVING. More
@@ -103,13 +107,7 @@ func (v *evaluate) batch(ctx context.Context, e *execution, table *value.Table, 
 	if len(batch) == 0 {
 		return nil, false, nil
 	}
-	results, err := e.call.Evaluate(ctx, v.target(e, table), false)
-	if errno.Is(err, errno.BadField) {
-		return nil, false, refuseOperands(err)
-	} else if err != nil {
-		return nil, false, err
-	}
-	err = exec.Each(results, func(values []driver.Value) error {
+	err = e.ask(ctx, v.target(e, table), func(values []driver.Value) error {
 		number, _ := values[0].(int64)
 		for i, r := range v.results {
 			batch[number][r.to] = exec.KeepValue(values[1+i])
@@ -117,5 +115,35 @@ func (v *evaluate) batch(ctx context.Context, e *execution, table *value.Table, 
 		passed = append(passed, batch[number])
 		return nil
 	})
+	if errno.Is(err, errno.BadField) {
+		err = refuseOperands(err)
+	}
 	return passed, more, err
+}
+
+// ask sends a stage's own statement, and visits its rows.
+func (e *execution) ask(ctx context.Context, target exec.Target, visit func([]driver.Value) error) error {
+	return e.call.Gather(ctx, exec.Fan{Targets: []exec.Target{target}, Hint: !e.rereads}, func(_ int, rows exec.Rows) error {
+		return exec.Each(rows, visit)
+	})
+}
+
+// rereads reports whether what a server evaluates has a subquery, which may read a table.
+func (r *regrouping) rereads() bool {
+	evaluated := []sqltext.Expr{r.evaluate.having}
+	for _, result := range r.evaluate.results {
+		evaluated = append(evaluated, result.Expr)
+	}
+	if r.fold.ofNoRows.SQL != "" {
+		for _, sample := range r.fold.samples {
+			evaluated = append(evaluated, r.partial[sample.from])
+		}
+	}
+	text := sqltext.Scan(sqltext.Join(", ", evaluated...).SQL, r.call.Names)
+	for i := range text.Tokens {
+		if text.Is(i, "SELECT", "TABLE") {
+			return true
+		}
+	}
+	return false
 }

@@ -67,11 +67,7 @@ func (f *fold) open(ctx context.Context, e *execution, in exec.Rows) (exec.Rows,
 }
 
 func (f *fold) sampleNoRows(ctx context.Context, e *execution, folded []driver.Value) error {
-	rows, err := e.call.Evaluate(ctx, e.address(f.ofNoRows, e.call, e.places[0]), false)
-	if err != nil {
-		return err
-	}
-	return exec.Each(rows, func(row []driver.Value) error {
+	return e.ask(ctx, e.address(f.ofNoRows, e.call, e.places[0]), func(row []driver.Value) error {
 		for i, sample := range f.samples {
 			folded[sample.to] = exec.KeepValue(row[i])
 		}

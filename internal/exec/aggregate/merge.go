@@ -13,22 +13,33 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// fan returns what the shards are sent.
-func (e *execution) fan() exec.Fan {
+// reach returns the most rows that are needed of a shard.
+func (e *execution) reach() uint64 {
+	if e.limited {
+		return exec.Sum(e.offset, e.count)
+	}
+	return exec.NoLimit
+}
+
+// statement returns the shards' template, with more at the end of its select list.
+func (e *execution) statement(more sqltext.Expr, limit uint64) sqltext.Expr {
 	q := e.q
 	var b sqltext.Builder
-	b.Add(e.query)
-	reach := uint64(exec.NoLimit)
-	if e.limited {
-		reach = exec.Sum(e.offset, e.count)
+	b.Add(e.columns).Add(more).Add(e.clauses)
+	if limit != exec.NoLimit || e.scope.Settings.SelectLimit != exec.NoLimit {
+		b.Text(" LIMIT ", strconv.FormatUint(limit, 10))
 	}
-	if reach != exec.NoLimit || e.scope.Settings.SelectLimit != exec.NoLimit {
-		b.Text(" LIMIT ", strconv.FormatUint(reach, 10))
+	return b.Clause(" ", sqltext.Plain(q.Text(q.Lock))).Text(q.Gap(len(q.Tokens) - 1)).Expr()
+}
+
+// fan returns what the shards are sent.
+func (e *execution) fan() exec.Fan {
+	fan, statement := exec.Fan{Locking: !e.q.Lock.Empty(), Alone: !e.rereads}, e.statement(sqltext.Expr{}, e.reach())
+	if e.unites {
+		fan.Unite = e.union
 	}
-	b.Clause(" ", sqltext.Plain(q.Text(q.Lock))).Text(q.Gap(len(q.Tokens) - 1))
-	fan := exec.Fan{Locking: !q.Lock.Empty()}
 	for _, place := range e.places {
-		fan.Targets = append(fan.Targets, e.address(b.Expr(), e.call, place))
+		fan.Targets = append(fan.Targets, e.address(statement, e.call, place))
 	}
 	return fan
 }

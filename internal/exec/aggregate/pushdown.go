@@ -18,7 +18,7 @@ func (s *statement) staysWithinShards() bool {
 // pushdown plans a statement that each shard runs whole, with its LIMIT.
 func (s *statement) pushdown(ctx context.Context) (*plan, error) {
 	q := s.q
-	p := &plan{limited: true}
+	p := &plan{limited: true, unites: s.unitable(false)}
 	var helpers, ties []sqltext.Expr
 	for i, o := range slices.Concat(s.order, s.tieBreakers()) {
 		key, err := s.sortKey(ctx, o)
@@ -46,11 +46,11 @@ func (s *statement) pushdown(ctx context.Context) (*plan, error) {
 		// As DISTINCT, the helpers would tell apart text that is equal.
 		groupBy = positions(len(s.outputs))
 	}
+	p.columns = new(sqltext.Builder).Add(s.head()).Add(s.render(q.Columns)).Clause(", ", sqltext.Join(", ", helpers...)).Expr()
 	var b sqltext.Builder
-	b.Add(s.head()).Add(s.render(q.Columns)).Clause(", ", sqltext.Join(", ", helpers...)).Add(s.source("")).
-		Clause(" GROUP BY ", groupBy).Clause(" HAVING ", s.render(q.Having)).
+	b.Add(s.source("")).Clause(" GROUP BY ", groupBy).Clause(" HAVING ", s.render(q.Having)).
 		Clause(" ORDER BY ", sqltext.Join(", ", append([]sqltext.Expr{s.render(q.OrderBy)}, ties...)...))
-	p.query, p.width = b.Expr(), len(s.outputs)+len(helpers)
+	p.clauses, p.width = b.Expr(), len(s.outputs)+len(helpers)
 	shown := make(output, len(s.outputs))
 	for i := range shown {
 		shown[i] = i

@@ -84,7 +84,8 @@ func (s *statement) regroup(ctx context.Context) (*plan, error) {
 	}
 	r.finishFold()
 	p.limited = p.limited && len(r.grouped) == len(s.keys) && len(r.hashes) == 0 && len(s.keys) > 0
-	p.query = r.query()
+	p.columns, p.clauses = r.query()
+	p.unites, p.rereads = s.unitable(true), r.rereads()
 	p.width, p.order = len(r.partial), r.sorted.order
 	p.stages = slices.Concat([]stage{&r.fold}, stages, []stage{shown})
 	return p, nil
@@ -225,8 +226,8 @@ func (r *regrouping) rowNumber() sqltext.Expr {
 	return sqltext.Plain("1")
 }
 
-// query returns the shards' statement, up to its LIMIT.
-func (r *regrouping) query() sqltext.Expr {
+// query returns the shards' statement as a plan holds it.
+func (r *regrouping) query() (columns, clauses sqltext.Expr) {
 	for _, t := range r.grouped {
 		r.selects(t.sql)
 	}
@@ -248,6 +249,6 @@ func (r *regrouping) query() sqltext.Expr {
 		}
 	}
 	var b sqltext.Builder
-	return b.Add(r.head()).Add(sqltext.Join(", ", list...)).Add(r.source("")).
+	return new(sqltext.Builder).Add(r.head()).Add(sqltext.Join(", ", list...)).Expr(), b.Add(r.source("")).
 		Clause(" GROUP BY ", sqltext.Join(", ", append(groupBy, r.hashes...)...)).Clause(" ORDER BY ", sqltext.Join(", ", orderBy...)).Expr()
 }

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -145,6 +146,7 @@ func (s *Scan) gather(ctx context.Context, requests []request, responses []respo
 	first := slices.IndexFunc(requests, func(req request) bool { return req.kind == fetchRows })
 	var header exec.Header
 	var size atomic.Int64
+	var tooBig atomic.Bool
 	given, widths := make([]response, len(requests)), make([]int, len(requests))
 	err := s.Call.Gather(ctx, fan, func(i int, rows exec.Rows) (err error) {
 		given[i] = response{}
@@ -158,6 +160,10 @@ func (s *Scan) gather(ctx context.Context, requests []request, responses []respo
 		}
 		response.Expect(int(min(req.limit, 128)), len(rows.Names()))
 		err = s.keep(s.reader(rows, req, &fan.Targets[i]), &response.Batch, &size)
+		if errors.Is(err, errTooBig) { // an error would stop the other sources, at the cost of their snapshots
+			tooBig.Store(true)
+			return nil
+		}
 		if response.counted = req.counts && len(response.Rows) > 0; response.counted && err == nil {
 			response.before, err = s.countIn(&response.Rows[0])
 		}
@@ -165,6 +171,8 @@ func (s *Scan) gather(ctx context.Context, requests []request, responses []respo
 	})
 	if err != nil {
 		return nil, err
+	} else if tooBig.Load() {
+		return nil, errTooBig
 	}
 	for i, req := range requests {
 		// Where a shard had two requests, the one for rows came second.

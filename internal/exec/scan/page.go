@@ -74,7 +74,11 @@ func (s *Scan) Page(ctx context.Context, r Read) (*Page, error) {
 // Rows reads forward, as a Page if the read fits and else as a stream. That
 // calls edge, if not nil, with the first and the last row of the Take.
 func (s *Scan) Rows(ctx context.Context, r Read, edge func(row *merge.Row, index uint64)) (exec.Rows, error) {
-	page, err := s.buffered(ctx, r)
+	read := s.buffered
+	if s.mayBeShort(r) {
+		read = s.short
+	}
+	page, err := read(ctx, r)
 	if errors.Is(err, errTooBig) {
 		stream, err := s.Stream(ctx, r)
 		if err != nil {

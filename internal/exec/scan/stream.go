@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"io"
+	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/merge"
@@ -64,7 +65,12 @@ func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
 func (s *Scan) open(ctx context.Context, requests []request, omitsHelper, inTurn bool) (exec.Fan, *exec.Streams, error) {
 	fan := s.fan(omitting(requests, omitsHelper))
 	fan.Alone = true // or countRowless has begun the view
-	fan.Chunks = s.chunks(requests, inTurn)
+	// A UNION spools all but one shard of a source, but is all that some transactions can read.
+	// Its branches keep their order only if none has a count.
+	if fan.Chunks = s.chunks(requests, inTurn); fan.Chunks != nil && !s.Call.OneStatement() ||
+		slices.ContainsFunc(requests, func(req request) bool { return req.counts }) {
+		fan.Unite = nil
+	}
 	shards, err := s.Call.Stream(ctx, fan)
 	return fan, shards, err
 }

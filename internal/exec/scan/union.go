@@ -2,28 +2,19 @@ package scan
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
-
-	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 	"github.com/shardmysql/shardmysql/rewrite"
 )
 
-// unitable reports whether a UNION gives the query's values as they are. It stores
-// each in a column of the type that the server infers, so it may round or cut an expression's.
+// unitable reports whether a UNION gives the query's values as they are.
 func (b *orderBuilder) unitable() bool {
-	plain := func(e sqlparser.Expr) bool {
-		if literal, ok := e.(*sqlparser.Literal); ok {
-			return literal.Type == sqlparser.IntVal
-		}
-		_, column := b.Scope.Top.Column(e)
-		return column != nil && !strings.Contains(column.FullType, "zerofill")
-	}
 	for _, output := range b.outputs {
-		if !plain(output.Expr) {
+		if !exec.Unchanged(b.Scope.Top, output.Expr) {
 			return false
 		}
 	}
@@ -37,6 +28,9 @@ func (s *Scan) union(ctx context.Context, requests []request) (*exec.Union, erro
 		return nil, err
 	}
 	shown, helpers := len(shape.Header), s.Order.Width()
+	if requests[0].omitsHelper {
+		helpers--
+	}
 	counts := slices.ContainsFunc(requests, func(req request) bool { return req.counts })
 	all := make([]int, shown+helpers, shown+helpers+1)
 	if counts {
@@ -45,13 +39,13 @@ func (s *Scan) union(ctx context.Context, requests []request) (*exec.Union, erro
 	for i := range all {
 		all[i] = i
 	}
-	return &exec.Union{Shape: shape, Width: len(all), Branch: func(i int, tag string) (exec.Target, []int) {
-		req := requests[i]
+	branch := func(req request, tag string) (exec.Target, []int) {
 		if req.kind != fetchRows {
 			target := s.target(req)
 			target.SQL = "SELECT " + strings.Repeat("NULL, ", shown) + "(" + target.SQL + "\n), " + strings.Repeat("NULL, ", helpers) + tag
 			return target, all[shown : shown+1]
 		}
+		req.limit = min(req.limit, math.MaxInt64) // a branch without LIMIT has no order
 		edit, picks := s.edit(req), all
 		columns := []sqltext.Expr{{}, sqltext.Expr(edit.Columns), sqltext.Plain(tag + " AS _kt")}
 		if counts && !req.counts {
@@ -59,5 +53,15 @@ func (s *Scan) union(ctx context.Context, requests []request) (*exec.Union, erro
 		}
 		edit.Columns = rewrite.Expr(sqltext.Join(", ", columns...))
 		return s.rewritten(req.shard, edit), picks
-	}}, nil
+	}
+	return &exec.Union{
+		Shape: shape, Width: len(all),
+		Branch: func(i int, tag string) (exec.Target, []int) { return branch(requests[i], tag) },
+		Empty: func(i int, tag string) exec.Target {
+			req := requests[i]
+			req.limit = 0
+			target, _ := branch(req, tag)
+			return target
+		},
+	}, nil
 }
