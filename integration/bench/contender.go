@@ -14,11 +14,12 @@ const (
 	ours      = "shardmysql" // with default options
 	recent    = "recent"     // this driver with paging=recent
 	plain     = "plain"      // this driver with paging=plain, as other sharding tools page
+	unchecked = "unchecked"  // this driver with snapshot=shard
 	unsharded = "mysql"
 	proxy     = "proxy"
 )
 
-var contenderNames = []string{ours, recent, plain, unsharded, proxy}
+var contenderNames = []string{ours, recent, plain, unchecked, unsharded, proxy}
 
 // contender is one way to reach the orders. Each workload gets its own, so
 // that none inherits bookmarks.
@@ -53,12 +54,16 @@ func (s *suite) contendersFor(data dataset, w workload) ([]contender, error) {
 	recentAccess := access
 	recentAccess.Options += "&paging=recent"
 	recentDSN, recentErr := f.DSN(recentAccess)
+	uncheckedAccess := access
+	uncheckedAccess.Options += "&snapshot=shard"
+	uncheckedDSN, uncheckedErr := f.DSN(uncheckedAccess)
 	plainDSN, plainErr := f.DSN(plainAccess)
 
 	all := []contender{
 		{name: ours, driver: "shardmysql", dsn: ourDSN, user: f.User},
 		{name: recent, driver: "shardmysql", dsn: recentDSN, user: f.User},
 		{name: plain, driver: "shardmysql", dsn: plainDSN, user: f.User},
+		{name: unchecked, driver: "shardmysql", dsn: uncheckedDSN, user: f.User},
 		{name: unsharded, driver: "mysql", dsn: f.OracleDSN(access), user: f.OracleUser},
 	}
 	if s.proxy != "" {
@@ -71,8 +76,8 @@ func (s *suite) contendersFor(data dataset, w workload) ([]contender, error) {
 	return slices.DeleteFunc(all, func(c contender) bool {
 		// Writes go to tables that the proxy does not know and that plain shares with ours.
 		return !slices.Contains(s.contenders, c.name) || w.writes && (c.name == plain || c.name == proxy) ||
-			c.name == recent && !w.pages
-	}), errors.Join(ourErr, recentErr, plainErr)
+			c.name == recent && !w.pages || c.name == unchecked && !w.checked
+	}), errors.Join(ourErr, recentErr, uncheckedErr, plainErr)
 }
 
 // reopen replaces the pool with one that has its connections and knows the

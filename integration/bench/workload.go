@@ -40,6 +40,8 @@ type workload struct {
 
 	// pages says that it reads pages, and so runs under paging=recent too.
 	pages bool
+	// checked says that it runs under snapshot=shard too, to show what whole reads cost.
+	checked bool
 	// marks lists the orders for which rank marks are declared.
 	marks []string
 	// writes runs it on empty tables of its own, which are compared at the end.
@@ -79,10 +81,13 @@ func (c config) allWorkloads(skewed bool) []workload {
 		jumpLimit     float64
 	}{{"-id", byID, pick(0.5, 1)}, {"-time", byTime, pick(0.2, 0.7)}} {
 		all = append(all,
-			workload{name: "first" + o.suffix, operation: c.firstPage(o.order), pages: true, targets: paging(ours, unsharded, 3)},
+			workload{
+				name: "first" + o.suffix, operation: c.firstPage(o.order), pages: true, checked: true,
+				targets: append(paging(ours, unsharded, 3), target{ours, unchecked, 1.3}),
+			},
 			workload{name: "next" + o.suffix, operation: c.nextPage(o.order, deep), pages: true, targets: paging(recent, unsharded, 0.02)},
 			workload{
-				name: "jump" + o.suffix, operation: c.coldJump(o.order, deep), pages: true,
+				name: "jump" + o.suffix, operation: c.coldJump(o.order, deep), pages: true, checked: true,
 				targets: append(paging(ours, unsharded, o.jumpLimit), target{recent, unsharded, o.jumpLimit}),
 			},
 			workload{
@@ -95,7 +100,7 @@ func (c config) allWorkloads(skewed bool) []workload {
 			})
 	}
 	all = append(all,
-		workload{name: "export", operation: export(), targets: []target{{ours, unsharded, 1.2}}, heapLimit: 20 << 20},
+		workload{name: "export", operation: export(), checked: true, targets: []target{{ours, unsharded, 1.2}}, heapLimit: 20 << 20},
 		workload{name: "insert", operation: c.insert(), writes: true, targets: []target{{ours, unsharded, 1.3}}},
 		workload{name: "pagers", operation: c.concurrentPagers(), concurrent: true, pages: true, targets: []target{{ours, plain, 0.1}}})
 
