@@ -113,6 +113,9 @@ func (t *Transaction) compare(ctx context.Context, branches []*Branch) ([]tear, 
 	unread := slices.DeleteFunc(slices.Clone(branches), func(b *Branch) bool { return b.checksums != nil })
 	err := backend.Each(unread, func(b *Branch) error {
 		sums, err := c.ReadChecksums(ctx, b.Conn)
+		if err == nil && sums.Missing {
+			c.offerTable(ctx, b.Conn.Source())
+		}
 		if err == nil && sums.Missing && !t.eager {
 			// The table may come at any time, so it must be missing after the snapshot has begun.
 			if err = c.startSnapshot(ctx, b.Conn); err == nil {

@@ -99,6 +99,22 @@ func (s *Checksums) Add(row []byte) error {
 // HasChecksums reports whether the source had the table when it was last read.
 func (c *Coordinator) HasChecksums(source int) bool { return !c.slots[source].tableless.Load() }
 
+// offerTable is for a reader that has missed the table. It tries once to make it,
+// since finding it missing costs every read a round trip. Any failure is harmless.
+func (c *Coordinator) offerTable(ctx context.Context, source int) {
+	if !c.usesXA() || c.slots[source].offered.Swap(true) {
+		return
+	}
+	_ = c.visit(ctx, source, func(ctx context.Context, conn *backend.Conn) error {
+		if replica, err := conn.ReadOnly(ctx); replica || err != nil {
+			return err
+		}
+		err := conn.Do(ctx, createTable)
+		c.slots[source].tableless.Store(err != nil)
+		return err
+	})
+}
+
 // ReadChecksums reads a source's slots in the connection's snapshot. Without the
 // table there are none, and the read then starts no snapshot.
 func (c *Coordinator) ReadChecksums(ctx context.Context, conn *backend.Conn) (*Checksums, error) {

@@ -16,8 +16,9 @@ import (
 
 // slotBook is what this process knows of one source's slots.
 type slotBook struct {
-	known     atomic.Pointer[slotList]
-	tableless atomic.Bool
+	known atomic.Pointer[slotList]
+	// tableless says that the table was missing, and offered that a reader has tried to make it.
+	tableless, offered atomic.Bool
 }
 
 type slotList struct {
