@@ -103,6 +103,26 @@ func TestEachStatementOfATransactionIsWhole(t *testing.T) {
 	}
 }
 
+func TestAnAlterThatWaitsForATransactionDoesNotStopItsReads(t *testing.T) {
+	b := newBank(t)
+	db := b.open(t, access{})
+	tx := begin(t, db, sql.TxOptions{})
+	require.NoError(t, adds(t.Context(), tx, 100, balanceOnA))
+	require.NoError(t, transfer(t.Context(), db, 2, 3))
+	altered := make(chan error, 1)
+	go func() {
+		altered <- testkit.Exec(context.Background(), b.direct[0], "ALTER TABLE accounts_0 COMMENT 'altered'").Err
+	}()
+	await(t, "the ALTER waits", func() bool {
+		return adds(t.Context(), b.direct[0], 1, "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE LIKE '%metadata lock'") == nil
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	require.NoError(t, adds(ctx, tx, total, sumOfBalances))
+	require.NoError(t, tx.Commit())
+	require.NoError(t, <-altered)
+}
+
 // On one source too, a transaction may commit between the statements for two shards.
 func TestOneSourceHasOneSnapshot(t *testing.T) {
 	for _, level := range []string{"REPEATABLE-READ", "READ-COMMITTED", "SERIALIZABLE"} {

@@ -28,9 +28,15 @@ func (s *Session) leave() {
 
 // Aside returns a session for a part of a statement that must run outside the
 // transaction. It has this one's variables and held clock. The caller closes it.
+//
+// Its statements give up on a metadata lock after 2 s, with error 1205. They
+// may be queued behind an ALTER that waits for the transaction, which no server can see.
 func (s *Session) Aside() *Session {
 	aside := s.factory.New()
 	aside.state, aside.changed = s.state, s.changed
+	if s.holding() != nil {
+		aside.state = s.state.With([]backend.Assignment{{Variable: systemPrefix + "lock_wait_timeout", Literal: "2"}})
+	}
 	if s.instant != nil {
 		aside.instant, aside.depth = s.instant, 1
 	}

@@ -30,13 +30,9 @@ func (s *Session) KeepsLocks(source int) bool {
 	return b != nil && b.Conn.SurvivesNoWait()
 }
 
-// AsideCommitted is Aside for reading what is committed. It does not wait long behind
-// DDL, which may itself be waiting for this session's transaction.
+// AsideCommitted is Aside for reading what is committed.
 func (s *Session) AsideCommitted(settings *value.Settings) *Session {
 	aside := s.Aside()
-	if s.holding() != nil {
-		aside.state = aside.state.With([]backend.Assignment{{Variable: systemPrefix + "lock_wait_timeout", Literal: "5"}})
-	}
 	if strings.HasSuffix(settings.Isolation, "UNCOMMITTED") {
 		name, changed := "transaction_isolation", *settings
 		if settings.MariaDB {

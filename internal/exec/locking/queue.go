@@ -7,6 +7,7 @@ import (
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -41,7 +42,7 @@ func (q *Queue) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 		missing := want - uint64(len(locked))
 		var candidates []driver.Value
 		if len(tried) < sqltext.MaxListed && missing <= sqltext.MaxListed {
-			if err := peek(ctx, call, q.Look, into(&candidates), sqltext.FillList(tried), missing); err != nil {
+			if err := peek(ctx, call, q.Look, into(&candidates), sqltext.FillList(tried), missing); err != nil && !errno.Is(err, errno.LockWaitTimeout) {
 				return exec.Result{}, err
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/sql/errno"
 )
 
 // read runs the node that the route chose, so that it sees each transaction whole.
@@ -32,7 +33,9 @@ func (r *Route) read(ctx context.Context, call *exec.Call, node exec.Node) (exec
 	case !r.needsTransaction(call):
 		outside := *call
 		outside.Session = call.Session.Aside()
-		return outside.InView(ctx, node, alone)
+		if result, err = outside.InView(ctx, node, alone); !errno.Is(err, errno.LockWaitTimeout) {
+			return result, err
+		}
 	}
 	// The latest rows, which a locking read gives, are whole and have the transaction's own writes.
 	if result, err = r.Latest.Run(ctx, call); fault.IsRefusal(err) && call.Session.KeepsSnapshots(ctx) {
