@@ -65,6 +65,7 @@ func TestCycleIsFoundDespite(t *testing.T) {
 	})
 }
 
+// It is not parallel, since it makes the other tests' programs guess too.
 func TestCycleIsFoundWhileTheWaitsAreKeptOutOfDate(t *testing.T) {
 	b := newBank(t, separate(t))
 	var poller sync.WaitGroup

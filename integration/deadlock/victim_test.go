@@ -74,8 +74,8 @@ func TestLongWaitIsLeftAlone(t *testing.T) {
 	})
 }
 
-// With no row awaited on their servers, slow statements are not taken for waits.
-func TestSlowStatementsAreLeftAlone(t *testing.T) {
+func TestSleepingStatementsAreLeftAlone(t *testing.T) {
+	t.Parallel()
 	slow := func(id int) string {
 		return fmt.Sprintf("%s AND SLEEP(%d) + balance = 0", add(id), longWait)
 	}
