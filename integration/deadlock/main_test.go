@@ -116,7 +116,7 @@ func (b *bank) dsn(g grants, params string, further ...string) string {
 		for _, privilege := range append(privileges, further...) {
 			b.exec(server.Root, "GRANT "+strings.ReplaceAll(privilege, "{db}", b.databases[source])+" TO "+user)
 		}
-		items += fmt.Sprintf(" source:%s=%s@tcp(%s)/%s?innodb_lock_wait_timeout=600%s", name, user, server.Addr, b.databases[source], params)
+		items += fmt.Sprintf(" source:%s=%s@%s(%s)/%s?innodb_lock_wait_timeout=600%s", name, user, server.Config("").Net, server.Addr, b.databases[source], params)
 	}
 	return items
 }
