@@ -170,12 +170,12 @@ func (c *Cluster) grantExtras(r *request, extras []*source, conns []*Conn) []*Co
 	return conns
 }
 
-func (conn *Conn) lend(r *request) {
-	conn.loan = loan{
+func (c *Conn) lend(r *request) {
+	c.loan = loan{
 		goroutine: r.goroutine, holder: r.holder, pinned: r.pin,
 		since: time.Now(), shape: r.shape, share: r.share, reading: r.share == fanoutShare && r.shape.reads,
 	}
-	conn.server.count(&conn.loan, 1)
+	c.server.count(&c.loan, 1)
 }
 
 // readyAll makes lent connections usable. Those that need the network for it

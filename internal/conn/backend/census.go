@@ -211,7 +211,7 @@ func (c *Cluster) apportion(s *server, found headcount, links int, busy, asked b
 
 	// part is how many connections the process can count on. Between its
 	// cases lies some play, or connections would be closed and opened all the time.
-	part := links
+	var part int
 	switch {
 	case free < 0 && links > even:
 		part = max(links+spare, even)

@@ -50,11 +50,11 @@ func (u *usage) count(l *loan, sign int) {
 }
 
 // recount changes what a lent connection counts against. The caller holds Cluster.mu.
-func (conn *Conn) recount(share share, slow, reading bool) {
-	if l := &conn.loan; l.share != share || l.slow != slow || l.reading != reading {
-		conn.server.count(l, -1)
+func (c *Conn) recount(share share, slow, reading bool) {
+	if l := &c.loan; l.share != share || l.slow != slow || l.reading != reading {
+		c.server.count(l, -1)
 		l.share, l.slow, l.reading = share, slow, reading
-		conn.server.count(l, 1)
+		c.server.count(l, 1)
 	}
 }
 

@@ -54,10 +54,10 @@ func (c *Cluster) enrol(conn *Conn) {
 	conn.enter()
 }
 
-func (conn *Conn) enter() {
-	conn.server = conn.source.server.Load()
-	conn.server.open[conn] = struct{}{}
-	conn.source.open++
+func (c *Conn) enter() {
+	c.server = c.source.server.Load()
+	c.server.open[c] = struct{}{}
+	c.source.open++
 }
 
 // takeSurplus removes the oldest idle connection of the source that has most, or returns nil.
@@ -72,9 +72,9 @@ func (s *server) takeSurplus() *Conn {
 	return conn
 }
 
-func (conn *Conn) uncount() {
-	delete(conn.server.open, conn)
-	conn.source.open--
+func (c *Conn) uncount() {
+	delete(c.server.open, c)
+	c.source.open--
 }
 
 // put makes a connection idle. If it returns false instead, the caller must

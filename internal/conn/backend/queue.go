@@ -162,15 +162,16 @@ func (c *Cluster) wait(ctx context.Context, w *waiter) ([]*Conn, error) {
 		c.mu.Unlock()
 		return w.conns, nil
 	}
+	start := time.Now()
 	if !w.again {
 		q.waits++
+		w.since = start
 	}
 	if q.ticker == nil {
 		q.ticker = time.AfterFunc(c.Timing.tick(), c.tick)
 	}
 	c.mu.Unlock()
 
-	start := time.Now()
 	timeout := time.NewTimer(c.Timing.Wait - start.Sub(w.since))
 	defer timeout.Stop()
 	timedOut := false
