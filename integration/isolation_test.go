@@ -115,7 +115,7 @@ func checkOpenExports(t *testing.T, f *testkit.Fixture) {
 		rows, err := p.DB.QueryContext(ctx, "SELECT id, label FROM parcels ORDER BY id")
 		if opened <- err; err == nil {
 			<-ctx.Done()
-			_ = rows.Close()
+			_, _ = rows.Err(), rows.Close() // It was cancelled.
 		}
 	}
 	for range 8 {

@@ -39,7 +39,7 @@ func checkSharedFanouts(t *testing.T, f *testkit.Fixture) {
 		await(t, "a pool has counted the others", func() bool {
 			for range 2 {
 				rows, err := p.DB.Query("SELECT id, label FROM parcels ORDER BY id")
-				if !assert.NoError(t, err) {
+				if !assert.NoError(t, err) || !assert.NoError(t, rows.Err()) {
 					return true
 				}
 				defer rows.Close()
