@@ -37,7 +37,7 @@ var describedSteps = map[string]*regexp.Regexp{
 	"move":      regexp.MustCompile(`^(SHOW|PREPARE|DEALLOCATE|EXPLAIN|DELETE|INSERT) |FOR UPDATE$`),
 }
 
-// notSteps matches the control of connections, transactions and the clock, and the catalog's refreshes.
+// notSteps matches the control of connections, transactions and the clock, the budgets' rounds and the catalog's refreshes.
 var notSteps = regexp.MustCompile(`^(BEGIN|START TRANSACTION|COMMIT|ROLLBACK|(RELEASE )?SAVEPOINT|XA |USE |SET (@@|NAMES|timestamp|TRANSACTION|SESSION))|shardmysql_commits|` +
 	`shardmysql\.gate|CONNECTION_ID\(\)|^SET completion_type|^SHOW VARIABLES|^SHOW CREATE TABLE|information_schema\.(\w+_PRIVILEGES|TRIGGERS|KEY_COLUMN_USAGE)`)
 
