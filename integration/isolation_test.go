@@ -104,8 +104,9 @@ func checkWaitingWriters(t *testing.T, f *testkit.Fixture) {
 }
 
 func checkOpenExports(t *testing.T, f *testkit.Fixture) {
-	p := f.Open(t, testkit.Access{})
-	ctx, cancel := context.WithCancel(t.Context())
+	// With this waitTimeout, an export that was taken for a heavy query would hold up the next for good.
+	p := f.Open(t, testkit.Access{Options: "waitTimeout=10m"})
+	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	var group sync.WaitGroup
 	defer group.Wait()
 	defer cancel()

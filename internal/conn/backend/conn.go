@@ -35,8 +35,8 @@ type Conn struct {
 	statements statementCache
 	watch      watch
 	rows       *Rows // open on this connection
-	// gaveRow says that those rows have given one.
-	gaveRow atomic.Bool
+	// answered says that rows are open, and nobody waits for the first of them.
+	answered atomic.Bool
 
 	// unused is true from lending until the first statement.
 	unused bool

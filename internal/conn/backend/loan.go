@@ -90,10 +90,10 @@ func (c *Cluster) age(conn *Conn, age time.Duration) {
 	}
 }
 
-// awaitsAnswer reports whether a statement runs that has given no row yet.
+// awaitsAnswer reports whether a caller waits for a statement's result, or its first row.
 func (c *Conn) awaitsAnswer() bool {
 	w := &c.watch
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.ctx != nil && !c.gaveRow.Load()
+	return w.ctx != nil && !c.answered.Load()
 }

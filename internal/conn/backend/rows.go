@@ -28,6 +28,8 @@ type Rows struct {
 	err     error // why the statement ended, if it failed
 	// zone is that of the times that the rows give, or nil if they give text.
 	zone *time.Location
+	// begun says that the first row has been asked for.
+	begun bool
 }
 
 func (c *Conn) openRows(inner driver.Rows) *Rows {
@@ -36,6 +38,7 @@ func (c *Conn) openRows(inner driver.Rows) *Rows {
 		c.rows.zone = cmp.Or(config.Loc, time.UTC)
 	}
 	c.rows.describeEarly()
+	c.answered.Store(true)
 	return c.rows
 }
 
@@ -69,14 +72,18 @@ func (r *Rows) Next(dest []driver.Value) error {
 	if r.conn == nil {
 		return r.ended()
 	}
+	if !r.begun { // A server may send the columns long before the first row.
+		r.conn.answered.Store(false)
+	}
 	err := r.inner.Next(dest)
+	if !r.begun {
+		r.begun = true
+		r.conn.answered.Store(true)
+	}
 	if r.conn.watch.cancelled.Load() {
 		return r.cancel()
 	}
 	if err == nil {
-		if !r.conn.gaveRow.Load() {
-			r.conn.gaveRow.Store(true)
-		}
 		err = r.parseTimes(dest)
 	}
 	if err == nil || errors.Is(err, io.EOF) && r.inner.HasNextResultSet() {
@@ -143,7 +150,7 @@ func (r *Rows) finish(cause error) error {
 func (r *Rows) end(err error) error {
 	c := r.conn
 	r.conn, c.rows = nil, nil
-	c.gaveRow.Store(false)
+	c.answered.Store(false)
 	return c.end(err)
 }
 
