@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/shardmysql/shardmysql"
 	"github.com/shardmysql/shardmysql/integration/internal/testlink"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 )
 
 func TestAReadWaitsForAnUnfinishedCommit(t *testing.T) {
@@ -169,5 +172,31 @@ func TestARestoredSourceIsReportedAndRepaired(t *testing.T) {
 		}
 		b.halfway(t)
 		require.ErrorAs(t, adds(t.Context(), b.open(t, access{options: "waitTimeout=300ms"}), left, sumOfBalances), new(*shardmysql.SnapshotError), "reads are still checked")
+	}
+}
+
+func TestRenamingSourcesThatShareADatabaseLosesNoCommit(t *testing.T) {
+	server := testserver.Shared(t)
+	b := newBank(t, server, server, server)
+	for _, table := range []string{"accounts_1", "accounts_4", "tokens_1", "tokens_4"} {
+		b.exec(t, 1, fmt.Sprintf("RENAME TABLE %s TO %s.%[1]s", table, b.databases[0]))
+	}
+	b.databases[1] = b.databases[0]
+	all := access{user: b.user(t, "ALL ON {db}.*", "XA_RECOVER_ADMIN ON *.*")}
+	db := b.open(t, all)
+	require.NoError(t, transfer(t.Context(), db, 0, 1, 2))
+	require.NoError(t, adds(t.Context(), db, total, sumOfBalances))
+
+	dsn := b.dsn(t, all)
+	path := strings.TrimPrefix(dsn, "file:")
+	topology, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, regexp.MustCompile(`\b[ab](, dsn|\.accounts|\.tokens)`).ReplaceAll(topology, []byte("new_$0")), 0o600))
+	renamed, err := sql.Open("shardmysql", dsn)
+	require.NoError(t, err)
+	defer renamed.Close()
+	for range 2 {
+		require.NoError(t, adds(t.Context(), renamed, total, sumOfBalances))
+		require.NoError(t, transfer(t.Context(), renamed, 0, 1, 2))
 	}
 }

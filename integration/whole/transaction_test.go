@@ -163,3 +163,63 @@ func TestAPinnedConnectionIsFreeUnderOpenRows(t *testing.T) {
 	exec("UNLOCK TABLES")
 	require.NoError(t, adds(t.Context(), conn, total, "SELECT CONCAT(balance) FROM accounts"))
 }
+
+func run(t *testing.T, q testkit.Querier, statements ...string) {
+	t.Helper()
+	for _, statement := range statements {
+		require.NoError(t, testkit.Exec(t.Context(), q, statement).Err, statement)
+	}
+}
+
+// A server drops the snapshot at a rollback to a savepoint that came before its first statement.
+func TestARollbackToASavepointTearsNoRead(t *testing.T) {
+	b := newBank(t)
+	db := b.open(t, access{})
+	require.NoError(t, transfer(t.Context(), db, 2, 3))
+	const write = "UPDATE accounts SET balance = balance + 1 WHERE id = 10"
+	after := func(level sql.IsolationLevel, statements ...string) error {
+		tx := begin(t, db, sql.TxOptions{Isolation: level})
+		defer tx.Rollback() //nolint:errcheck // Its write is undone.
+		run(t, tx, statements...)
+		require.NoError(t, transfer(t.Context(), db, 0, 1))
+		return adds(t.Context(), tx, total, sumOfBalances)
+	}
+	require.NoError(t, after(sql.LevelDefault, "SAVEPOINT s", write, sumOfBalances, "ROLLBACK TO s"))
+	require.NoError(t, after(sql.LevelRepeatableRead, "SAVEPOINT s", sumOfBalances, write, "ROLLBACK TO s"))
+	require.EqualValues(t, 1213, testkit.ErrorNumber(after(sql.LevelRepeatableRead, "SAVEPOINT s", write, sumOfBalances, "ROLLBACK TO s")))
+}
+
+func TestATransactionKeepsItsLevel(t *testing.T) {
+	b := newBank(t)
+	db := b.open(t, access{params: isolationVariable(t) + "='READ-COMMITTED'"})
+	require.NoError(t, transfer(t.Context(), db, 2, 3))
+	tx := begin(t, db, sql.TxOptions{})
+	run(t, tx, balanceOnA, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ", sumOfBalances, balanceOnB)
+	require.NoError(t, transfer(t.Context(), db, 0, 1))
+	require.NoError(t, adds(t.Context(), tx, total, sumOfBalances))
+	require.NoError(t, adds(t.Context(), tx, 101, balanceOnB))
+}
+
+func TestAReadOnlySessionHasOneView(t *testing.T) {
+	b := newBank(t)
+	db := b.open(t, access{})
+	conn, err := db.Conn(t.Context())
+	require.NoError(t, err)
+	defer conn.Close()
+	run(t, conn, "SET SESSION TRANSACTION READ ONLY", "BEGIN", balanceOnA)
+	require.NoError(t, transfer(t.Context(), db, 0, 1))
+	require.NoError(t, adds(t.Context(), conn, 100, balanceOnB))
+}
+
+func TestATransactionSurvivesAReadThatIsCancelledWhileItWaits(t *testing.T) {
+	b, tap := newBank(t), new(testlink.Tap)
+	finish := b.halfway(t)
+	tx := begin(t, b.open(t, access{tap: tap}), sql.TxOptions{ReadOnly: true})
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	tap.After("DO RELEASE_LOCK", func(*testlink.Link) { cancel() })
+	require.ErrorIs(t, adds(ctx, tx, total, sumOfBalances), context.Canceled)
+	finish()
+	require.NoError(t, inParts(t.Context(), tx))
+	require.NoError(t, tx.Commit())
+}

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"database/sql/driver"
@@ -149,6 +150,8 @@ type united struct {
 	carries bool
 
 	rows Rows
+	// dates are the columns of type DATE or DATETIME.
+	dates []int
 	// row is the next that no branch has taken, if ahead is set, and tag is its branch.
 	row   []driver.Value
 	ahead bool
@@ -229,6 +232,11 @@ func (u *united) statement(ctx context.Context, early bool) (first Target, branc
 // describe gives the branches their columns, and reports whether those have the shape.
 func (u *united) describe(branches []*branch) bool {
 	columns := slices.Clone(u.rows.Columns())
+	for i, column := range columns {
+		if column.Type == "DATE" || column.Type == "DATETIME" {
+			u.dates = append(u.dates, i)
+		}
+	}
 	fits := len(columns) == u.Width+1
 	for i := 0; fits && branches[0].picks[0] == 0 && i < len(u.Header); i++ {
 		// With columnsWithAlias, only a shard's own name has the table in front.
@@ -272,6 +280,9 @@ func (u *united) advance() (err error) {
 		} else if err != nil {
 			return err
 		}
+		if slices.ContainsFunc(u.dates, func(i int) bool { return zeroDate(u.row[i]) }) {
+			return u.misfit()
+		}
 		switch tag := u.row[u.Width].(type) {
 		case int64:
 			u.ahead, u.tag = true, int(tag)
@@ -288,6 +299,18 @@ func (u *united) advance() (err error) {
 		}
 	}
 	return nil
+}
+
+// zeroDate reports whether a date is what a UNION makes of one that the sql_mode
+// does not allow, such as 1980-00-00. A plain SELECT gives that as it is stored.
+func zeroDate(v driver.Value) bool {
+	switch v := v.(type) {
+	case time.Time:
+		return v.IsZero()
+	case []byte:
+		return bytes.HasPrefix(v, []byte("0000-00-00"))
+	}
+	return false
 }
 
 func (b *branch) Next(dest []driver.Value) error {

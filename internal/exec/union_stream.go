@@ -22,8 +22,9 @@ func (u *united) stream(ctx context.Context, share room, all []Rows) error {
 		return err
 	}
 	file, last := &spoolFile{}, branches[len(branches)-1]
-	if u.sums != nil && !u.carries {
+	if u.sums != nil && !u.carries || len(u.dates) > 0 {
 		// The connection is needed again, to see that the source still has no checksums.
+		// Or any row may yet show that the UNION has changed a date.
 		if len(branches) == 1 && !u.call.Session.InTransaction() {
 			file = nil // a view needs none
 		}

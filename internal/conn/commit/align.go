@@ -96,6 +96,8 @@ func (t *Transaction) beginAgain(ctx context.Context, b *Branch) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	ctx, cancel := t.coordinator.StepContext(ctx) // The transaction outlives a cancelled read.
+	defer cancel()
 	b.checksums = nil
 	if b.state != plain || t.isolation != "" { // else START TRANSACTION ends the last
 		b.rollback(ctx)
@@ -106,6 +108,9 @@ func (t *Transaction) beginAgain(ctx context.Context, b *Branch) error {
 	}
 	return err
 }
+
+// Doubt is for a branch that may have lost its snapshot. The next Align reads its checksums again.
+func (b *Branch) Doubt() { b.checksums = nil }
 
 // compare reads the checksums that the branches lack.
 func (t *Transaction) compare(ctx context.Context, branches []*Branch) ([]tear, error) {

@@ -148,10 +148,15 @@ func (c *Coordinator) latestChecksums(ctx context.Context, source int, level str
 }
 
 // counts reports whether a slot that a source holds is that source's. It is not
-// if the database is, or is a copy of, that of another source.
-func (c *Coordinator) counts(source int, s *slot) bool {
-	other, known := c.scopes[s.scope()]
-	return !known || other == source
+// if the database is, or is a copy of, that of another source. A slot from under
+// another name is that of the first source that holds it.
+func (c *Coordinator) counts(source int, s *slot, earlier []*Checksums) bool {
+	if other, known := c.scopes[s.scope()]; known {
+		return other == source
+	}
+	return !slices.ContainsFunc(earlier, func(sums *Checksums) bool {
+		return slices.ContainsFunc(sums.slots, func(held slot) bool { return held.owner == s.owner })
+	})
 }
 
 // pair is two sources' ids, the lower first.
@@ -171,9 +176,9 @@ type tear struct {
 // balance XORs the sums of each pair, and finds each id's source.
 func (c *Coordinator) balance(all []*Checksums) (differences map[pair]uint64, homes map[sourceID]int) {
 	differences, homes = map[pair]uint64{}, map[sourceID]int{}
-	for _, sums := range all {
+	for n, sums := range all {
 		for i := range sums.slots {
-			if s := &sums.slots[i]; c.counts(sums.Source, s) {
+			if s := &sums.slots[i]; c.counts(sums.Source, s, all[:n]) {
 				homes[s.owner] = sums.Source
 				for _, p := range s.sums {
 					differences[pairOf(s.owner, p.peer)] ^= p.sum

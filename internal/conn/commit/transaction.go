@@ -68,6 +68,9 @@ func (c *Coordinator) BeginSnapshots(isolation string) *Transaction {
 	return &Transaction{coordinator: c, isolation: isolation, access: ReadOnly, eager: true}
 }
 
+// SetIsolation sets the level of the branches that begin from now on.
+func (t *Transaction) SetIsolation(level string) { t.isolation = level }
+
 // Join begins the transaction on all of the connections, or on none.
 func (t *Transaction) Join(ctx context.Context, conns []*backend.Conn) ([]*Branch, error) {
 	before := len(t.branches)

@@ -167,6 +167,9 @@ func (s *Session) rollbackTo(ctx context.Context, place int) error {
 			return nil
 		}
 		b.Conn.CloseRows()
+		// A savepoint from before a source's first statement takes its snapshot with it.
+		b.Doubt()
+		b.aligned = false
 		if b.savedBeforeWrite > place {
 			b.Wrote = false
 		}

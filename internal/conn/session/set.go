@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"fmt"
@@ -40,6 +41,7 @@ func (s *Session) Set(ctx context.Context, statement backend.Statement) error {
 	}
 	defer lease.Release()
 	first := lease.Conn(0)
+	level := cmp.Or(s.changed, first.InitialSettings()).Isolation
 	changes, settings, err := s.evaluate(ctx, first, statement, parsed.variables(first.MariaDB()))
 	if err != nil {
 		return err
@@ -53,6 +55,9 @@ func (s *Session) Set(ctx context.Context, statement backend.Statement) error {
 			}
 		}
 		s.changed = settings
+		if s.tx != nil && s.tx.level == "" && settings.Isolation != level {
+			s.tx.keepLevel(strings.Replace(level, "-", " ", 1))
+		}
 	}
 	first.Adopt(s.state)
 	others := slices.DeleteFunc(s.held(), func(conn *backend.Conn) bool { return conn == first })

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -28,11 +29,25 @@ func (s *Session) level(ctx context.Context) (string, error) {
 	return strings.Replace(settings.Isolation, "-", " ", 1), nil
 }
 
-// namesLevel reports whether a SET or the first source's DSN has chosen the session's isolation level.
-func (s *Session) namesLevel() bool {
-	return slices.ContainsFunc([]string{"transaction_isolation", "tx_isolation"}, func(name string) bool {
-		return s.state.Literal(systemPrefix+name) != "" || s.cluster.Config(0).Params[name] != ""
-	})
+// keepLevel is for a SET that changes the session's level, which an open transaction does not follow.
+func (t *transaction) keepLevel(level string) {
+	t.level = level
+	t.SetIsolation(level)
+}
+
+// asksOneView reports whether a SET or the first source's DSN has chosen the
+// session's isolation level, or made its transactions read-only.
+func (s *Session) asksOneView() bool {
+	chosen := func(name string) string {
+		for _, prefix := range []string{"transaction_", "tx_"} {
+			if literal := s.state.Literal(systemPrefix + prefix + name); literal != "" {
+				return literal
+			}
+		}
+		params := s.cluster.Config(0).Params
+		return strings.ToUpper(strings.Trim(cmp.Or(params["transaction_"+name], params["tx_"+name]), `'"`))
+	}
+	return chosen("isolation") != "" || slices.Contains([]string{"1", "ON", "TRUE"}, chosen("read_only"))
 }
 
 // BeforeRead is called before a query that takes no locks. In a transaction that
@@ -48,7 +63,6 @@ func (s *Session) BeforeRead(ctx context.Context) error {
 	if err := s.checkTransaction(ctx); err != nil {
 		return err
 	}
-	earlier := slices.Clone(tx.branches)
 	sources := make([]int, s.cluster.Len())
 	for source := range sources {
 		sources[source] = source
@@ -67,12 +81,11 @@ func (s *Session) BeforeRead(ctx context.Context) error {
 		return err
 	}
 	tx.viewed = true
-	switch err = s.align(ctx, sources, func(b *branch) bool { return !slices.Contains(earlier, b) }); {
-	case errors.Is(err, commit.ErrTorn):
+	err = s.align(ctx, sources, func(b *branch) bool { return !b.leased })
+	if errors.Is(err, commit.ErrTorn) {
 		return s.Abandon(ctx)
-	case err != nil:
-		s.abandon(ctx, err)
 	}
+	tx.viewed = err == nil // or else the next read tries again
 	return err
 }
 
@@ -88,7 +101,7 @@ func (s *Session) OneView() bool { return s.tx != nil && s.tx.viewed }
 // ReadFrom is called before a plain read of one source. If that was down when a
 // transaction took its one view, it must agree with that view.
 func (s *Session) ReadFrom(ctx context.Context, source int) error {
-	if s.tx == nil || s.tx.branch(source).hasRead() {
+	if s.tx == nil || s.tx.branch(source).isAligned() {
 		return nil
 	}
 	err := s.align(ctx, []int{source}, func(*branch) bool { return false })
@@ -98,7 +111,7 @@ func (s *Session) ReadFrom(ctx context.Context, source int) error {
 	return err
 }
 
-func (b *branch) hasRead() bool { return b != nil && b.Read }
+func (b *branch) isAligned() bool { return b != nil && b.aligned }
 
 // align makes sure that the transaction's snapshots of the sources have each commit
 // whole. Spare says that a branch holds nothing, and so may begin again.
@@ -106,7 +119,7 @@ func (s *Session) align(ctx context.Context, sources []int, spare func(*branch) 
 	if err := s.checkTransaction(ctx); err != nil {
 		return err
 	}
-	if s.tx.viewed && !slices.ContainsFunc(sources, func(source int) bool { return !s.tx.branch(source).hasRead() }) {
+	if s.tx.viewed && !slices.ContainsFunc(sources, func(source int) bool { return !s.tx.branch(source).isAligned() }) {
 		return nil
 	}
 	if err := s.touch(ctx, sources); err != nil {
@@ -123,8 +136,10 @@ func (s *Session) align(ctx context.Context, sources []int, spare func(*branch) 
 		}
 	}
 	err := s.tx.Align(ctx, branches, spares)
-	for _, b := range branches {
-		b.Read = b.Read || err == nil || errors.Is(err, commit.ErrTorn)
+	for _, b := range s.tx.branches {
+		if slices.Contains(branches, b.Branch) && (err == nil || errors.Is(err, commit.ErrTorn)) {
+			b.Read, b.aligned = true, true
+		}
 	}
 	return err
 }
@@ -133,11 +148,7 @@ func (s *Session) align(ctx context.Context, sources []int, spare func(*branch) 
 // Its error is a deadlock's, on which programs run a transaction again.
 func (s *Session) Abandon(ctx context.Context) error {
 	err := errno.New(errno.LockDeadlock, "The transaction's snapshots hold part of a commit across sources; try restarting transaction")
-	s.abandon(ctx, err)
-	return err
-}
-
-func (s *Session) abandon(ctx context.Context, cause error) {
-	s.tx.abort(cause)
+	s.tx.abort(err)
 	_ = s.checkTransaction(ctx) // It rolls back, and later statements get its error.
+	return err
 }

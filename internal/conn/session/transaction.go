@@ -50,6 +50,10 @@ type branch struct {
 	saved int
 	// savedBeforeWrite is what saved was at the branch's first write.
 	savedBeforeWrite int
+	// leased says that a statement has had its connection.
+	leased bool
+	// aligned says that its snapshot is part of the transaction's one view, if that has one.
+	aligned bool
 }
 
 func (t *transaction) search(source int) (int, bool) {
@@ -92,7 +96,7 @@ func (s *Session) Begin(ctx context.Context, o driver.TxOptions) error {
 	s.next, s.strayBegin = nil, false
 	s.factory.coordinator.Start()
 	s.tx = &transaction{Transaction: s.factory.coordinator.Begin(c.isolation, c.access), readOnly: c.access == commit.ReadOnly, level: c.isolation}
-	s.tx.oneView = s.tx.readOnly || c.isolation != "" || s.namesLevel()
+	s.tx.oneView = s.tx.readOnly || c.isolation != "" || s.asksOneView()
 	return nil
 }
 
@@ -210,7 +214,7 @@ func (s *Session) join(ctx context.Context, r Request, conns []*backend.Conn) ([
 	var behind []*branch
 	for _, source := range sources {
 		b := tx.branch(source)
-		conns = append(conns, b.Conn)
+		conns, b.leased = append(conns, b.Conn), true
 		b.Conn.ExpectLocks(writes || s.serializable(b.Conn))
 		if b.saved < len(tx.savepoints) {
 			behind = append(behind, b)

@@ -24,7 +24,7 @@ type View struct {
 	sources []int
 	// own is nil in the session's transaction, and before the first lease.
 	own *ownSnapshots
-	// earlier are the branches that the session's transaction had before the query.
+	// earlier are the branches that the session's transaction had used before the query.
 	earlier []*branch
 	leased  bool
 	ended   bool
@@ -52,7 +52,7 @@ func (s *Session) View(ctx context.Context) (*View, error) {
 	}
 	v := &View{session: s, level: level}
 	if s.tx != nil {
-		v.earlier = slices.Clone(s.tx.branches)
+		v.earlier = slices.DeleteFunc(slices.Clone(s.tx.branches), func(b *branch) bool { return !b.leased })
 	}
 	return v, nil
 }
