@@ -46,6 +46,17 @@ func Unitable(q *sqltext.Select, s *scope.Scope) bool {
 		q.Lock.Empty() && s.Settings.SelectLimit == NoLimit && !s.Settings.Guarded
 }
 
+// Limitable reports whether a LIMIT that the caller did not write leaves a query's rows
+// alone. It can change MySQL's plan, and with that the digits by which quotients are joined.
+func Limitable(q *sqltext.Select) bool {
+	for i := q.From.From; i < max(q.From.To, q.Where.To); i++ {
+		if q.Is(i, "/") {
+			return !q.Limit.Empty()
+		}
+	}
+	return true
+}
+
 // Shape returns that of a Unitable query, or nil if its statements must be sent
 // one by one. The first time it asks a place, in one round.
 func (c *Call) Shape(ctx context.Context, q *sqltext.Select, s *scope.Scope, at scope.Place) (*Shape, error) {

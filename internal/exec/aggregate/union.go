@@ -20,7 +20,7 @@ func (s *statement) unitable(folded bool) bool {
 	if s.having != nil && folded {
 		terms = append(terms, s.having)
 	}
-	return exec.Unitable(s.q, s.scope) && !s.volatile && s.unchanged(folded, terms...)
+	return exec.Unitable(s.q, s.scope) && exec.Limitable(s.q) && !s.volatile && s.unchanged(folded, terms...)
 }
 
 func (s *statement) unchanged(folded bool, terms ...*term) bool {

@@ -13,7 +13,8 @@ const maxResentBytes = 64 << 10
 
 // resumable reports whether a server can go on from a row at little cost.
 func (s *Scan) resumable() bool {
-	if !s.Bounded || !s.Indexed || slices.ContainsFunc(s.terms, func(t term) bool { return t.item != s.terms[0].item }) {
+	if !s.Bounded || !s.Indexed || !exec.Limitable(s.Select) ||
+		slices.ContainsFunc(s.terms, func(t term) bool { return t.item != s.terms[0].item }) {
 		return false
 	}
 	sent := s.Select.Whole(s.Call.Logical()).Filled(true)

@@ -18,7 +18,8 @@ func (b *orderBuilder) unitable() bool {
 			return false
 		}
 	}
-	return b.outputs != nil && exec.Unitable(b.Select, b.Scope) && !slices.ContainsFunc(b.terms, func(t term) bool { return t.item == nil })
+	return b.outputs != nil && exec.Unitable(b.Select, b.Scope) && exec.Limitable(b.Select) &&
+		!slices.ContainsFunc(b.terms, func(t term) bool { return t.item == nil })
 }
 
 // union lays requests out alike: the caller's columns, the count if any request has one, and the helpers.
