@@ -103,6 +103,27 @@ func TestEachStatementOfATransactionIsWhole(t *testing.T) {
 	}
 }
 
+func TestRowsThatComeBehindALockingReadAreSeen(t *testing.T) {
+	b, tap := newBank(t), new(testlink.Tap)
+	other := b.open(t, access{})
+	tx := begin(t, b.open(t, access{tap: tap}), sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	require.NoError(t, transferIn(t.Context(), tx, 10, 11))
+	inserted := make(chan error, 1)
+	tap.Before("FROM `accounts_3`", func(*testlink.Link) {
+		inserted <- testkit.Exec(t.Context(), other, "INSERT INTO accounts VALUES (100, 5), (103, -5)").Err
+	})
+	require.NoError(t, adds(t.Context(), tx, total, "SELECT balance + (SELECT MAX(id) - 11 FROM tokens) FROM accounts ORDER BY id LIMIT 100"))
+	require.NoError(t, <-inserted)
+}
+
+func TestALockInASubqueryAloneIsRefused(t *testing.T) {
+	db := newBank(t).open(t, access{})
+	const query = "SELECT SUM(balance) FROM accounts a WHERE EXISTS (SELECT 1 FROM accounts b WHERE b.id = a.id FOR UPDATE)"
+	testkit.RequireRefusal(t, "in a subquery alone", adds(t.Context(), db, total, query))
+	require.NoError(t, adds(t.Context(), db, total, query+" LOCK IN SHARE MODE"))
+	require.NoError(t, adds(t.Context(), db, 100, query+" AND a.id = 1"))
+}
+
 func TestAnAlterThatWaitsForATransactionDoesNotStopItsReads(t *testing.T) {
 	b := newBank(t)
 	db := b.open(t, access{})

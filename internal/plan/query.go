@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
@@ -39,6 +40,10 @@ func (st statement) query(d exec.Definitions) (_ exec.Node, err error) {
 	if r.Refusal = unsafeAcrossShards(st.Statement, st.scope.Settings.MariaDB); r.Refusal != nil {
 		return r, nil
 	}
+	if !st.latest && st.locksOnlyWithin() {
+		r.Refusal = fault.Refuse("lock rows in a subquery alone across shards, since the outer query could see part of a transaction", "give the outer query a locking clause too")
+		return r, nil
+	}
 	if edits := st.preparation(); edits != nil {
 		r.Else = st.lazily(func(st statement) (exec.Node, error) { return st.renamed(st.editor(edits)) })
 		return r, nil
@@ -49,6 +54,14 @@ func (st statement) query(d exec.Definitions) (_ exec.Node, err error) {
 	}
 	r.Else = st.lazily(func(st statement) (exec.Node, error) { return st.renamed(st.rewriter()) })
 	return r, nil
+}
+
+// locksOnlyWithin reports whether each shard would read some rows with locks and the outer
+// query's without, so that neither the locks nor one snapshot keep those whole.
+func (st statement) locksOnlyWithin() bool {
+	top := st.scope.Top
+	return st.scope.NotLocal == nil && top != nil && top.Node.Lock == sqlparser.NoLock && st.Locks() &&
+		slices.ContainsFunc(top.Items, func(item *scope.Item) bool { return item.Table != nil && item.Sharded() })
 }
 
 // preparation returns the edits that a local statement needs before it can go to several shards.

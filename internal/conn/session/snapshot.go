@@ -147,7 +147,7 @@ func (s *Session) align(ctx context.Context, sources []int, spare func(*branch) 
 // Abandon ends a transaction that cannot read on without seeing part of a commit.
 // Its error is a deadlock's, on which programs run a transaction again.
 func (s *Session) Abandon(ctx context.Context) error {
-	err := errno.New(errno.LockDeadlock, "The transaction's snapshots hold part of a commit across sources; try restarting transaction")
+	err := errno.New(errno.LockDeadlock, "The transaction cannot read on without seeing part of another; try restarting transaction")
 	s.tx.abort(err)
 	_ = s.checkTransaction(ctx) // It rolls back, and later statements get its error.
 	return err

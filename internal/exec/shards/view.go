@@ -2,7 +2,11 @@ package shards
 
 import (
 	"context"
+	"crypto/sha256"
+	"database/sql/driver"
 	"errors"
+	"fmt"
+	"hash"
 	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
@@ -38,10 +42,52 @@ func (r *Route) read(ctx context.Context, call *exec.Call, node exec.Node) (exec
 		}
 	}
 	// The latest rows, which a locking read gives, are whole and have the transaction's own writes.
+	if !call.Session.KeepsSnapshots(ctx) && r.Text.Traits(r.Text.All()).Random == "" {
+		return r.readTwice(ctx, call)
+	}
 	if result, err = r.Latest.Run(ctx, call); fault.IsRefusal(err) && call.Session.KeepsSnapshots(ctx) {
 		err = call.Session.Abandon(ctx)
 	}
 	return result, err
+}
+
+// maxLockingReads bounds the runs of readTwice.
+const maxLockingReads = 8
+
+// readTwice is a locking read where no gap is locked, so that rows may come in behind it.
+// Those that it has read stay as they are: once a run adds nothing, it has all that there were before it.
+func (r *Route) readTwice(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	var last [sha256.Size]byte
+	for range maxLockingReads {
+		result, err := r.Latest.Run(ctx, call)
+		if err != nil {
+			return result, err
+		}
+		seen := &digested{result.Rows, sha256.New()}
+		if result.Rows, err = exec.Spool(seen, call.Options.MergeRows); err != nil {
+			return exec.Result{}, err
+		}
+		digest := [sha256.Size]byte(seen.hash.Sum(nil))
+		if digest == last {
+			return result, nil
+		}
+		last, _ = digest, result.Rows.Close() // A spool's Close loses nothing.
+	}
+	return exec.Result{}, call.Session.Abandon(ctx)
+}
+
+// digested hashes the rows that pass.
+type digested struct {
+	exec.Rows
+	hash hash.Hash
+}
+
+func (d *digested) Next(dest []driver.Value) error {
+	err := d.Rows.Next(dest)
+	if err == nil {
+		_, _ = fmt.Fprintln(d.hash, dest) // A hash takes everything.
+	}
+	return err
 }
 
 // needsTransaction reports whether the query may read what only its transaction's
