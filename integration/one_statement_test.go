@@ -50,11 +50,11 @@ func TestShortResultsTakeOneStatementASource(t *testing.T) {
 	// A locking read would wait for the row that another transaction holds.
 	holder, err := f.Open(t, testkit.Access{}).DB.Begin()
 	require.NoError(t, err)
-	defer holder.Rollback()
+	defer holder.Rollback() //nolint:errcheck // It only ends the test.
 	require.NoError(t, testkit.Exec(t.Context(), holder, "UPDATE wallets SET balance = 0 WHERE owner = 2 AND id = 2").Err)
 	tx, err := f.Open(t, testkit.Access{Params: "innodb_lock_wait_timeout=1"}).DB.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	require.NoError(t, err)
-	defer tx.Rollback()
+	defer tx.Rollback() //nolint:errcheck // It only ends the test.
 	require.NoError(t, testkit.Exec(t.Context(), tx, "UPDATE wallets SET grade = 99 WHERE owner = 3 AND id = 3").Err)
 	for query, want := range map[string]string{
 		"SELECT SUM(balance), MAX(grade) FROM wallets":     "[400000 99]",
