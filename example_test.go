@@ -59,7 +59,7 @@ func ExampleNewConnector() {
 		log.Panic(err)
 	}
 	fmt.Println(orders, "orders, counted by", connector.Stats().Statements, "statements")
-	// Output: 10000 orders, counted by 4 statements
+	// Output: 10000 orders, counted by 3 statements
 }
 
 func ExampleWithCost() {

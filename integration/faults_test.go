@@ -231,7 +231,7 @@ func TestIdleConnectionsMayTimeOut(t *testing.T) {
 	f := testkit.New(t, depotSpec)
 	// Connections that are made once the test holds a lock have no short timeout.
 	timeout := url.QueryEscape("IF(IS_FREE_LOCK('" + f.Oracle + "'), 1, 600)")
-	p := f.Open(t, testkit.Access{Params: "wait_timeout=" + timeout, Options: "commit=single"})
+	p := f.Open(t, testkit.Access{Params: "wait_timeout=" + timeout, Options: "commit=single&maxConns=20"}) // no census keeps one busy
 	db, oracle := p.DB, f.Server.Connect(t, f.Oracle)
 	soon(t, func() error { return answers(t.Context(), db, oracle, parcelsPage) })
 	var tx *sql.Tx

@@ -227,7 +227,7 @@ func (p *process) transfer(amounts ...int) error {
 func (p *process) verbs(source int) []string {
 	var verbs []string
 	for _, statement := range p.taps[source].Sent() {
-		words := strings.Fields(statement)
+		words := strings.Fields(strings.TrimPrefix(statement, "SET STATEMENT innodb_snapshot_isolation = OFF FOR "))
 		switch {
 		case strings.HasSuffix(statement, "ONE PHASE"):
 			verbs = append(verbs, "XA COMMIT ONE PHASE")

@@ -114,6 +114,7 @@ func TestRowsThatComeBehindALockingReadAreSeen(t *testing.T) {
 	})
 	require.NoError(t, adds(t.Context(), tx, total, "SELECT balance + (SELECT MAX(id) - 11 FROM tokens) FROM accounts ORDER BY id LIMIT 100"))
 	require.NoError(t, <-inserted)
+	testkit.RequireRefusal(t, "RAND", adds(t.Context(), tx, total, "SELECT balance FROM accounts ORDER BY RAND()"))
 }
 
 func TestALockInASubqueryAloneIsRefused(t *testing.T) {

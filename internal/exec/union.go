@@ -200,6 +200,7 @@ func (u *united) finish(ctx context.Context, err error) error {
 func (u *united) statement(ctx context.Context, early bool) (first Target, branches []*branch, err error) {
 	enclosed := func(t Target) sqltext.Expr { return sqltext.Expr{SQL: "(" + t.SQL + "\n)", Args: t.Args} }
 	var parts []sqltext.Expr
+	var shards []string
 	for tag, target := range u.targets {
 		t, picks := u.Branch(target, strconv.Itoa(tag))
 		b := &branch{union: u, target: target, tag: tag, picks: picks}
@@ -209,6 +210,7 @@ func (u *united) statement(ctx context.Context, early bool) (first Target, branc
 			at = 0
 		}
 		first, parts, branches = t, slices.Insert(parts, at, enclosed(t)), slices.Insert(branches, at, b)
+		shards = append(shards, t.Physical)
 	}
 	if u.carries {
 		if early && len(parts) == 1 {
@@ -222,6 +224,8 @@ func (u *united) statement(ctx context.Context, early bool) (first Target, branc
 	}
 	all := sqltext.Join(" UNION ALL ", parts...)
 	first.SQL, first.Args = all.SQL, all.Args
+	// An error may be any branch's.
+	first.Physical = strings.Join(slices.Compact(shards), " or "+u.call.Layout.Sources[first.Source].Name+".")
 	settings, err := u.call.Session.Settings(ctx, first.Source)
 	if err == nil && (len(all.Args) > sqltext.MaxParams || 2*(int64(len(all.SQL))+Size(all.Args)) > int64(settings.MaxAllowedPacket)) {
 		err = errUnfit

@@ -42,10 +42,10 @@ func (r *Route) read(ctx context.Context, call *exec.Call, node exec.Node) (exec
 		}
 	}
 	// The latest rows, which a locking read gives, are whole and have the transaction's own writes.
-	if !call.Session.KeepsSnapshots(ctx) && r.Text.Traits(r.Text.All()).Random == "" {
+	if !call.Session.KeepsSnapshots(ctx) {
 		return r.readTwice(ctx, call)
 	}
-	if result, err = r.Latest.Run(ctx, call); fault.IsRefusal(err) && call.Session.KeepsSnapshots(ctx) {
+	if result, err = r.Latest.Run(ctx, call); fault.IsRefusal(err) {
 		err = call.Session.Abandon(ctx)
 	}
 	return result, err
@@ -57,6 +57,10 @@ const maxLockingReads = 8
 // readTwice is a locking read where no gap is locked, so that rows may come in behind it.
 // Those that it has read stay as they are: once a run adds nothing, it has all that there were before it.
 func (r *Route) readTwice(ctx context.Context, call *exec.Call) (exec.Result, error) {
+	if random := r.Text.Traits(r.Text.All()).Random; random != "" {
+		return exec.Result{}, fault.Refuse("use "+random+" across shards in a READ COMMITTED transaction that has written the table, since the rows could not be checked to be whole",
+			"read before the write or after the commit, or use REPEATABLE READ")
+	}
 	var last [sha256.Size]byte
 	for range maxLockingReads {
 		result, err := r.Latest.Run(ctx, call)
