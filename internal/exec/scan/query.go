@@ -33,6 +33,9 @@ type Query struct {
 	Stable bool
 	// Indexed says that an index can give the rows in order.
 	Indexed bool
+	// Grouped says that its rows are groups, each of which lies on one shard.
+	// A write to one row of a table may then add, move or drop any one of them, or none.
+	Grouped bool
 	// Filter stands for the rows that the query selects, whatever their order.
 	Filter Filter
 
