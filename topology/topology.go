@@ -51,6 +51,10 @@ type Table struct {
 	Broadcast bool
 	// Marks are the orders in which a jump to any page should need no search.
 	Marks []Mark
+	// Journal names the columns that pages filter and sort by, besides the primary
+	// key. Their changes are recorded, so that a page or a total needs no count. An
+	// empty list that is not nil declares a journal of the primary key alone.
+	Journal []string
 }
 
 // The kinds of rule.

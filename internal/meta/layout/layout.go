@@ -52,6 +52,8 @@ type Table struct {
 	// ShardIDs has the id of each shard, unless the table is unsharded.
 	ShardIDs []ShardID
 	Marks    []Mark
+	// Journal is the declared columns, or nil if the table has no journal.
+	Journal []string
 }
 
 // On returns the names of the table's shards on a source.
@@ -118,6 +120,7 @@ func newTable(name string, t topology.Table, sourceNumbers map[string]int) (*Tab
 		mark.Refresh = cmp.Or(mark.Refresh, defaultRefresh)
 		table.Marks = append(table.Marks, mark)
 	}
+	table.Journal = t.Journal
 	var err error
 	table.Levels, err = rule.Levels(t.SourceKey, rule.Spec(t.SourceRule), t.Key, rule.Spec(t.Rule), t.Shards)
 	for _, level := range table.Levels {
