@@ -40,11 +40,17 @@ type reading struct {
 // ReadShard returns the present definition of one physical table, past any
 // cache, or nil if there is no such table.
 func (n *Names) ReadShard(ctx context.Context, conn *backend.Conn, source int, physical string) (*Table, error) {
-	got, err := server{conn, source, n}.read(ctx, []string{physical})
+	tables, err := n.ReadShards(ctx, conn, source, []string{physical})
+	return tables[physical], err
+}
+
+// ReadShards is ReadShard for several tables. One that does not exist is left out.
+func (n *Names) ReadShards(ctx context.Context, conn *backend.Conn, source int, physical []string) (map[string]*Table, error) {
+	got, err := server{conn, source, n}.read(ctx, physical)
 	if err != nil {
 		return nil, err
 	}
-	return got.tables[physical], nil
+	return got.tables, nil
 }
 
 // read asks for the definitions of tables, in at most six queries.
