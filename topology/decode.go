@@ -54,7 +54,7 @@ func (d *decoder) source(path string, node *yaml.Node) Source {
 
 var (
 	levelKeys = slices.Concat([]string{"key"}, rule.Keys)
-	tableKeys = slices.Concat(levelKeys, []string{"shards", "deal", "source", "broadcast", "marks"})
+	tableKeys = slices.Concat(levelKeys, []string{"shards", "deal", "source", "broadcast", "marks", "journal"})
 )
 
 func (d *decoder) table(path string, node *yaml.Node) Table {
@@ -75,6 +75,11 @@ func (d *decoder) table(path string, node *yaml.Node) Table {
 			for i, item := range d.list(f.path, f.value) {
 				t.Marks = append(t.Marks, d.mark(fmt.Sprintf("%s[%d]", f.path, i), item))
 			}
+		case "journal":
+			if isEmpty(resolve(f.value)) {
+				d.fail(f.path, "has no value: list the columns that pages filter and sort by, or write [] for the primary key alone")
+			}
+			t.Journal = append([]string{}, d.texts(f.path, f.value)...)
 		case "source":
 			for _, inner := range d.known(f.path, f.value, levelKeys...) {
 				d.level(inner, &t.SourceKey, &t.SourceRule)

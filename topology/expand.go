@@ -83,8 +83,8 @@ func (e *expander) table(name string, t Table) (Table, error) {
 func checkKeys(path string, t Table) error {
 	twoLevels := t.SourceKey != "" || !rule.IsZero(rule.Spec(t.SourceRule))
 	switch {
-	case t.Broadcast && (t.Key != "" || twoLevels || !rule.IsZero(rule.Spec(t.Rule)) || t.Deal != "" || len(t.Marks) > 0):
-		return mistakeAt(path+".broadcast", "a broadcast table takes no key, rule or marks")
+	case t.Broadcast && (t.Key != "" || twoLevels || !rule.IsZero(rule.Spec(t.Rule)) || t.Deal != "" || len(t.Marks) > 0 || t.Journal != nil):
+		return mistakeAt(path+".broadcast", "a broadcast table takes no key, rule, marks or journal")
 	case t.Broadcast:
 		return nil
 	case t.Key == "":
@@ -102,6 +102,18 @@ func checkKeys(path string, t Table) error {
 			return mistakeAt(at+".order", "holds a no-break space: retype it as a space")
 		case mark.Refresh < 0:
 			return mistakeAt(at+".refresh", "is negative")
+		}
+	}
+	return checkJournal(path, t.Journal)
+}
+
+func checkJournal(path string, columns []string) error {
+	for i, column := range columns {
+		switch at := fmt.Sprintf("%s.journal[%d]", path, i); {
+		case slipIn(column) != "":
+			return mistakeAt(at, "must be the name of one column, without quotes, but %s: write a list, as in [created_at, status]", slipIn(column))
+		case slices.ContainsFunc(columns[:i], func(earlier string) bool { return strings.EqualFold(earlier, column) }):
+			return mistakeAt(at, "names %s twice", column)
 		}
 	}
 	return nil

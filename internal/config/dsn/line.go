@@ -120,13 +120,16 @@ func setTable(t *topology.Table, key, value string) error {
 	case "deal":
 		t.Deal = value
 		return nil
+	case "journal":
+		t.Journal = append([]string{}, splitList(value)...)
+		return nil
 	}
 	target, parameters := &t.Rule, rule.Keys[1:]
 	if inner, ok := strings.CutPrefix(key, "source."); ok {
 		target, key = &t.SourceRule, inner
 	}
 	if !slices.Contains(parameters, key) {
-		return fmt.Errorf("unknown key: write table=rule(column), then any of table.shards, deal, source, %s; marks need a file", strings.Join(parameters, ", "))
+		return fmt.Errorf("unknown key: write table=rule(column), then any of table.shards, deal, source, journal, %s; marks need a file", strings.Join(parameters, ", "))
 	}
 	return (*rule.Spec)(target).Set(key, splitList(value))
 }

@@ -69,11 +69,13 @@ const (
 	TruncatedWrongValue           Number = 1292
 	InvalidCharacterString        Number = 1300
 	WarnAllowedPacketOverflowed   Number = 1301
+	SPAlreadyExists               Number = 1304
 	SPDoesNotExist                Number = 1305
 	QueryInterrupted              Number = 1317
 	SPWrongNoOfArgs               Number = 1318
 	ViewNoExplain                 Number = 1345
 	ViewInvalid                   Number = 1356
+	TrgAlreadyExists              Number = 1359
 	TrgDoesNotExist               Number = 1360
 	NoDefaultForField             Number = 1364
 	DivisionByZero                Number = 1365
