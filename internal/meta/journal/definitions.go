@@ -62,10 +62,6 @@ func (s *Spec) createTrigger(event int, first string, mariaDB bool) string {
 		head += "PRECEDES " + sqltext.Quote(first) + " "
 	}
 	insert := "INSERT INTO " + sqltext.Quote(s.Name) + " VALUES "
-	if !mariaDB && s.hasType("timestamp") {
-		// MySQL copies a TIMESTAMP by way of the session's zone, in which an hour can occur twice.
-		insert = "INSERT /*+ SET_VAR(time_zone = '+00:00') */" + strings.TrimPrefix(insert, "INSERT")
-	}
 	switch events[event] {
 	case "INSERT":
 		return head + insert + s.image("NEW", +1)
@@ -82,15 +78,6 @@ func (s *Spec) createTrigger(event int, first string, mariaDB bool) string {
 	return head + fmt.Sprintf("IF NOT (%s) THEN BEGIN DECLARE shardmysql_kept BOOL DEFAULT FALSE; DECLARE CONTINUE HANDLER FOR %d BEGIN END; "+
 		"SET shardmysql_kept = EXISTS (SELECT 1 FROM %s AS stored_row WHERE %s LOCK IN SHARE MODE); IF NOT shardmysql_kept THEN %s; END IF; END; END IF",
 		s.isOld("NEW"), errno.NoSuchTable, sqltext.Quote(s.Shard), s.isOld("stored_row"), both)
-}
-
-func (s *Spec) hasType(name string) bool {
-	for _, c := range s.Columns {
-		if c.Type == name {
-			return true
-		}
-	}
-	return false
 }
 
 // image returns the journal's row for OLD or NEW.

@@ -13,7 +13,7 @@ import (
 // settings are those under which a plan runs. A trigger keeps the mode and the
 // character set that it was created under, and this mode lets it copy any stored value.
 var settings = [][2]string{
-	{"sql_mode", "ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"},
+	{"sql_mode", "NO_ENGINE_SUBSTITUTION"},
 	{"character_set_client", "utf8mb4"},
 	{"collation_connection", "utf8mb4_bin"},
 	{"lock_wait_timeout", "1"},
