@@ -10,13 +10,24 @@ import (
 type Key struct {
 	// Expr is a column, or an expression in parentheses.
 	Expr Expr
-	Desc bool
+	// OfGroup, if set, stands for Expr where a SELECT has formed its groups, and a
+	// server would not take Expr itself. It is an aggregate, such as MIN(Expr).
+	OfGroup Expr
+	Desc    bool
 	// Nullable says that the key may be NULL, which sorts before all values.
 	Nullable bool
 	// Compare returns the condition that the key sorts "<", "=" or ">" a value
 	// that is not nil. It is needed only for a type that WHERE compares in
 	// another way than ORDER BY does, such as ENUM.
 	Compare func(operator string, value driver.Value) Expr
+}
+
+// Sorted returns the key as ORDER BY and the select list spell it.
+func (k *Key) Sorted() Expr {
+	if k.OfGroup.SQL != "" {
+		return k.OfGroup
+	}
+	return k.Expr
 }
 
 // OrderBy returns the terms of ORDER BY for keys.
@@ -26,7 +37,7 @@ func OrderBy(keys []Key) Expr {
 		if i > 0 {
 			b.Text(", ")
 		}
-		if b.Add(sqltext.Expr(key.Expr)); key.Desc {
+		if b.Add(sqltext.Expr(key.Sorted())); key.Desc {
 			b.Text(" DESC")
 		}
 	}

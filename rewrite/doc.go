@@ -37,7 +37,8 @@
 //	cursor.txt         the caller brings the cut, in a token
 //	exact_page.txt     count the rows before the cut in the statement that fetches
 //
-// bounds.txt has the bound for each kind of order, and names.txt the table names.
+// bounds.txt has the bound for each kind of order, names.txt the table names, and
+// groups.txt the pages of a GROUP BY whose groups each lie on one shard.
 //
 // The driver's statements differ from the goldens in two ways. They select the
 // sort keys again, as _k0, _k1 and so on, for the merge. And they first ask a shard

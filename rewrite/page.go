@@ -6,13 +6,17 @@ import (
 	"strconv"
 )
 
-// Order is the order of a SELECT that neither groups nor aggregates. Its methods
-// return the edits that read a page of it, or count the rows on the way to one.
+// Order is the order of a SELECT's rows, which are its groups if it has GROUP BY.
+// Its methods return the edits that read a page of it, or count the rows on the way
+// to one. The SELECT must have no DISTINCT, window or ROLLUP, nor aggregate without GROUP BY.
 type Order struct {
 	// Keys must tell all rows apart, unless no Cut has a Key.
 	Keys []Key
 	// Index, if set, names an index of the last table of FROM that gives the order.
 	Index string
+	// Having puts bounds in HAVING, as an order by an aggregate needs. Otherwise they
+	// go in WHERE, and each key must be equal for all rows of a group.
+	Having bool
 }
 
 // Cut is a place between two rows of an Order. The zero Cut is before all rows.
@@ -31,7 +35,10 @@ type Cut struct {
 // The server first passes over skip rows. With a limit of 1, that is a probe.
 func (o Order) Page(from Cut, backward bool, skip, limit uint64) Edit {
 	keys := o.keys(backward)
-	edit := Edit{Index: o.Index, Bound: from.bound(keys, backward), OrderBy: OrderBy(keys), Limit: Expr{SQL: strconv.FormatUint(limit, 10)}}
+	edit := Edit{
+		Index: o.Index, Bound: from.bound(keys, backward), having: o.Having,
+		OrderBy: OrderBy(keys), Limit: Expr{SQL: strconv.FormatUint(limit, 10)},
+	}
 	if skip > 0 {
 		// As an argument, so that probes at all depths share a prepared statement.
 		edit.Limit = Expr{SQL: edit.Limit.SQL + " OFFSET ?", Args: []driver.Value{skip}}

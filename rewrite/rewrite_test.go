@@ -24,6 +24,7 @@ var update = flag.Bool("update", false, "write the goldens again")
 //	> args [1, "a"]
 //	> order a DESC NULL, b    the keys; NULL marks one that may be NULL
 //	> index NAME
+//	> having                  bounds go in HAVING
 //	> shards 0 1              the default is 0
 //	> add COLUMNS             or "only"
 //
@@ -99,6 +100,8 @@ func (q *query) run(t *testing.T, input string) string {
 			edit.OrderBy = rewrite.OrderBy(q.order.Keys)
 		case "index":
 			edit.Index, q.order.Index = rest, rest
+		case "having":
+			q.order.Having = true
 		case "shards":
 			shards = strings.Fields(rest)
 		case "add", "only":

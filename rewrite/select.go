@@ -40,7 +40,8 @@ type Edit struct {
 	// Table returns the physical name of a logical table. The logical name
 	// stays as its alias.
 	Table func(logical string) string
-	// Columns are added to the select list or, if OnlyColumns, replace it.
+	// Columns are added to the select list or, if OnlyColumns, replace all of it
+	// that a GROUP BY and its HAVING do not refer to.
 	Columns     Expr
 	OnlyColumns bool
 	// Index names the index by which to read the last table of FROM.
@@ -50,7 +51,9 @@ type Edit struct {
 	// OrderBy and Limit replace those clauses, less their keywords.
 	OrderBy, Limit Expr
 
-	// count is set by the methods of Order that count in a subquery.
+	// having puts Bound in HAVING.
+	having bool
+	// count is set by the methods of Order that count.
 	count *subcount
 }
 
@@ -62,21 +65,21 @@ func (s *Select) Rewrite(args []driver.Value, edit Edit) (Expr, error) {
 		return Expr{}, fmt.Errorf("rewrite: the statement takes %d arguments, not %d", q.Params, len(args))
 	}
 	in := sqltext.Binding{Args: args, Physical: edit.Table}
-	if edit.count != nil && edit.count.unless != nil {
+	if edit.count != nil && (edit.count.unless != nil || edit.count.alone && !q.GroupBy.Empty()) {
 		return Expr(edit.count.statement(q, in)), nil
 	}
 
 	columns := sqltext.Expr(edit.Columns)
-	if edit.count != nil {
+	if edit.count != nil && !edit.count.alone {
 		columns = sqltext.Join(", ", edit.count.subquery(q, in).Wrap("", " AS _kn"), columns)
 	}
 	edits := make([]sqltext.Edit, 0, 6)
 	if edit.OnlyColumns {
-		edits = append(edits, sqltext.Replace(q.Columns, columns))
+		edits = append(edits, sqltext.Replace(q.Columns, sqltext.Join(", ", groupingColumns(q, in), columns)))
 	} else if columns.SQL != "" {
 		edits = append(edits, sqltext.Insert(q.Columns.To, columns.Wrap(", ", "")))
 	}
-	edits = seek(edits, q, edit.Index, edit.Bound)
+	edits = seek(edits, q, edit.Index, edit.Bound, edit.having)
 	end := max(q.Head.To, q.From.To, q.Where.To, q.GroupBy.To, q.Having.To, q.Window.To)
 	edits = setClause(edits, q.OrderBy, end, "ORDER BY ", edit.OrderBy)
 	edits = setClause(edits, q.Limit, max(end, q.OrderBy.To), "LIMIT ", edit.Limit)
@@ -84,14 +87,17 @@ func (s *Select) Rewrite(args []driver.Value, edit Edit) (Expr, error) {
 }
 
 // seek adds the edits that make q read only the rows within bound, by an index.
-func seek(edits []sqltext.Edit, q *sqltext.Select, index string, bound Expr) []sqltext.Edit {
+func seek(edits []sqltext.Edit, q *sqltext.Select, index string, bound Expr, having bool) []sqltext.Edit {
 	if index != "" {
 		edits = append(edits, sqltext.Insert(q.From.To, sqltext.Plain("FORCE INDEX ("+sqltext.Quote(index)+")")))
 	}
-	if bound.SQL != "" {
-		edits = append(edits, q.Restrict(sqltext.Expr(bound))...)
+	switch {
+	case bound.SQL == "":
+		return edits
+	case having:
+		return append(edits, restrictGroups(q, sqltext.Expr(bound))...)
 	}
-	return edits
+	return append(edits, q.Restrict(sqltext.Expr(bound))...)
 }
 
 // setClause adds the edit that replaces a clause, or writes an absent one before token at.
