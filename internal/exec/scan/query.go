@@ -18,8 +18,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
-// Query is a local SELECT that neither groups nor aggregates, with its order
-// worked out. Goroutines may share it.
+// Query is a local SELECT whose rows, or groups, each come from one shard, with its
+// order worked out. Goroutines may share it.
 type Query struct {
 	Select *sqltext.Select
 	Scope  *scope.Scope
@@ -40,6 +40,8 @@ type Query struct {
 	Filter Filter
 
 	terms []term
+	// having says that a sort key is an aggregate, so that bounds go in HAVING.
+	having bool
 	// shardTies says that rows of different shards can have the same sort key.
 	shardTies bool
 	// shardKey is the shard key, by index, that is the first sort key, or -1.
@@ -56,7 +58,8 @@ type Query struct {
 	ordering []template
 }
 
-// NewQuery works out the order of q, which may ask the place for types.
+// NewQuery works out the order of q, which neither groups nor aggregates. It may
+// ask the place for types.
 func NewQuery(ctx context.Context, call *exec.Call, q *sqltext.Select, s *scope.Scope, at scope.Place) (*Query, error) {
 	query := &Query{Select: q, Scope: s, Filter: NewFilter(q, s), shardKey: -1}
 	b := &orderBuilder{Query: query, call: call, at: at, outputs: s.Top.Outputs(q.Node)}
@@ -76,12 +79,16 @@ func NewQuery(ctx context.Context, call *exec.Call, q *sqltext.Select, s *scope.
 	query.Bounded = query.Bounded && !window && q.Node.Having == nil && q.Lock.Empty() &&
 		!slices.ContainsFunc(traits, func(t sqltext.Traits) bool { return t.Random != "" }) &&
 		!slices.ContainsFunc(traits[1:], func(t sqltext.Traits) bool { return t.Clock != "" })
-	if lead := s.Top.Lead(); len(query.terms) > 0 && lead != nil && query.terms[0].item == lead && lead.Table != nil {
-		query.shardKey = sqltext.IndexName(lead.Table.Keys, query.terms[0].column)
-	}
+	query.findShardKey()
 	query.chooseIndex()
 	query.shown, query.unites = b.shownKey(), b.unitable()
 	return query, nil
+}
+
+func (q *Query) findShardKey() {
+	if lead := q.Scope.Top.Lead(); len(q.terms) > 0 && lead != nil && q.terms[0].item == lead && lead.Table != nil {
+		q.shardKey = sqltext.IndexName(lead.Table.Keys, q.terms[0].column)
+	}
 }
 
 // orderBuilder turns ORDER BY into terms and keys, and makes the order total.

@@ -32,14 +32,15 @@ func newTemplate(q *sqltext.Select, s *scope.Scope, pieces ...piece) template {
 	if oneTable(q, s) {
 		only = s.Top.Items[0].Name
 	}
-	add := func(from *sqltext.Statement, span sqltext.Span) {
+	add := func(from *sqltext.Statement, span sqltext.Span, slots []driver.Value) {
 		for i := span.From; i < span.To; i++ {
 			switch name := strings.ToLower(from.Name(i)); {
 			case only != "" && from.Name(i) == only && from.Is(i+1, "."):
 				i++
 				continue
 			case from.Tokens[i].Kind == sqltext.Param:
-				t.parts, t.params = append(t.parts, text.String()), append(t.params, from.ParamsBefore(i))
+				slot, _ := slots[from.ParamsBefore(i)].(sqltext.Slot)
+				t.parts, t.params = append(t.parts, text.String()), append(t.params, int(slot))
 				text.Reset()
 			case name != "" && (from.Tokens[i].Kind == sqltext.Word || name != "null" && name != "true" && name != "false"):
 				text.WriteString(name)
@@ -49,10 +50,11 @@ func newTemplate(q *sqltext.Select, s *scope.Scope, pieces ...piece) template {
 			text.WriteByte(0)
 		}
 	}
+	slots := sqltext.Slots(q.Params)
 	for _, p := range pieces {
 		own := sqltext.Scan(p.text, sqltext.Names{})
-		add(own, own.All())
-		add(q.Statement, p.span)
+		add(own, own.All(), p.slots)
+		add(q.Statement, p.span, slots)
 	}
 	t.parts = append(t.parts, text.String())
 	return t
@@ -97,7 +99,8 @@ func appendArg(text []byte, arg driver.Value) []byte {
 	return fmt.Appendf(text, "?%T %v", arg, arg)
 }
 
-// Filter stands for the rows that a query selects: its WITH, FROM and WHERE.
+// Filter stands for the rows that a query selects: its WITH, FROM and WHERE,
+// and for a Grouped one its GROUP BY and HAVING.
 type Filter struct {
 	scope  *scope.Scope
 	text   template
@@ -107,7 +110,10 @@ type Filter struct {
 }
 
 // NewFilter returns the filter of q, whose top block is local.
-func NewFilter(q *sqltext.Select, s *scope.Scope) Filter {
+func NewFilter(q *sqltext.Select, s *scope.Scope) Filter { return newFilter(q, s) }
+
+// newFilter is NewFilter with the clauses, if any, that make groups of the rows.
+func newFilter(q *sqltext.Select, s *scope.Scope, grouping ...piece) Filter {
 	where := q.Where
 	for !where.Empty() && q.Is(where.From, "(") && q.Next(where.From) == where.To {
 		where = q.Inside(where.From)
@@ -124,11 +130,11 @@ func NewFilter(q *sqltext.Select, s *scope.Scope) Filter {
 	}
 	if oneTable(q, s) {
 		from = piece{text: "FROM " + sqltext.Quote(s.Tables[0].Name)}
-		if where.Empty() {
+		if where.Empty() && len(grouping) == 0 {
 			f.Whole = s.Tables[0]
 		}
 	}
-	f.text = newTemplate(q, s, piece{span: sqltext.Span{To: q.Keyword}}, from, piece{text: "WHERE", span: where})
+	f.text = newTemplate(q, s, append([]piece{{span: sqltext.Span{To: q.Keyword}}, from, {text: "WHERE", span: where}}, grouping...)...)
 	return f
 }
 

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"database/sql/driver"
 	"slices"
 	"strings"
 
@@ -27,21 +28,25 @@ type term struct {
 	inexact bool
 	// random says that it has a new value each time that it is evaluated.
 	random bool
+	// least says that its groups are sorted by its MIN.
+	least bool
 }
 
 // piece is a span of the caller's text, or else text of the driver's.
 type piece struct {
 	span sqltext.Span
 	text string
+	// slots has a sqltext.Slot for each placeholder of text.
+	slots []driver.Value
 }
 
 func (t *term) render(q *sqltext.Select, in sqltext.Binding) sqltext.Expr {
 	if len(t.pieces) == 1 && t.pieces[0].span.Empty() {
-		return sqltext.Expr{SQL: t.pieces[0].text}
+		return sqltext.Expr{SQL: t.pieces[0].text, Args: sqltext.Bind(t.pieces[0].slots, in.Args)}
 	}
 	var b sqltext.Builder
 	for _, p := range t.pieces {
-		b.Text(p.text).Add(q.Render(p.span, in))
+		b.Add(sqltext.Expr{SQL: p.text, Args: sqltext.Bind(p.slots, in.Args)}).Add(q.Render(p.span, in))
 	}
 	return b.Expr()
 }
