@@ -52,7 +52,7 @@ func (p *Pager) Steps(ctx context.Context, sc *scan.Scan, w Window) ([]exec.Step
 
 func (s *search) locateSteps(a approach) []exec.Step {
 	switch {
-	case a.near || !s.Indexed:
+	case a.near || !s.Probed():
 		return exec.Steps("keys", a.technique, s.Targets(s.keysRead(a.from))...)
 	case a.technique != exec.ShardMarks:
 		probes, _ := s.newStepper(a.from).probes()

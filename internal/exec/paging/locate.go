@@ -14,7 +14,7 @@ import (
 func (s *search) cheap(begun bool) uint64 {
 	shards := uint64(len(s.Places))
 	switch {
-	case !s.Indexed:
+	case !s.Probed():
 		// Every round sorts, so skip whatever a merge can hold.
 		return uint64(s.Call.Options.MergeRows) / shards
 	case !begun && s.trusts:
@@ -87,7 +87,7 @@ func (s *search) approach(ctx context.Context) approach {
 		return a
 	}
 	switch {
-	case !s.Indexed:
+	case !s.Probed():
 		a.technique = exec.DeferredJoin
 	case !s.Spread() && len(s.Places) > 1 && (a.technique == exec.Plain || distance > far):
 		a.technique = exec.ShardMarks
@@ -129,7 +129,7 @@ func (s *search) locate(ctx context.Context) (Bookmark, exec.Technique, error) {
 	}
 	switch {
 	case err != nil || s.distance(from.Position) <= s.cheap(false):
-	case s.Indexed:
+	case s.Probed():
 		from, err = s.secondQuery(ctx, from)
 	default:
 		from, err = s.skipKeys(ctx, from)

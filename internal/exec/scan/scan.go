@@ -151,8 +151,11 @@ func (s *Scan) orderOn(shard int) rewrite.Order {
 			Expr: rewrite.Expr(e), Desc: key.Desc, Nullable: key.Nullable,
 			Compare: func(operator string, v driver.Value) rewrite.Expr { return rewrite.Expr(key.Compare(e, operator, v)) },
 		}
+		if s.terms[i].least {
+			keys[i].OfGroup = rewrite.Expr(least(e))
+		}
 	}
-	return rewrite.Order{Keys: keys, Index: s.index}
+	return rewrite.Order{Keys: keys, Index: s.index, Having: s.having}
 }
 
 // cutOn returns where a cut lies among a shard's rows. A row of another shard
@@ -211,7 +214,7 @@ func (s *Scan) helpers(keys []rewrite.Key, omitsHelper bool) rewrite.Expr {
 		if s.terms[i].random {
 			keys[i].Expr = rewrite.Expr{SQL: "_k" + strconv.Itoa(len(columns))}
 		}
-		for _, helper := range s.Order.Keys[i].Helpers(sqltext.Expr(key.Expr)) {
+		for _, helper := range s.Order.Keys[i].Helpers(sqltext.Expr(key.Sorted())) {
 			columns = append(columns, helper.Wrap("", " AS _k"+strconv.Itoa(len(columns))))
 		}
 	}
