@@ -49,6 +49,7 @@ func (st statement) query(d exec.Definitions) (_ exec.Node, err error) {
 		return r, nil
 	}
 	r.Across, r.Refusal = sent.across()
+	r.TakesCursor = r.Across != nil && sent.scope.Top.GroupsWithinShards(sent.Select().Node)
 	if r.Locked, err = sent.lockAcross(r.Across); err != nil {
 		return nil, err
 	}
@@ -94,7 +95,7 @@ func (st statement) across() (shards.Across, error) {
 	case window && (aggregates || q.Node.GroupBy != nil || q.Node.Distinct):
 		return nil, fault.Refuse("run a window function beside GROUP BY or DISTINCT across shards", "put the query in a derived table, and its ORDER BY and LIMIT outside")
 	case aggregates || q.Node.GroupBy != nil || q.Node.Distinct || !s.Top.GroupsWithinShards(q.Node):
-		return aggregate.New(q, s), nil
+		return aggregate.New(st.Pager, q, s), nil
 	}
 	return &shards.Merge{Pager: st.Pager, Text: q, Scope: s}, nil
 }

@@ -2,10 +2,11 @@
 // DISTINCT, across shards.
 //
 // Where each group lies on one shard, the shards do all the work and their rows
-// are merged (pushdown.go). Otherwise each shard sends partial groups in the
-// order of their keys, and the driver folds them as they stream past
-// (regroup.go). The driver only counts, adds and compares. Whatever else the
-// statement asks of a group, a server evaluates over the folded values.
+// are merged (pushdown.go); the pager locates a later page of those (paged.go).
+// Otherwise each shard sends partial groups in the order of their keys, and the
+// driver folds them as they stream past (regroup.go). The driver only counts, adds
+// and compares. Whatever else the statement asks of a group, a server evaluates
+// over the folded values.
 package aggregate
 
 import (
@@ -17,12 +18,15 @@ import (
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/exec/paging"
+	"github.com/shardmysql/shardmysql/internal/exec/scan"
 	"github.com/shardmysql/shardmysql/internal/sql/order"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
 // Query runs one statement under one analysis. Goroutines may share it.
 type Query struct {
+	pager *paging.Pager
 	q     *sqltext.Select
 	scope *scope.Scope
 	// volatile says that types may change from call to call, as a user variable's do.
@@ -31,8 +35,8 @@ type Query struct {
 }
 
 // New returns the Query for q, whose top block is local and has no window.
-func New(q *sqltext.Select, s *scope.Scope) *Query {
-	return &Query{q: q, scope: s, volatile: q.Traits(q.All()).UserVariable != ""}
+func New(pager *paging.Pager, q *sqltext.Select, s *scope.Scope) *Query {
+	return &Query{pager: pager, q: q, scope: s, volatile: q.Traits(q.All()).UserVariable != ""}
 }
 
 // plan is what the shards are sent, and the stages that their merged rows pass.
@@ -54,6 +58,8 @@ type plan struct {
 	// limited says that no shard need send more rows than the LIMIT reaches.
 	limited bool
 	stages  []stage
+	// groups, if not nil, is the statement as the pager can read it from any cut.
+	groups *scan.Query
 }
 
 // execution is one call of a plan.
@@ -72,6 +78,11 @@ func (o *Query) Run(ctx context.Context, call *exec.Call, places []scope.Place) 
 	if err != nil {
 		return nil, err
 	}
+	if sc, err := e.paged(ctx); err != nil {
+		return nil, err
+	} else if sc != nil {
+		return e.page(ctx, sc)
+	}
 	rows, err := e.merge(ctx)
 	for _, s := range e.stages {
 		if err != nil {
@@ -89,6 +100,12 @@ func (o *Query) Steps(ctx context.Context, call *exec.Call, places []scope.Place
 		return nil, err
 	}
 	var steps []exec.Step
+	if sc, err := e.paged(ctx); err != nil {
+		return nil, err
+	} else if sc != nil {
+		steps, err = o.pager.Steps(ctx, sc, e.window())
+		return append(call.LimitSteps(o.q.Node.Limit), steps...), err
+	}
 	if o.volatile {
 		steps = exec.Steps("describe", exec.FanOut, e.described...)
 	}

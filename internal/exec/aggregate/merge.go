@@ -53,13 +53,11 @@ func (e *execution) merge(ctx context.Context) (exec.Rows, error) {
 	}
 	readers := make([]merge.Stream, len(shards.Rows))
 	for i, rows := range shards.Rows {
-		name := e.call.ShardName(&fan.Targets[i])
 		if width := len(rows.Names()); width != e.width {
 			_ = shards.Close() // the first error is the cause
-			e.call.Catalog.Forget(fan.Targets[i].Logical)
-			return nil, fmt.Errorf("shardmysql: shard %s gave %d columns and not %d: the table is being altered", name, width, e.width)
+			return nil, e.altered(fan.Targets[i], width, e.width)
 		}
-		readers[i] = merge.NewReader(rows, &e.order, false, i, name)
+		readers[i] = merge.NewReader(rows, &e.order, false, i, e.call.ShardName(&fan.Targets[i]))
 	}
 	merger := merge.New(readers, false)
 	return &pipe{Header: make(exec.Header, e.width), source: shards, next: func(dest []driver.Value) error {
@@ -70,4 +68,10 @@ func (e *execution) merge(ctx context.Context) (exec.Rows, error) {
 		copy(dest, row.Values)
 		return nil
 	}}, nil
+}
+
+// altered returns the error for a shard that gave another number of columns than the plan has.
+func (e *execution) altered(target exec.Target, given, planned int) error {
+	e.call.Catalog.Forget(target.Logical)
+	return fmt.Errorf("shardmysql: shard %s gave %d columns and not %d: the table is being altered", e.call.ShardName(&target), given, planned)
 }

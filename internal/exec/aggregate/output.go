@@ -11,6 +11,15 @@ import (
 // output is the last stage. It holds the place of each of the caller's columns.
 type output []int
 
+// leading returns the output of so many columns that come first.
+func leading(columns int) output {
+	o := make(output, columns)
+	for i := range o {
+		o[i] = i
+	}
+	return o
+}
+
 // A result within these bounds is read at once, which frees its connections.
 const (
 	aheadRows  = 1000

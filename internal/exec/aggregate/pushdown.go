@@ -20,7 +20,8 @@ func (s *statement) pushdown(ctx context.Context) (*plan, error) {
 	q := s.q
 	p := &plan{limited: true, unites: s.unitable(false)}
 	var helpers, ties []sqltext.Expr
-	for i, o := range slices.Concat(s.order, s.tieBreakers()) {
+	total := slices.Concat(s.order, s.tieBreakers())
+	for i, o := range total {
 		key, err := s.sortKey(ctx, o)
 		if i >= len(s.order) && fault.IsRefusal(err) {
 			continue // a tie stays unbroken, as it would in MySQL
@@ -51,11 +52,10 @@ func (s *statement) pushdown(ctx context.Context) (*plan, error) {
 	b.Add(s.source("")).Clause(" GROUP BY ", groupBy).Clause(" HAVING ", s.render(q.Having)).
 		Clause(" ORDER BY ", sqltext.Join(", ", append([]sqltext.Expr{s.render(q.OrderBy)}, ties...)...))
 	p.clauses, p.width = b.Expr(), len(s.outputs)+len(helpers)
-	shown := make(output, len(s.outputs))
-	for i := range shown {
-		shown[i] = i
+	p.stages = []stage{limit{}, leading(len(s.outputs))}
+	if len(p.order.Keys) == len(total) {
+		p.groups = s.pageable(total, p)
 	}
-	p.stages = []stage{limit{}, shown}
 	return p, nil
 }
 
@@ -67,7 +67,10 @@ func (s *statement) tieBreakers() []ordering {
 		// In DISTINCT orders.*, the primary key speaks for the other columns.
 		primary := slices.IndexFunc(keys, func(t *term) bool { return t.def == lead.PrimaryColumn() })
 		if primary >= 0 && !slices.ContainsFunc(keys, func(t *term) bool { return t.column == nil || s.scope.Top.Resolve(t.column) != lead }) {
-			keys = keys[primary : primary+1]
+			// It may repeat on another shard, unless it holds the shard key.
+			keys = append([]*term{keys[primary]}, slices.DeleteFunc(slices.Clone(keys), func(t *term) bool {
+				return t == keys[primary] || !sqltext.ContainsName(lead.KeyColumns(), t.column.Name.String())
+			})...)
 		}
 	}
 	var ties []ordering

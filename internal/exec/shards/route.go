@@ -35,6 +35,8 @@ type Route struct {
 	Latest exec.Node
 	// Pages says that a cursor applies to the statement, and ReadsClock that it holds NOW() or its like.
 	Pages, ReadsClock bool
+	// TakesCursor says that Across serves a cursor, or itself refuses it.
+	TakesCursor bool
 }
 
 // Across combines the shards' answers to a statement that each can evaluate over its own rows.
@@ -48,12 +50,11 @@ func (r *Route) choose(ctx context.Context, call *exec.Call) (exec.Node, error) 
 	byCursor := r.Pages && call.Cursor != nil && !call.Cursor.Taken.Load()
 	lock := r.lock(call, route.Places)
 	_, refused := lock.(exec.Refusal)
-	_, merges := r.Across.(*Merge)
 	switch {
 	case lock != nil && (refused || !byCursor):
 		return lock, nil
-	case byCursor && (err != nil || !merges):
-		return nil, fault.Refuse("page this query by a cursor", "use a SELECT that neither groups nor unites rows, on co-located tables; or page by OFFSET")
+	case byCursor && (err != nil || !r.TakesCursor):
+		return nil, fault.Refuse("page this query by a cursor", "use a SELECT on co-located tables that unites no rows, and whose groups, if any, hold the shard key; or page by OFFSET")
 	case err == nil && route.Whole && !byCursor:
 		return whole{r.Text, route.Places[0]}, nil
 	case err == nil && r.Locked != nil && !byCursor:

@@ -32,6 +32,8 @@ func NewQuery(text string, args []any) (*Query, error) {
 	switch {
 	case s.Has(s.All(), "LIMIT", "FETCH", "ROWS"):
 		q.unwalkable = "the query has a LIMIT"
+	case s.Has(s.All(), "GROUP", "DISTINCT", "DISTINCTROW"):
+		q.unwalkable = "the query groups its rows" // each batch might group them all again
 	case s.Is(0, "("):
 		q.unwalkable = "the query is in parentheses"
 	case !s.Clauses(s.All()).Lock.Empty():
