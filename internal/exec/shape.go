@@ -60,7 +60,8 @@ func Limitable(q *sqltext.Select) bool {
 // Shape returns that of a Unitable query, or nil if its statements must be sent
 // one by one. The first time it asks a place, in one round.
 func (c *Call) Shape(ctx context.Context, q *sqltext.Select, s *scope.Scope, at scope.Place) (*Shape, error) {
-	return c.ShapeOf(ctx, q.Text(sqltext.Span{To: q.From.To}), s, func() Target { return c.Target(at, q.WithoutRows(c.Binding(at))) })
+	text := q.Text(sqltext.Span{To: q.From.To}) + "\x00" + q.Text(q.GroupBy) // grouping can change a type
+	return c.ShapeOf(ctx, text, s, func() Target { return c.Target(at, q.WithoutRows(c.Binding(at))) })
 }
 
 // ShapeOf is Shape for any statement on the scope's tables. Text stands for its
