@@ -24,7 +24,7 @@ import (
 
 // Prefix starts the names of all that belongs to journals: it is followed by the
 // format's version.
-const Prefix = schema.OwnPrefix + "j"
+const Prefix = schema.JournalPrefix
 
 // current starts the names of this version.
 const current = Prefix + "1_"

@@ -27,7 +27,8 @@ const stateName = current + "state"
 
 // stateDefinitions returns the statements that create both. The function gives a line for each journal
 // that has all its triggers: its name, its shard's in hex, whether that was altered
-// in this very second, and then the traces.
+// in this very second, and then the traces. Given a topic and a table, it answers for dependents.go
+// instead. The view has a row for each table, and a server computes only the columns that are selected.
 func stateDefinitions(mariaDB bool) []string {
 	storage, id, spelled := "INNODB_TABLESPACES_BRIEF", "SPACE", func(name string) string { return name }
 	if mariaDB {
@@ -36,7 +37,8 @@ func stateDefinitions(mariaDB bool) []string {
 	}
 	key := func(name string) string { return "CAST(MD5(LOWER(" + name + ")) AS CHAR(32) CHARSET ascii)" }
 	return []string{
-		`CREATE FUNCTION ` + stateName + `() RETURNS LONGTEXT CHARSET ascii READS SQL DATA SQL SECURITY DEFINER
+		`CREATE FUNCTION ` + stateName + `(topic VARCHAR(8) CHARSET ascii, asked VARCHAR(64) CHARSET utf8mb3 COLLATE utf8mb3_bin)
+RETURNS LONGTEXT CHARSET ascii READS SQL DATA SQL SECURITY DEFINER
 BEGIN
   DECLARE state LONGTEXT CHARSET ascii DEFAULT '';
   DECLARE journal, traces VARCHAR(200) CHARSET ascii;
@@ -53,6 +55,11 @@ BEGIN
       FROM information_schema.` + storage + ` WHERE NAME LIKE CONCAT(` + spelled("DATABASE()") + `, '/%') GROUP BY 1
     ) AS s ON s.tab = ` + key("CONCAT("+spelled("DATABASE()")+", '/', "+spelled("t.tab")+")") + `;
   DECLARE CONTINUE HANDLER FOR NOT FOUND SET done = TRUE;
+  IF topic = 'triggers' THEN
+    RETURN (` + triggersQuery("asked") + `);
+  ELSEIF topic = 'children' THEN
+    RETURN (` + childrenQuery(mariaDB, key("REF_NAME")+" = "+key("CONCAT("+spelled("DATABASE()")+", '/', "+spelled("asked")+")")) + `);
+  END IF;
   OPEN journals;
   FETCH journals INTO journal, shard, traces;
   WHILE NOT done DO
@@ -62,7 +69,9 @@ BEGIN
   END WHILE;
   RETURN state;
 END`,
-		`CREATE SQL SECURITY DEFINER VIEW ` + stateName + ` AS SELECT ` + stateName + `() AS state`,
+		fmt.Sprintf(`CREATE ALGORITHM = MERGE SQL SECURITY DEFINER VIEW %[1]s AS
+SELECT TABLE_NAME AS shard, %[1]s(NULL, NULL) AS state, %[1]s('triggers', TABLE_NAME) AS triggers, %[1]s('children', TABLE_NAME) AS children
+FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE()`, stateName),
 	}
 }
 
@@ -97,7 +106,7 @@ func readTraces(ctx context.Context, conn *backend.Conn) (map[string]trace, erro
 		}
 		alters = fmt.Sprint(rows)
 	}
-	rows, err := conn.QueryText(ctx, "SELECT CAST(state AS BINARY), CAST(@@version AS BINARY) FROM "+stateName+" LIMIT 1")
+	rows, err := conn.QueryText(ctx, "SELECT CAST(state AS BINARY), CAST(@@version AS BINARY) FROM "+stateName+" WHERE shard = '"+stateName+"' LIMIT 1")
 	if err != nil {
 		return nil, err
 	}

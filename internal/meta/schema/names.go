@@ -13,6 +13,13 @@ import (
 // OwnPrefix starts the names of the driver's own tables.
 const OwnPrefix = "shardmysql_"
 
+// JournalPrefix starts the names of all that belongs to journals.
+const JournalPrefix = OwnPrefix + "j"
+
+// JournalTrigger is the condition that a row of information_schema.TRIGGERS is a
+// journal's. Such a trigger changes nothing that a statement can see, so it never counts as one.
+const JournalTrigger = "(LOCATE('" + JournalPrefix + "', CAST(TRIGGER_NAME AS BINARY)) = 1)"
+
 const maxIdentifier = 64
 
 // Names maps between the names that a program uses and those on the servers.
