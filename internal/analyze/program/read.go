@@ -41,7 +41,7 @@ type object struct {
 	// lasting says that it need not be read again.
 	lasting bool
 
-	triggers    map[string][]trigger   // by table, in the order in which they fire
+	triggers    map[string][]trigger   // by table, in the order in which they fire; empty if it has only a journal's
 	foreignKeys map[name][]*foreignKey // by parent
 	references  map[name][]*foreignKey // the same, by child
 	// folded says that the server ignores the letter case of those tables' names, which are in lower case.
@@ -199,6 +199,10 @@ CONCAT_WS(' ', 'at', UNIX_TIMESTAMP(CREATED), CRC32(ACTION_STATEMENT)) FROM info
 	for _, row := range rows {
 		o.folded = row[4] != "0"
 		table := o.spell(name{object: row[0]}).object
+		if strings.HasPrefix(row[1], schema.JournalPrefix) {
+			o.triggers[table] = append([]trigger{}, o.triggers[table]...)
+			continue
+		}
 		for event := range strings.SplitSeq(row[2], ",") {
 			o.triggers[table] = append(o.triggers[table], trigger{name: row[1], event: action(event), before: row[3] == "BEFORE", version: row[5]})
 		}

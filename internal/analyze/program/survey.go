@@ -158,5 +158,5 @@ func (c *Catalog) reachable(o stored) (stored, bool) {
 		o.source = 0
 	}
 	another := o.database != c.database(o.source) && slices.ContainsFunc(c.layout.Sources, func(s layout.Source) bool { return s.Config.DBName == o.database })
-	return o, !another && !strings.HasPrefix(string(o.kind), "package") && !sqltext.ContainsName(systemDatabases, o.database)
+	return o, !another && !strings.HasPrefix(o.object, schema.JournalPrefix) && !strings.HasPrefix(string(o.kind), "package") && !sqltext.ContainsName(systemDatabases, o.database)
 }

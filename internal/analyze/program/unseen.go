@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/shardmysql/shardmysql/internal/meta/journal"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/prelock"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
@@ -90,14 +91,17 @@ func (s server) unseen(ctx context.Context, k key) (*object, error) {
 		return o, s.unseenChildren(ctx, k.name, table, o)
 	}
 	event := map[kind]prelock.Event{insertKind: prelock.Insert, updateKind: prelock.Update, deleteKind: prelock.Delete}[k.kind]
-	// A trigger that uses no table matters only if it can assign a sharded or broadcast table's columns.
-	answer := prelock.Unknown
-	if t, _ := s.owner(s.source, k.name); t != nil && event != prelock.Delete {
-		answer, err = table.Triggers(ctx, event)
-	}
-	if err == nil && answer == prelock.Unknown {
-		answer, err = table.OpensOthers(ctx, event)
-	}
+	answer, err := s.pastJournal(ctx, k.name, func() (prelock.Answer, error) {
+		// A trigger that uses no table matters only if it can assign a sharded or broadcast table's columns.
+		if t, _ := s.owner(s.source, k.name); t != nil && event != prelock.Delete {
+			if answer, err := table.Triggers(ctx, event); err != nil || answer != prelock.Unknown {
+				return answer, err
+			}
+		}
+		return table.OpensOthers(ctx, event)
+	}, func(triggers journal.Triggers) (bool, error) {
+		return slices.Contains(triggers.Others, string(event)), nil
+	})
 	o.found = answer == prelock.Yes && !s.conn.MariaDB()
 	if err != nil || answer != prelock.Unknown {
 		return o, err
@@ -105,6 +109,26 @@ func (s server) unseen(ctx context.Context, k key) (*object, error) {
 	shown, err := s.listsTriggers(ctx, k.name)
 	o.untold = !shown
 	return o, err
+}
+
+// pastJournal returns a probe's answer. A journal makes that Yes, so where the table has one, judge answers instead.
+func (s server) pastJournal(ctx context.Context, n name, probe func() (prelock.Answer, error), judge func(journal.Triggers) (bool, error)) (prelock.Answer, error) {
+	for range 3 { // the journal may be removed between the two questions
+		answer, err := probe()
+		if err != nil || answer != prelock.Yes || n.database != s.database(s.source) {
+			return answer, err
+		}
+		switch triggers, err := journal.ReadTriggers(ctx, s.conn, n.object); {
+		case err != nil, triggers.Journal == "" && triggers.Seen():
+			return answer, err
+		case triggers.Journal != "":
+			if found, err := judge(triggers); err != nil || found {
+				return answer, err
+			}
+			return prelock.No, nil
+		}
+	}
+	return prelock.Yes, nil
 }
 
 // column runs "SELECT what" on the rows that a view of information_schema has for a table.
@@ -121,23 +145,32 @@ func (s server) column(ctx context.Context, what string, n name) (values []strin
 func (s server) unseenChildren(ctx context.Context, n name, table prelock.Table, o *object) error {
 	database, object := schema.Literal(n.database), schema.Literal(n.object)
 	inSight := "SELECT 1 FROM information_schema.KEY_COLUMN_USAGE WHERE TABLE_SCHEMA = " + database + " AND REFERENCED_TABLE_NAME = " + object +
-		" UNION ALL SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = " + database + " AND EVENT_OBJECT_TABLE = " + object
-	var answer prelock.Answer
-	var err error
-	if s.conn.MariaDB() {
-		if answer, err = table.OpensOthers(ctx, prelock.Delete); err == nil && answer != prelock.Yes {
-			answer, err = table.OpensOthers(ctx, prelock.Update)
-		}
-	} else {
-		answer, err = table.TriggersOrForeignKeys(ctx)
+		" UNION ALL SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = " + database + " AND EVENT_OBJECT_TABLE = " + object +
+		" AND NOT " + schema.JournalTrigger
+	if !s.conn.MariaDB() {
 		inSight += " UNION ALL SELECT 1 FROM information_schema.KEY_COLUMN_USAGE WHERE TABLE_SCHEMA = " + database + " AND TABLE_NAME = " + object +
 			" AND REFERENCED_TABLE_NAME IS NOT NULL"
 	}
+	journaled := false
+	answer, err := s.pastJournal(ctx, n, func() (prelock.Answer, error) {
+		if !s.conn.MariaDB() {
+			return table.TriggersOrForeignKeys(ctx)
+		} else if answer, err := table.OpensOthers(ctx, prelock.Delete); err != nil || answer == prelock.Yes {
+			return answer, err
+		}
+		return table.OpensOthers(ctx, prelock.Update)
+	}, func(journal.Triggers) (bool, error) {
+		journaled = true
+		children, err := journal.ReadChildren(ctx, s.conn, n.object)
+		return children != journal.Childless && (children != journal.Restricting || !s.conn.MariaDB()), err
+	})
 	if err != nil || answer != prelock.Yes {
 		return err
 	}
-	if answer, err = table.Triggers(ctx, prelock.Update); err != nil || answer == prelock.Yes {
-		return err
+	if !journaled {
+		if answer, err = table.Triggers(ctx, prelock.Update); err != nil || answer == prelock.Yes {
+			return err
+		}
 	}
 	rows, err := s.conn.QueryText(ctx, inSight+" LIMIT 1")
 	if o.found = len(rows) == 0; err == nil && o.found {
@@ -163,7 +196,7 @@ func (s server) unseenColumns(ctx context.Context, n name, o *object) (err error
 // trigger which the account cannot see. Version is that of the reading's key.
 func (w *walk) checkUnseenTriggers(source int, table name, event action, version string) error {
 	all, err := w.get(triggersOf(source, table.database))
-	if all == nil || all.seesTriggers || all.writersSee && w.depth == 0 || len(all.triggers[all.spell(table).object]) > 0 || unseenKinds[event] == "" {
+	if all == nil || all.seesTriggers || all.writersSee && w.depth == 0 || all.triggers[all.spell(table).object] != nil || unseenKinds[event] == "" {
 		return err
 	}
 	o, err := w.get(key{source: source, kind: unseenKinds[event], name: table, version: version})
@@ -172,7 +205,13 @@ func (w *walk) checkUnseenTriggers(source int, table name, event action, version
 	} else if o == nil || !o.found {
 		return err
 	}
-	return w.step("fire a trigger"+w.on(source), place{source: source}, change{action: event}, func() error { return w.hidden(source, triggerKind, table) })
+	return w.step("fire a trigger"+w.on(source), place{source: source}, change{action: event}, func() error {
+		if t, _ := w.owner(source, table); t != nil && t.Journal != nil && !w.lenient {
+			return w.refuse("have a definition that the account cannot see, and so may be another than the journal's",
+				w.grant(source, "SELECT ON "+name{table.database, journal.View}.quoted())+"; if the table has other triggers, GRANT TRIGGER ON "+table.quoted())
+		}
+		return w.hidden(source, triggerKind, table)
+	})
 }
 
 // checkUnseen refuses a write to a sharded or broadcast table that involves what the account cannot see.

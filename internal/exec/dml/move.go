@@ -130,7 +130,11 @@ func (m *move) reinsert(ctx context.Context, attempt int) error {
 	t.sortBySource(shards)
 	var targets []exec.Target
 	for _, shard := range shards {
-		if err := onShard(ctx, m.call, t.Shards[shard], func(conn *backend.Conn) error { return m.checkTriggers(ctx, conn, shard, prelock.Insert) }); err != nil {
+		err := onShard(ctx, m.call, t.Shards[shard], func(conn *backend.Conn) error {
+			_, err := m.checkTriggers(ctx, conn, shard, prelock.Insert)
+			return err
+		})
+		if err != nil {
 			return err
 		}
 		for rows := m.deleted[shard]; len(rows) > 0; {

@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/fault"
+	"github.com/shardmysql/shardmysql/internal/meta/journal"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/prelock"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
@@ -18,8 +19,8 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// A DELETE and an INSERT stand for an UPDATE only if the shards have no trigger,
-// no table refers to the old one, and every column is copied. information_schema
+// A DELETE and an INSERT stand for an UPDATE only if the shards have no trigger but a
+// journal's, no table refers to the old one, and every column is copied. information_schema
 // cannot prove that: it leaves out what the account has no grant on, and within a
 // transaction MySQL shows it as of the snapshot. So each move asks the shards anew,
 // while its transaction holds the locks that keep others from changing the answers.
@@ -34,8 +35,15 @@ func (t *table) refuseMoveUnless(cause, wayOut string) error {
 
 // grant words the way out that gives the account privileges on a shard.
 func (t *table) grant(call *exec.Call, shard int, privileges string) string {
-	source := call.Layout.Sources[t.Shards[shard].Source]
-	return fmt.Sprintf("on source %s, GRANT %s ON %s.%s TO %s", source.Name, privileges, sqltext.Quote(source.Config.DBName), t.physical(shard), source.Config.User)
+	return grantOn(call.Layout.Sources[t.Shards[shard].Source], t.physical(shard), privileges)
+}
+
+func (t *table) grantJournalView(call *exec.Call, shard int) string {
+	return grantOn(call.Layout.Sources[t.Shards[shard].Source], sqltext.Quote(journal.View), "SELECT")
+}
+
+func grantOn(source layout.Source, object, privileges string) string {
+	return fmt.Sprintf("on source %s, GRANT %s ON %s.%s TO %s", source.Name, privileges, sqltext.Quote(source.Config.DBName), object, source.Config.User)
 }
 
 // checkMovable refuses a move for what is known before any row has changed.
@@ -111,7 +119,7 @@ func (m *move) nameChild(ctx context.Context, shard int, refusal error) error {
 func (m *move) checkOrigin(ctx context.Context, shard int, locked sqltext.Expr) error {
 	t := m.table
 	var creation *schema.Creation
-	var childless bool
+	var childless, journaled bool
 	err := onShard(ctx, m.call, t.Shards[shard], func(conn *backend.Conn) (err error) {
 		if creation, err = m.checkColumns(ctx, conn, shard); err != nil {
 			return err
@@ -119,9 +127,9 @@ func (m *move) checkOrigin(ctx context.Context, shard int, locked sqltext.Expr) 
 		probe := m.probe(conn, shard)
 		involved, err := probe.TriggersOrForeignKeys(ctx)
 		if err == nil && involved != prelock.No {
-			err = m.checkTriggers(ctx, conn, shard, prelock.Update)
+			journaled, err = m.checkTriggers(ctx, conn, shard, prelock.Update)
 		}
-		if err != nil {
+		if err != nil || journaled {
 			return err
 		}
 		// On MariaDB this shows the children that a DELETE would change, and the others
@@ -133,9 +141,18 @@ func (m *move) checkOrigin(ctx context.Context, shard int, locked sqltext.Expr) 
 		case opens == prelock.Unknown:
 			return t.refuseMoveUnless("the server would not prepare its DELETE", t.grant(m.call, shard, "SELECT, INSERT, DELETE"))
 		}
+		// A journal that is being installed or removed may have only its DELETE trigger.
+		triggers, err := m.listTriggers(ctx, conn, shard)
+		if journaled = triggers.OnlyJournal(); err != nil || journaled {
+			return err
+		}
 		return t.refuseMove("its DELETE would change or read other tables, by a trigger or a foreign key")
 	})
-	if err == nil && !childless {
+	switch {
+	case err != nil:
+	case journaled:
+		childless, err = m.childlessByJournal(ctx, shard)
+	case !childless:
 		childless, err = m.replacesInPlace(ctx, shard, locked, creation)
 	}
 	if err != nil || childless {
@@ -148,10 +165,28 @@ func (m *move) checkOrigin(ctx context.Context, shard int, locked sqltext.Expr) 
 		}
 		if seesAll, err := prelock.Granted(ctx, conn, "REFERENCES", "", ""); seesAll || err != nil {
 			return err
+		} else if journaled {
+			return t.refuseMoveUnless("a foreign key that the account cannot see may depend on it", t.grantJournalView(m.call, shard)+"; or "+moveByHand)
 		}
 		return t.refuseMoveUnless("a foreign key or a trigger that the account cannot see may depend on it",
 			fmt.Sprintf("on source %s, GRANT REFERENCES ON *.* TO %s and reconnect, which shows all foreign keys; or %s", source.Name, source.Config.User, moveByHand))
 	})
+}
+
+// childlessByJournal takes the place of the probes for children, which a journal's triggers blind.
+func (m *move) childlessByJournal(ctx context.Context, shard int) (proved bool, err error) {
+	t, at := m.table, m.table.Shards[shard]
+	err = m.call.Session.Cluster().ReserveForCatalog(ctx, at.Source, func(conn *backend.Conn) error {
+		children, err := journal.ReadChildren(ctx, conn, at.Table)
+		if children == journal.Unknown {
+			return err
+		}
+		if proved = children == journal.Childless || children != journal.FollowDeletes && conn.MariaDB() && len(t.Def.ForeignKeys) == 0; !proved {
+			return t.refuseMove("a foreign key refers to the table")
+		}
+		return nil
+	})
+	return proved, err
 }
 
 // checkColumns refuses a shard with columns that the move would not copy.
@@ -175,40 +210,50 @@ func (m *move) checkColumns(ctx context.Context, conn *backend.Conn, shard int) 
 }
 
 // checkTriggers refuses a shard with triggers, or at least those of prelock.Table.Triggers.
-func (m *move) checkTriggers(ctx context.Context, conn *backend.Conn, shard int, event prelock.Event) error {
+// It reports whether it met a journal's, and then the shard has no others at all.
+func (m *move) checkTriggers(ctx context.Context, conn *backend.Conn, shard int, event prelock.Event) (journaled bool, err error) {
 	t, at := m.table, m.table.Shards[shard]
-	switch found, err := m.probe(conn, shard).Triggers(ctx, event); {
-	case err != nil, found == prelock.No:
-		return err
-	case found == prelock.Yes:
-		return t.refuseMove("the table has triggers")
+	found, err := m.probe(conn, shard).Triggers(ctx, event)
+	if err != nil || found == prelock.No {
+		return false, err
 	}
-	list := func(conn *backend.Conn) error {
-		rows, err := conn.QueryText(ctx, "SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = "+
-			schema.Literal(at.Table)+" LIMIT 1")
-		if len(rows) > 0 {
-			return t.refuseMove("the table has triggers")
+	switch triggers, err := m.listTriggers(ctx, conn, shard); {
+	case err != nil, triggers.OnlyJournal():
+		return err == nil, err
+	case triggers.Seen():
+		return false, t.refuseMove("the table has triggers")
+	case conn.MariaDB(): // which lists triggers to all who may write
+		return false, nil
+	case found == prelock.Yes: // a journal may have gone before the lock was taken
+		if found, err = m.probe(conn, shard).Triggers(ctx, event); err != nil || found == prelock.No {
+			return false, err
 		}
-		return err
+		return false, t.refuseMoveUnless("the table has triggers", moveByHand+"; or, if they are a journal's, "+t.grantJournalView(m.call, shard))
 	}
-	// This takes the lock that CREATE TRIGGER waits for.
-	if _, err := conn.QueryText(ctx, "EXPLAIN SELECT 1 FROM "+t.physical(shard)+" WHERE FALSE"); err != nil {
-		return m.explainFailure(shard, err)
-	} else if conn.MariaDB() { // which lists triggers to all who may write
-		return list(conn)
-	}
-	return m.call.Session.Cluster().ReserveForCatalog(ctx, at.Source, func(conn *backend.Conn) error {
-		database := m.call.Layout.Sources[at.Source].Config.DBName
-		if err := prelock.RenewGrants(ctx, conn, database); err != nil {
+	return false, m.call.Session.Cluster().ReserveForCatalog(ctx, at.Source, func(conn *backend.Conn) error {
+		if sees, err := prelock.Granted(ctx, conn, "TRIGGER", m.call.Layout.Sources[at.Source].Config.DBName, at.Table); err != nil || sees {
 			return err
 		}
-		if sees, err := prelock.Granted(ctx, conn, "TRIGGER", database, at.Table); err != nil {
-			return err
-		} else if !sees {
-			return t.refuseMoveUnless("the table may have triggers that the account cannot see", t.grant(m.call, shard, "SELECT, INSERT, TRIGGER"))
-		}
-		return list(conn)
+		return t.refuseMoveUnless("the table may have triggers that the account cannot see", t.grant(m.call, shard, "SELECT, INSERT, TRIGGER"))
 	})
+}
+
+// listTriggers returns those that can be seen, and keeps them from changing until the transaction ends.
+func (m *move) listTriggers(ctx context.Context, conn *backend.Conn, shard int) (triggers journal.Triggers, err error) {
+	at := m.table.Shards[shard]
+	// This takes the lock that CREATE TRIGGER waits for.
+	if _, err := conn.QueryText(ctx, "EXPLAIN SELECT 1 FROM "+m.table.physical(shard)+" WHERE FALSE"); err != nil {
+		return triggers, m.explainFailure(shard, err)
+	} else if conn.MariaDB() {
+		return journal.ReadTriggers(ctx, conn, at.Table)
+	}
+	err = m.call.Session.Cluster().ReserveForCatalog(ctx, at.Source, func(conn *backend.Conn) (err error) {
+		if err = prelock.RenewGrants(ctx, conn, m.call.Layout.Sources[at.Source].Config.DBName); err == nil {
+			triggers, err = journal.ReadTriggers(ctx, conn, at.Table)
+		}
+		return err
+	})
+	return triggers, err
 }
 
 // replacesInPlace proves that no foreign key refers to a shard, and that it has

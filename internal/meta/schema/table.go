@@ -27,7 +27,7 @@ type Table struct {
 	ForeignKeys []ForeignKey
 	// Collation is the default for new columns.
 	Collation string
-	// Triggers says that some shard has a trigger.
+	// Triggers says that some shard has a trigger, other than a journal's.
 	Triggers bool
 	// Cascaded says that a foreign key can change the table's rows.
 	Cascaded bool
