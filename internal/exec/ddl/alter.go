@@ -21,6 +21,7 @@ type alter struct {
 	converts, recollates bool
 	// setsCounter says that it has the option AUTO_INCREMENT = n.
 	setsCounter bool
+	reach       reach
 }
 
 func (p *planner) alterTable(at int) (exec.Node, error) {
@@ -32,7 +33,8 @@ func (p *planner) alterTable(at int) (exec.Node, error) {
 	if p.Is(at, "WAIT") {
 		at += 2
 	}
-	for _, clause := range p.Split(p.Rest(p.skip(at, "NOWAIT")), ",") {
+	clauses := p.Split(p.Rest(p.skip(at, "NOWAIT")), ",")
+	for _, clause := range clauses {
 		if err := a.clause(clause); err != nil {
 			return nil, err
 		}
@@ -40,6 +42,7 @@ func (p *planner) alterTable(at int) (exec.Node, error) {
 	if !a.touchesLogical {
 		return p.asWritten, nil
 	}
+	a.readReach(clauses)
 	return a, nil
 }
 
@@ -50,6 +53,7 @@ func (p *planner) index(at int) (exec.Node, error) {
 		return p.asWritten, nil
 	case p.Is(0, "DROP"):
 		a.template.addName(p.skipCondition(at), oldIndex)
+		a.reach.all = strings.EqualFold(p.Name(p.skipCondition(at)), "PRIMARY")
 	case p.Has(sqltext.Span{To: at}, "UNIQUE"):
 		a.uniques = append(a.uniques, a.wholeColumns(a.subject.To))
 	}
@@ -139,10 +143,14 @@ func (a *alter) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 	if err := a.checkSequences(ctx, j, sites); err != nil {
 		return exec.Result{}, err
 	}
-	if a.readsClock() {
-		defer j.Session.HoldClock()()
-	}
-	affected, err := a.apply(ctx, j, slices.Concat(behind, ahead), mixed)
+	var affected int64
+	err = a.aroundJournals(ctx, j, func() (err error) {
+		if a.readsClock() {
+			defer j.Session.HoldClock()()
+		}
+		affected, err = a.apply(ctx, j, slices.Concat(behind, ahead), mixed)
+		return err
+	})
 	if err == nil && a.setsCounter {
 		err = restartSequence(ctx, call, t)
 	}

@@ -96,6 +96,7 @@ func (c *create) Run(ctx context.Context, call *exec.Call) (exec.Result, error) 
 	if err := j.change(ctx, &c.template, missing[1:]...); err != nil {
 		return exec.Result{}, err
 	}
+	j.installJournals(ctx, c.subject.table, missing)
 	if len(missing) < len(sites) {
 		return exec.Result{}, nil
 	}

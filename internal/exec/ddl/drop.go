@@ -155,6 +155,7 @@ func (d *drop) Run(ctx context.Context, call *exec.Call) (exec.Result, error) {
 			}
 		}
 	}
+	j.dropJournals(ctx, d.tables)
 	for _, name := range d.tables {
 		if name.logical && slices.ContainsFunc(name.table.Shards, func(shard layout.Shard) bool { return j.done[shard] }) {
 			objection = cmp.Or(objection, restartSequence(ctx, call, name.table))

@@ -87,6 +87,7 @@ const (
 	DataTooLong                   Number = 1406
 	WrongValueForType             Number = 1411
 	TableDefChanged               Number = 1412
+	BinlogCreateRoutineNeedSuper  Number = 1419
 	DatetimeFunctionOverflow      Number = 1441
 	RowIsReferenced               Number = 1451
 	NoReferencedRow               Number = 1452
