@@ -74,7 +74,7 @@ func (d *derivation) learn(ctx context.Context) error {
 	d.columns = slices.DeleteFunc(empty.Header, func(c value.Field) bool {
 		return d.words != nil && !d.words[c.Name] && c.Name != d.schema
 	})
-	if mayName(d.text, d.call, d.schemas, d.call.Names.Database) {
+	if !d.physical && mayName(d.text, d.call, d.schemas, d.call.Names.Database) {
 		for _, t := range d.call.Layout.Tables() {
 			if mayName(d.text, d.call, d.tables, t.Name) {
 				d.wanted = append(d.wanted, t)
@@ -101,17 +101,19 @@ func (d *derivation) visible() sqltext.Expr {
 	home := l.Sources[0].Config
 	faces := d.faces(0)
 	var b sqltext.Builder
-	b.Text("NOT (", d.schema, " = ", literal(home.DBName), " AND (LEFT(", d.table, ", ", fmt.Sprint(len(schema.OwnPrefix)), ") = ", literal(schema.OwnPrefix))
-	var hidden []string
-	for _, t := range l.Tables() {
-		hidden = append(append(hidden, t.Name), t.On(0)...)
+	b.Text("NOT (", in(d.schema, databasesOnFirstServer(l)), " AND ", d.isOwn(), ")")
+	if !d.physical {
+		var hidden []string
+		for _, t := range l.Tables() {
+			hidden = append(append(hidden, t.Name), t.On(0)...)
+		}
+		hidden = slices.DeleteFunc(hidden, func(name string) bool { return slices.Contains(faces, name) })
+		b.Text(" AND NOT (", d.schema, " = ", literal(home.DBName), " AND ", in(d.table, hidden), ")")
 	}
-	b.Text(" OR ", in(d.table, slices.DeleteFunc(hidden, func(name string) bool { return slices.Contains(faces, name) })), "))")
-
 	if d.schemas != nil {
 		b.Text(" AND ", d.schema, " IN (").Add(d.render(d.schemas)).Text(")")
 	}
-	for source := 1; d.schemas == nil && source < len(l.Sources); source++ {
+	for source := 1; !d.physical && d.schemas == nil && source < len(l.Sources); source++ {
 		if other := l.Sources[source].Config; other.Addr == home.Addr && other.DBName != home.DBName {
 			var shards []string
 			for _, t := range l.Tables() {
@@ -130,6 +132,26 @@ func (d *derivation) visible() sqltext.Expr {
 	return b.Expr()
 }
 
+// isOwn returns the condition that a row of a source's database is the driver's own.
+func (v view) isOwn() string {
+	starts := func(column string) string {
+		return fmt.Sprintf("LEFT(%s, %d) = %s", column, len(schema.OwnPrefix), literal(schema.OwnPrefix))
+	}
+	if v.own == "" {
+		return starts(v.table)
+	}
+	return "(" + starts(v.table) + " OR " + starts(v.own) + ")"
+}
+
+func databasesOnFirstServer(l *layout.Layout) (names []string) {
+	for _, source := range l.Sources {
+		if source.Config.Addr == l.Sources[0].Config.Addr {
+			names = append(names, source.Config.DBName)
+		}
+	}
+	return names
+}
+
 func (d *derivation) render(values []sqltext.Span) sqltext.Expr {
 	return d.text.Render(sqltext.Span{From: values[0].From, To: values[len(values)-1].To}, d.call.Logical())
 }
@@ -142,6 +164,7 @@ func (d *derivation) logicalValue(source int, column string) string {
 	when := func(condition, then string) { cases.WriteString(" WHEN " + condition + " THEN " + then) }
 	ours := d.schema + " = " + database + " AND "
 	switch {
+	case d.physical:
 	case strings.HasSuffix(column, "_SCHEMA"):
 		if source > 0 {
 			when(value+" = "+database, literal(d.call.Names.Database))
@@ -187,7 +210,8 @@ func (d *derivation) importRows(ctx context.Context, source int, b *sqltext.Buil
 	for i, column := range d.columns {
 		items[i] = "HEX(CONVERT(" + d.logicalValue(source, column.Name) + " USING utf8mb3))"
 	}
-	found, err := d.ask(ctx, source, "SELECT "+strings.Join(items, ", ")+" FROM "+d.from(d.mariaDB)+" WHERE "+d.schema+" = DATABASE() AND "+in(d.table, faces)+schema.EveryRow)
+	found, err := d.ask(ctx, source, "SELECT "+strings.Join(items, ", ")+" FROM "+d.from(d.mariaDB)+" WHERE "+d.schema+" = DATABASE() AND "+in(d.table, faces)+
+		" AND NOT "+d.isOwn()+schema.EveryRow)
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,7 @@
 // Package introspect answers SHOW, DESCRIBE and queries of information_schema with
 // logical tables. One shard of each sharded or broadcast table, its face, stands
-// for it under the logical name; the other shards and the driver's own tables are
-// hidden.
+// for it under the logical name; the other shards and the driver's own tables,
+// triggers, routines and views are hidden.
 package introspect
 
 import (

@@ -29,18 +29,11 @@ func planQuery(env *exec.Env, s *sqltext.Statement) (exec.Node, error) {
 	if q.references, q.qualifiers = findReferences(s); len(q.references) == 0 {
 		return nil, nil
 	}
-	view := "information_schema." + q.references[0].name
-	const wayOut = "read it with a SELECT of its own, and pass the values as arguments"
-	if !s.IsQuery() {
-		return nil, fault.Refuse("read "+view+" in "+strings.ToUpper(s.Name(0))+", which would see shards and not tables", wayOut)
-	}
-	if traits := s.Traits(s.All()); traits.Assignment != "" || s.Has(s.All(), "INTO") || strings.HasSuffix(traits.Connection, "_LOCK()") {
-		return nil, fault.Refuse("use INTO, := or a lock function in a query of "+view, wayOut)
-	}
-	if table := s.Mentioned(); table != "" {
-		if parsed := sqltext.Scan(s.SQL, env.Names); parsed.Parse() != nil || len(parsed.Refs) > 0 {
-			return nil, fault.Refuse("read "+view+" and the sharded or broadcast table "+table+" in one statement", wayOut)
+	if refusal := q.check(env); refusal != nil {
+		if !slices.ContainsFunc(q.references, func(r reference) bool { return !r.physical }) {
+			return nil, nil // as written, it sees the driver's own objects too, and no more
 		}
+		return nil, refusal
 	}
 	q.words = map[string]bool{}
 	for i := range s.Tokens {
@@ -51,6 +44,25 @@ func planQuery(env *exec.Env, s *sqltext.Statement) (exec.Node, error) {
 		q.words[strings.ToUpper(s.Name(i))] = true
 	}
 	return q, nil
+}
+
+// check refuses a statement that cannot be rewritten.
+func (q *query) check(env *exec.Env) error {
+	s := q.text
+	view := "information_schema." + q.references[max(0, slices.IndexFunc(q.references, func(r reference) bool { return !r.physical }))].name
+	const wayOut = "read it with a SELECT of its own, and pass the values as arguments"
+	if !s.IsQuery() {
+		return fault.Refuse("read "+view+" in "+strings.ToUpper(s.Name(0))+", which would see shards and not tables", wayOut)
+	}
+	if traits := s.Traits(s.All()); traits.Assignment != "" || s.Has(s.All(), "INTO") || strings.HasSuffix(traits.Connection, "_LOCK()") {
+		return fault.Refuse("use INTO, := or a lock function in a query of "+view, wayOut)
+	}
+	if table := s.Mentioned(); table != "" {
+		if parsed := sqltext.Scan(s.SQL, env.Names); parsed.Parse() != nil || len(parsed.Refs) > 0 {
+			return fault.Refuse("read "+view+" and the sharded or broadcast table "+table+" in one statement", wayOut)
+		}
+	}
+	return nil
 }
 
 // rewrite returns the statement for the first source, and what it asked to make that.

@@ -119,11 +119,15 @@ func isPlain(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`\'"`, r) })
 }
 
-// view is a table of information_schema whose rows belong to tables.
+// view is a table of information_schema whose rows belong to tables, or may be the driver's own.
 type view struct {
 	name string
 	// schema and table are the columns that say to which table a row belongs.
 	schema, table string
+	// own is a column by whose name the driver's own rows are known, if table is not the only one.
+	own string
+	// physical says that the view only loses the driver's own rows. Its table may be a routine.
+	physical bool
 }
 
 // views holds those that are rewritten, by name. The rest, such as InnoDB's
@@ -132,13 +136,20 @@ var views = func() map[string]view {
 	all := map[string]view{}
 	add := func(schema, table string, names ...string) {
 		for _, name := range names {
-			all[name] = view{name, schema, table}
+			all[name] = view{name: name, schema: schema, table: table}
 		}
 	}
 	add("TABLE_SCHEMA", "TABLE_NAME", "TABLES", "TABLES_EXTENSIONS", "COLUMNS", "COLUMNS_EXTENSIONS", "STATISTICS",
 		"TABLE_CONSTRAINTS", "KEY_COLUMN_USAGE", "PARTITIONS", "ST_GEOMETRY_COLUMNS")
 	add("CONSTRAINT_SCHEMA", "TABLE_NAME", "REFERENTIAL_CONSTRAINTS", "CHECK_CONSTRAINTS", "TABLE_CONSTRAINTS_EXTENSIONS")
-	add("EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE", "TRIGGERS")
+	all["TRIGGERS"] = view{name: "TRIGGERS", schema: "EVENT_OBJECT_SCHEMA", table: "EVENT_OBJECT_TABLE", own: "TRIGGER_NAME"}
+	for _, v := range [][3]string{
+		{"VIEWS", "TABLE_SCHEMA", "TABLE_NAME"}, {"VIEW_TABLE_USAGE", "VIEW_SCHEMA", "VIEW_NAME"}, {"VIEW_ROUTINE_USAGE", "TABLE_SCHEMA", "TABLE_NAME"},
+		{"ROUTINES", "ROUTINE_SCHEMA", "ROUTINE_NAME"}, {"PARAMETERS", "SPECIFIC_SCHEMA", "SPECIFIC_NAME"},
+		{"TABLE_PRIVILEGES", "TABLE_SCHEMA", "TABLE_NAME"}, {"COLUMN_PRIVILEGES", "TABLE_SCHEMA", "TABLE_NAME"},
+	} {
+		all[v[0]] = view{name: v[0], schema: v[1], table: v[2], physical: true}
+	}
 	return all
 }()
 

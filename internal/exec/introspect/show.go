@@ -27,6 +27,10 @@ func planShow(env *exec.Env, s *sqltext.Statement, asWritten func(*sqltext.State
 		return planList(env, s, at+1, asWritten)
 	case s.Is(at, "TABLE") && s.Is(at+1, "STATUS"):
 		return planList(env, s, at+2, asWritten)
+	case s.Is(at, "TRIGGERS"):
+		return &withoutOwn{Node: asWritten(s)}, nil
+	case s.Is(at, "PROCEDURE", "FUNCTION") && s.Is(at+1, "STATUS"):
+		return &withoutOwn{Node: asWritten(s), name: 1}, nil
 	case s.Is(at, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS"), s.Is(at, "CREATE") && s.Is(at+1, "TABLE"):
 		if t, span := tableAt(env, s, at+2); t != nil {
 			return &show{text: s, table: t, name: span}, nil
