@@ -32,11 +32,14 @@ type Cost struct {
 	// RowsMoved counts the rows that came from servers, and RowsReturned those
 	// that the caller read.
 	RowsMoved, RowsReturned int64
+	// Journaled says that a page's position or a total came from the table's
+	// journal, on one shard at least, and not from a count of the rows.
+	Journaled bool
 }
 
 // WithCost returns a context, and the cost of the statements that run with it.
-// Each is added when its rows are closed; Technique is that of the last. Read
-// the cost only while none of them runs.
+// Each is added when its rows are closed; Technique and Journaled are those of the
+// last. Read the cost only while none of them runs.
 func WithCost(ctx context.Context) (context.Context, *Cost) {
 	meter := &costMeter{}
 	return context.WithValue(ctx, costKey{}, meter), &meter.total
@@ -50,7 +53,7 @@ type costMeter struct {
 func (m *costMeter) add(c Cost) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.total.Technique = c.Technique
+	m.total.Technique, m.total.Journaled = c.Technique, c.Journaled
 	m.total.Rounds += c.Rounds
 	m.total.Statements += c.Statements
 	m.total.RowsMoved += c.RowsMoved

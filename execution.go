@@ -49,7 +49,7 @@ func (e *execution) end(err error) {
 	}
 	cost := Cost{
 		Technique: string(e.cost.Technique), Rounds: int(e.cost.Rounds.Load()), Statements: int(e.cost.Statements.Load()),
-		RowsMoved: e.cost.RowsMoved.Load(), RowsReturned: e.returned,
+		RowsMoved: e.cost.RowsMoved.Load(), RowsReturned: e.returned, Journaled: e.cost.Journaled.Load(),
 	}
 	e.totals.add(cost, err != nil)
 	e.totals = nil

@@ -100,6 +100,7 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (_ exec.Res
 	}
 	ctx = backend.WithShape(ctx, &plan.shape)
 	call := c.call(request)
+	call.Journals.Start()
 	if plan.needs.reads {
 		if err := c.session.BeforeRead(ctx); err != nil {
 			return exec.Result{}, err

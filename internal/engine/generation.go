@@ -10,6 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec/paging"
 	"github.com/shardmysql/shardmysql/internal/exec/shards"
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
+	"github.com/shardmysql/shardmysql/internal/meta/journal"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/meta/sequence"
@@ -48,6 +49,7 @@ func newGeneration(l *layout.Layout, o options.Options) (*generation, error) {
 		Planner:   inputs{g},
 		Shapes:    exec.NewShapes(),
 	}
+	g.env.Journals = journal.New(l, g.env.Catalog.Names(), cluster)
 	g.programs = program.NewCatalog(l, g.env.Catalog, cluster)
 	g.planner = &plan.Planner{Env: g.env}
 	g.planner.Pager, err = paging.New(g.env, shards.OpenScan) // after an error nothing runs that would need closing

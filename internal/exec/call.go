@@ -11,6 +11,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/conn/session"
 	"github.com/shardmysql/shardmysql/internal/meta/changes"
+	"github.com/shardmysql/shardmysql/internal/meta/journal"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/meta/sequence"
@@ -25,6 +26,7 @@ type Env struct {
 	Names     sqltext.Names
 	Catalog   *schema.Catalog
 	Ledger    *changes.Ledger
+	Journals  *journal.Journals
 	Sessions  *session.Factory
 	Sequences *sequence.Sequences
 	Planner   Planner
@@ -82,6 +84,8 @@ type Cost struct {
 	Rounds     atomic.Int64
 	Statements atomic.Int64
 	RowsMoved  atomic.Int64
+	// Journaled says that a journal has spared a count.
+	Journaled atomic.Bool
 }
 
 // Part returns the call for a part of this one, which has its own arguments.

@@ -74,7 +74,7 @@ func (c *Call) ShapeOf(ctx context.Context, text string, s *scope.Scope, empty f
 	shape, known := c.Shapes.Get(key)
 	if !known {
 		header, err := c.Ask(ctx, empty(), nil)
-		if ownFault(err) {
+		if OwnFault(err) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
@@ -88,9 +88,9 @@ func (c *Call) ShapeOf(ctx context.Context, text string, s *scope.Scope, empty f
 	return shape, nil
 }
 
-// ownFault reports whether a server's error may be due to the way that the driver
+// OwnFault reports whether a server's error may be due to the way that the driver
 // has put a query. The query's own statements then give the right error, if any.
-func ownFault(err error) bool {
+func OwnFault(err error) bool {
 	return errno.Of(err) != 0 &&
 		!errno.Is(err, errno.LockDeadlock, errno.LockWaitTimeout, errno.QueryInterrupted, errno.QueryTimeout, errno.StatementTimeout)
 }

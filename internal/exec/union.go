@@ -83,7 +83,7 @@ func (c *Call) unite(ctx context.Context, fan Fan, work unionWork) (*Streams, er
 		if slow := time.Since(start) > slowUnion; slow == torn {
 			union.wasteful.Store(slow)
 		}
-		if viewless && ownFault(err) {
+		if viewless && OwnFault(err) {
 			return nil, errUnfit
 		} else if !torn {
 			return sent, err
@@ -116,7 +116,7 @@ func (c *Call) sendUnions(ctx context.Context, fan Fan, union *Union, viewless b
 			return work.apart(ctx, l, s.Rows)
 		}
 		err := work.together(ctx, u, s.Rows)
-		if viewless || !ownFault(err) && !errors.Is(err, errUnfit) {
+		if viewless || !OwnFault(err) && !errors.Is(err, errUnfit) {
 			return err
 		}
 		// An error would stop the other sources, at the cost of their snapshots.

@@ -14,20 +14,20 @@ import (
 const maxRedefinitions = 3
 
 // InView runs a query so that it sees each transaction whole. Alone says that
-// the node has no inputs, so that one of its fans may be all that it reads.
+// it has no inputs, so that one of its fans may be all that it reads.
 // In a transaction the error may be commit.ErrTorn, after which the transaction goes on.
-func (c *Call) InView(ctx context.Context, node Node, alone bool) (Result, error) {
+func (c *Call) InView(ctx context.Context, run func(context.Context, *Call) (Result, error), alone bool) (Result, error) {
 	view, err := c.Session.View(ctx)
 	if err != nil {
 		return Result{}, err
 	} else if view == nil {
-		return node.Run(ctx, c)
+		return run(ctx, c)
 	}
 	within := *c
 	within.alone = alone
 	for redefinitions := 0; ; view = view.Again() {
 		within.View = view
-		result, err := node.Run(ctx, &within)
+		result, err := run(ctx, &within)
 		view.End()
 		redefined := errno.Is(err, errno.TableDefChanged)
 		if redefined {

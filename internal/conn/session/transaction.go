@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/shardmysql/shardmysql/internal/config/options"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
@@ -30,6 +31,7 @@ var isolationLevels = map[sql.IsolationLevel]string{
 
 type transaction struct {
 	*commit.Transaction
+	began    time.Time
 	readOnly bool
 	// level is the isolation level, or empty for the session's.
 	level string
@@ -95,7 +97,7 @@ func (s *Session) Begin(ctx context.Context, o driver.TxOptions) error {
 	}
 	s.next, s.strayBegin = nil, false
 	s.factory.coordinator.Start()
-	s.tx = &transaction{Transaction: s.factory.coordinator.Begin(c.isolation, c.access), readOnly: c.access == commit.ReadOnly, level: c.isolation}
+	s.tx = &transaction{Transaction: s.factory.coordinator.Begin(c.isolation, c.access), readOnly: c.access == commit.ReadOnly, level: c.isolation, began: time.Now()}
 	s.tx.oneView = s.tx.readOnly || c.isolation != "" || s.asksOneView()
 	return nil
 }

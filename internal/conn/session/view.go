@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/shardmysql/shardmysql/internal/config/options"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
@@ -33,6 +34,7 @@ type View struct {
 // ownSnapshots is the transaction of a view outside the session's.
 type ownSnapshots struct {
 	*commit.Transaction
+	began    time.Time
 	ctx      context.Context
 	branches []*commit.Branch // ordered by source
 	borrowed []*backend.Conn
@@ -46,8 +48,7 @@ func (s *Session) View(ctx context.Context) (*View, error) {
 		return nil, nil
 	}
 	level, err := s.level(ctx)
-	// In a SERIALIZABLE transaction every read locks its rows.
-	if err != nil || level == commit.ReadUncommitted || level == commit.Serializable && s.tx != nil {
+	if err != nil || !s.hasSnapshots(level) {
 		return nil, err
 	}
 	v := &View{session: s, level: level}
@@ -55,6 +56,28 @@ func (s *Session) View(ctx context.Context) (*View, error) {
 		v.earlier = slices.DeleteFunc(slices.Clone(s.tx.branches), func(b *branch) bool { return !b.leased })
 	}
 	return v, nil
+}
+
+// hasSnapshots is false in a SERIALIZABLE transaction too, where every read locks its rows.
+func (s *Session) hasSnapshots(level string) bool {
+	return level != commit.ReadUncommitted && (level != commit.Serializable || s.tx == nil)
+}
+
+// ReadsSnapshots reports whether the session's plain reads see a snapshot.
+func (s *Session) ReadsSnapshots(ctx context.Context) bool {
+	level, err := s.level(ctx)
+	return err == nil && s.hasSnapshots(level)
+}
+
+// SnapshotsSince returns a time before any snapshot that the next read may see. The view may be nil.
+func (s *Session) SnapshotsSince(v *View) time.Time {
+	switch {
+	case s.tx != nil:
+		return s.tx.began
+	case v != nil && v.own != nil:
+		return v.own.began
+	}
+	return time.Now()
 }
 
 // Again returns the view for another try outside a transaction. It starts on all
@@ -106,7 +129,7 @@ func (v *View) leaseOwn(ctx context.Context) (*Lease, error) {
 		if v.level == isolation {
 			isolation = ""
 		}
-		v.own = &ownSnapshots{Transaction: s.factory.coordinator.BeginSnapshots(isolation)}
+		v.own = &ownSnapshots{Transaction: s.factory.coordinator.BeginSnapshots(isolation), began: time.Now()}
 	}
 	o := v.own
 	if missing := slices.DeleteFunc(slices.Clone(v.sources), o.has); len(missing) > 0 {

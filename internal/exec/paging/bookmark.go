@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardmysql/shardmysql/internal/cache"
 	"github.com/shardmysql/shardmysql/internal/exec/scan"
 )
 
@@ -18,6 +19,8 @@ type Bookmark struct {
 	Counted time.Time
 	// version is that of the tables when it was counted.
 	version uint64
+	// anchor is set on the shelves of anchors.
+	anchor *scan.Anchor
 }
 
 func (b *Bookmark) atStart() bool { return b.Cut.Key == nil && !b.Cut.After }
@@ -28,6 +31,9 @@ func (b *Bookmark) size() int {
 		if s, ok := value.(string); ok {
 			size += len(s)
 		}
+	}
+	if b.anchor != nil {
+		size += 128 + baseBytes*len(b.anchor.Bases)
 	}
 	return size
 }
@@ -51,12 +57,12 @@ type shelved struct {
 
 func byPosition(e shelved, position uint64) int { return cmp.Compare(e.Position, position) }
 
-func (p *Pager) shelve(signature scan.Signature, b Bookmark) {
-	s, ok := p.bookmarks.Get(signature)
+func shelve(shelves *cache.Cache[scan.Signature, *shelf], signature scan.Signature, b Bookmark) {
+	s, ok := shelves.Get(signature)
 	if !ok {
 		s = &shelf{size: 256}
 	}
-	p.bookmarks.Put(signature, s, s.add(b))
+	shelves.Put(signature, s, s.add(b))
 }
 
 // add stores b in place of any at its position, unless only that one can be
@@ -87,6 +93,17 @@ func (s *shelf) add(b Bookmark) int {
 func (s *shelf) remove(i int) {
 	s.size -= s.entries[i].size()
 	s.entries = slices.Delete(s.entries, i, i+1)
+}
+
+// around visits the few bookmarks on either side of a position.
+func (s *shelf) around(position uint64, visit func(*Bookmark)) {
+	const few = 8
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at, _ := slices.BinarySearchFunc(s.entries, position, byPosition)
+	for i := max(at-few, 0); i < min(at+few, len(s.entries)); i++ {
+		visit(&s.entries[i].Bookmark)
+	}
 }
 
 // nearest returns the bookmark from which the page is cheapest to reach, among
@@ -129,3 +146,6 @@ func (w Window) distance(position uint64) uint64 {
 	}
 	return position - w.Offset + 1
 }
+
+// beside reports whether a position is outside the page. A mark inside would take a round more.
+func (w Window) beside(position uint64) bool { return position <= w.Offset || position >= w.end() }

@@ -36,6 +36,8 @@ func newRecord() recordWriter { return recordWriter{recordVersion} }
 
 func (w *recordWriter) number(n uint64) { *w = binary.AppendUvarint(*w, n) }
 
+func (w *recordWriter) signed(n int64) { *w = binary.AppendVarint(*w, n) }
+
 func (w *recordWriter) flag(set bool) {
 	if set {
 		w.number(1)
@@ -59,7 +61,7 @@ func (w *recordWriter) cut(c scan.Cut) {
 		switch v := value.(type) {
 		case int64:
 			w.number(tagInt)
-			w.number(uint64(v<<1) ^ uint64(v>>63))
+			w.signed(v)
 		case uint64:
 			w.number(tagUint)
 			w.number(v)
@@ -115,6 +117,11 @@ func (r *recordReader) number() uint64 {
 	return n
 }
 
+func (r *recordReader) signed() int64 {
+	n := r.number()
+	return int64(n>>1) ^ -int64(n&1)
+}
+
 // length reads a number of things that take at least a byte each.
 func (r *recordReader) length() int {
 	n := r.number()
@@ -145,8 +152,7 @@ func (r *recordReader) cut() scan.Cut {
 		switch r.number() {
 		case tagNull:
 		case tagInt:
-			n := r.number()
-			value = int64(n>>1) ^ -int64(n&1)
+			value = r.signed()
 		case tagUint:
 			value = r.number()
 		case tagFloat:

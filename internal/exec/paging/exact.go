@@ -101,9 +101,21 @@ func (s *search) fetchCounted(ctx context.Context, from Bookmark, leeway uint64)
 		return s.fetch(ctx, s.origin())
 	}
 	r := s.countedRead(from, leeway)
+	r.Correction = s.correction(ctx, from)
 	rows, err := s.rows(ctx, r, s.started)
 	if page, ok := rows.(*scan.Page); ok && s.remembers && from.Cut.Key != nil {
-		s.keep(from.Cut, page.Before, s.started) // for the same page again
+		from.Position = page.Before
+		s.keep(from.Cut, from.Position, s.started) // for the same page again
+	}
+	if r.Correction == nil {
+		return rows, err
+	}
+	if moved, ok := errors.AsType[*scan.MovedError](err); ok {
+		from.Position = moved.Before
+	}
+	s.keepAnchor(r.Correction, from.Cut, from.Position)
+	if err = s.Settle(s.Call, r.Correction, s.filter, err); errors.Is(err, scan.ErrJournal) {
+		return s.fetchCounted(ctx, from, leeway)
 	}
 	return rows, err
 }

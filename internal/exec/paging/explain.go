@@ -46,8 +46,13 @@ func (p *Pager) Steps(ctx context.Context, sc *scan.Scan, w Window) ([]exec.Step
 		r = scan.Read{From: scan.Start, Skip: w.Offset - locator.Offset, Take: w.Size}
 	} else if exact && !a.from.atStart() {
 		r = s.countedRead(a.from, s.leeway())
+		r.Correction = s.correction(ctx, a.from)
 	}
-	return append(steps, fetchSteps(sc, r, a.technique)...), nil
+	steps = append(append(steps, fetchSteps(sc, r, a.technique)...), r.Correction.Steps(a.technique)...)
+	if exact && (!a.near || !a.from.atStart()) {
+		steps = append(steps, s.advise(ctx, a.technique)...)
+	}
+	return steps, nil
 }
 
 func (s *search) locateSteps(a approach) []exec.Step {

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/config/options"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/scan"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
@@ -37,16 +35,28 @@ type markers struct {
 // marker is one declared order.
 type marker struct {
 	layout.Mark
-	query   *sqltext.Select
-	used    atomic.Int64 // in Unix nanoseconds
-	running atomic.Bool
-	current atomic.Pointer[published]
-	failure atomic.Pointer[error]
+	query *sqltext.Select
+	// journaled says that the table declares a journal.
+	journaled bool
+	used      atomic.Int64 // in Unix nanoseconds
+	running   atomic.Bool
+	current   atomic.Pointer[published]
+	failure   atomic.Pointer[error]
+	// shared is when the worker last gave exact marks to other processes, and read when it last read all keys.
+	shared, read time.Time
+}
+
+// marks is *rankMarks or *exactMarks.
+type marks interface {
+	// nearest returns the mark from which a page is cheapest to reach. If flipped,
+	// the page is in the opposite order.
+	nearest(s *search, flipped bool) (Bookmark, bool)
+	countedAt() time.Time
 }
 
 // published is marks with the signatures of their order and of its opposite.
 type published struct {
-	*rankMarks
+	marks
 	forward, flipped scan.Signature
 }
 
@@ -58,7 +68,7 @@ func newMarkers(p *Pager, open Opener) (*markers, error) {
 			if err != nil {
 				return nil, fmt.Errorf("shardmysql: tables.%s.marks[%d]: %w", table.Name, i, err)
 			}
-			m.tables[table.ID] = append(m.tables[table.ID], &marker{Mark: mark, query: query})
+			m.tables[table.ID] = append(m.tables[table.ID], &marker{Mark: mark, query: query, journaled: table.Journal != nil})
 		}
 	}
 	return m, nil
@@ -103,16 +113,33 @@ func (m *markers) use(s *scope.Scope) {
 	}
 }
 
-// nearest returns the best mark for a window. Under paging=recent they are
+// of returns the marks of a search's order, or nil. Under paging=recent they are
 // trusted whatever was written, until twice their refresh has passed.
-func (m *markers) nearest(s *search) (Bookmark, bool) {
+func (m *markers) of(s *search) (_ marks, flipped bool) {
 	for _, mark := range m.tables[s.Scope.Tables[0].ID] {
 		p := mark.current.Load()
-		if p != nil && (s.signature == p.forward || s.signature == p.flipped) && s.started.Sub(p.counted) <= 2*mark.Refresh {
-			return p.nearest(s.Window, s.signature == p.flipped)
+		if p != nil && (s.signature == p.forward || s.signature == p.flipped) && s.started.Sub(p.countedAt()) <= 2*mark.Refresh {
+			return p.marks, s.signature == p.flipped
 		}
 	}
+	return nil, false
+}
+
+// nearest returns the best mark for a search's window.
+func (m *markers) nearest(s *search) (Bookmark, bool) {
+	if marks, flipped := m.of(s); marks != nil {
+		return marks.nearest(s, flipped)
+	}
 	return Bookmark{}, false
+}
+
+// anchor returns the exact mark that is nearest to a position, or nil, and its own position.
+func (m *markers) anchor(s *search, position uint64) (*scan.Anchor, uint64) {
+	marks, flipped := m.of(s)
+	if exact, ok := marks.(*exactMarks); ok {
+		return exact.anchor(s.Scan, position, flipped)
+	}
+	return nil, 0
 }
 
 // failures says which of a table's marks could not be built, and why.
@@ -124,59 +151,4 @@ func (m *markers) failures(table *layout.Table) []string {
 		}
 	}
 	return failures
-}
-
-func (m *markers) work(ctx context.Context, mark *marker) {
-	defer mark.running.Store(false)
-	for time.Since(time.Unix(0, mark.used.Load())) < idleRefreshes*mark.Refresh {
-		began := time.Now()
-		wait := min(mark.Refresh, 5*time.Second)
-		if err := m.refresh(ctx, mark); err != nil {
-			mark.failure.Store(&err)
-		} else {
-			mark.failure.Store(nil)
-			// Processes that share marks wake at different times, so one builds for all.
-			wait = mark.Refresh - time.Since(mark.current.Load().counted) + rand.N(mark.Refresh/4+1)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(max(wait, time.Since(began))):
-		}
-	}
-}
-
-// refresh takes fresh marks from another process, or else builds them.
-func (m *markers) refresh(ctx context.Context, mark *marker) error {
-	if p := mark.current.Load(); p != nil && time.Since(p.counted) < mark.Refresh { // inherited
-		return nil
-	}
-	env, shared := m.pager.env, m.pager.shared
-	call := &exec.Call{Env: env, Session: env.Sessions.New(), Nested: true, Paging: options.PagingExact, Cost: &exec.Cost{}}
-	defer call.Session.Close()
-	sc, err := m.open(ctx, call, mark.query)
-	if err != nil {
-		return err
-	}
-	if !sc.Bounded {
-		return errors.New("the order has no exact key bound")
-	}
-	filter := sc.Filter.Signature(nil)
-	next := &published{forward: sc.Signature(filter, false), flipped: sc.Signature(filter, true)}
-	if shared != nil {
-		if next.rankMarks = shared.loadMarks(ctx, sc, next.forward); next.rankMarks != nil && time.Since(next.counted) < mark.Refresh {
-			mark.current.Store(next)
-			return nil
-		}
-	}
-	m.building.Lock()
-	defer m.building.Unlock()
-	if next.rankMarks, err = buildRankMarks(ctx, sc); err != nil {
-		return err
-	}
-	mark.current.Store(next)
-	if shared != nil {
-		shared.publishMarks(next.forward, next.rankMarks, 2*mark.Refresh)
-	}
-	return nil
 }

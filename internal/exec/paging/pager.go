@@ -32,9 +32,14 @@ type Pager struct {
 	env       *exec.Env
 	bookmarks *cache.Cache[scan.Signature, *shelf]
 	tallies   *cache.Cache[scan.Signature, *tally]
-	searches  singleflight
-	marks     *markers
-	keys      seal.Keyring
+	// anchors and totals are those of tables with journals, by query and by filter.
+	anchors *cache.Cache[scan.Signature, *shelf]
+	totals  *cache.Cache[scan.Signature, *scan.Anchor]
+	// resting has the times at which journals failed filters.
+	resting  *cache.Cache[scan.Signature, time.Time]
+	searches singleflight
+	marks    *markers
+	keys     seal.Keyring
 	// shared is nil when marks stay in this process.
 	shared *sharing
 }
@@ -45,6 +50,9 @@ func New(env *exec.Env, open Opener) (*Pager, error) {
 		env:       env,
 		bookmarks: cache.New[scan.Signature, *shelf](bookmarkCacheBytes),
 		tallies:   cache.New[scan.Signature, *tally](tallyCacheBytes),
+		anchors:   cache.New[scan.Signature, *shelf](bookmarkCacheBytes),
+		totals:    cache.New[scan.Signature, *scan.Anchor](tallyCacheBytes),
+		resting:   cache.New[scan.Signature, time.Time](tallyCacheBytes),
 		searches:  singleflight{byQuery: map[scan.Signature][]*flight{}},
 	}
 	var err error
@@ -237,6 +245,6 @@ func (s *search) keep(cut scan.Cut, position uint64, counted time.Time) {
 		counted = time.Time{}
 	}
 	if position > 0 {
-		s.shelve(s.signature, Bookmark{Cut: cut, Position: position, Counted: counted, version: s.version})
+		shelve(s.bookmarks, s.signature, Bookmark{Cut: cut, Position: position, Counted: counted, version: s.version})
 	}
 }

@@ -60,9 +60,10 @@ func (m *rankMarks) thin() {
 	m.cuts, m.stride = kept, 2*m.stride
 }
 
-// nearest returns the mark from which a window is cheapest to reach. If
-// flipped, the window is in the opposite order.
-func (m *rankMarks) nearest(w Window, flipped bool) (best Bookmark, found bool) {
+func (m *rankMarks) countedAt() time.Time { return m.counted }
+
+func (m *rankMarks) nearest(s *search, flipped bool) (best Bookmark, found bool) {
+	w := s.Window
 	if len(m.cuts) == 0 {
 		return Bookmark{}, false
 	}
@@ -76,9 +77,7 @@ func (m *rankMarks) nearest(w Window, flipped bool) (best Bookmark, found bool) 
 			if flipped {
 				b.Position = m.total - 1 - b.Position
 			}
-			// A mark inside the page would take a round more than one beside it.
-			beside := b.Position <= w.Offset || b.Position >= w.end()
-			if b.Cut.Key != nil && beside && (!found || w.distance(b.Position) < w.distance(best.Position)) {
+			if b.Cut.Key != nil && w.beside(b.Position) && (!found || w.distance(b.Position) < w.distance(best.Position)) {
 				best, found = b, true
 			}
 		}

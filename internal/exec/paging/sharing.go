@@ -127,6 +127,16 @@ func (s *sharing) loadMarks(ctx context.Context, sc *scan.Scan, signature scan.S
 	return m
 }
 
+func (s *sharing) publishExactMarks(signature scan.Signature, m *exactMarks, life time.Duration) {
+	key := s.key("exact", signature[:])
+	s.enqueue(update{key, life, func([]byte) []byte { return encodeExactMarks(key, m) }})
+}
+
+func (s *sharing) loadExactMarks(ctx context.Context, sc *scan.Scan, signature scan.Signature) *exactMarks {
+	key := s.key("exact", signature[:])
+	return decodeExactMarks(key, s.load(ctx, key, backgroundWait), &sc.Order)
+}
+
 // tallyKey names a whole table's counts by the table alone, so that a writer
 // can find them.
 func (s *sharing) tallyKey(filter *scan.Filter, signature scan.Signature) string {

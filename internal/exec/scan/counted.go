@@ -8,8 +8,11 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/merge"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+	"github.com/shardmysql/shardmysql/rewrite"
 )
 
 // A counted read proves where its rows lie. Each shard gives its rows past the
@@ -57,12 +60,17 @@ func (r Read) at(before uint64) (Read, error) {
 
 // Countable reports whether a statement can hold the filter twice.
 func (s *Scan) Countable() bool {
-	const room = 1024 // for bounds and helpers
-	sent := s.Select.Whole(s.Call.Logical()).Filled(true)
-	size := int64(len(sent.SQL)) + exec.Size(sent.Args) + room
 	// MySQL cannot open a temporary table twice in one statement.
 	temporary := s.Scope.Unsharded != "" && s.Call.Session.Pinned()
-	return !temporary && 2*len(sent.Args)+room <= math.MaxUint16 && 2*size < int64(s.Scope.Settings.MaxAllowedPacket)
+	return !temporary && repeatable(s.Call, s.Select, s.Scope, 2)
+}
+
+// repeatable reports whether one statement can hold a query so many times.
+func repeatable(call *exec.Call, q *sqltext.Select, s *scope.Scope, times int) bool {
+	const room = 1024 // for bounds and helpers
+	sent := q.Whole(call.Logical()).Filled(true)
+	size := int64(len(sent.SQL)) + exec.Size(sent.Args) + room
+	return times*len(sent.Args)+room <= math.MaxUint16 && int64(times)*size < int64(s.Settings.MaxAllowedPacket)
 }
 
 // withCounts makes requests count the rows before the cut of a counted read, and
@@ -77,10 +85,11 @@ func (s *Scan) withCounts(r Read, requests []request) []request {
 	}
 	for i := range requests {
 		requests[i].counts, before[requests[i].shard] = before[requests[i].shard], false
+		requests[i].correction = r.Correction
 	}
 	for shard, uncounted := range before {
 		if uncounted {
-			requests = append(requests, request{shard: shard, from: r.From, counts: true, kind: countOnly})
+			requests = append(requests, request{shard: shard, from: r.From, counts: true, correction: r.Correction, kind: countOnly})
 		}
 	}
 	return requests
@@ -96,10 +105,10 @@ func (req request) ifExhausted() request {
 }
 
 // readCount reads the result of a request for no rows. It returns false if that gave no count.
-func readCount(rows exec.Rows) (count uint64, ok bool, err error) {
+func (req request) readCount(rows exec.Rows) (count uint64, ok bool, err error) {
 	err = exec.Each(rows, func(row []driver.Value) (err error) {
 		if ok = row[0] != nil; ok {
-			count, err = CountOf(row[0])
+			count, err = req.countOf(row[0])
 		}
 		return err
 	})
@@ -107,8 +116,27 @@ func readCount(rows exec.Rows) (count uint64, ok bool, err error) {
 }
 
 // countIn returns the count that a row holds, just before its helpers.
-func (s *Scan) countIn(row *merge.Row) (uint64, error) {
-	return CountOf(row.Values[len(row.Values)-s.Order.Width()-1])
+func (s *Scan) countIn(req request, row *merge.Row) (uint64, error) {
+	return req.countOf(row.Values[len(row.Values)-s.Order.Width()-1])
+}
+
+func (req request) countOf(value driver.Value) (uint64, error) {
+	if req.correction != nil {
+		return req.correction.Count(req.shard, value)
+	}
+	return CountOf(value)
+}
+
+// correctedCount is the target of a request for no rows that has a correction.
+func (s *Scan) correctedCount(req request) exec.Target {
+	count := s.countBefore(req.correction, req.shard, req.from)
+	if req.kind == countIfExhausted {
+		edit := s.orderOn(req.shard).Count(s.cutOn(req.shard, req.from), rewrite.Cut{After: true})
+		edit.Columns.SQL = "1"
+		later := s.rewritten(req.shard, edit)
+		count = sqltext.Join("\n), NULL, ", sqltext.Expr{SQL: later.SQL, Args: later.Args}, count).Wrap("IF(EXISTS (", ")")
+	}
+	return s.Call.Target(s.Places[req.shard], count.Wrap("SELECT ", " LIMIT 1"))
 }
 
 // countRowless counts the shards that have no rows for a stream, which cannot
@@ -146,7 +174,7 @@ func (s *Scan) countStreams(requests []request, merger *merge.Merger) (before ui
 		if heads[i] == nil && requests[i].needsRow() {
 			err = ErrUnsettled
 		} else if heads[i] != nil && requests[i].counts {
-			count, err = s.countIn(heads[i])
+			count, err = s.countIn(requests[i], heads[i])
 		}
 		before += count
 	}

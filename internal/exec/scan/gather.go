@@ -31,7 +31,19 @@ func countedBefore(responses []response) (before uint64) {
 const maxRecounts = 4
 
 // buffered reads into memory. Its rows come in the read's direction.
-func (s *Scan) buffered(ctx context.Context, r Read) (*Page, error) {
+func (s *Scan) buffered(ctx context.Context, r Read) (page *Page, err error) {
+	if r.Correction == nil {
+		return s.rounds(ctx, r)
+	}
+	err = r.Correction.Run(ctx, func() (err error) {
+		page, err = s.rounds(ctx, r)
+		return err
+	})
+	return page, err
+}
+
+// rounds asks the shards until they have given all of a read.
+func (s *Scan) rounds(ctx context.Context, r Read) (*Page, error) {
 	requests, responses := s.firstRequests(r), make([]response, len(s.Places))
 	page := &Page{}
 	// A round that cannot share the snapshots of the one before asks for everything again.
@@ -45,7 +57,7 @@ func (s *Scan) buffered(ctx context.Context, r Read) (*Page, error) {
 		if !s.fit(requests) {
 			return nil, errTooBig
 		}
-		header, err := s.gather(ctx, round, responses, true)
+		header, err := s.gather(ctx, round, responses, !r.Correction.Holds())
 		if err != nil {
 			return nil, err
 		}
@@ -152,7 +164,7 @@ func (s *Scan) gather(ctx context.Context, requests []request, responses []respo
 		given[i] = response{}
 		req, response := requests[i], &given[i]
 		if req.kind != fetchRows {
-			response.before, response.counted, err = readCount(rows)
+			response.before, response.counted, err = req.readCount(rows)
 			return err
 		}
 		if widths[i] = s.width(rows, req); i == first {
@@ -165,7 +177,7 @@ func (s *Scan) gather(ctx context.Context, requests []request, responses []respo
 			return nil
 		}
 		if response.counted = req.counts && len(response.Rows) > 0; response.counted && err == nil {
-			response.before, err = s.countIn(&response.Rows[0])
+			response.before, err = s.countIn(req, &response.Rows[0])
 		}
 		return err
 	})

@@ -25,6 +25,8 @@ type Read struct {
 	// Countable can be read so, and not forward from Start or End.
 	Counted bool
 	Offset  uint64
+	// Correction, if not nil, counts by the journal, unless the read is streamed.
+	Correction *Correction
 }
 
 // Page is rows in memory, in the query's own order whichever way they were read.

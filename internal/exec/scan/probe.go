@@ -69,7 +69,7 @@ func (s *Scan) Count(ctx context.Context, ranges []Range) ([]uint64, error) {
 		targets[i] = s.rewritten(r.Shard, s.orderOn(r.Shard).Count(s.cutOn(r.Shard, r.From), s.cutOn(r.Shard, r.To)))
 	}
 	return counts, s.Call.Gather(ctx, exec.Fan{Targets: targets, Hint: true}, func(i int, rows exec.Rows) (err error) {
-		counts[i], _, err = readCount(rows)
+		counts[i], _, err = request{}.readCount(rows)
 		return err
 	})
 }

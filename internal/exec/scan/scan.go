@@ -120,8 +120,9 @@ type request struct {
 	// skip rows are passed over on the server, and then up to limit are sent.
 	skip, limit uint64
 	// counts asks for the number of rows before the cut too.
-	counts bool
-	kind   requestKind
+	counts     bool
+	correction *Correction
+	kind       requestKind
 	// raised says that the limit has been raised once.
 	raised bool
 	// chunk says that it is one of many for a stream, and padded that NULL stands in for the count.
@@ -170,7 +171,12 @@ func (s *Scan) cutOn(shard int, cut Cut) rewrite.Cut {
 // shortPage is the most rows for which reading in index order always pays.
 const shortPage = 2400
 
-func (s *Scan) target(req request) exec.Target { return s.rewritten(req.shard, s.edit(req)) }
+func (s *Scan) target(req request) exec.Target {
+	if req.kind != fetchRows && req.correction != nil {
+		return s.correctedCount(req)
+	}
+	return s.rewritten(req.shard, s.edit(req))
+}
 
 func (s *Scan) edit(req request) rewrite.Edit {
 	order, from := s.orderOn(req.shard), s.cutOn(req.shard, req.from)
@@ -182,13 +188,15 @@ func (s *Scan) edit(req request) rewrite.Edit {
 	}
 	helpers := s.helpers(order.Keys, req.omitsHelper)
 	var edit rewrite.Edit
-	if req.counts {
+	if req.counts && req.correction == nil {
 		edit = order.CountedPage(from, req.backward, req.limit)
 	} else {
 		edit = order.Page(from, req.backward, req.skip, req.limit)
 	}
 	if req.padded {
 		helpers = rewrite.Expr(sqltext.Join(", ", sqltext.Plain("NULL AS _kn"), sqltext.Expr(helpers)))
+	} else if req.counts && req.correction != nil {
+		helpers = rewrite.Expr(sqltext.Join(" AS _kn, ", s.countBefore(req.correction, req.shard, req.from), sqltext.Expr(helpers)))
 	}
 	edit.Columns, edit.OnlyColumns = helpers, req.keysOnly
 	if req.limit > shortPage && !req.chunk || req.keysOnly && from.Key == nil {

@@ -91,6 +91,7 @@ func (s *Scan) fit(requests []request) bool {
 func (s *Scan) Targets(r Read) []exec.Target {
 	requests := s.firstRequests(r)
 	if !s.fit(requests) {
+		r.Correction = nil
 		requests = omitting(s.withCounts(r, s.fullRequests(r)), s.omitsHelper(r))
 	}
 	return s.fan(s.roundFor(requests, false)).Targets

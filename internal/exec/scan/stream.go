@@ -26,6 +26,7 @@ type Stream struct {
 
 // Stream starts a read of any size. Its rows come in the read's direction.
 func (s *Scan) Stream(ctx context.Context, r Read) (*Stream, error) {
+	r.Correction = nil // its proof would need the connections that the stream holds
 	before, requests, err := s.countRowless(ctx, s.withCounts(r, s.fullRequests(r)))
 	if err != nil {
 		return nil, err

@@ -3,6 +3,8 @@ package shards
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
+	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
@@ -19,21 +21,37 @@ type Count struct {
 	text   *sqltext.Select
 	scope  *scope.Scope
 	filter scan.Filter
+	// rows is what a journal may count instead.
+	rows   scan.Counted
 	unites bool
 }
 
 // NewCount returns the Count for a statement that selects nothing but the number of its rows.
 func NewCount(pager *paging.Pager, q *sqltext.Select, s *scope.Scope) *Count {
-	return &Count{pager: pager, text: q, scope: s, filter: scan.NewFilter(q, s), unites: exec.Unitable(q, s)}
+	return &Count{pager: pager, text: q, scope: s, filter: scan.NewFilter(q, s), rows: scan.CountedBy(q, s), unites: exec.Unitable(q, s)}
 }
 
-func (c *Count) fan(call *exec.Call, places []scope.Place, highest bool) exec.Fan {
-	target := func(place scope.Place, tag string) exec.Target {
+// fan selects on each shard the caller's column, then the count by journal if there is
+// a correction, and then the highest key if that is wanted.
+func (c *Count) fan(call *exec.Call, places []scope.Place, correction *scan.Correction, highest bool) exec.Fan {
+	picks := []int{0}
+	if correction != nil {
+		picks = append(picks, 1)
+	}
+	if _, has := c.filter.Highest(places[0].Physical); has && highest {
+		picks = append(picks, len(picks))
+	}
+	target := func(shard int, tag string) exec.Target {
+		place := places[shard]
 		edit := rewrite.Edit{Table: place.Physical}
-		if highest {
-			edit.Columns.SQL, _ = c.filter.Highest(place.Physical)
+		var corrected, last sqltext.Expr
+		if correction != nil {
+			corrected, edit.Bound.SQL = correction.Total(shard), "FALSE"
 		}
-		edit.Columns = rewrite.Expr(sqltext.Join(", ", sqltext.Expr(edit.Columns), sqltext.Plain(tag)))
+		if highest {
+			last.SQL, _ = c.filter.Highest(place.Physical)
+		}
+		edit.Columns = rewrite.Expr(sqltext.Join(", ", corrected, last, sqltext.Plain(tag)))
 		if c.text.Node.Limit != nil || c.scope.Settings.SelectLimit == 0 {
 			edit.Limit.SQL = "1"
 		}
@@ -41,9 +59,9 @@ func (c *Count) fan(call *exec.Call, places []scope.Place, highest bool) exec.Fa
 		e, _ := (*rewrite.Select)(c.text.Handle()).Rewrite(call.Args, edit)
 		return call.Target(place, sqltext.Expr(e))
 	}
-	fan := exec.Fan{Locking: !c.text.Lock.Empty(), Alone: true}
-	for _, place := range places {
-		fan.Targets = append(fan.Targets, target(place, ""))
+	fan := exec.Fan{Locking: !c.text.Lock.Empty(), Alone: !correction.Holds()}
+	for shard := range places {
+		fan.Targets = append(fan.Targets, target(shard, ""))
 	}
 	if !c.unites {
 		return fan
@@ -53,11 +71,7 @@ func (c *Count) fan(call *exec.Call, places []scope.Place, highest bool) exec.Fa
 		if shape == nil {
 			return nil, err
 		}
-		picks := []int{0}
-		if _, has := c.filter.Highest(places[0].Physical); has && highest {
-			picks = []int{0, 1}
-		}
-		return &exec.Union{Shape: shape, Width: len(picks), Branch: func(i int, tag string) (exec.Target, []int) { return target(places[i], tag), picks }}, nil
+		return &exec.Union{Shape: shape, Width: len(picks), Branch: func(i int, tag string) (exec.Target, []int) { return target(i, tag), picks }}, nil
 	}
 	return fan
 }
@@ -72,26 +86,11 @@ func (c *Count) Run(ctx context.Context, call *exec.Call, places []scope.Place) 
 		limit = c.scope.Settings.SelectLimit
 	}
 	tally := c.pager.StartCounting(call, c.scope, &c.filter)
-	fan := c.fan(call, places, tally != nil)
-	result := &exec.Buffer{}
-	counts := make([]paging.ShardCount, len(places))
-	err = call.Gather(ctx, fan, func(i int, rows exec.Rows) error {
-		if i == 0 {
-			result.Header = rows.Columns()[:1]
-		}
-		return exec.Each(rows, func(row []driver.Value) (err error) {
-			if len(row) > 1 {
-				raw, _ := row[1].([]byte)
-				counts[i].Highest, counts[i].HasHighest = string(raw), true
-			}
-			counts[i].Shard = places[i].Shard
-			counts[i].Rows, err = scan.CountOf(row[0])
-			return err
-		})
-	})
+	header, counts, err := c.count(ctx, call, places, tally != nil)
 	if err != nil {
 		return nil, err
 	}
+	result := &exec.Buffer{Header: header}
 	if tally != nil {
 		tally.Finish(counts)
 	}
@@ -105,9 +104,51 @@ func (c *Count) Run(ctx context.Context, call *exec.Call, places []scope.Place) 
 	return result, nil
 }
 
+// correction returns how a journal counts the rows, or nil, and the signature of their filter.
+func (c *Count) correction(ctx context.Context, call *exec.Call, places []scope.Place) (_ *scan.Correction, filter scan.Signature) {
+	if c.rows.Obstacle != "" || c.scope.Tables[0].Journal == nil {
+		return nil, filter
+	}
+	filter = c.filter.Signature(call.Args)
+	return c.pager.Correction(ctx, call, c.rows, places, filter), filter
+}
+
+func (c *Count) count(ctx context.Context, call *exec.Call, places []scope.Place, highest bool) (header exec.Header, counts []paging.ShardCount, err error) {
+	correction, filter := c.correction(ctx, call, places)
+	counts = make([]paging.ShardCount, len(places))
+	read := func() error {
+		return call.Gather(ctx, c.fan(call, places, correction, highest), func(i int, rows exec.Rows) error {
+			if i == 0 {
+				header = rows.Columns()[:1]
+			}
+			return exec.Each(rows, func(row []driver.Value) (err error) {
+				if counts[i].Shard = places[i].Shard; correction != nil {
+					row = row[1:]
+					counts[i].Rows, err = correction.Count(i, row[0])
+				} else {
+					counts[i].Rows, err = scan.CountOf(row[0])
+				}
+				if len(row) > 1 {
+					raw, _ := row[1].([]byte)
+					counts[i].Highest, counts[i].HasHighest = string(raw), true
+				}
+				return err
+			})
+		})
+	}
+	if correction == nil {
+		err = read()
+	} else if err = c.pager.Settle(call, correction, filter, correction.Run(ctx, read)); errors.Is(err, scan.ErrJournal) {
+		return c.count(ctx, call, places, highest)
+	}
+	return header, counts, err
+}
+
 // Steps implements Across.
-func (c *Count) Steps(_ context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
-	fan := c.fan(call, places, c.pager.StartCounting(call, c.scope, &c.filter) != nil)
-	steps := append(call.LimitSteps(c.text.Node.Limit), exec.Steps("count", exec.FanOut, fan.Targets...)...)
-	return append(steps, exec.LocalStep("merge", exec.FanOut, "add the counts")), nil
+func (c *Count) Steps(ctx context.Context, call *exec.Call, places []scope.Place) ([]exec.Step, error) {
+	correction, _ := c.correction(ctx, call, places)
+	fan := c.fan(call, places, correction, c.pager.StartCounting(call, c.scope, &c.filter) != nil)
+	return slices.Concat(call.LimitSteps(c.text.Node.Limit), exec.Steps("count", exec.FanOut, fan.Targets...),
+		[]exec.Step{exec.LocalStep("merge", exec.FanOut, "add the counts")}, correction.Steps(exec.FanOut),
+		paging.Advise(ctx, call, c.rows, places, exec.FanOut, "all rows")), nil
 }

@@ -28,7 +28,7 @@ func (r *Route) read(ctx context.Context, call *exec.Call, node exec.Node) (exec
 		return node.Run(ctx, call)
 	}
 	_, alone := node.(placed)
-	result, err := call.InView(ctx, node, alone)
+	result, err := call.InView(ctx, node.Run, alone)
 	switch {
 	case !errors.Is(err, commit.ErrTorn):
 		return result, err
@@ -37,7 +37,7 @@ func (r *Route) read(ctx context.Context, call *exec.Call, node exec.Node) (exec
 	case !r.needsTransaction(call):
 		outside := *call
 		outside.Session = call.Session.Aside()
-		if result, err = outside.InView(ctx, node, alone); !errno.Is(err, errno.LockWaitTimeout) {
+		if result, err = outside.InView(ctx, node.Run, alone); !errno.Is(err, errno.LockWaitTimeout) {
 			return result, err
 		}
 	}

@@ -33,7 +33,9 @@ func stateDefinitions(mariaDB bool) []string {
 	storage, id, spelled := "INNODB_TABLESPACES_BRIEF", "SPACE", func(name string) string { return name }
 	if mariaDB {
 		storage, id = "INNODB_SYS_TABLES", "TABLE_ID"
-		spelled = func(name string) string { return "CONVERT(CAST(CONVERT(" + name + " USING filename) AS BINARY) USING utf8mb3)" }
+		spelled = func(name string) string {
+			return "CONVERT(CAST(CONVERT(" + name + " USING filename) AS BINARY) USING utf8mb3)"
+		}
 	}
 	key := func(name string) string { return "CAST(MD5(LOWER(" + name + ")) AS CHAR(32) CHARSET ascii)" }
 	return []string{

@@ -1,0 +1,168 @@
+package scan
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/config/options"
+	"github.com/shardmysql/shardmysql/internal/exec"
+	"github.com/shardmysql/shardmysql/internal/meta/journal"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// Proof shows that shards kept their journals' epochs while they were read. It
+// starts from inspections made before the read, and checks their gates after it.
+//
+// If a gate has moved, a new inspection may still find the same epochs. But a table could have
+// been swapped out for the read and back in since, unless a transaction has held it all the while.
+type Proof struct {
+	call    *exec.Call
+	places  []scope.Place
+	columns []string
+	mariaDB bool
+	// journals is nil for a shard whose journal cannot serve.
+	journals    []*journal.Shard
+	inspections map[int]*journal.Inspection // by source
+	// doubted says that a read was not proved for want of a transaction.
+	doubted bool
+}
+
+// Verdict is what Check says of a shard.
+type Verdict int
+
+// The verdicts.
+const (
+	Intact Verdict = iota
+	// Doubtful may be Intact if it is read again.
+	Doubtful
+	Broken
+)
+
+// NewProof returns nil if no shard's journal can serve the call.
+func NewProof(ctx context.Context, call *exec.Call, rows Counted, places []scope.Place) *Proof {
+	if rows.Obstacle != "" || rows.Scope.Tables[0].Journal == nil || CallObstacle(ctx, call) != "" || len(rows.Unjournaled()) > 0 {
+		return nil
+	}
+	p := &Proof{
+		call: call, places: places, columns: rows.Columns, mariaDB: rows.Scope.Settings.MariaDB,
+		journals: make([]*journal.Shard, len(places)), inspections: map[int]*journal.Inspection{},
+	}
+	for _, place := range places {
+		p.inspections[place.Source] = call.Journals.Last(ctx, place.Source, physical(place))
+	}
+	if p.adopt(); !slices.ContainsFunc(p.journals, func(j *journal.Shard) bool { return j != nil }) {
+		return nil
+	}
+	return p
+}
+
+// CallObstacle says why a call can use no journal, or returns "".
+func CallObstacle(ctx context.Context, call *exec.Call) string {
+	switch {
+	case call.Paging == options.PagingPlain:
+		return "paging is plain"
+	case call.Feed != nil || call.Session.InTransaction() && call.Journal.Touched():
+		// It would see its own change to a row without the earlier ones that its snapshot lacks.
+		return "the transaction has written"
+	case !call.Session.ReadsSnapshots(ctx):
+		return "the isolation level reads no snapshot"
+	}
+	return ""
+}
+
+func physical(place scope.Place) string { return place.Physical(place.Main()) }
+
+// adopt takes the journals that the inspections show, if the call's snapshots are of their epochs.
+func (p *Proof) adopt() {
+	oldest := p.call.Session.SnapshotsSince(p.call.View)
+	for shard, place := range p.places {
+		j := p.inspections[place.Source].Shard(physical(place))
+		if j.Epoch == 0 || j.Since.After(oldest) || slices.ContainsFunc(p.columns, func(column string) bool { return !j.Has(column) }) {
+			j = nil
+		}
+		p.journals[shard] = j
+	}
+}
+
+// Epoch is zero for a shard whose journal cannot serve.
+func (p *Proof) Epoch(shard int) journal.Epoch {
+	if p.journals[shard] == nil {
+		return 0
+	}
+	return p.journals[shard].Epoch
+}
+
+// Whole reports whether every shard's journal can serve. A nil proof is not.
+func (p *Proof) Whole() bool { return p != nil && !slices.Contains(p.journals, nil) }
+
+func (p *Proof) holds() bool {
+	if p.call.Session.InTransaction() {
+		return false // it holds its tables anyway
+	}
+	return p.doubted || slices.ContainsFunc(p.places, func(place scope.Place) bool { return p.call.Journals.Restless(place.Source) })
+}
+
+// gateTargets returns what Check sends, for the shards that pass a test.
+func (p *Proof) gateTargets(read func(shard int) bool) (targets []exec.Target) {
+	for shard, place := range p.places {
+		if p.journals[shard] != nil && read(shard) && !slices.ContainsFunc(targets, func(t exec.Target) bool { return t.Source == place.Source }) {
+			targets = append(targets, exec.Target{Source: place.Source, Statement: p.call.Statement(sqltext.Plain(journal.GateQuery(p.mariaDB)))})
+		}
+	}
+	return targets
+}
+
+// Check judges each shard, in one round. Server returns the id of the server that it was read
+// on, or "" if it was not read. The proof then goes on from the latest inspections.
+func (p *Proof) Check(ctx context.Context, server func(shard int) string) ([]Verdict, error) {
+	ended := time.Now()
+	fan := exec.Fan{Hint: true, Targets: p.gateTargets(func(shard int) bool { return server(shard) != "" })}
+	gates := make([]string, len(p.call.Layout.Sources))
+	err := p.call.Gather(ctx, fan, func(i int, rows exec.Rows) error {
+		return exec.Each(rows, func(row []driver.Value) error {
+			gate, _ := row[0].([]byte)
+			gates[fan.Targets[i].Source] = string(gate)
+			return nil
+		})
+	})
+	if exec.OwnFault(err) {
+		return nil, p.fail(ctx, err)
+	} else if err != nil {
+		return nil, err
+	}
+	moved := make([]bool, len(gates))
+	for _, t := range fan.Targets {
+		moved[t.Source] = gates[t.Source] != p.inspections[t.Source].Gate
+		if p.call.Journals.NoteGate(t.Source, moved[t.Source]); moved[t.Source] {
+			p.inspections[t.Source] = p.call.Journals.After(ctx, t.Source, ended)
+		}
+	}
+	// Under snapshot=shard there is no view to hold.
+	held := p.call.Repeatable() || p.call.Session.InTransaction()
+	verdicts := make([]Verdict, len(p.places))
+	for shard, place := range p.places {
+		switch inspection := p.inspections[place.Source]; {
+		case p.journals[shard] == nil || server(shard) == "":
+		case inspection.Shard(physical(place)).Epoch != p.Epoch(shard) || !strings.HasPrefix(inspection.Gate, server(shard)+" "):
+			verdicts[shard] = Broken
+		case moved[place.Source] && !held:
+			verdicts[shard], p.doubted = Doubtful, true
+		}
+	}
+	p.adopt()
+	return verdicts, nil
+}
+
+// fail returns ErrJournal for a server's error, which may mean that a journal has gone.
+func (p *Proof) fail(ctx context.Context, cause error) error {
+	now := time.Now()
+	for source := range p.inspections {
+		p.call.Journals.After(ctx, source, now)
+	}
+	return fmt.Errorf("%w: %v", ErrJournal, cause) //nolint:errorlint // The query may well succeed without the journal.
+}
