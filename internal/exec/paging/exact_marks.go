@@ -14,12 +14,14 @@ import (
 	"github.com/shardmysql/shardmysql/internal/exec/merge"
 	"github.com/shardmysql/shardmysql/internal/exec/scan"
 	"github.com/shardmysql/shardmysql/internal/meta/journal"
+	"github.com/shardmysql/shardmysql/internal/sql/order"
 )
 
 // exactMarks is the marks of an order on a table with a journal. Each is an anchor as
 // well as a hint. They are read once, and then follow the journal: an image moves the
 // marks after it, and only a gap that has grown is read again. A published value never changes.
 type exactMarks struct {
+	order  *order.Order
 	stride uint64
 	// rows holds the keys of the row after each mark. The End is one more mark.
 	rows []merge.Row
@@ -57,7 +59,7 @@ func compareRows(a, b *merge.Row) int {
 
 // follow returns the marks as of the call's view. If m is nil, it reads all keys.
 func (m *exactMarks) follow(ctx context.Context, sc *scan.Scan, proof *scan.Proof) (*exactMarks, error) {
-	next := &exactMarks{stride: firstStride, before: make([]int64, len(sc.Places)), counted: time.Now()}
+	next := &exactMarks{order: &sc.Order, stride: firstStride, before: make([]int64, len(sc.Places)), counted: time.Now()}
 	markers := make([]journal.Marker, len(sc.Places))
 	if m != nil {
 		next.stride, next.rows, next.before = m.stride, m.rows, slices.Clone(m.before)
@@ -232,9 +234,9 @@ func (m *exactMarks) fillGaps(ctx context.Context, sc *scan.Scan) error {
 }
 
 // bookmark returns a mark as a search sees it. If flipped, that is in the opposite order.
-func (m *exactMarks) bookmark(sc *scan.Scan, mark int, flipped bool) Bookmark {
+func (m *exactMarks) bookmark(mark int, flipped bool) Bookmark {
 	row := &m.rows[mark]
-	key, _ := sc.Order.Values(row.Values)
+	key, _ := m.order.Values(row.Values)
 	b := Bookmark{Cut: scan.Cut{Key: key, Shard: m.shards[row.Stream].number, After: flipped}, Position: m.positions[mark], Counted: m.counted}
 	if flipped {
 		b.Position = m.total() - min(b.Position, m.total())
@@ -253,10 +255,10 @@ func (m *exactMarks) around(position uint64, flipped bool) (from, to int) {
 	return max(mark-1, 0), min(mark+1, len(m.rows))
 }
 
-func (m *exactMarks) nearest(s *search, flipped bool) (best Bookmark, found bool) {
-	for _, position := range []uint64{s.Offset, s.end()} {
+func (m *exactMarks) nearest(w Window, flipped bool) (best Bookmark, found bool) {
+	for _, position := range []uint64{w.Offset, w.end()} {
 		for mark, to := m.around(position, flipped); mark < to; mark++ {
-			if b := m.bookmark(s.Scan, mark, flipped); s.beside(b.Position) && (!found || s.distance(b.Position) < s.distance(best.Position)) {
+			if b := m.bookmark(mark, flipped); w.beside(b.Position) && (!found || w.distance(b.Position) < w.distance(best.Position)) {
 				best, found = b, true
 			}
 		}
@@ -265,14 +267,14 @@ func (m *exactMarks) nearest(s *search, flipped bool) (best Bookmark, found bool
 }
 
 // anchor returns the anchor that is nearest to a position, or nil, and its own position.
-func (m *exactMarks) anchor(sc *scan.Scan, position uint64, flipped bool) (*scan.Anchor, uint64) {
+func (m *exactMarks) anchor(position uint64, flipped bool) (*scan.Anchor, uint64) {
 	mark, to := m.around(position, flipped)
 	if mark == to {
 		return nil, 0
 	}
 	at := Window{Offset: position}
-	b := m.bookmark(sc, mark, flipped)
-	if other := m.bookmark(sc, to-1, flipped); at.distance(other.Position) < at.distance(b.Position) {
+	b := m.bookmark(mark, flipped)
+	if other := m.bookmark(to-1, flipped); at.distance(other.Position) < at.distance(b.Position) {
 		b, mark = other, to-1
 	}
 	a := &scan.Anchor{Cut: b.Cut, Bases: make(map[int]scan.Base, len(m.shards))}

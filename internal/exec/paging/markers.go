@@ -50,7 +50,7 @@ type marker struct {
 type marks interface {
 	// nearest returns the mark from which a page is cheapest to reach. If flipped,
 	// the page is in the opposite order.
-	nearest(s *search, flipped bool) (Bookmark, bool)
+	nearest(w Window, flipped bool) (Bookmark, bool)
 	countedAt() time.Time
 }
 
@@ -128,7 +128,7 @@ func (m *markers) of(s *search) (_ marks, flipped bool) {
 // nearest returns the best mark for a search's window.
 func (m *markers) nearest(s *search) (Bookmark, bool) {
 	if marks, flipped := m.of(s); marks != nil {
-		return marks.nearest(s, flipped)
+		return marks.nearest(s.Window, flipped)
 	}
 	return Bookmark{}, false
 }
@@ -137,7 +137,7 @@ func (m *markers) nearest(s *search) (Bookmark, bool) {
 func (m *markers) anchor(s *search, position uint64) (*scan.Anchor, uint64) {
 	marks, flipped := m.of(s)
 	if exact, ok := marks.(*exactMarks); ok {
-		return exact.anchor(s.Scan, position, flipped)
+		return exact.anchor(position, flipped)
 	}
 	return nil, 0
 }

@@ -62,8 +62,7 @@ func (m *rankMarks) thin() {
 
 func (m *rankMarks) countedAt() time.Time { return m.counted }
 
-func (m *rankMarks) nearest(s *search, flipped bool) (best Bookmark, found bool) {
-	w := s.Window
+func (m *rankMarks) nearest(w Window, flipped bool) (best Bookmark, found bool) {
 	if len(m.cuts) == 0 {
 		return Bookmark{}, false
 	}

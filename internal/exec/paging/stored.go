@@ -103,7 +103,7 @@ func encodeExactMarks(key string, m *exactMarks) []byte {
 func decodeExactMarks(key string, record []byte, o *order.Order) *exactMarks {
 	r := openRecord(record)
 	stored := r.text()
-	m := &exactMarks{stride: r.number()}
+	m := &exactMarks{order: o, stride: r.number()}
 	for range r.length() {
 		m.shards = append(m.shards, markedShard{r.shard(), journal.Epoch(r.number()), journal.Marker(r.number())})
 	}
