@@ -35,7 +35,7 @@ func newShop(t *testing.T, sources int, ranged bool, marks string) *shop {
 	t.Helper()
 	rule, place := "rule: mod", testkit.Mod("id", shopShards)
 	if ranged {
-		rule, place = "rule: {kind: range, bounds: [6000, 12000, 18000]}", testkit.Range("id", 6000, 12000, 18000)
+		rule, place = "rule: range, bounds: [6000, 12000, 18000]", testkit.Range("id", 6000, 12000, 18000)
 	}
 	var shards []string
 	for shard := range shopShards {
