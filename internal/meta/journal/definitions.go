@@ -10,7 +10,7 @@ import (
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
-// commentStart is followed by the shard's name, in the comment of a journal's table.
+// commentStart is followed by the shard's name, in the comment of a journal's table and procedure.
 const commentStart = "shardmysql: written by triggers, so remove it only with shardmysql apply. It is the journal of "
 
 func shardInComment(comment string) string {
@@ -20,13 +20,21 @@ func shardInComment(comment string) string {
 	return ""
 }
 
+func (s *Spec) comment() string {
+	return "'" + strings.NewReplacer(`'`, `''`, `\`, `\\`).Replace(commentStart+s.Shard) + "'"
+}
+
+func typeOf(c *schema.Column) string {
+	if c.Collation == "" {
+		return c.FullType
+	}
+	return c.FullType + " CHARACTER SET " + sqltext.Quote(c.Charset) + " COLLATE " + sqltext.Quote(c.Collation)
+}
+
 func (s *Spec) createTable() string {
 	var columns strings.Builder
 	for _, c := range s.Columns {
-		fmt.Fprintf(&columns, "%s %s", sqltext.Quote(c.Name), c.FullType)
-		if c.Collation != "" {
-			columns.WriteString(" COLLATE " + sqltext.Quote(c.Collation))
-		}
+		columns.WriteString(sqltext.Quote(c.Name) + " " + typeOf(&c))
 		switch {
 		case c.Nullable:
 			columns.WriteString(" NULL, ")
@@ -37,9 +45,8 @@ func (s *Spec) createTable() string {
 			columns.WriteString(" NOT NULL, ")
 		}
 	}
-	comment := strings.NewReplacer(`'`, `''`, `\`, `\\`).Replace(commentStart + s.Shard)
-	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%[2]s BIGINT NOT NULL, %[3]s BIGINT UNSIGNED NOT NULL, %s TINYINT NOT NULL, %sPRIMARY KEY (%[2]s, %[3]s)) ENGINE=InnoDB COMMENT '%[6]s'",
-		sqltext.Quote(s.Name), Batch, Seq, Sign, columns.String(), comment)
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%[2]s BIGINT NOT NULL, %[3]s BIGINT UNSIGNED NOT NULL, %s TINYINT NOT NULL, %sPRIMARY KEY (%[2]s, %[3]s)) ENGINE=InnoDB COMMENT %[6]s",
+		sqltext.Quote(s.Name), Batch, Seq, Sign, columns.String(), s.comment())
 }
 
 // insertFirstRows returns the statement that adds the row that sealers lock, and perhaps a first marker.
@@ -51,42 +58,71 @@ func (s *Spec) insertFirstRows(marker bool) string {
 	return statement
 }
 
+// createProcedure returns the definition of the procedure that adds an image on MariaDB.
+// Under LOCK TABLES, that server fails a write if several triggers name one table.
+func (s *Spec) createProcedure() string {
+	var parameters, values strings.Builder
+	for i, c := range s.Columns {
+		fmt.Fprintf(&parameters, ", c%d %s", i, typeOf(&c))
+		fmt.Fprintf(&values, ", c%d", i)
+	}
+	return fmt.Sprintf("CREATE PROCEDURE %s (sign TINYINT%s) MODIFIES SQL DATA SQL SECURITY INVOKER COMMENT %s INSERT INTO %[1]s VALUES (%[4]d, UUID_SHORT(), sign%s)",
+		sqltext.Quote(s.Name), parameters.String(), s.comment(), int64(Unsealed), values.String())
+}
+
 // events are in the order of Spec.Triggers.
 var events = [3]string{"INSERT", "UPDATE", "DELETE"}
 
 // createTrigger returns the definition of the trigger for an event. It fires before the user's
 // first, if there is one: in a stored function, a handler can keep a row whose later triggers never ran.
+//
+// No trigger sets a variable, which a KILL would leave set. A SET_VAR hint in one crashes MySQL 8.4.
 func (s *Spec) createTrigger(event int, first string, mariaDB bool) string {
 	head := fmt.Sprintf("CREATE TRIGGER %s AFTER %s ON %s FOR EACH ROW ", sqltext.Quote(s.Triggers()[event]), events[event], sqltext.Quote(s.Shard))
 	if first != "" {
 		head += "PRECEDES " + sqltext.Quote(first) + " "
 	}
-	insert := "INSERT INTO " + sqltext.Quote(s.Name) + " VALUES "
 	switch events[event] {
 	case "INSERT":
-		return head + insert + s.image("NEW", +1)
+		return head + s.addImages(mariaDB, "NEW")
 	case "DELETE":
-		return head + insert + s.image("OLD", -1)
+		return head + s.addImages(mariaDB, "OLD")
 	}
-	both := insert + s.image("OLD", -1) + ", " + s.image("NEW", +1)
-	if !mariaDB {
-		return head + fmt.Sprintf("IF NOT (%s) THEN %s; END IF", s.isOld("NEW"), both)
+	body := s.addImages(mariaDB, "OLD", "NEW")
+	if mariaDB {
+		// MariaDB also fires for a row that it did not store: one that IGNORE passed over, or of which only ON UPDATE
+		// CURRENT_TIMESTAMP would have changed. Then the old row is still there, and locked. The handler
+		// is for a shard that has been renamed, which must stay writable.
+		body = fmt.Sprintf("BEGIN DECLARE kept BOOL DEFAULT FALSE; DECLARE CONTINUE HANDLER FOR %d BEGIN END; "+
+			"SET kept = EXISTS (SELECT 1 FROM %s AS stored_row WHERE %s%s LOCK IN SHARE MODE); IF NOT kept THEN %s; END IF; END",
+			errno.NoSuchTable, sqltext.Quote(s.Shard), s.hasOldKey("stored_row"), s.isOld("stored_row"), body)
 	}
-	// MariaDB also fires for a row that it did not store: one that IGNORE passed over, or of which only ON UPDATE
-	// CURRENT_TIMESTAMP would have changed. Then the old row is still there, and locked. The handler
-	// is for a shard that has been renamed, which must stay writable.
-	return head + fmt.Sprintf("IF NOT (%s) THEN BEGIN DECLARE shardmysql_kept BOOL DEFAULT FALSE; DECLARE CONTINUE HANDLER FOR %d BEGIN END; "+
-		"SET shardmysql_kept = EXISTS (SELECT 1 FROM %s AS stored_row WHERE %s LOCK IN SHARE MODE); IF NOT shardmysql_kept THEN %s; END IF; END; END IF",
-		s.isOld("NEW"), errno.NoSuchTable, sqltext.Quote(s.Shard), s.isOld("stored_row"), both)
+	return head + fmt.Sprintf("IF NOT (%s) THEN %s; END IF", s.isOld("NEW"), body)
 }
 
-// image returns the journal's row for OLD or NEW.
-func (s *Spec) image(row string, sign int) string {
-	values := fmt.Sprintf("(%d, UUID_SHORT(), %d", int64(Unsealed), sign)
-	for _, c := range s.Columns {
-		values += ", " + row + "." + sqltext.Quote(c.Name)
+// addImages returns the statements that add the images of rows, each of them OLD or NEW.
+func (s *Spec) addImages(mariaDB bool, rows ...string) string {
+	images := make([]string, len(rows))
+	for i, row := range rows {
+		images[i] = map[string]string{"OLD": "-1", "NEW": "1"}[row]
+		for _, c := range s.Columns {
+			images[i] += ", " + row + "." + sqltext.Quote(c.Name)
+		}
 	}
-	return values + ")"
+	if mariaDB {
+		call := "CALL " + sqltext.Quote(s.Name) + "("
+		return call + strings.Join(images, "); "+call) + ")"
+	}
+	start := fmt.Sprintf("(%d, UUID_SHORT(), ", int64(Unsealed))
+	return "INSERT INTO " + sqltext.Quote(s.Name) + " VALUES " + start + strings.Join(images, "), "+start) + ")"
+}
+
+// hasOldKey returns the start of a condition, by which the primary key finds a row.
+func (s *Spec) hasOldKey(row string) (terms string) {
+	for _, name := range s.primary {
+		terms += fmt.Sprintf("%s.%s = OLD.%[2]s AND ", row, sqltext.Quote(name))
+	}
+	return terms
 }
 
 // isOld returns the condition that a row has the same bytes as OLD in the journal's columns.
@@ -101,16 +137,17 @@ func (s *Spec) isOld(row string) string {
 	return strings.Join(terms, " AND ")
 }
 
-// comparedForms returns formats of expressions that are all equal only for the same
-// stored value. The first is the column itself, by which an index can find a row.
+// comparedForms returns formats of expressions that are all equal only for the same stored value.
 func comparedForms(c *schema.Column) []string {
-	switch c.Type {
-	case "char", "varchar", "float", "double": // letter case and trailing spaces; -0
+	switch {
+	case c.Integer():
+		return []string{"%s"}
+	case c.Type == "float" || c.Type == "double": // the text has -0, but not every digit
 		return []string{"%s", "CAST(%s AS BINARY)"}
-	case "enum", "set": // the error value, or no member, against the member ''
-		return []string{"%s", "CAST(%s AS UNSIGNED)"}
-	case "timestamp": // the hour that occurs twice
-		return []string{"%s", "UNIX_TIMESTAMP(%s)"}
+	case c.Type == "enum" || c.Type == "set": // the member '' reads as the error value does
+		return []string{"CAST(%s AS UNSIGNED)"}
+	case c.Type == "timestamp": // an hour can occur twice, and MariaDB's seconds can be NULL for zero
+		return []string{"IFNULL(UNIX_TIMESTAMP(%s), 0)", "ISNULL(%s)"}
 	}
-	return []string{"%s"}
+	return []string{"CAST(%s AS BINARY)"}
 }

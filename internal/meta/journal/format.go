@@ -62,6 +62,7 @@ type Spec struct {
 	Name string
 	// Columns are the primary key's and the declared ones, by name.
 	Columns []schema.Column
+	primary []string
 }
 
 // UnfitError says why a table cannot have its journal.
@@ -83,7 +84,7 @@ func NewSpec(shard string, def *schema.Table, declared []string) (*Spec, error) 
 	case def.Cascaded:
 		return nil, unfit("a foreign key changes its rows without firing triggers")
 	}
-	s := &Spec{Shard: shard}
+	s := &Spec{Shard: shard, primary: def.Primary}
 	for _, name := range slices.Concat(def.Primary, declared) {
 		c := def.Column(name)
 		if c == nil {

@@ -64,6 +64,9 @@ func (inv *Inventory) Plan(ctx context.Context, conn *backend.Conn, wanted Wante
 				statements = append(statements, dropTrigger(trigger.Name))
 			}
 		}
+		if goes && p.HasProcedure {
+			statements = append(statements, "DROP PROCEDURE IF EXISTS "+sqltext.Quote(p.Name))
+		}
 		if remains = remains || !goes; goes && p.HasTable {
 			statements = append(statements, "DROP TABLE IF EXISTS "+sqltext.Quote(p.Name))
 		}
@@ -98,6 +101,9 @@ func (inv *Inventory) complete(ctx context.Context, conn *backend.Conn, spec *Sp
 	}
 	if !hasLock || !hasMarker {
 		statements = append(statements, spec.insertFirstRows(!hasMarker))
+	}
+	if conn.MariaDB() && !has.HasProcedure {
+		statements = append(statements, spec.createProcedure())
 	}
 	for i, name := range spec.Triggers() {
 		at := slices.IndexFunc(has.Triggers, func(t Trigger) bool { return t.Name == name })

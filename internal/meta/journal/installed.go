@@ -31,7 +31,9 @@ type Parts struct {
 	// Shard is the table that the journal was made for. That may be gone, or renamed.
 	Shard    string
 	HasTable bool
-	Triggers []Trigger
+	// HasProcedure is false on MySQL, whose triggers need none.
+	HasProcedure bool
+	Triggers     []Trigger
 }
 
 // Trigger is one of a journal's triggers.
@@ -48,8 +50,8 @@ func Installed(ctx context.Context, conn *backend.Conn) (*Inventory, error) {
 	own := func(column string) string { return " AND " + column + " LIKE '" + Prefix + "%'" }
 	rows, err := conn.QueryText(ctx, `SELECT 'table', CAST(TABLE_NAME AS BINARY), CAST(TABLE_COMMENT AS BINARY), '', '', 0
 FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE()`+own("TABLE_NAME")+`
-UNION ALL SELECT 'function', CAST(ROUTINE_NAME AS BINARY), '', '', '', 0
-FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = DATABASE() AND ROUTINE_TYPE = 'FUNCTION'`+own("ROUTINE_NAME")+`
+UNION ALL SELECT IF(ROUTINE_TYPE = 'FUNCTION', 'function', 'procedure'), CAST(ROUTINE_NAME AS BINARY), CAST(ROUTINE_COMMENT AS BINARY), '', CAST(DEFINER AS BINARY), 0
+FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = DATABASE()`+own("ROUTINE_NAME")+`
 UNION ALL SELECT 'trigger', CAST(TRIGGER_NAME AS BINARY), CAST(EVENT_OBJECT_TABLE AS BINARY), CAST(EVENT_MANIPULATION AS BINARY), CAST(DEFINER AS BINARY), ACTION_ORDER
 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND ACTION_TIMING = 'AFTER'
 UNION ALL SELECT 'folded', '', '', '', '', @@lower_case_table_names ORDER BY 6, 2`+schema.EveryRow)
@@ -64,10 +66,10 @@ UNION ALL SELECT 'folded', '', '', '', '', @@lower_case_table_names ORDER BY 6, 
 			inv.folded = row[5] != "0"
 		case name == stateName:
 			inv.hasFunction, inv.hasView = inv.hasFunction || kind == "function", inv.hasView || kind == "table"
-		case kind == "function":
-		case strings.HasPrefix(name, current) && kind == "table":
+		case strings.HasPrefix(name, current) && kind != "trigger":
 			p := journals[name]
-			p.Name, p.HasTable, p.Shard = name, true, cmp.Or(shardInComment(row[2]), p.Shard)
+			p.Name, p.Shard = name, cmp.Or(shardInComment(row[2]), p.Shard)
+			p.HasTable, p.HasProcedure = p.HasTable || kind == "table", p.HasProcedure || kind == "procedure"
 			journals[name] = p
 		case strings.HasPrefix(name, current):
 			journal := name[:strings.LastIndex(name, "_")]

@@ -11,7 +11,8 @@ import (
 )
 
 // settings are those under which a plan runs. A trigger keeps the mode and the
-// character set that it was created under, and this mode lets it copy any stored value.
+// character set that it was created under. With no mode that concerns dates, not even
+// ALLOW_INVALID_DATES, it copies their bytes, and so a TIMESTAMP passes through no time zone.
 var settings = [][2]string{
 	{"sql_mode", "NO_ENGINE_SUBSTITUTION"},
 	{"character_set_client", "utf8mb4"},
