@@ -93,9 +93,9 @@ func (s *Spec) createTrigger(event int, first string, mariaDB bool) string {
 		// MariaDB also fires for a row that it did not store: one that IGNORE passed over, or of which only ON UPDATE
 		// CURRENT_TIMESTAMP would have changed. Then the old row is still there, and locked. The handler
 		// is for a shard that has been renamed, which must stay writable.
-		body = fmt.Sprintf("BEGIN DECLARE kept BOOL DEFAULT FALSE; DECLARE CONTINUE HANDLER FOR %d BEGIN END; "+
-			"SET kept = EXISTS (SELECT 1 FROM %s AS stored_row WHERE %s%s LOCK IN SHARE MODE); IF NOT kept THEN %s; END IF; END",
-			errno.NoSuchTable, sqltext.Quote(s.Shard), s.hasOldKey("stored_row"), s.isOld("stored_row"), body)
+		body = fmt.Sprintf("BEGIN DECLARE kept BOOL; DECLARE CONTINUE HANDLER FOR %d BEGIN END; "+
+			"SET kept = (SELECT MAX(%s) FROM %s AS stored_row WHERE %s LOCK IN SHARE MODE); IF kept IS NOT TRUE THEN %s; END IF; END",
+			errno.NoSuchTable, s.isOld("stored_row"), sqltext.Quote(s.Shard), s.hasOldKey("stored_row"), body)
 	}
 	return head + fmt.Sprintf("IF NOT (%s) THEN %s; END IF", s.isOld("NEW"), body)
 }
@@ -117,13 +117,23 @@ func (s *Spec) addImages(mariaDB bool, rows ...string) string {
 	return "INSERT INTO " + sqltext.Quote(s.Name) + " VALUES " + start + strings.Join(images, "), "+start) + ")"
 }
 
-// hasOldKey returns the start of a condition, by which the primary key finds a row.
-func (s *Spec) hasOldKey(row string) (terms string) {
-	for _, name := range s.primary {
-		terms += fmt.Sprintf("%s.%s = OLD.%[2]s AND ", row, sqltext.Quote(name))
+// hasOldKey returns the condition by which the primary key finds OLD's row.
+func (s *Spec) hasOldKey(row string) string {
+	var terms []string
+	for _, c := range s.Columns {
+		form := "%s"
+		if c.Members != nil {
+			form = asNumber
+		}
+		if name := sqltext.Quote(c.Name); sqltext.ContainsName(s.primary, c.Name) {
+			terms = append(terms, row+"."+name+" = "+fmt.Sprintf(form, "OLD."+name))
+		}
 	}
-	return terms
+	return strings.Join(terms, " AND ")
 }
+
+// asNumber tells the empty member of an ENUM or SET from the error value, and from no member.
+const asNumber = "CAST(%s AS UNSIGNED)"
 
 // isOld returns the condition that a row has the same bytes as OLD in the journal's columns.
 func (s *Spec) isOld(row string) string {
@@ -144,8 +154,8 @@ func comparedForms(c *schema.Column) []string {
 		return []string{"%s"}
 	case c.Type == "float" || c.Type == "double": // the text has -0, but not every digit
 		return []string{"%s", "CAST(%s AS BINARY)"}
-	case c.Type == "enum" || c.Type == "set": // the member '' reads as the error value does
-		return []string{"CAST(%s AS UNSIGNED)"}
+	case c.Members != nil:
+		return []string{asNumber}
 	case c.Type == "timestamp": // an hour can occur twice, and MariaDB's seconds can be NULL for zero
 		return []string{"IFNULL(UNIX_TIMESTAMP(%s), 0)", "ISNULL(%s)"}
 	}
