@@ -214,3 +214,21 @@ func TestAlterIsRefusedIfTheTriggersCannotBeDropped(t *testing.T) {
 		})
 	}
 }
+
+// It changes the server, so it runs alone.
+func TestAlterWhereTheBinaryLogBarsTriggers(t *testing.T) {
+	f := tickets(t)
+	before := journalParts(t, f)
+	asRoot(t, f, 0, "SET GLOBAL log_bin_trust_function_creators = OFF")
+	defer asRoot(t, f, 0, "SET GLOBAL log_bin_trust_function_creators = ON")
+	const widen = "ALTER TABLE tickets MODIFY state VARCHAR(20)"
+	pair := f.Open(t, testkit.Access{})
+	if f.Server.MariaDB {
+		assert.ErrorContains(t, pair.Refuses(t, "cannot drop the triggers", widen), "log_bin_trust_function_creators")
+		assert.Equal(t, before, journalParts(t, f))
+		return
+	}
+	// MySQL bars only their creation.
+	pair.Exec(t, widen)
+	pair.Exec(t, "INSERT INTO tickets (owner, state) VALUES (0, 'longer than before')")
+}

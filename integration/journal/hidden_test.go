@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
 
 	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 )
@@ -65,7 +66,7 @@ func TestAutoMigrateSeesNoJournal(t *testing.T) {
 		State string `gorm:"size:8"`
 	}
 	f := noTickets(t)
-	db, err := gorm.Open(mysql.New(mysql.Config{Conn: f.Open(t, testkit.Access{}).DB}))
+	db, err := gorm.Open(mysql.New(mysql.Config{Conn: f.Open(t, testkit.Access{}).DB}), &gorm.Config{Logger: logger.Discard})
 	require.NoError(t, err)
 	require.NoError(t, db.AutoMigrate(&ticket{}))
 	requireInStep(t, f, "AutoMigrate")

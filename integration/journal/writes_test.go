@@ -1,9 +1,11 @@
 package journal
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -139,6 +141,33 @@ func TestAJournalsTriggersChangeNoWrite(t *testing.T) {
 			f.CheckTables(t, "tickets")
 			requireImagesAreRows(t, f)
 		})
+	}
+}
+
+func TestRowsMoveWhileAJournalComesAndGoes(t *testing.T) {
+	t.Parallel()
+	f := tickets(t)
+	f.Open(t, undeclared).Exec(t, "INSERT INTO tickets (owner) VALUES (0)")
+	restrict(t, f, writeDatabase)
+	ctx, stop := context.WithCancel(t.Context())
+	var mover sync.WaitGroup
+	defer mover.Wait()
+	defer stop()
+	mover.Go(func() {
+		for ctx.Err() == nil {
+			db, err := f.Connect(undeclared) // which knows nothing yet, and so asks the servers
+			if !assert.NoError(t, err) {
+				return
+			}
+			for range 3 {
+				assert.NoError(t, testkit.Exec(t.Context(), db, "UPDATE tickets SET owner = owner + 1").Err)
+			}
+			assert.NoError(t, db.Close())
+		}
+	})
+	for range 2 {
+		install(t, f, undeclared)
+		install(t, f, testkit.Access{})
 	}
 }
 

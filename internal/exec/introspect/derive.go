@@ -138,7 +138,7 @@ func (v view) isOwn() string {
 		return fmt.Sprintf("LEFT(%s, %d) = %s", column, len(schema.OwnPrefix), literal(schema.OwnPrefix))
 	}
 	if v.own == "" {
-		return starts(v.table)
+		return "(" + starts(v.table) + ")"
 	}
 	return "(" + starts(v.table) + " OR " + starts(v.own) + ")"
 }
