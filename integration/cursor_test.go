@@ -113,7 +113,11 @@ func TestBadCursorsGiveClearErrors(t *testing.T) {
 		return testkit.Query(ctx, db, query, arg).Err
 	}
 	var bad *shardmysql.CursorError
-	for _, damaged := range []string{"x", token[1:], token[:len(token)-1], token + "AA", "' OR 1=1 --", token[:9] + "_" + token[10:]} {
+	other := "_"
+	if token[9] == '_' {
+		other = "-"
+	}
+	for _, damaged := range []string{"x", token[1:], token[:len(token)-1], token + "AA", "' OR 1=1 --", token[:9] + other + token[10:]} {
 		require.ErrorAs(t, failure(damaged, query, 3), &bad)
 		assert.Equal(t, "is damaged", bad.Reason)
 	}

@@ -209,19 +209,32 @@ func runWorker(dsn string, number int) error {
 			if err := db.QueryRow("SELECT id FROM parcels ORDER BY id LIMIT 1 OFFSET ?", step).Scan(&id); err != nil || id != step {
 				return fmt.Errorf("page %d has row %d: %w", step, id, err)
 			}
-			if _, err := db.Exec("INSERT INTO moves VALUES (0, ?, 1), (1, ?, 1)", step, step); err != nil {
+			return errors.Join(despiteGuesses(func() error {
+				_, err := db.Exec("INSERT INTO moves VALUES (0, ?, 1), (1, ?, 1)", step, step)
 				return err
-			}
-			tx, err := db.BeginTx(ctx, nil)
-			if err != nil {
-				return err
-			}
-			_, first := tx.Exec("UPDATE moves SET amount = amount + 1 + SLEEP(0.2) WHERE bin = ? AND step = ?", step%2, step)
-			_, second := tx.Exec("UPDATE moves SET amount = amount + 1 WHERE bin = ? AND step = ?", 1-step%2, step)
-			return errors.Join(first, second, tx.Commit())
+			}), despiteGuesses(func() error {
+				tx, err := db.BeginTx(ctx, nil)
+				if err != nil {
+					return err
+				}
+				_, first := tx.Exec("UPDATE moves SET amount = amount + 1 + SLEEP(0.2) WHERE bin = ? AND step = ?", step%2, step)
+				_, second := tx.Exec("UPDATE moves SET amount = amount + 1 WHERE bin = ? AND step = ?", 1-step%2, step)
+				return errors.Join(first, second, tx.Commit())
+			}))
 		})
 	}
 	return group.Wait()
+}
+
+// despiteGuesses runs a write up to three times. Without the PROCESS privilege, statements
+// that a crowded machine slows to a second can be taken for a deadlock.
+func despiteGuesses(write func() error) (err error) {
+	for range 3 {
+		if err = write(); testkit.ErrorNumber(err) != 1213 {
+			break
+		}
+	}
+	return err
 }
 
 func checkTenProcesses(t *testing.T, f *testkit.Fixture) {
