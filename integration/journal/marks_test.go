@@ -3,6 +3,7 @@ package journal
 import (
 	"database/sql"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -53,6 +54,22 @@ func TestMarksFollowTheJournalAndAreShared(t *testing.T) {
 	awaitMarks(first, 0, 1000, 8000)
 	until(t, "the marks are in Redis", func() bool { return len(client.Keys(t.Context(), "shardmysql:exact:*").Val()) == 1 })
 
+	// Another process takes them from there, and catches up.
+	second, secondDB := s.sharing(t, client)
+	before, err := server.Counters(t.Context(), s.User)
+	require.NoError(t, err)
+	s.write(t, 1, "DELETE FROM {t} WHERE {own} AND status = 'new' ORDER BY id LIMIT 30")
+	second.QueryOnce(t, page(0, 1500))
+	until(t, "the second process has marks", func() bool {
+		steps := testkit.Query(t.Context(), secondDB, "EXPLAIN SHARDS "+page(0, 5000))
+		return strings.Contains(fmt.Sprintf("%s", steps.Rows), "rank-marks")
+	})
+	after, err := server.Counters(t.Context(), s.User)
+	require.NoError(t, err)
+	assert.Less(t, after.Sub(before).RowsSent, int64(6000), "it has read all keys")
+	awaitMarks(second, 0, 1000, 7000)
+	require.NoError(t, secondDB.Close())
+
 	// 4,000 rows come into one gap, and a run of marks loses its rows.
 	for shard := range shopShards {
 		s.write(t, shard, `INSERT INTO {t} (id, slot, created_at, status) SELECT id + 100000, id + 100000, created_at, 'open' FROM {t} WHERE {own} AND id < 12000`)
@@ -63,15 +80,7 @@ func TestMarksFollowTheJournalAndAreShared(t *testing.T) {
 	awaitMarks(first, 1, 1000, 10_000)
 	require.NoError(t, firstDB.Close())
 
-	// What Redis holds is from before those writes, and these.
-	s.write(t, 1, "DELETE FROM {t} WHERE {own} AND status IS NULL")
-	second, secondDB := s.sharing(t, client)
-	ctx, pages := shardmysql.WithCost(t.Context())
-	second.WithContext(ctx).QueryOnce(t, page(0, 5000))
-	awaitMarks(second, 0, 1000, 10_000)
-	require.NoError(t, secondDB.Close())
-	require.NotZero(t, pages.RowsMoved)
-
+	// What Redis holds no longer leads to the present.
 	s.onShard(t, 2, bypasses["TRUNCATE"])
 	third, _ := s.sharing(t, client)
 	awaitMarks(third, 1, 1000, 9000)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -39,7 +40,6 @@ func advice(t *testing.T, db *sql.DB, query string) string {
 	return strings.Join(all, "\n")
 }
 
-// Only the journal has seen these, and no trigger.
 func TestAChangePastTheTriggersCostsARecount(t *testing.T) {
 	const vanish = "DELETE FROM {t} WHERE {own} AND id % 17 = {n}"
 	vanished := "; " + strings.ReplaceAll(vanish, "{t}", "{oracle}")
@@ -50,10 +50,10 @@ func TestAChangePastTheTriggersCostsARecount(t *testing.T) {
 			UPDATE {oracle} o JOIN {t} USING (id) SET o.created_at = {t}.created_at`,
 		"a column dropped and added": `ALTER TABLE {t} DROP KEY status; ALTER TABLE {t} DROP status;
 			ALTER TABLE {t} ADD status VARCHAR(10) AFTER created_at, ADD KEY (status, created_at); UPDATE {oracle} SET status = NULL WHERE {own}`,
-		"an emptied journal":  vanish + "; TRUNCATE {journal}" + vanished,
-		"a dropped journal":   "DROP TRIGGER {journal}_i; DROP TRIGGER {journal}_u; DROP TRIGGER {journal}_d; DROP TABLE {journal}; " + vanish + vanished,
-		"a journal pruned":    vanish + vanished + "; " + sealAll + "; DELETE FROM {journal} WHERE shardmysql_batch BETWEEN 1 AND @marker - 1",
-		"a restored journal":  vanish + vanished + "; " + sealAll + "; DELETE FROM {journal} WHERE shardmysql_sign <> 0; UPDATE {journal} SET shardmysql_batch = shardmysql_batch + 2 WHERE shardmysql_batch > 0",
+		"an emptied journal": vanish + "; TRUNCATE {journal}" + vanished,
+		"journal dropped":    "DROP TRIGGER {journal}_i; DROP TRIGGER {journal}_u; DROP TRIGGER {journal}_d; DROP TABLE {journal}; " + vanish + vanished,
+		"a journal pruned":   vanish + vanished + "; " + sealAll + "; DELETE FROM {journal} WHERE shardmysql_batch BETWEEN 1 AND @marker - 1",
+		"a restored journal": vanish + vanished + "; " + sealAll + "; DELETE FROM {journal} WHERE shardmysql_sign <> 0; UPDATE {journal} SET shardmysql_batch = shardmysql_batch + 2 WHERE shardmysql_batch > 0",
 		"a cascade, and back": `CREATE TABLE slots (id INT PRIMARY KEY) SELECT slot AS id FROM {t}; ALTER TABLE {t} ADD CONSTRAINT fk FOREIGN KEY (slot) REFERENCES slots (id) ON DELETE CASCADE;
 			DELETE FROM slots WHERE id % 19 = 0; ALTER TABLE {t} DROP FOREIGN KEY fk; DELETE FROM {oracle} WHERE {own} AND slot % 19 = 0`,
 	})
@@ -153,17 +153,45 @@ func TestReadsByJournal(t *testing.T) {
 	})
 
 	t.Run("an account with SELECT alone", func(t *testing.T) {
-		reader := *s.Fixture
-		reader.User += "_reader"
-		_, err := s.root.Exec(fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'; GRANT SELECT ON %s.* TO %[1]s; GRANT SELECT ON %[4]s.* TO %[1]s",
-			reader.User, testkit.Password, s.Sources[0], s.Sources[1]))
-		require.NoError(t, err)
-		limited := &shop{Fixture: &reader}
-		twin := reader.Open(t, testkit.Access{}).Twin
+		limited := s.asReader(t)
+		twin := limited.Open(t, testkit.Access{}).Twin
 		limited.warm(t, twin)
 		s.onShard(t, 1, strings.ReplaceAll(bypasses["TRUNCATE"], "% 7", "% 23"))
 		twin.Query(t, total)
 		twin.Query(t, deepPage)
+	})
+
+	t.Run("a table that is swapped out for the read alone", func(t *testing.T) {
+		s.onShard(t, 0, "CREATE TABLE stand_in LIKE {t}; INSERT INTO stand_in SELECT * FROM {t} WHERE id % 8 = 0")
+		const query = "SELECT id FROM orders ORDER BY id LIMIT 10 OFFSET 5000"
+		const swap = "RENAME TABLE {t} TO swapped, stand_in TO {t}, swapped TO stand_in"
+		until(t, "the journal is used", func() bool { return s.spared(t, p.Twin, query) })
+		// While the read waits for another shard, the swap back queues behind it.
+		lock, err := s.root.Conn(t.Context())
+		require.NoError(t, err)
+		defer lock.Close()
+		waiting := func(n int) {
+			until(t, "statements wait", func() (all bool) {
+				require.NoError(t, s.root.QueryRow("SELECT COUNT(*) >= ? FROM information_schema.PROCESSLIST WHERE DB = ? AND STATE LIKE '%metadata lock%'", n, s.Sources[0]).Scan(&all))
+				return all
+			})
+		}
+		s.onShard(t, 0, swap)
+		_, err = lock.ExecContext(t.Context(), "LOCK TABLES "+s.shard(2)+" WRITE")
+		require.NoError(t, err)
+		var got testkit.Result
+		var group sync.WaitGroup
+		group.Go(func() { got = testkit.Query(t.Context(), p.DB, query) })
+		waiting(1)
+		group.Go(func() { s.onShard(t, 0, swap) })
+		waiting(2)
+		_, err = lock.ExecContext(t.Context(), "UNLOCK TABLES")
+		require.NoError(t, err)
+		group.Wait()
+		swapped := testkit.Query(t.Context(), p.Oracle, strings.Replace(query, "ORDER", "WHERE id % 8 <> 4 ORDER", 1))
+		if testkit.Diff(got, swapped) != "" {
+			assert.Empty(t, testkit.Diff(got, testkit.Query(t.Context(), p.Oracle, query)))
+		}
 	})
 
 	t.Run("snapshot=shard and paging=recent", func(t *testing.T) {

@@ -22,11 +22,8 @@ func (s *shop) images(t *testing.T, shard int) (all, unsealed int) {
 
 func TestAnOverlongJournalIsPassedOverUntilProgramsHaveSealedAndPrunedIt(t *testing.T) {
 	s := newShop(t, 1, false, "")
-	reader := *s.Fixture
-	reader.User += "_reader"
-	_, err := s.root.Exec(fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'; GRANT SELECT ON %s.* TO %[1]s", reader.User, testkit.Password, s.Sources[0]))
-	require.NoError(t, err)
-	limited, twin := &shop{Fixture: &reader}, reader.Open(t, testkit.Access{}).Twin
+	limited := s.asReader(t)
+	twin := limited.Open(t, testkit.Access{}).Twin
 	limited.warm(t, twin)
 
 	// This transaction's images come first and are committed last. No sealer waits for them.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardmysql/shardmysql"
 	"github.com/shardmysql/shardmysql/integration/internal/testkit"
+	"github.com/shardmysql/shardmysql/integration/internal/testserver"
 )
 
 // A shop is a table of orders on four shards, which clients write past the driver.
@@ -56,6 +57,20 @@ func newShop(t *testing.T, sources int, ranged bool, marks string) *shop {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, root.Close()) })
 	return &shop{Fixture: f, ranged: ranged, root: root}
+}
+
+// asReader returns the shop as an account sees it that has SELECT alone.
+func (s *shop) asReader(t *testing.T) *shop {
+	t.Helper()
+	limited, fixture := *s, *s.Fixture
+	limited.Fixture, fixture.User = &fixture, testserver.UniqueName()
+	script := fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", fixture.User, testkit.Password)
+	for _, database := range s.Sources {
+		script += "; GRANT SELECT ON " + database + ".* TO " + fixture.User
+	}
+	_, err := s.root.Exec(script)
+	require.NoError(t, err)
+	return &limited
 }
 
 func (s *shop) shard(number int) string { return s.Shards("orders")[number] }

@@ -155,7 +155,7 @@ func (c *Correction) expression(shard int, order rewrite.Order, cut Cut, on func
 		if state.from.Epoch != 0 {
 			since, first = int64(state.from.Marker), int64(state.from.Marker)
 		}
-		b.Text(", (SELECT CONCAT(MIN(", journal.Batch, "), ' ', MAX(", journal.Batch, ")) FROM ", table, " WHERE ", journal.Batch, " >= ").Value(first).
+		b.Text(", (SELECT IFNULL(CONCAT(MIN(", journal.Batch, "), ' ', MAX(", journal.Batch, ")), '0 0') FROM ", table, " WHERE ", journal.Batch, " >= ").Value(first).
 			Text(" AND ", journal.Batch, " < ", unsealed, ")")
 		recent := new(sqltext.Builder).Text(journal.Batch, " > ").Value(since).Expr()
 		b.Text(", IF((SELECT 1 FROM ", table, " WHERE ").Add(recent).Text(" LIMIT ", strconv.Itoa(journal.Kept), ", 1) IS NULL, ")
@@ -192,7 +192,7 @@ func (c *Correction) Count(shard int, value driver.Value) (uint64, error) {
 			return 0, nil
 		}
 	}
-	if whole {
+	if whole && last != 0 {
 		state.got = Base{Rows: rows - unsealed, Marker: last, Epoch: c.Epoch(shard)}
 		c.journals[shard].See(last)
 	}
