@@ -22,15 +22,10 @@ func (t *tool) checkCommand() *cobra.Command {
 
 It looks at reachability, grants, server settings, branches in doubt, schema drift,
 rows on the wrong shard, shards that the topology leaves out, skew, the copies of
-broadcast tables, declared orders that lack an index, and unique indexes that shards
-cannot enforce.`,
+broadcast tables, declared orders that lack an index, unique indexes that shards
+cannot enforce, and the health of journals.`,
 		Example: "  shardmysql check --dsn file:shards.yaml --sample 0",
-		Args: func(_ *cobra.Command, words []string) error {
-			if len(words) > 0 {
-				return errors.New("check takes no arguments: name the topology with --dsn file:shards.yaml")
-			}
-			return nil
-		},
+		Args:    noArguments,
 	}
 	sample := command.Flags().Int64("sample", 1_000_000, "the most rows to read of each shard; 0 reads all")
 	strict := command.Flags().Bool("strict", false, "fail on warnings too")
@@ -44,7 +39,7 @@ cannot enforce.`,
 			return err
 		}
 		err = t.print(t.stdout, report, func() string { return formatReport(report) })
-		if err == nil && (countOf(report, check.Error) > 0 || *strict && len(report.Findings) > 0) {
+		if err == nil && (countOf(report, check.Error) > 0 || *strict && countOf(report, check.Warning) > 0) {
 			return errFindings
 		}
 		return err
@@ -102,6 +97,9 @@ func formatReport(report *check.Report) string {
 	}
 	for _, table := range report.Tables {
 		seen = append(seen, []string{"table", table.Name, describeRows(table)})
+		if text := describeJournal(report, table.Name); text != "" {
+			seen = append(seen, []string{"journal", table.Name, text})
+		}
 	}
 	for _, f := range report.Findings {
 		found = append(found, []string{string(f.Severity), string(f.Check), f.Subject, f.Message})
@@ -129,4 +127,21 @@ func describeRows(table check.Table) string {
 		return "about " + count(rows, "row") + " on " + count(len(table.Shards), "shard") + "; a sample was read (--sample 0 reads all)"
 	}
 	return count(rows, "row") + " on " + count(len(table.Shards), "shard")
+}
+
+// describeJournal returns "" for a table that declares none.
+func describeJournal(report *check.Report, table string) string {
+	var shards, usable, unsealed, bytes int64
+	for _, j := range report.Journals {
+		if j.Table != table {
+			continue
+		}
+		if shards, unsealed, bytes = shards+1, unsealed+j.Unsealed, bytes+j.Bytes; j.Usable {
+			usable++
+		}
+	}
+	if shards == 0 {
+		return ""
+	}
+	return english.Sprintf("usable on %d of %s, %s unsealed, %d KiB", usable, count(shards, "shard"), count(unsealed, "image"), bytes>>10)
 }

@@ -1,5 +1,5 @@
-// Command shardmysql checks a topology against its servers, and explains, runs
-// and exports queries through the driver. docs/cli.md is its manual.
+// Command shardmysql checks a topology against its servers and applies it, and
+// explains, runs and exports queries through the driver. docs/cli.md is its manual.
 package main
 
 import (
@@ -34,13 +34,13 @@ const exitCodesHelp = `Exit codes:
   1    a server, a file or a statement failed
   2    the command line, the DSN or the topology is wrong
   3    the driver refused the statement
-  4    check found an error (with --strict, a warning too)
+  4    check found an error (with --strict, a warning too), or apply an obstacle
   130  interrupted`
 
 // usageError is a mistake in what the user gave, found before any server is asked.
 type usageError struct{ error }
 
-// errFindings ends a check whose report has said what is wrong.
+// errFindings ends a check or an apply whose report has said what is wrong.
 var errFindings = errors.New("check found problems")
 
 // errResumable ends an export that was interrupted after a checkpoint.
@@ -111,8 +111,15 @@ func (t *tool) rootCommand() *cobra.Command {
 	root.SetErr(t.stderr)
 	root.PersistentFlags().StringVar(&t.dsn, "dsn", "", "the driver's DSN, such as file:shards.yaml (default $"+dsnVariable+")")
 	root.PersistentFlags().BoolVar(&t.json, "json", false, "write JSON")
-	root.AddCommand(t.checkCommand(), t.explainCommand(), t.queryCommand(), t.exportCommand())
+	root.AddCommand(t.checkCommand(), t.applyCommand(), t.explainCommand(), t.queryCommand(), t.exportCommand())
 	return root
+}
+
+func noArguments(command *cobra.Command, words []string) error {
+	if len(words) > 0 {
+		return fmt.Errorf("%s takes no arguments: name the topology with --dsn file:shards.yaml", command.Name())
+	}
+	return nil
 }
 
 func (t *tool) printError(err error, exitCode int) error {

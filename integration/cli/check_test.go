@@ -25,10 +25,16 @@ type report struct {
 	Findings []struct{ Severity, Check, Subject, Message string }
 }
 
-// findings runs check, and returns a line for each finding. It leaves out what a
+// findings is allFindings without the advice.
+func findings(t *testing.T, args ...string) []string {
+	t.Helper()
+	return slices.DeleteFunc(allFindings(t, args...), func(line string) bool { return strings.HasPrefix(line, "advice ") })
+}
+
+// allFindings runs check, and returns a line for each finding. It leaves out what a
 // shared server brings: its own flush settings, and other tests' branches, which
 // are foreign, or undecided while a source does not answer.
-func findings(t *testing.T, args ...string) (lines []string) {
+func allFindings(t *testing.T, args ...string) (lines []string) {
 	t.Helper()
 	o := run(t, append([]string{"check", "--json"}, args...)...)
 	code := 0
@@ -274,4 +280,26 @@ func TestCheckFindsABranchInDoubtAndLeavesIt(t *testing.T) {
 	for range 2 {
 		assertFinds(t, findings(t, dsn), `error copies users`, `warning in-doubt \w+: branch '.*will commit it`)
 	}
+}
+
+func TestCheckFindsALostCommit(t *testing.T) {
+	t.Parallel()
+	f := testkit.New(t, shop)
+	dsn, b := dsnFlag(t, f, testkit.Access{}), f.Source(t, 1)
+	const across = "UPDATE orders SET amount = amount + 1 WHERE id IN (1, 2)"
+	succeed(t, "query", dsn, across)
+	execute(t, b, "CREATE TABLE backup AS SELECT * FROM shardmysql_commits")
+	succeed(t, "query", dsn, across)
+	execute(t, b, "DELETE FROM shardmysql_commits", "INSERT INTO shardmysql_commits SELECT * FROM backup")
+	assertFinds(t, findings(t, dsn), `error in-doubt [ab]: `)
+
+	const read = "SELECT SUM(amount) FROM orders"
+	assert.Equal(t, exitFailed, run(t, "query", dsn, read).code)
+	succeed(t, "query", dsn, read)
+	recorded := findings(t, dsn)
+	require.Len(t, recorded, 1)
+	way := regexp.MustCompile(`^error in-doubt ([ab]): .*"(DELETE FROM .*)"`).FindStringSubmatch(recorded[0])
+	require.NotNil(t, way, recorded[0])
+	execute(t, f.Source(t, int(way[1][0]-'a')), way[2])
+	assertFinds(t, findings(t, dsn))
 }

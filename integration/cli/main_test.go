@@ -116,7 +116,7 @@ func shopTopology(marks string) string {
 
 func TestHelpNamesCommandsAndExitCodes(t *testing.T) {
 	help := succeed(t, "--help")
-	for _, want := range []string{"check", "explain", "query", "export", "--json", "Exit codes:", "130  interrupted"} {
+	for _, want := range []string{"check", "apply", "explain", "query", "export", "--json", "Exit codes:", "130  interrupted"} {
 		assert.Contains(t, help, want)
 	}
 	assert.Contains(t, succeed(t, "export", "--help"), "--restart")
@@ -135,6 +135,7 @@ func TestMistakesHaveTheirExitCodes(t *testing.T) {
 		{exitUsage, "set SHARDMYSQL_DSN", []string{"check"}},
 		{exitUsage, "absent.yaml", []string{"check", "--dsn=file:absent.yaml"}},
 		{exitUsage, "--sample", []string{"check", dsn, "--sample=-1"}},
+		{exitUsage, "--wait", []string{"apply", dsn, "--wait=-1s"}},
 		{exitUsage, "in quotes", []string{"query", dsn, "SELECT", "1"}},
 		{exitUsage, "empty", []string{"query", dsn, " -- nothing"}},
 		{exitUsage, "one statement at a time", []string{"query", dsn, "SELECT 1; SELECT 2"}},

@@ -2,13 +2,11 @@ package journal
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
-	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -59,9 +57,10 @@ func (inv *Inventory) Plan(ctx context.Context, conn *backend.Conn, wanted Wante
 			continue
 		}
 		goes := named(p.Shard)
-		for _, trigger := range p.Triggers {
-			if goes || named(trigger.On) {
-				statements = append(statements, dropTrigger(trigger.Name))
+		for _, name := range (&Spec{Name: p.Name}).Triggers() {
+			// MySQL hides triggers from an account that cannot drop them. It must fail here, and keep their table.
+			if goes || slices.ContainsFunc(p.Triggers, func(t Trigger) bool { return t.Name == name && named(t.On) }) {
+				statements = append(statements, dropTrigger(name))
 			}
 		}
 		if goes && p.HasProcedure {
@@ -72,13 +71,18 @@ func (inv *Inventory) Plan(ctx context.Context, conn *backend.Conn, wanted Wante
 		}
 	}
 	if !remains && inv.hasView {
-		statements = append(statements, "DROP VIEW IF EXISTS "+stateName)
+		statements = append(statements, dropView)
 	}
 	if !remains && inv.hasFunction {
-		statements = append(statements, "DROP FUNCTION IF EXISTS "+stateName)
+		statements = append(statements, dropFunction)
 	}
 	return statements, nil
 }
+
+const (
+	dropView     = "DROP VIEW IF EXISTS " + stateName
+	dropFunction = "DROP FUNCTION IF EXISTS " + stateName
+)
 
 func dropTrigger(name string) string { return "DROP TRIGGER IF EXISTS " + sqltext.Quote(name) }
 
@@ -90,12 +94,9 @@ func (inv *Inventory) complete(ctx context.Context, conn *backend.Conn, spec *Sp
 	}
 	var hasLock, hasMarker bool
 	if has.HasTable {
-		rows, err := conn.QueryText(ctx, fmt.Sprintf("SELECT EXISTS (SELECT 1 FROM %[1]s WHERE %[2]s = %[3]d), EXISTS (SELECT 1 FROM %[1]s WHERE %[2]s > %[3]d AND %[2]s < %[4]d AND %[5]s = 0)",
-			sqltext.Quote(spec.Name), Batch, lockBatch, int64(Unsealed), Sign)+schema.EveryRow)
-		if err != nil {
+		if hasLock, hasMarker, err = readFirstRows(ctx, conn, spec.Name); err != nil {
 			return nil, err
 		}
-		hasLock, hasMarker = rows[0][0] == "1", rows[0][1] == "1"
 	} else {
 		statements = append(statements, spec.createTable())
 	}
@@ -107,7 +108,7 @@ func (inv *Inventory) complete(ctx context.Context, conn *backend.Conn, spec *Sp
 	}
 	for i, name := range spec.Triggers() {
 		at := slices.IndexFunc(has.Triggers, func(t Trigger) bool { return t.Name == name })
-		if at >= 0 && inv.Same(has.Triggers[at].On, spec.Shard) {
+		if at >= 0 && inv.Same(has.Triggers[at].On, spec.Shard) && !has.Triggers[at].DefinerGone {
 			continue
 		} else if at >= 0 {
 			statements = append(statements, dropTrigger(name))
@@ -120,10 +121,13 @@ func (inv *Inventory) complete(ctx context.Context, conn *backend.Conn, spec *Sp
 // completeState returns the statements that add the source's function and view, if it lacks them.
 func (inv *Inventory) completeState(mariaDB bool) (statements []string) {
 	definitions := stateDefinitions(mariaDB)
-	if !inv.hasFunction {
+	if inv.StateFailure != nil {
+		statements = []string{dropView, dropFunction}
+	}
+	if !inv.hasFunction || inv.StateFailure != nil {
 		statements = append(statements, definitions[0])
 	}
-	if !inv.hasView {
+	if !inv.hasView || inv.StateFailure != nil {
 		statements = append(statements, definitions[1])
 	}
 	return statements

@@ -18,8 +18,11 @@ type Inventory struct {
 	Journals []Parts
 	// Later names the tables and triggers of other formats, which no plan touches.
 	Later []string
+	// StateFailure is the error of a view or function whose definer is gone, or lacks a grant. CheckDefiners sets it.
+	StateFailure error
 
 	hasFunction, hasView, folded bool
+	stateDefiner                 string
 	// firstOthers names the first AFTER trigger of a table and an event that is no journal's.
 	firstOthers map[[2]string]string
 }
@@ -43,6 +46,8 @@ type Trigger struct {
 	On string
 	// Definer is the account that it runs as: user@host.
 	Definer string
+	// DefinerGone says that there is no such account, so that writes fail. CheckDefiners sets it.
+	DefinerGone bool
 }
 
 // Installed reads what the connection's source holds of journals.
@@ -66,6 +71,7 @@ UNION ALL SELECT 'folded', '', '', '', '', @@lower_case_table_names ORDER BY 6, 
 			inv.folded = row[5] != "0"
 		case name == stateName:
 			inv.hasFunction, inv.hasView = inv.hasFunction || kind == "function", inv.hasView || kind == "table"
+			inv.stateDefiner = cmp.Or(row[4], inv.stateDefiner)
 		case strings.HasPrefix(name, current) && kind != "trigger":
 			p := journals[name]
 			p.Name, p.Shard = name, cmp.Or(shardInComment(row[2]), p.Shard)

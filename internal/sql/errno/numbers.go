@@ -39,6 +39,7 @@ const (
 	RecordFileFull                Number = 1114
 	CantCreateThread              Number = 1135
 	WrongValueCountOnRow          Number = 1136
+	NonexistingGrant              Number = 1141
 	TableAccessDenied             Number = 1142
 	ColumnAccessDenied            Number = 1143
 	NoSuchTable                   Number = 1146
@@ -89,6 +90,7 @@ const (
 	TableDefChanged               Number = 1412
 	BinlogCreateRoutineNeedSuper  Number = 1419
 	DatetimeFunctionOverflow      Number = 1441
+	NoSuchUser                    Number = 1449
 	RowIsReferenced               Number = 1451
 	NoReferencedRow               Number = 1452
 	SPWrongName                   Number = 1458

@@ -3,6 +3,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -29,6 +30,8 @@ const (
 	Error Severity = "error"
 	// Warning means that some use would be slow, refused or unsafe.
 	Warning Severity = "warning"
+	// Advice says what would be faster. It fails no check.
+	Advice Severity = "advice"
 )
 
 // Name is the name of a check. Scripts match it, so it never changes.
@@ -48,6 +51,8 @@ const (
 	Orders       Name = "orders"
 	Unique       Name = "unique"
 	Programs     Name = "programs"
+	Journals     Name = "journal"
+	Paging       Name = "paging"
 )
 
 // Finding is one thing that is wrong.
@@ -61,9 +66,10 @@ type Finding struct {
 
 // Report is what was looked at, and what was found.
 type Report struct {
-	Sources []Source `json:"sources"`
-	Tables  []Table  `json:"tables"`
-	// Findings has the errors first.
+	Sources  []Source  `json:"sources"`
+	Tables   []Table   `json:"tables"`
+	Journals []Journal `json:"journals"`
+	// Findings has the errors first, and the advice last.
 	Findings []Finding `json:"findings"`
 }
 
@@ -134,13 +140,15 @@ func Run(ctx context.Context, config Config) (report *Report, err error) {
 	report = &Report{Sources: c.sources(ctx), Tables: []Table{}}
 	c.commits(ctx, sessions.Coordinator())
 	c.others = c.neighbours(ctx)
+	report.Journals = c.journals(ctx)
 	for _, t := range c.Layout.Tables() {
 		report.Tables = append(report.Tables, Table{Name: t.Name, Broadcast: t.Broadcast, Shards: append([]Shard{}, c.table(ctx, t)...)})
 	}
 	c.programs(ctx)
 	report.Findings = append([]Finding{}, c.findings...)
 	slices.SortStableFunc(report.Findings, func(a, b Finding) int {
-		return strings.Compare(string(a.Severity)+a.Subject, string(b.Severity)+b.Subject)
+		order := []Severity{Error, Warning, Advice}
+		return cmp.Or(slices.Index(order, a.Severity)-slices.Index(order, b.Severity), strings.Compare(a.Subject, b.Subject))
 	})
 	return report, ctx.Err()
 }

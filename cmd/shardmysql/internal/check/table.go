@@ -2,13 +2,11 @@ package check
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/route"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
-	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 	"github.com/shardmysql/shardmysql/internal/meta/schema"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
@@ -31,10 +29,10 @@ func (c *checker) table(ctx context.Context, t *layout.Table) []Shard {
 		return nil
 	}
 	c.uniqueness(t, def, router)
-	c.orders(ctx, t)
 	shards, strays := c.placement(ctx, t, router)
 	c.duplicates(ctx, t, def, router, shards, strays)
 	c.skew(t, shards)
+	c.orders(ctx, t, def, shards)
 	return shards
 }
 
@@ -157,27 +155,4 @@ func describe(index schema.Index) string {
 		columns = append(columns, part.Column)
 	}
 	return strings.TrimSpace("unique index "+index.Name) + " (" + strings.Join(columns, ", ") + ")"
-}
-
-// orders asks the driver how it would find a deep page of each declared order.
-func (c *checker) orders(ctx context.Context, t *layout.Table) {
-	for _, mark := range t.Marks {
-		order := "ORDER BY " + mark.Order
-		if mark.Where != "" {
-			order = "WHERE " + mark.Where + "\n" + order
-		}
-		var technique exec.Technique
-		var ignored string
-		err := c.DB.QueryRowContext(ctx, fmt.Sprintf("EXPLAIN SHARDS SELECT * FROM %s %s\nLIMIT 10 OFFSET 1000000000", sqltext.Quote(t.Name), order)).
-			Scan(&ignored, &technique, &ignored, &ignored, &ignored, &ignored)
-		order = strings.ReplaceAll(order, "\n", " ")
-		switch {
-		case err != nil:
-			c.found(Error, Orders, t.Name, "%s fails: %v", order, err)
-		case technique == exec.DeferredJoin:
-			c.found(Warning, Orders, t.Name, "no index of every shard serves %s, so each page sorts the table: add one", order)
-		case technique == exec.Plain:
-			c.found(Warning, Orders, t.Name, "%s has no exact key bound, so it gets no marks: sort by plain columns of a table with a primary key", order)
-		}
-	}
 }

@@ -1,0 +1,105 @@
+package apply
+
+import (
+	"context"
+	"strings"
+
+	"github.com/shardmysql/shardmysql/internal/meta/prelock"
+	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
+)
+
+// lacking returns the privileges that the account does not have on the source's database. Those
+// of its roles do not count, since what it defines may run without them.
+func (p *plan) lacking(ctx context.Context, privileges ...string) (missing []string, err error) {
+	for _, privilege := range privileges {
+		if granted, err := prelock.Granted(ctx, p.conn, privilege, p.source().Config.DBName, ""); err != nil {
+			return nil, err
+		} else if !granted {
+			missing = append(missing, privilege)
+		}
+	}
+	return missing, nil
+}
+
+func (p *plan) needGrants(ctx context.Context, privileges ...string) error {
+	missing, err := p.lacking(ctx, privileges...)
+	if missing == nil {
+		return err
+	}
+	list := strings.Join(missing, ", ")
+	fix, err := p.grant(ctx, list, sqltext.Quote(p.source().Config.DBName))
+	p.problem("", fix, "the account lacks %s on its database", list)
+	return err
+}
+
+// needProcess reports whether the account has PROCESS, which it needs for a purpose.
+func (p *plan) needProcess(ctx context.Context, purpose string) (bool, error) {
+	if granted, err := prelock.GrantedToDefiner(ctx, p.conn, "PROCESS"); granted || err != nil {
+		return granted, err
+	}
+	fix, err := p.grant(ctx, "PROCESS", "*")
+	p.problem("", fix, "the account lacks PROCESS, %s", purpose)
+	return false, err
+}
+
+// grant returns the statement that gives the account privileges on all of a database.
+func (p *plan) grant(ctx context.Context, privileges, database string) (string, error) {
+	rows, err := p.conn.QueryText(ctx, "SELECT CAST(CURRENT_USER() AS BINARY) LIMIT 1")
+	if err != nil {
+		return "", err
+	}
+	at := strings.LastIndex(rows[0][0], "@")
+	return "GRANT " + privileges + " ON " + database + ".* TO " + sqltext.Quote(rows[0][0][:at]) + "@" + sqltext.Quote(rows[0][0][at+1:]), nil
+}
+
+// setting returns the statement that changes a variable of the server. MariaDB's lasts until it restarts.
+func (p *plan) setting(assignment string) string {
+	if p.conn.MariaDB() {
+		return "SET GLOBAL " + assignment
+	}
+	return "SET PERSIST " + assignment
+}
+
+// logs reports whether the server has a binary log, and a condition on its variables holds.
+func (p *plan) logs(ctx context.Context, condition string) (bool, error) {
+	rows, err := p.conn.QueryText(ctx, "SELECT 1 FROM DUAL WHERE @@global.log_bin AND "+condition+" LIMIT 1")
+	return len(rows) > 0, err
+}
+
+// needTrust is for statements on triggers and functions.
+func (p *plan) needTrust(ctx context.Context) error {
+	if distrusts, err := p.logs(ctx, "NOT @@global.log_bin_trust_function_creators"); !distrusts {
+		return err
+	}
+	super, err := prelock.GrantedToDefiner(ctx, p.conn, "SUPER")
+	if !super && err == nil {
+		p.problem("", p.setting("log_bin_trust_function_creators = ON"), "the server has a binary log, so triggers need the SUPER privilege, or log_bin_trust_function_creators")
+	}
+	return err
+}
+
+func (p *plan) needRowLog(ctx context.Context) error {
+	statements, err := p.logs(ctx, "'STATEMENT' IN (@@global.binlog_format, @@session.binlog_format)")
+	if statements {
+		p.problem("", p.setting("binlog_format = 'ROW'"), "binlog_format is STATEMENT, under which a journal cannot be replicated or sealed")
+	}
+	return err
+}
+
+// needWritable holds for an administrator too, whom a replica would let write.
+func (p *plan) needWritable(ctx context.Context) error {
+	readOnly, err := p.conn.ReadOnly(ctx)
+	if readOnly {
+		p.problem("", "", "the server is read_only: name the primary, whose changes reach its replicas")
+	}
+	return err
+}
+
+// needNoReplication sees only what runs, and only with PROCESS.
+func (p *plan) needNoReplication(ctx context.Context) error {
+	rows, err := p.conn.QueryText(ctx, "SELECT 1 FROM information_schema.PROCESSLIST WHERE USER = 'system user' AND COMMAND <> 'Daemon' LIMIT 1")
+	if len(rows) > 0 {
+		p.problem("", "", "the server applies another's changes, for which no trigger fires: name the primary")
+	}
+	return err
+}
