@@ -53,7 +53,8 @@ func (s *search) byBookmark() exec.Technique {
 
 func (s *search) approach(ctx context.Context) approach {
 	a := approach{technique: exec.Plain, from: s.origin(), near: true}
-	if s.Offset == 0 {
+	// With no index, the count at a bookmark would form all groups a second time.
+	if s.Offset == 0 || s.Grouped && !s.Indexed && s.Offset <= s.cheap(false) {
 		return a
 	}
 	consider := func(b Bookmark, technique exec.Technique) {
