@@ -192,6 +192,14 @@ func TestGroupsBreakTiesByTheirKeys(t *testing.T) {
 	}
 }
 
+func TestAnEarlyPageByAnAggregateFormsTheGroupsOnce(t *testing.T) {
+	t.Parallel()
+	pair := testkit.Shared(t, visitsByMod).Open(t, testkit.Access{})
+	for _, offset := range []int{300, 320} {
+		assert.Equal(t, "plain", groupPage(t, pair.Twin, "SELECT user_id FROM visits GROUP BY user_id ORDER BY SUM(amount), user_id", offset).Technique)
+	}
+}
+
 func TestExplainAGroupedPage(t *testing.T) {
 	t.Parallel()
 	db := testkit.Shared(t, visitsByMod).Open(t, testkit.Access{}).DB
