@@ -130,7 +130,7 @@ func (s *statement) bounded(t *term, bare bool) bool {
 		return false // it may stand for the columns of two tables
 	case bare:
 		return true
-	case t.function == nil && t.column == nil && !(slices.Contains(s.keys, t) && s.unchanged(false, t)):
+	case t.function == nil && t.column == nil && (!slices.Contains(s.keys, t) || !s.unchanged(false, t)):
 		return false // a temporary table may hold another value than WHERE compares
 	case t.typ.Name == "timestamp":
 		return s.scope.Settings.FixedZone()
