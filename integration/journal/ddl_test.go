@@ -178,6 +178,19 @@ func TestDDLByAnAccountThatCannotInstallLeavesNoJournal(t *testing.T) {
 	}
 }
 
+func TestAlterInstallsNoTriggerThatItsAccountCannotRun(t *testing.T) {
+	t.Parallel()
+	for name, grants := range map[string]string{"no INSERT": "SELECT, EXECUTE", "no EXECUTE": "SELECT, INSERT"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := tickets(t)
+			restrict(t, f, grants+", ALTER, CREATE, DROP, TRIGGER, CREATE ROUTINE, CREATE VIEW ON $db.*", "PROCESS ON *.*")
+			f.Open(t, undeclared).Exec(t, "ALTER TABLE tickets MODIFY state VARCHAR(8) NOT NULL DEFAULT 'open'")
+			asRoot(t, f, 0, "INSERT INTO tickets_0 (owner) VALUES (0)")
+		})
+	}
+}
+
 func TestAlterIsRefusedIfTheTriggersCannotBeDropped(t *testing.T) {
 	t.Parallel()
 	const widen = "ALTER TABLE tickets MODIFY state VARCHAR(20)"

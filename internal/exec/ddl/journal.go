@@ -68,7 +68,11 @@ func (j *job) settleJournals(ctx context.Context, shards []layout.Shard, want fu
 // mayInstall reports whether the account has the grants that a journal's triggers and function
 // run with. A server lets it create them without, and they would then fail. Roles may not count there.
 func (j *job) mayInstall(ctx context.Context, conn *backend.Conn, shard layout.Shard) (bool, error) {
-	for _, privilege := range []string{"TRIGGER", "SELECT", "INSERT"} {
+	privileges := []string{"TRIGGER", "SELECT", "INSERT"}
+	if conn.MariaDB() { // whose triggers call a procedure, which another account may have made
+		privileges = append(privileges, "EXECUTE")
+	}
+	for _, privilege := range privileges {
 		if granted, err := prelock.Granted(ctx, conn, privilege, j.Layout.Sources[shard.Source].Config.DBName, ""); !granted {
 			return false, err
 		}
