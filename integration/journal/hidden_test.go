@@ -41,7 +41,7 @@ func TestJournalsAreHidden(t *testing.T) {
 		queries = append(queries, "SELECT TABLE_NAME FROM information_schema."+view+" WHERE TABLE_SCHEMA = DATABASE() ORDER BY 1")
 	}
 	if !f.Server.MariaDB {
-		queries = append(queries, "SELECT VIEW_NAME FROM information_schema.VIEW_TABLE_USAGE")
+		queries = append(queries, "SELECT VIEW_NAME FROM information_schema.VIEW_TABLE_USAGE WHERE VIEW_SCHEMA = DATABASE()")
 	}
 	for _, query := range queries {
 		want := firstColumn(t, pair.Oracle, strings.ReplaceAll(query, "$db", f.Oracle))
