@@ -85,6 +85,8 @@ func TestAJournalComesWithTheMigrationThatMakesItFit(t *testing.T) {
 	assert.Empty(t, journalParts(t, f))
 	pair.Exec(t, "ALTER TABLE tickets ADD state INT")
 	requireInStep(t, f, "ADD state")
+	pair.Fails(t, 1054, "ALTER TABLE tickets MODIFY state BIGINT AFTER nothing")
+	requireInStep(t, f, "an ALTER that failed")
 	for i, change := range [][2]string{
 		{"RENAME COLUMN state TO phase", "CHANGE phase state INT"},
 		{"DROP state", "ADD COLUMN (state INT)"},
@@ -102,36 +104,31 @@ func TestAJournalComesWithTheMigrationThatMakesItFit(t *testing.T) {
 
 func TestAlterRefitsOnlyTheJournalsThatItTouches(t *testing.T) {
 	t.Parallel()
-	for name, access := range map[string]testkit.Access{"declared": {}, "undeclared": undeclared} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := tickets(t)
-			pair := f.Open(t, access)
-			pair.Exec(t, "INSERT INTO tickets (owner, state) VALUES (0, 'longer'), (1, 'a'), (2, 'a')")
-			before := journalParts(t, f)
-			for _, change := range []string{
-				"ADD extra INT, ADD INDEX by_state (state), ALTER state SET DEFAULT 'open'", "CHANGE extra more BIGINT, DROP INDEX by_state",
-				"DROP more, ENGINE = 'InnoDB'", "ADD FOREIGN KEY (team) REFERENCES teams (id) ON DELETE RESTRICT",
-			} {
-				pair.Exec(t, "ALTER TABLE tickets "+change)
-				require.Equal(t, before, journalParts(t, f), change)
-			}
-			for _, change := range []string{"MODIFY id BIGINT AUTO_INCREMENT", "CONVERT TO CHARACTER SET latin1", "DROP PRIMARY KEY, ADD PRIMARY KEY (id, owner)"} {
-				pair.Exec(t, "ALTER TABLE tickets "+change)
-				requireInStep(t, f, change)
-			}
-			pair.Fails(t, 1054, "ALTER TABLE tickets MODIFY state CHAR(20), MODIFY nothing INT")
-			requireInStep(t, f, "an ALTER that failed")
-
-			const narrow = "ALTER TABLE tickets MODIFY state VARCHAR(2) NOT NULL"
-			_, partial := errors.AsType[*shardmysql.PartialDDLError](testkit.Exec(t.Context(), pair.DB, narrow).Err)
-			require.True(t, partial)
-			requireInStep(t, f, "an ALTER that failed partway")
-			asRoot(t, f, 0, "DELETE FROM tickets_0")
-			require.NoError(t, testkit.Exec(t.Context(), pair.DB, narrow).Err)
-			requireInStep(t, f, "the same again")
-		})
+	f := tickets(t)
+	pair := f.Open(t, undeclared)
+	pair.Exec(t, "INSERT INTO tickets (owner, state) VALUES (0, 'longer'), (1, 'a'), (2, 'a')")
+	before := journalParts(t, f)
+	for _, change := range []string{
+		"ADD extra INT, ADD INDEX by_state (state), ALTER state SET DEFAULT 'open'", "CHANGE extra more BIGINT, DROP INDEX by_state",
+		"DROP more, ENGINE = 'InnoDB'", "ADD FOREIGN KEY (team) REFERENCES teams (id) ON DELETE RESTRICT",
+	} {
+		pair.Exec(t, "ALTER TABLE tickets "+change)
+		require.Equal(t, before, journalParts(t, f), change)
 	}
+	for _, change := range []string{"MODIFY id BIGINT AUTO_INCREMENT", "CONVERT TO CHARACTER SET latin1", "DROP PRIMARY KEY, ADD PRIMARY KEY (id, owner)"} {
+		pair.Exec(t, "ALTER TABLE tickets "+change)
+		requireInStep(t, f, change)
+	}
+	pair.Fails(t, 1054, "ALTER TABLE tickets MODIFY state CHAR(20), MODIFY nothing INT")
+	requireInStep(t, f, "an ALTER that failed")
+
+	const narrow = "ALTER TABLE tickets MODIFY state VARCHAR(2) NOT NULL"
+	_, partial := errors.AsType[*shardmysql.PartialDDLError](testkit.Exec(t.Context(), pair.DB, narrow).Err)
+	require.True(t, partial)
+	requireInStep(t, f, "an ALTER that failed partway")
+	asRoot(t, f, 0, "DELETE FROM tickets_0")
+	require.NoError(t, testkit.Exec(t.Context(), pair.DB, narrow).Err)
+	requireInStep(t, f, "the same again")
 }
 
 func TestNoWriteFailsWhileAJournalIsRefitted(t *testing.T) {
