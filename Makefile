@@ -3,6 +3,7 @@
 #   make unit  TESTFLAGS=-update PACKAGES=./rewrite
 #   make test  TESTFLAGS='-race -run Paging' PACKAGES=./integration
 #   make bench BENCHFLAGS='-rows 100000 -latency 1ms'    (BENCHFLAGS=-h lists them)
+#   make bench BENCHFLAGS="-run '^(busy|journal)-'"      (what a journal gives and costs)
 #   make demo  DEMOFLAGS='-rows 1000000'
 #   make soak  SOAK=30m
 

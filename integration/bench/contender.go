@@ -11,15 +11,16 @@ import (
 )
 
 const (
-	ours      = "shardmysql" // with default options
-	recent    = "recent"     // this driver with paging=recent
-	plain     = "plain"      // this driver with paging=plain, as other sharding tools page
-	unchecked = "unchecked"  // this driver with snapshot=shard
-	unsharded = "mysql"
-	proxy     = "proxy"
+	ours        = "shardmysql" // with default options
+	recent      = "recent"     // this driver with paging=recent
+	plain       = "plain"      // this driver with paging=plain, as other sharding tools page
+	unchecked   = "unchecked"  // this driver with snapshot=shard
+	unjournaled = "no-journal" // with default options, where ours has a journal
+	unsharded   = "mysql"
+	proxy       = "proxy"
 )
 
-var contenderNames = []string{ours, recent, plain, unchecked, unsharded, proxy}
+var contenderNames = []string{ours, recent, plain, unchecked, unjournaled, unsharded, proxy}
 
 // contender is one way to reach the orders. Each workload gets its own, so
 // that none inherits bookmarks.
@@ -29,13 +30,13 @@ type contender struct {
 	// user is whom the server counts the work for; empty if unknown.
 	user string
 
-	db   *sql.DB
-	stmt *sql.Stmt // of a workload that prepares one
+	db    *sql.DB
+	stmt  *sql.Stmt // of a workload that prepares one
+	tally tally
 }
 
 func (s *suite) access() testkit.Access {
 	return testkit.Access{
-		Addr:   s.addr,
 		Params: joinQuery("parseTime=true", s.params),
 		// Plain pagers queue for longer than the default allows.
 		Options: joinQuery("waitTimeout=30m", s.options),
@@ -45,11 +46,16 @@ func (s *suite) access() testkit.Access {
 func joinQuery(base, more string) string { return strings.TrimSuffix(base+"&"+more, "&") }
 
 // contendersFor returns the chosen contenders that a workload applies to.
-func (s *suite) contendersFor(data dataset, w workload) ([]contender, error) {
-	f, access := data.fixture, s.access()
+func (s *suite) contendersFor(sc *scene, w workload) ([]contender, error) {
+	f, access := sc.fixture, s.access()
+	access.Addr = sc.addr
+	bareDSN, bareErr := sc.bare.DSN(access)
 	plainAccess := access
 	plainAccess.Options += "&paging=plain"
-	access.Topology = data.spec.Topology(w.marks...)
+	access.Topology = sc.spec.Topology(w.marks...)
+	if w.stage != nil {
+		access.Topology = sc.spec.JournaledTopology(w.marks...)
+	}
 	ourDSN, ourErr := f.DSN(access)
 	recentAccess := access
 	recentAccess.Options += "&paging=recent"
@@ -64,6 +70,7 @@ func (s *suite) contendersFor(data dataset, w workload) ([]contender, error) {
 		{name: recent, driver: "shardmysql", dsn: recentDSN, user: f.User},
 		{name: plain, driver: "shardmysql", dsn: plainDSN, user: f.User},
 		{name: unchecked, driver: "shardmysql", dsn: uncheckedDSN, user: f.User},
+		{name: unjournaled, driver: "shardmysql", dsn: bareDSN, user: sc.bare.User},
 		{name: unsharded, driver: "mysql", dsn: f.OracleDSN(access), user: f.OracleUser},
 	}
 	if s.proxy != "" {
@@ -75,24 +82,32 @@ func (s *suite) contendersFor(data dataset, w workload) ([]contender, error) {
 	}
 	return slices.DeleteFunc(all, func(c contender) bool {
 		// Writes go to tables that the proxy does not know and that plain shares with ours.
-		return !slices.Contains(s.contenders, c.name) || w.writes && (c.name == plain || c.name == proxy) ||
-			c.name == recent && !w.pages || c.name == unchecked && !w.checked
-	}), errors.Join(ourErr, recentErr, uncheckedErr, plainErr)
+		return !slices.Contains(s.contenders, c.name) || (w.writes || w.stage != nil) && (c.name == plain || c.name == proxy) ||
+			c.name == recent && !w.pages || c.name == unchecked && !w.checked || c.name == unjournaled && !w.unjournaled
+	}), errors.Join(ourErr, recentErr, uncheckedErr, plainErr, bareErr)
 }
 
 // reopen replaces the pool with one that has its connections and knows the
 // schema, but has no bookmark for any query of a workload.
 func (c *contender) reopen(ctx context.Context) error {
-	if err := c.close(); err != nil {
+	if err := c.open(); err != nil {
 		return err
 	}
-	var err error
+	_, err := c.read(ctx, selectOrders+" WHERE user_id > ? ORDER BY id LIMIT 10", 0)
+	return err
+}
+
+// open replaces the pool with one that does nothing until its first statement.
+func (c *contender) open() error {
+	err := c.close()
+	if err != nil {
+		return err
+	}
 	if c.db, err = sql.Open(c.driver, c.dsn); err != nil {
 		return err
 	}
 	c.db.SetMaxIdleConns(256)
-	_, err = c.read(ctx, selectOrders+" WHERE user_id > ? ORDER BY id LIMIT 10", 0)
-	return err
+	return nil
 }
 
 func (c *contender) close() error {

@@ -1,6 +1,7 @@
 // Bench runs each workload on this driver with default options, with
 // paging=recent and with paging=plain, on one unsharded MySQL and on any proxy
-// given, in turns, and checks that all give the same rows. It makes
+// given, in turns, and checks that all give the same rows. The busy- and journal-
+// workloads show what a journal gives and costs. It makes
 // its own server and data: run "make bench".
 package main
 
@@ -38,6 +39,7 @@ type config struct {
 }
 
 func main() {
+	becomeWriter()
 	c, err := parseFlags(os.Args[1:], os.Stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return

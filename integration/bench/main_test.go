@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/xml"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,9 +16,13 @@ import (
 
 	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 	"github.com/shardmysql/shardmysql/integration/internal/testserver"
+	"github.com/shardmysql/shardmysql/internal/meta/journal"
 )
 
-func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+func TestMain(m *testing.M) {
+	becomeWriter()
+	os.Exit(testserver.Main(m))
+}
 
 const tinyRows = 6000
 
@@ -31,8 +36,14 @@ func tiny(t *testing.T, flags ...string) config {
 
 // The benchmark itself fails if contenders disagree. No time is asserted.
 func TestEveryWorkloadAgrees(t *testing.T) {
+	t.Run("without a journal", testWorkloads)
+	t.Run("with a journal", testJournalWorkloads)
+}
+
+func testWorkloads(t *testing.T) {
+	t.Parallel()
 	chart := filepath.Join(t.TempDir(), "depth")
-	c := tiny(t, "-chart="+chart, "-run=^[^d]|^depth-(10|5400)$") // all but most of the depths
+	c := tiny(t, "-chart="+chart, "-run=^[^bdj]|^jump|^depth-(10|5400)$") // two of the depths
 	var report strings.Builder
 	require.NoError(t, run(t.Context(), testserver.Shared(t), c, &report, io.Discard))
 
@@ -48,6 +59,34 @@ func TestEveryWorkloadAgrees(t *testing.T) {
 		require.NoError(t, xml.Unmarshal(data, &svg))
 		assert.Len(t, svg.Lines, 6)
 	}
+}
+
+// The server is private, since on MySQL any test's ALTER TABLE makes readers count again.
+func testJournalWorkloads(t *testing.T) {
+	t.Parallel()
+	server := testserver.Private(t, binlogFlags...)
+	c := tiny(t, "-layouts=even", "-shards=2", "-run=^(busy|journal)-")
+	f, err := testkit.BuildOrders(t.Context(), server, testkit.OrdersSpec{Rows: c.rows, Shards: c.shards}) // which the run finds
+	require.NoError(t, err)
+	defer func() { require.NoError(t, f.Close()) }()
+	state := func() [][][]any {
+		checksums := testkit.Query(t.Context(), server.Root, "CHECKSUM TABLE "+f.Oracle+".orders, "+strings.Join(f.Shards("orders"), ", "))
+		tables := testkit.Query(t.Context(), server.Root, "SHOW TABLES FROM "+f.Sources[0]+" LIKE '"+journal.Prefix+"%'")
+		require.NoError(t, errors.Join(checksums.Err, tables.Err))
+		return [][][]any{checksums.Rows, tables.Rows}
+	}
+	found := state()
+
+	var report strings.Builder
+	require.NoError(t, run(t.Context(), server, c, &report, io.Discard))
+	for _, w := range c.chosenWorkloads(false) {
+		if w.stage != binlogStage {
+			assert.Regexp(t, `\| `+w.name+` +\| shardmysql +\| time over `, report.String())
+		}
+	}
+	assert.Regexp(t, `\| busy-next-time +\| shardmysql +\| rows read +\| +[1-9]`, report.String())
+	assert.Regexp(t, `journal-binlog: bytes a row in 1,000-row inserts: shardmysql \d{3}, no-journal \d\d,`, report.String())
+	assert.Equal(t, found, state(), "the orders are left as they were found")
 }
 
 func TestAProxyWithOtherRowsIsCaught(t *testing.T) {

@@ -23,7 +23,7 @@ type lane struct {
 	con  contender
 	op   operation
 
-	times []time.Duration // sorted, once all are in
+	times []time.Duration
 	// The rest is from one further run, since taking it disturbs the time.
 	counters  testserver.Counters
 	technique string
@@ -34,7 +34,7 @@ type lane struct {
 
 // quantile returns the time below which a share of the runs fall.
 func (l *lane) quantile(share float64) time.Duration {
-	return l.times[int(share*float64(len(l.times)-1)+0.5)]
+	return slices.Sorted(slices.Values(l.times))[int(share*float64(len(l.times)-1)+0.5)]
 }
 
 func (l *lane) median() time.Duration { return l.quantile(0.5) }
@@ -43,6 +43,12 @@ func (l *lane) median() time.Duration { return l.quantile(0.5) }
 type outcome struct {
 	workload
 	lanes []*lane
+	// notes holds the findings that fit no table.
+	notes []string
+}
+
+func (o *outcome) note(format string, args ...any) {
+	o.notes = append(o.notes, fmt.Sprintf(format, args...))
 }
 
 // lane returns the lane with a name, or nil if it did not run.
@@ -53,18 +59,22 @@ func (o outcome) lane(name string) *lane {
 	return nil
 }
 
-func (s *suite) runWorkload(ctx context.Context, data dataset, w workload) (o outcome, err error) {
+func (s *suite) runWorkload(ctx context.Context, sc scene, w workload) (o outcome, err error) {
+	o.workload = w
+	if sc.missing != "" {
+		o.note("not measured, since %s", sc.missing)
+		return o, nil
+	}
 	if w.writes {
-		if data.fixture, err = testkit.Build(ctx, s.server, data.spec.Empty()); err != nil {
+		if sc.fixture, err = testkit.Build(ctx, s.server, sc.spec.Empty()); err != nil {
 			return o, err
 		}
-		defer func() { err = errors.Join(err, data.fixture.Close()) }()
+		defer func() { err = errors.Join(err, sc.fixture.Close()) }()
 	}
-	contenders, err := s.contendersFor(data, w)
+	contenders, err := s.contendersFor(&sc, w)
 	if err != nil {
 		return o, err
 	}
-	o.workload = w
 	for _, con := range contenders {
 		o.lanes = append(o.lanes, &lane{name: con.name, con: con, op: w.operation})
 	}
@@ -81,6 +91,10 @@ func (s *suite) runWorkload(ctx context.Context, data dataset, w workload) (o ou
 		if err != nil {
 			return o, fmt.Errorf("%s: %w", l.name, err)
 		}
+	}
+	if w.stage != nil {
+		err = w.stage.measure(s, ctx, &sc, &o)
+		return o, err
 	}
 	return o, s.measure(ctx, o)
 }
@@ -106,9 +120,6 @@ func (s *suite) measure(ctx context.Context, o outcome) error {
 	err := o.takeTurns(ctx, n, func(l *lane, ctx context.Context, n int) (answer, error) {
 		return l.account(ctx, s.server, n, o.concurrent)
 	})
-	for _, l := range o.lanes {
-		slices.Sort(l.times)
-	}
 	if err != nil || !o.writes {
 		return err
 	}
@@ -117,21 +128,35 @@ func (s *suite) measure(ctx context.Context, o outcome) error {
 	})
 }
 
+// runner does run n of a lane's operation.
+type runner func(l *lane, ctx context.Context, n int) (answer, error)
+
 // takeTurns does run n on every lane, and checks that the contenders agree.
+func (o outcome) takeTurns(ctx context.Context, n int, run runner) error {
+	return o.compare(n, func(l *lane) (answer, error) {
+		if l.op.before != nil {
+			if err := l.op.before(ctx, &l.con, n); err != nil {
+				return answer{}, err
+			}
+		}
+		got, err := run(l, ctx, n)
+		if err == nil && l.op.after != nil {
+			err = l.op.after(&l.con)
+		}
+		return got, err
+	})
+}
+
+// compare asks every lane for its answer in run n, and fails if they differ.
 // The order is shuffled, so that no lane always follows the same other.
-func (o outcome) takeTurns(ctx context.Context, n int, run func(*lane, context.Context, int) (answer, error)) error {
+func (o outcome) compare(n int, ask func(*lane) (answer, error)) error {
 	var (
 		first    *lane
 		expected answer
 	)
 	for _, i := range rand.Perm(len(o.lanes)) {
 		l := o.lanes[i]
-		if l.op.before != nil {
-			if err := l.op.before(ctx, &l.con, n); err != nil {
-				return fmt.Errorf("%s: %w", l.name, err)
-			}
-		}
-		got, err := run(l, ctx, n)
+		got, err := ask(l)
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %w", l.name, err)
@@ -166,6 +191,7 @@ func (l *lane) account(ctx context.Context, server *testserver.Server, n int, co
 	}
 	costCtx, cost := shardmysql.WithCost(ctx)
 	var got answer
+	earlier := l.con.tally
 	l.allocs, l.peakHeap = watchHeap(func() {
 		if concurrent {
 			got, err = l.timeRun(ctx, n)
@@ -177,6 +203,9 @@ func (l *lane) account(ctx context.Context, server *testserver.Server, n int, co
 		return answer{}, err
 	}
 	l.technique, l.rounds = cost.Technique, cost.Rounds
+	if t := l.con.tally; t != earlier { // the operation has meters of its own
+		l.technique, l.rounds = t.technique, t.rounds-earlier.rounds
+	}
 	after, err := server.Counters(ctx, l.con.user)
 	l.counters = after.Sub(before)
 	return got, err

@@ -151,15 +151,15 @@ func export() operation {
 	}}
 }
 
-// insert adds new orders, with rising ids, in one statement.
-func (c config) insert() operation {
-	query := "INSERT INTO orders (" + orderColumns + ") VALUES " + strings.Repeat(", (?, ?, ?, ?, ?, ?, ?)", insertBatch)[2:]
+// insert adds size new orders in one statement, with ids that rise from above after.
+func insert(after, size int) operation {
+	query := "INSERT INTO orders (" + orderColumns + ") VALUES " + strings.Repeat(", (?, ?, ?, ?, ?, ?, ?)", size)[2:]
 	var args []any
 	return operation{
 		before: func(_ context.Context, _ *contender, n int) error {
 			args = args[:0]
-			for i := range insertBatch {
-				id := c.rows + n*insertBatch + i + 1
+			for i := range size {
+				id := after + n*size + i + 1
 				args = append(args, id, id%50_000, testkit.OrderTime(id), nil, "19.99", "new", fmt.Sprint("order ", id))
 			}
 			return nil

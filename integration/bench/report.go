@@ -19,10 +19,10 @@ type table []struct {
 
 var (
 	laneTable = table{
-		{"workload", -14}, {"contender", -14}, {"runs", 5}, {"median", 9}, {"spread", 6}, {"/ mysql", 7},
+		{"workload", -15}, {"contender", -14}, {"runs", 5}, {"median", 9}, {"spread", 6}, {"/ mysql", 7},
 		{"rows sent", 11}, {"rows read", 11}, {"statements", 10}, {"rounds", 6}, {"allocations", 11}, {"heap MB", 7}, {"technique", -14},
 	}
-	targetTable = table{{"workload", -14}, {"contender", -10}, {"figure", -27}, {"measured", 8}, {"target", 6}, {"", -6}}
+	targetTable = table{{"workload", -15}, {"contender", -10}, {"figure", -27}, {"measured", 8}, {"target", 6}, {"", -6}}
 )
 
 func (t table) printHeader(out io.Writer) {
@@ -54,6 +54,9 @@ func printHeader(out io.Writer) {
 
 func printOutcome(out io.Writer, o outcome) {
 	for _, l := range o.lanes {
+		if len(l.times) == 0 {
+			continue
+		}
 		var spread, ratio, sent, read, statements, rounds string
 		if len(l.times) > 1 {
 			spread = fmt.Sprintf("%.0f%%", 100*float64(l.quantile(0.75)-l.quantile(0.25))/float64(l.median()))
@@ -77,11 +80,13 @@ func printTargets(out io.Writer, outcomes []outcome) {
 	targetTable.printHeader(out)
 	for _, o := range outcomes {
 		printTarget := func(l *lane, figure string, measured, limit float64) {
-			verdict := "met"
-			if measured > limit {
+			goal, verdict := fmt.Sprint(limit), "met"
+			if limit == noLimit {
+				goal, verdict = "none", ""
+			} else if measured > limit {
 				verdict = "MISSED"
 			}
-			targetTable.printRow(out, o.name, l.name, figure, significant(measured), fmt.Sprint(limit), verdict)
+			targetTable.printRow(out, o.name, l.name, figure, significant(measured), goal, verdict)
 		}
 		for _, t := range o.targets {
 			if l, base := o.lane(t.of), o.lane(t.against); l != nil && base != nil {
@@ -90,6 +95,19 @@ func printTargets(out io.Writer, outcomes []outcome) {
 		}
 		if our := o.lane(ours); our != nil && o.heapLimit > 0 {
 			printTarget(our, "peak heap, MB", megabytes(our.peakHeap), megabytes(o.heapLimit))
+		}
+		if our := o.lane(ours); our != nil && o.readLimit > 0 {
+			printTarget(our, "rows read", float64(our.counters.RowsRead), float64(o.readLimit))
+		}
+	}
+}
+
+func printNotes(out io.Writer, outcomes []outcome) {
+	gap := "\n"
+	for _, o := range outcomes {
+		for _, note := range o.notes {
+			fmt.Fprintf(out, "%s- %s: %s\n", gap, o.name, note)
+			gap = ""
 		}
 	}
 }

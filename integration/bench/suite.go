@@ -106,12 +106,20 @@ func (s *suite) printSetting(ctx context.Context, out io.Writer) error {
 	return nil
 }
 
-func (s *suite) runDataset(ctx context.Context, data dataset, out, progress io.Writer) error {
+func (s *suite) runDataset(ctx context.Context, data dataset, out, progress io.Writer) (err error) {
 	fmt.Fprintf(out, "\n## %s\n\n", data.name)
 	printHeader(out)
-	var outcomes []outcome
+	var (
+		outcomes []outcome
+		sc       scene
+	)
+	defer func() { err = errors.Join(err, sc.leave()) }()
 	for _, w := range s.chosenWorkloads(data.spec.Skewed) {
-		o, err := s.runWorkload(ctx, data, w)
+		var o outcome
+		err := sc.moveTo(ctx, s, data, w.stage)
+		if err == nil {
+			o, err = s.runWorkload(ctx, sc, w)
+		}
 		if err != nil {
 			return fmt.Errorf("%s, %s: %w", data.name, w.name, err)
 		}
@@ -120,6 +128,7 @@ func (s *suite) runDataset(ctx context.Context, data dataset, out, progress io.W
 	}
 	fmt.Fprintln(out)
 	printTargets(out, outcomes)
+	printNotes(out, outcomes)
 
 	chart := depthChart(fmt.Sprintf("%s orders on %d shards, %s: time for a page of %d",
 		testkit.Thousands(s.rows), s.shards, data.name, s.pageSize), outcomes)

@@ -19,10 +19,11 @@ const (
 
 // operation is what is timed. Run number n does the same on every contender.
 type operation struct {
-	// setUp runs once, and before runs each time. Both are untimed and may be nil.
+	// setUp runs once, and before and after run each time. They are untimed and may be nil.
 	setUp  func(ctx context.Context, c *contender) error
 	before func(ctx context.Context, c *contender, n int) error
 	run    func(ctx context.Context, c *contender, n int) (answer, error)
+	after  func(c *contender) error
 }
 
 // workload is an operation, with what it needs and what it should achieve.
@@ -37,6 +38,15 @@ type workload struct {
 	targets []target
 	// heapLimit, if not 0, is a target for the peak heap, in bytes.
 	heapLimit uint64
+	// readLimit, if not 0, is a target for the rows that the server reads.
+	readLimit int64
+	// rowsPerRun, if not 0, has the rows a second reported.
+	rowsPerRun int
+
+	// stage, if not nil, gives it a journal.
+	stage *stage
+	// unjournaled says that it runs without the journal too.
+	unjournaled bool
 
 	// pages says that it reads pages, and so runs under paging=recent too.
 	pages bool
@@ -58,6 +68,9 @@ type target struct {
 	of, against string
 	limit       float64
 }
+
+// noLimit has a ratio reported that has no target.
+const noLimit = 0
 
 func (c config) allWorkloads(skewed bool) []workload {
 	pick := func(ifEven, ifSkewed float64) float64 {
@@ -101,7 +114,7 @@ func (c config) allWorkloads(skewed bool) []workload {
 	}
 	all = append(all,
 		workload{name: "export", operation: export(), checked: true, targets: []target{{ours, unsharded, 1.2}}, heapLimit: 20 << 20},
-		workload{name: "insert", operation: c.insert(), writes: true, targets: []target{{ours, unsharded, 1.3}}},
+		workload{name: "insert", operation: insert(c.rows, insertBatch), writes: true, targets: []target{{ours, unsharded, 1.3}}},
 		workload{name: "pagers", operation: c.concurrentPagers(), concurrent: true, pages: true, targets: []target{{ours, plain, 0.1}}})
 
 	var offsets []int
@@ -115,7 +128,7 @@ func (c config) allWorkloads(skewed bool) []workload {
 			extra: c.nextPage(byID, offset), targets: []target{{ours, plain, 1.1}},
 		})
 	}
-	return all
+	return slices.Concat(all, c.busyWorkloads(), c.journalWorkloads())
 }
 
 func (c config) chosenWorkloads(skewed bool) []workload {

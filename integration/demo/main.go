@@ -1,5 +1,6 @@
 // Demo starts a server, loads orders into eight shards, and pages through them
-// with the driver beside paging=recent and paging=plain. Run it with "make demo".
+// with the driver beside paging=recent and paging=plain, and then with a journal
+// while they are written. Run it with "make demo".
 package main
 
 import (

@@ -42,10 +42,11 @@ func read(ctx context.Context, db *sql.DB, r request, want testkit.Result) (pric
 	return price{*cost, elapsed}, nil
 }
 
+func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+
 // compare reads pages in each mode of paging, and prints their prices.
 func (t *tour) compare(ctx context.Context, requests ...request) error {
 	const format = "%-20s | %10s %9s  %-13s | %10s %9s | %10s %9s\n"
-	milliseconds := func(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
 	fmt.Fprintf(t.out, "%-20s | %-35s | %-20s | %s\n", "", "shardmysql, default options", "paging=recent", "paging=plain")
 	fmt.Fprintf(t.out, format, "", "rows moved", "time", "technique", "rows moved", "time", "rows moved", "time")
 	for _, r := range requests {

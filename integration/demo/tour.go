@@ -25,8 +25,9 @@ const (
 
 // tour is the demo's story, told to out.
 type tour struct {
-	out  io.Writer
-	rows int
+	out     io.Writer
+	rows    int
+	fixture *testkit.Fixture
 	// db is the shards with default options, and recent with paging=recent.
 	// oracle is one unsharded copy.
 	db, recent, oracle *sql.DB
@@ -40,7 +41,7 @@ func run(ctx context.Context, server *testserver.Server, rows int, out io.Writer
 		return err
 	}
 	defer func() { err = errors.Join(err, fixture.Close()) }()
-	t := &tour{out: out, rows: rows}
+	t := &tour{out: out, rows: rows, fixture: fixture}
 	if t.db, err = fixture.Connect(testkit.Access{}); err != nil {
 		return err
 	}
@@ -57,12 +58,12 @@ func run(ctx context.Context, server *testserver.Server, rows int, out io.Writer
 
 	t.heading("The topology: shards.yaml, after its sources a to h")
 	fmt.Fprintf(out, "%s\ndb, err := sql.Open(\"shardmysql\", \"file:shards.yaml\")\n", fixture.Topology())
-	for _, chapter := range []func(context.Context) error{t.walk, t.incident, t.anyPage} {
+	for _, chapter := range []func(context.Context) error{t.walk, t.incident, t.anyPage, t.busyTable} {
 		if err := chapter(ctx); err != nil {
 			return err
 		}
 	}
-	fmt.Fprintln(out, "\nEvery page above was, row for row, the page of the unsharded table.")
+	fmt.Fprintln(out, "\nEvery page and total above was, row for row, that of the unsharded table.")
 	return nil
 }
 
@@ -121,7 +122,7 @@ func (t *tour) anyPage(ctx context.Context) error {
 	}
 	var total int
 	for _, db := range []*sql.DB{t.db, t.recent} {
-		if err := db.QueryRowContext(ctx, "SELECT COUNT(*) FROM orders").Scan(&total); err != nil {
+		if err := db.QueryRowContext(ctx, countAll).Scan(&total); err != nil {
 			return err
 		}
 	}

@@ -140,6 +140,14 @@ func (o OrdersSpec) Topology(marks ...string) string {
 	return text.String()
 }
 
+// OrdersJournal is the line of topology that gives the orders a journal.
+const OrdersJournal = "journal: [created_at, status]"
+
+// JournaledTopology is [OrdersSpec.Topology] with [OrdersJournal].
+func (o OrdersSpec) JournaledTopology(marks ...string) string {
+	return o.Topology(marks...) + "    " + OrdersJournal + "\n"
+}
+
 func (o OrdersSpec) sources() int { return min(o.Shards, 8) }
 
 // Empty describes the same table and shards with no rows in them.
