@@ -90,7 +90,9 @@ func (s *suite) measureBusy(ctx context.Context, sc *scene, o *outcome) error {
 	}
 	our := o.lane(ours)
 	if our != nil {
-		our.con.tally = tally{}
+		if err := w.during(func() error { return s.warmUp(ctx, our) }); err != nil {
+			return err
+		}
 	}
 
 	// A check follows the first timed turn, the second, the fourth, the eighth ...
@@ -132,6 +134,19 @@ func (s *suite) measureBusy(ctx context.Context, sc *scene, o *outcome) error {
 	o.note("%s on %s rows, under %.0f writes a second. The journal answered %d of %d statements.",
 		formatTime(our.median()), testkit.Thousands(s.rows), float64(w.writes-writes)/(w.active-active).Seconds(), t.journaled, t.statements)
 	return nil
+}
+
+// warmUp runs a lane alone for a while. The driver inspects its journals again whenever
+// the server opens a table, as it does for new connections and for the first counters.
+func (s *suite) warmUp(ctx context.Context, l *lane) error {
+	_, err := s.server.Counters(ctx, l.con.user)
+	for n, start := 1<<16, time.Now(); err == nil && time.Since(start) < s.budget; n++ {
+		if err = l.op.before(ctx, &l.con, n); err == nil {
+			_, err = l.op.run(ctx, &l.con, n)
+		}
+	}
+	l.con.tally = tally{}
+	return err
 }
 
 // tally adds up the statements that a contender has metered.
