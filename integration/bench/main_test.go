@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/xml"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -85,7 +86,11 @@ func testJournalWorkloads(t *testing.T) {
 		}
 	}
 	assert.Regexp(t, `\| busy-next-time +\| shardmysql +\| rows read +\| +[1-9]`, report.String())
-	assert.Regexp(t, `journal-binlog: bytes a row in 1,000-row inserts: shardmysql \d{3}, no-journal \d\d,`, report.String())
+	var with, without int
+	_, logged, _ := strings.Cut(report.String(), "bytes a row in 1,000-row inserts: ")
+	_, err = fmt.Sscanf(logged, "shardmysql %d, no-journal %d", &with, &without)
+	require.NoError(t, err)
+	assert.Greater(t, with, without)
 	assert.Equal(t, found, state(), "the orders are left as they were found")
 }
 

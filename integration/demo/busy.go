@@ -16,6 +16,8 @@ const (
 	newestFirst = columns + " ORDER BY created_at DESC, id DESC LIMIT ? OFFSET ?"
 	// thinkTime is how long the table is written between two clicks.
 	thinkTime = 300 * time.Millisecond
+	// earlierPages also let the server open its tables. Each that it opens has the driver inspect the journals again.
+	earlierPages = 12
 )
 
 // click is a pager's total and page, and what they cost.
@@ -47,18 +49,27 @@ func (t *tour) busyTable(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, writer.Close()) }()
 
 	fmt.Fprintf(t.out, "%s\n%s\n\nAnother client inserts, updates and deletes %d times a second, past the driver. It waits during each click,\n"+
-		"so that the answers can be compared. The first click counts. With a journal, later ones read only what has changed.\n\n",
-		countAll, newestFirst, testkit.WritesPerSecond)
+		"so that the answers can be compared. The pager has read the %d pages before. With a journal, only the first was counted.\n\n",
+		countAll, newestFirst, testkit.WritesPerSecond, earlierPages)
+	first := t.rows * 9 / 10 / pageSize
+	writer.Resume()
+	for page := first - earlierPages; page < first; page++ {
+		if _, err := t.click(ctx, journaled, t.fixture.User, page); err != nil {
+			return err
+		}
+	}
+	if _, err := t.click(ctx, t.db, t.fixture.User, first-1); err != nil {
+		return err
+	}
 	const format = "%-11s %10s | %10s %9s | %10s %9s | %10s %9s  %s\n"
 	fmt.Fprintf(t.out, "%-22s | %-20s | %-20s | %s\n", "", "one MySQL", "shardmysql", "shardmysql with the journal")
 	fmt.Fprintf(t.out, format, "", "total", "rows read", "time", "rows read", "time", "rows read", "time", "from")
-	for i := range 4 {
+	for page := first; page < first+3; page++ {
 		writer.Resume()
 		time.Sleep(thinkTime)
 		if _, err := writer.Pause(); err != nil {
 			return err
 		}
-		page := t.rows*9/10/pageSize + i
 		one, oneErr := t.click(ctx, t.oracle, t.fixture.OracleUser, page)
 		without, withoutErr := t.click(ctx, t.db, t.fixture.User, page)
 		with, withErr := t.click(ctx, journaled, t.fixture.User, page)

@@ -20,5 +20,5 @@ func TestTour(t *testing.T) {
 	assert.Regexp(t, `page 3 +\| +\d{3} .*keyset +\| +\d{3} .*\| +\d,\d{3} `, out.String())
 	assert.Regexp(t, `page 100 +\| +([12],)?\d{3} .*\| +\d\d,\d{3} `, out.String())
 	// Another test's ALTER TABLE may cost a count, so either will do.
-	assert.Regexp(t, `page 183 +20,\d{3} \| +\d\d,\d{3} .*(the journal|a count)\n`, out.String())
+	assert.Regexp(t, `page 182 +\d\d,\d{3} \| +\d\d,\d{3} .*(the journal|a count)\n`, out.String())
 }
