@@ -240,6 +240,9 @@ func (o *byPrimaryKey) write(ctx context.Context, call *exec.Call, m *move, atte
 		defer call.Session.HoldClock()()
 	}
 	send := sender{call: call, setsID: o.uses.setsID}
+	if o.assignments != nil {
+		send = send.writing(o.uses, t.table)
+	}
 	if len(rows) == 0 { // a server still reports what is wrong with the statement
 		place := o.places[0]
 		return send.one(ctx, call.Target(place, o.render(call.Binding(place), sqltext.Expr{SQL: "FALSE"}).Wrap("", " LIMIT 1")))

@@ -17,6 +17,8 @@ type constructs struct {
 	unknown string
 	// setsID says that it calls LAST_INSERT_ID(expr).
 	setsID bool
+	// readsID says that it may also read the value from before.
+	readsID bool
 	// seeded says that it calls RAND(seed).
 	seeded bool
 	// ranks says that it holds a MATCH.
@@ -35,12 +37,14 @@ func constructsOf(s *sqltext.Statement, span sqltext.Span, nodes ...sqlparser.SQ
 	}
 	for i := span.From; i < span.To; i++ {
 		switch {
+		case s.Tokens[i].Kind == sqltext.Variable:
+			c.readsID = c.readsID || strings.HasPrefix(s.Text(sqltext.Span{From: i, To: i + 1}), "@@")
 		case s.Tokens[i].Kind != sqltext.Word:
 		case s.Is(i, "LIMIT") && !strings.HasSuffix(noLimit, " "+s.Text(sqltext.Span{From: i + 1, To: min(i+2, span.To)})):
 			c.limits++
 		case !s.Is(i+1, "("):
 		case s.Is(i, "LAST_INSERT_ID"):
-			c.setsID = true
+			c.setsID, c.readsID = true, c.readsID || s.Is(i+2, ")")
 			note(i)
 			from = i + 1
 		case s.Is(i, "RAND"):

@@ -101,7 +101,7 @@ func breaksKey(err error) bool {
 }
 
 func (b *batch) sender() sender {
-	return sender{call: b.call, setsID: b.uses.setsID || b.serverGenerates(), returns: !b.returning.Empty()}
+	return sender{call: b.call, setsID: b.uses.setsID || b.serverGenerates(), returns: !b.returning.Empty()}.writing(b.uses, b.table)
 }
 
 func (b *batch) send(ctx context.Context, s partition, parallel bool) (total insertResult, err error) {

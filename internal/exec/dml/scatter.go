@@ -65,7 +65,11 @@ func (o *scatter) targets(call *exec.Call) []exec.Target {
 }
 
 func (o *scatter) sender(call *exec.Call) sender {
-	return sender{call: call, setsID: o.uses.setsID, returns: !o.Returning().Empty(), asWritten: true}
+	s := sender{call: call, setsID: o.uses.setsID, returns: !o.Returning().Empty(), asWritten: true}
+	if o.assignments == nil {
+		return s
+	}
+	return s.writing(o.uses, mapped(o.written.tables, func(t *target) *table { return t.table })...)
 }
 
 func (o *scatter) Run(ctx context.Context, call *exec.Call) (total exec.Result, err error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -24,18 +25,38 @@ type sender struct {
 	call *exec.Call
 	// setsID says that they call LAST_INSERT_ID(expr).
 	setsID bool
+	// restoresID says that their result must be given that value, which a journal's trigger takes from it.
+	restoresID bool
+	// readsID says that they may read the value from before.
+	readsID bool
 	// returns says that they have a RETURNING clause.
 	returns bool
 	// asWritten says that they are the caller's UPDATE or DELETE, which sql_safe_updates may reject.
 	asWritten bool
 }
 
+// writing returns the sender of an INSERT or UPDATE of tables.
+func (s sender) writing(uses constructs, tables ...*table) sender {
+	// With a trigger of the user's, one server loses the value too.
+	s.restoresID = uses.setsID && slices.ContainsFunc(tables, func(t *table) bool { return t.Journal != nil }) &&
+		!slices.ContainsFunc(tables, func(t *table) bool { return t.Def.Triggers })
+	s.readsID = uses.readsID || uses.unknown != ""
+	return s
+}
+
 func (s sender) exec(ctx context.Context, conn *backend.Conn, target exec.Target) (result exec.Result, err error) {
 	if !s.asWritten {
 		s.call = unguarded(s.call)
 	}
+	var before, lent uint64
 	if s.setsID {
-		if err := s.call.LendID(ctx, conn); err != nil {
+		// An unlikely value shows whether the write has set one, even if that is the same again.
+		if before, lent = *s.call.LastID, *s.call.LastID; s.restoresID && !s.readsID {
+			lent = rand.Uint64()
+		}
+		*s.call.LastID = lent
+		err := s.call.LendID(ctx, conn)
+		if *s.call.LastID = before; err != nil {
 			return exec.Result{}, err
 		}
 	}
@@ -49,6 +70,13 @@ func (s sender) exec(ctx context.Context, conn *backend.Conn, target exec.Target
 	}
 	if s.setsID { // the write may have committed, so a caller who has given up must still hear of it
 		err = s.call.ReclaimID(context.WithoutCancel(ctx), conn)
+	}
+	if s.restoresID && err == nil {
+		if *s.call.LastID == lent {
+			*s.call.LastID = before
+		} else {
+			result.InsertID, result.Server = int64(*s.call.LastID), nil
+		}
 	}
 	return result, err
 }
