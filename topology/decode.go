@@ -76,10 +76,7 @@ func (d *decoder) table(path string, node *yaml.Node) Table {
 				t.Marks = append(t.Marks, d.mark(fmt.Sprintf("%s[%d]", f.path, i), item))
 			}
 		case "journal":
-			if isEmpty(resolve(f.value)) {
-				d.fail(f.path, "has no value: list the columns that pages filter and sort by, or write [] for the primary key alone")
-			}
-			t.Journal = append([]string{}, d.texts(f.path, f.value)...)
+			t.Journal = d.journal(f)
 		case "source":
 			for _, inner := range d.known(f.path, f.value, levelKeys...) {
 				d.level(inner, &t.SourceKey, &t.SourceRule)
@@ -100,6 +97,17 @@ func (d *decoder) level(f field, key *string, r *Rule) {
 		return
 	}
 	d.check(f.path, (*rule.Spec)(r).Set(f.name, d.texts(f.path, f.value)))
+}
+
+// journal never returns nil, which would declare none.
+func (d *decoder) journal(f field) []string {
+	const wayOut = "list the columns that pages filter and sort by, or write [] for the primary key alone"
+	if node := resolve(f.value); isEmpty(node) {
+		d.fail(f.path, "has no value: "+wayOut)
+	} else if node.Tag == "!!bool" {
+		d.fail(f.path, "takes columns, not true or false: "+wayOut)
+	}
+	return append([]string{}, d.texts(f.path, f.value)...)
 }
 
 func (d *decoder) mark(path string, node *yaml.Node) Mark {

@@ -40,6 +40,14 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestAJournalIsAListOrOneName(t *testing.T) {
+	for keys, want := range map[string][]string{"": nil, ", journal: []": {}, ", journal: at": {"at"}, ", Journal: [at, status]": {"at", "status"}} {
+		top, err := parse(t, table("key: id, rule: mod"+keys)).Expand()
+		require.NoError(t, err)
+		assert.Equal(t, want, top.Tables["t"].Journal, keys)
+	}
+}
+
 func TestAPasswordMayHoldAnything(t *testing.T) {
 	text := sample(t)
 	for _, password := range []string{`p@ss:w/r?d$#`, `${HOME}`, `a"b'c\ #`, "{0..1}", "x@tcp(y)/z?strict=1", " two\nlines ", ""} {
@@ -174,6 +182,12 @@ var mistakes = map[string]string{
 	table("key: at, rule: year, from: 2024, every: 0"):             "of 1 or more",
 	table("key: id, rule: mod, source: {rule: mod}"):               "source.key: is missing",
 	table("key: id, rule: mod, source: {key: u, rule: range}"):     "tables.t.source.bounds: 2 shards need 1 bounds",
+	table("key: id, rule: mod, journal: [at, AT]"):                 "journal[1]: names AT twice",
+	table("key: id, rule: mod, journal: [at, '']"):                 "journal[1]: must be the name of one column, without quotes, but is empty",
+	table("key: id, rule: mod, journal: 'at, status'"):             "write a list, as in [created_at, status]",
+	table("key: id, rule: mod, journal: "):                         "journal: has no value: list the columns",
+	table("key: id, rule: mod, journal: true"):                     "journal: takes columns",
+	table("broadcast: true, journal: []"):                          "takes no key, rule, marks or journal",
 	table("key: id, rule: mod, marks: [{where: x}]"):               "marks[0].order: is missing",
 	table("key: id, rule: mod, marks: [{order: x, refresh: 60}]"):  "not a duration",
 

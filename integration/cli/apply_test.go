@@ -92,7 +92,7 @@ func TestApplyMakesChangesAndRemovesJournals(t *testing.T) {
 	}
 	a, b, dsn := f.Source(t, 0), f.Source(t, 1), declaring("amount")
 
-	assert.Regexp(t, `(?s)^create +journal +a.orders_0 +amount, id\n.*\n-- on b\n.*\nCREATE TRIGGER [^\n]*;\n\n4 changes to make\n$`, succeed(t, "apply", dsn, "--dry-run"))
+	assert.Regexp(t, `(?s)^create +journal +a.orders_0 +amount, id\n.*\n-- on b\nSET [^\n]*sql_mode.*\nCREATE TRIGGER [^\n]*;\n\n4 changes to make\n$`, succeed(t, "apply", dsn, "--dry-run"))
 	assert.False(t, runApply(t, dsn, "--dry-run").Applied)
 	assert.Empty(t, ownObjects(t, a))
 	assertFinds(t, findings(t, dsn), `warning journal a.orders_0: its pages are counted, since .*: run shardmysql apply`,

@@ -2,7 +2,8 @@ package journal
 
 import (
 	"context"
-	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,13 +14,16 @@ import (
 // settings are those under which a plan runs. A trigger keeps the mode and the
 // character set that it was created under. With no mode that concerns dates, not even
 // ALLOW_INVALID_DATES, it copies their bytes, and so a TIMESTAMP passes through no time zone.
-var settings = [][2]string{
-	{"sql_mode", "NO_ENGINE_SUBSTITUTION"},
-	{"character_set_client", "utf8mb4"},
-	{"collation_connection", "utf8mb4_bin"},
-	{"lock_wait_timeout", "1"},
-	{"autocommit", "1"},
+var settings = []backend.Assignment{
+	{Variable: "@@session.sql_mode", Literal: "'NO_ENGINE_SUBSTITUTION'"},
+	{Variable: "@@session.character_set_client", Literal: "'utf8mb4'"},
+	{Variable: "@@session.collation_connection", Literal: "'utf8mb4_bin'"},
+	{Variable: "@@session.lock_wait_timeout", Literal: "1"},
+	{Variable: "@@session.autocommit", Literal: "1"},
 }
+
+// SetUp returns the statement that Run sends ahead of a plan's.
+func SetUp() string { return backend.SetSQL(settings) }
 
 // Run runs the statements of a plan, on a connection that is in no transaction,
 // and leaves its settings as they were.
@@ -31,20 +35,20 @@ func Run(ctx context.Context, conn *backend.Conn, statements []string, patience 
 	if len(statements) == 0 {
 		return nil
 	}
-	var names, values []string
-	for _, setting := range settings {
-		names, values = append(names, "@@session."+setting[0]), append(values, setting[1])
+	reads := make([]string, len(settings))
+	for i, setting := range settings {
+		reads[i] = "CAST(" + setting.Variable + " AS BINARY)"
 	}
-	before, err := conn.QueryText(ctx, "SELECT CAST("+strings.Join(names, " AS BINARY), CAST(")+" AS BINARY) LIMIT 1")
+	before, err := conn.QueryText(ctx, "SELECT "+strings.Join(reads, ", ")+" LIMIT 1")
 	if err != nil {
 		return err
 	}
 	defer func() {
-		if set(ctx, conn, names, before[0]) != nil {
+		if conn.Do(ctx, restore(before[0])) != nil {
 			conn.Discard()
 		}
 	}()
-	if err := set(ctx, conn, names, values); err != nil {
+	if err := conn.Do(ctx, SetUp()); err != nil {
 		return err
 	}
 	for _, statement := range statements {
@@ -55,15 +59,16 @@ func Run(ctx context.Context, conn *backend.Conn, statements []string, patience 
 	return nil
 }
 
-func set(ctx context.Context, conn *backend.Conn, names, values []string) error {
-	assignments := make([]backend.Assignment, len(names))
+// restore returns the statement that gives the variables of settings these values.
+func restore(values []string) string {
+	assignments := slices.Clone(settings)
 	for i, value := range values {
-		if value == "" || strings.Trim(value, "0123456789") != "" {
-			value = fmt.Sprintf("'%s'", value)
+		if _, err := strconv.Atoi(value); err != nil {
+			value = "'" + value + "'"
 		}
-		assignments[i] = backend.Assignment{Variable: names[i], Literal: value}
+		assignments[i].Literal = value
 	}
-	return conn.Do(ctx, backend.SetSQL(assignments))
+	return backend.SetSQL(assignments)
 }
 
 func runPatiently(ctx context.Context, conn *backend.Conn, statement string, patience time.Duration) error {

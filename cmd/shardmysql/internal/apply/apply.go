@@ -138,6 +138,9 @@ func pass(ctx context.Context, cluster *backend.Cluster, config Config, execute 
 			return nil, err
 		}
 		report.Changes, report.Problems, report.Notes = append(report.Changes, p.changes...), append(report.Problems, p.problems...), append(report.Notes, p.notes...)
+		if len(p.statements) > 0 {
+			report.Statements = append(report.Statements, Statement{cluster.Name(source), journal.SetUp()})
+		}
 		for _, sql := range p.statements {
 			report.Statements = append(report.Statements, Statement{cluster.Name(source), sql})
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/meta/journal"
+	"github.com/shardmysql/shardmysql/internal/meta/prelock"
 	"github.com/shardmysql/shardmysql/internal/sql/errno"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
@@ -170,8 +171,13 @@ func (p *plan) describeJournals(ctx context.Context, inv *journal.Inventory, wan
 
 // needFitServer names what would keep the journals of shards from being exact, or from being used.
 func (p *plan) needFitServer(ctx context.Context, shards []string) error {
-	if err := p.needRowLog(ctx); err != nil || len(p.statements) == 0 {
+	if err := p.needRowLog(ctx); err != nil {
 		return err
+	}
+	if len(p.statements) == 0 {
+		if granted, err := prelock.GrantedToDefiner(ctx, p.conn, "PROCESS"); !granted {
+			return err // an account that has nothing to change needs no grant
+		}
 	}
 	if granted, err := p.needProcess(ctx, "by which a journal's readers learn of a TRUNCATE"); !granted {
 		return err
