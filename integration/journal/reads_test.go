@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -165,26 +166,30 @@ func TestReadsByJournal(t *testing.T) {
 		s.onShard(t, 0, "CREATE TABLE stand_in LIKE {t}; INSERT INTO stand_in SELECT * FROM {t} WHERE id >= 100")
 		const query = "SELECT id FROM orders ORDER BY id LIMIT 10 OFFSET 5000"
 		const swap = "RENAME TABLE {t} TO swapped, stand_in TO {t}, swapped TO stand_in"
-		until(t, "the journal is used", func() bool { return s.spared(t, p.Twin, query) })
-		// While the read waits for another shard, the swap back queues behind it.
+		until(t, "the journal is used, and the gate still", func() bool {
+			return s.spared(t, p.Twin, query) && costOf(t, p.Twin, query).Rounds == 2 && costOf(t, p.Twin, query).Journaled
+		})
+		// The first source is read, and its table swapped back, while the second waits.
 		lock, err := s.root.Conn(t.Context())
 		require.NoError(t, err)
 		defer lock.Close()
-		waiting := func(n int) {
-			until(t, "statements wait", func() (all bool) {
-				require.NoError(t, s.root.QueryRow("SELECT COUNT(*) >= ? FROM information_schema.PROCESSLIST WHERE DB = ? AND STATE LIKE '%metadata lock%'", n, s.Sources[0]).Scan(&all))
-				return all
-			})
+		blocked := func(source int) (n int) {
+			require.NoError(t, s.root.QueryRow("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = ? AND STATE LIKE '%metadata lock%'", s.Sources[source]).Scan(&n))
+			return n
 		}
 		s.onShard(t, 0, swap)
-		_, err = lock.ExecContext(t.Context(), "LOCK TABLES "+s.shard(2)+" WRITE")
+		_, err = lock.ExecContext(t.Context(), "LOCK TABLES "+s.shard(1)+" WRITE")
 		require.NoError(t, err)
 		var got testkit.Result
 		var group sync.WaitGroup
+		var back atomic.Bool
 		group.Go(func() { got = testkit.Query(t.Context(), p.DB, query) })
-		waiting(1)
-		group.Go(func() { s.onShard(t, 0, swap) })
-		waiting(2)
+		until(t, "the read waits", func() bool { return blocked(1) > 0 })
+		group.Go(func() {
+			defer back.Store(true)
+			s.onShard(t, 0, swap)
+		})
+		until(t, "the table is back, or the read holds it", func() bool { return back.Load() || blocked(0) > 0 })
 		_, err = lock.ExecContext(t.Context(), "UNLOCK TABLES")
 		require.NoError(t, err)
 		group.Wait()
