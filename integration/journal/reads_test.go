@@ -163,7 +163,8 @@ func TestReadsByJournal(t *testing.T) {
 	})
 
 	t.Run("a table that is swapped out for the read alone", func(t *testing.T) {
-		s.onShard(t, 0, "CREATE TABLE stand_in LIKE {t}; INSERT INTO stand_in SELECT * FROM {t} WHERE id >= 100")
+		const kept = "id >= 100 AND NOT (id BETWEEN 14900 AND 15400 AND id % 24 = 12)" // it lacks rows before the page, and in it
+		s.onShard(t, 0, "CREATE TABLE stand_in LIKE {t}; INSERT INTO stand_in SELECT * FROM {t} WHERE "+kept)
 		const query = "SELECT id FROM orders ORDER BY id LIMIT 10 OFFSET 5000"
 		const swap = "RENAME TABLE {t} TO swapped, stand_in TO {t}, swapped TO stand_in"
 		until(t, "the journal is used, and the gate still", func() bool {
@@ -193,7 +194,7 @@ func TestReadsByJournal(t *testing.T) {
 		_, err = lock.ExecContext(t.Context(), "UNLOCK TABLES")
 		require.NoError(t, err)
 		group.Wait()
-		swapped := testkit.Query(t.Context(), p.Oracle, strings.Replace(query, "ORDER", "WHERE id >= 100 OR id % 4 > 0 ORDER", 1))
+		swapped := testkit.Query(t.Context(), p.Oracle, strings.Replace(query, "ORDER", "WHERE "+kept+" OR id % 4 > 0 ORDER", 1))
 		if testkit.Diff(got, swapped) != "" {
 			assert.Empty(t, testkit.Diff(got, testkit.Query(t.Context(), p.Oracle, query)))
 		}
