@@ -17,10 +17,10 @@ import (
 // Conn is a virtual connection. It is used by one goroutine at a time.
 type Conn struct {
 	engine *Engine
-	// generation is that of the last statement. The session and the journal belong to it.
+	// generation is that of the last statement. The session and the record of writes belong to it.
 	generation *generation
 	session    *session.Session
-	journal    *changes.Journal
+	writes     *changes.Writes
 	lastID     uint64
 	// heldLast says that the last statement ran, as written, on a connection of
 	// the first source that the session still holds.
@@ -42,14 +42,14 @@ type Conn struct {
 // Connect returns a virtual connection. It connects to no server.
 func (e *Engine) Connect() *Conn {
 	g := e.current.Load()
-	return &Conn{engine: e, generation: g, session: g.env.Sessions.New(), journal: g.env.Ledger.NewJournal()}
+	return &Conn{engine: e, generation: g, session: g.env.Sessions.New(), writes: g.env.Ledger.NewWrites()}
 }
 
 // follow moves to the current generation, unless the session keeps connections
-// of its own. Rows that are still open keep the session and the journal that they had.
+// of its own. Rows that are still open keep the session and the record that they had.
 func (c *Conn) follow() {
 	if g := c.engine.current.Load(); g != c.generation && !c.session.InTransaction() && !c.session.Pinned() {
-		c.generation, c.session, c.journal = g, g.env.Sessions.Continue(c.session), g.env.Ledger.NewJournal()
+		c.generation, c.session, c.writes = g, g.env.Sessions.Continue(c.session), g.env.Ledger.NewWrites()
 	}
 }
 
@@ -77,7 +77,7 @@ type Request struct {
 func (c *Conn) call(request Request) *exec.Call {
 	env := c.generation.env
 	call := &exec.Call{
-		Env: env, Session: c.session, Journal: c.journal, LastID: &c.lastID,
+		Env: env, Session: c.session, Writes: c.writes, LastID: &c.lastID,
 		Args: request.Args, Discard: request.Discard, Paging: request.Paging, Cursor: request.Cursor, Cost: request.Cost,
 		Binary: request.Prepared || len(request.Args) > 0 && !env.Layout.Sources[0].Config.InterpolateParams,
 	}
@@ -126,10 +126,10 @@ func (c *Conn) Run(ctx context.Context, plan *Plan, request Request) (_ exec.Res
 	}
 	switch {
 	case c.session.InTransaction():
-	case result.Rows != nil && c.journal.Touched():
-		result.Rows = &writingRows{Rows: result.Rows, journal: c.journal}
+	case result.Rows != nil && c.writes.Touched():
+		result.Rows = &writingRows{Rows: result.Rows, writes: c.writes}
 	default:
-		c.journal.Settle(err == nil)
+		c.writes.Settle(err == nil)
 	}
 	return result, err
 }
@@ -187,7 +187,7 @@ func (c *Conn) prepareFor(ctx context.Context, plan *Plan, call *exec.Call) erro
 // commit at any time until they end.
 type writingRows struct {
 	exec.Rows
-	journal *changes.Journal
+	writes *changes.Writes
 }
 
 func (r *writingRows) HasNextResultSet() bool { return exec.HasNextResultSet(r.Rows) }
@@ -196,9 +196,9 @@ func (r *writingRows) NextResultSet() error { return exec.NextResultSet(r.Rows) 
 
 func (r *writingRows) Close() error {
 	err := r.Rows.Close()
-	if r.journal != nil {
-		r.journal.Settle(false)
-		r.journal = nil
+	if r.writes != nil {
+		r.writes.Settle(false)
+		r.writes = nil
 	}
 	return err
 }
@@ -237,13 +237,13 @@ func (c *Conn) Reset(ctx context.Context) error {
 	c.heldLast = false
 	err := c.session.Reset(ctx)
 	if !c.session.InTransaction() {
-		c.journal.Settle(false)
+		c.writes.Settle(false)
 	}
 	return err
 }
 
 // Close rolls back any transaction, and frees what the connection holds.
 func (c *Conn) Close() error {
-	defer c.journal.Settle(false)
+	defer c.writes.Settle(false)
 	return c.session.Close()
 }

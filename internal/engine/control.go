@@ -56,7 +56,7 @@ func (g *generation) planControl(s *sqltext.Statement) (exec.Node, error) {
 		do = func(ctx context.Context, call *exec.Call) error { return call.Session.ReleaseSavepoint(ctx, name) }
 	case named("ROLLBACK TO", "ROLLBACK TO SAVEPOINT"):
 		do = func(ctx context.Context, call *exec.Call) error {
-			call.Journal.Doubt()
+			call.Writes.Doubt()
 			return call.Session.RollbackTo(ctx, name)
 		}
 	case named("USE") && name == g.env.Names.Database:
@@ -92,7 +92,7 @@ func begin(ctx context.Context, call *exec.Call, options driver.TxOptions) error
 	if err := call.Session.Begin(ctx, options); err != nil {
 		return err
 	}
-	call.Journal.Hold()
+	call.Writes.Hold()
 	return nil
 }
 
@@ -100,9 +100,9 @@ func commit(ctx context.Context, call *exec.Call) error {
 	if !call.Session.InTransaction() {
 		return nil
 	}
-	call.Journal.Committing()
+	call.Writes.Committing()
 	err := call.Session.Commit(ctx)
-	call.Journal.Settle(err == nil)
+	call.Writes.Settle(err == nil)
 	return err
 }
 
@@ -110,6 +110,6 @@ func rollback(ctx context.Context, call *exec.Call) error {
 	if !call.Session.InTransaction() {
 		return nil
 	}
-	defer call.Journal.Settle(false)
+	defer call.Writes.Settle(false)
 	return call.Session.Rollback(ctx)
 }

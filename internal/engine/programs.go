@@ -47,7 +47,7 @@ func (c *Conn) permit(ctx context.Context, plan *Plan, call *exec.Call) (err err
 	case effects.Variable != nil && c.session.Pinned():
 		return effects.Variable
 	case effects.WritesSharded:
-		call.Journal.TouchAll()
+		call.Writes.TouchAll()
 	}
 	for _, variable := range effects.Settings {
 		if !slices.Contains(c.unshared, variable) {

@@ -45,9 +45,9 @@ func (u *unsharded) Run(ctx context.Context, call *exec.Call) (exec.Result, erro
 	}
 	switch {
 	case u.anywhere:
-		call.Journal.TouchAll()
+		call.Writes.TouchAll()
 	case u.writes:
-		call.Journal.Touch(nil)
+		call.Writes.Touch(nil)
 	}
 	if u.defines {
 		defer call.Catalog.Forget()

@@ -37,7 +37,7 @@ type Env struct {
 type Call struct {
 	*Env
 	Session *session.Session
-	Journal *changes.Journal
+	Writes  *changes.Writes
 	// LastID is the virtual connection's LAST_INSERT_ID().
 	LastID *uint64
 	// Args holds exactly one argument for each placeholder.

@@ -56,7 +56,7 @@ func (c *Call) Stream(ctx context.Context, fan Fan) (*Streams, error) {
 // OneStatement reports whether the call may be left with a locking read unless it
 // is one statement a source: its transaction has written, and keeps no snapshot.
 func (c *Call) OneStatement() bool {
-	return c.View != nil && c.Session.InTransaction() && !c.View.Holds() && c.Journal.Touched()
+	return c.View != nil && c.Session.InTransaction() && !c.View.Holds() && c.Writes.Touched()
 }
 
 // openEach sends a lane's targets in turn, and puts their rows in all.

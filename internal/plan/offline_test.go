@@ -45,7 +45,7 @@ func newOffline(t *testing.T, tables map[string]*schema.Table, r request) offlin
 	cacheSettings(env, &r.settings)
 	cacheDefinitions(env, tables)
 	call := &exec.Call{
-		Env: env, Session: env.Sessions.New(), Journal: env.Ledger.NewJournal(), LastID: new(uint64(42)),
+		Env: env, Session: env.Sessions.New(), Writes: env.Ledger.NewWrites(), LastID: new(uint64(42)),
 		Args: r.args, Binary: len(r.args) > 0, Paging: options.Paging, Cost: &exec.Cost{},
 	}
 	if r.byCursor {

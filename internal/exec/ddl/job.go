@@ -32,9 +32,9 @@ func begin(call *exec.Call, tables ...tableName) (j *job, end func()) {
 	j = newJob(call)
 	for _, name := range tables {
 		if name.logical {
-			call.Journal.Touch(name.table)
+			call.Writes.Touch(name.table)
 		} else {
-			call.Journal.Touch(nil)
+			call.Writes.Touch(nil)
 		}
 		j.shards = append(j.shards, name.table.Shards...)
 	}

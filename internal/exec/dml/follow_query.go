@@ -114,7 +114,7 @@ func (f *Follower) look(ctx context.Context, call *exec.Call, spare int) (matchi
 		return nil, false, err
 	}
 	outside := unguarded(call)
-	outside.Session, outside.Journal = call.Session.AsideCommitted(f.items[0].settings), call.Ledger.NewJournal()
+	outside.Session, outside.Writes = call.Session.AsideCommitted(f.items[0].settings), call.Ledger.NewWrites()
 	defer outside.Session.Close()
 	w, err := inputReader{call: outside, strict: f.strict}.watch(func(call *exec.Call) error {
 		var size int64

@@ -78,7 +78,7 @@ func (o *scatter) Run(ctx context.Context, call *exec.Call) (total exec.Result, 
 		t.touch(call)
 	}
 	if o.written.unsharded {
-		call.Journal.Touch(nil)
+		call.Writes.Touch(nil)
 	}
 	if several && o.readsClock(tables...) {
 		defer call.Session.HoldClock()()

@@ -166,18 +166,18 @@ func (t *table) lockRows(ctx context.Context, call *exec.Call, shard int, list s
 // physical returns the quoted name of a shard.
 func (t *table) physical(shard int) string { return sqltext.Quote(t.Shards[shard].Table) }
 
-// touch tells the journal of a write that is about to run.
+// touch notes a write that is about to run.
 func (t *table) touch(call *exec.Call) {
 	if t.Def.Triggers || t.Def.View {
-		call.Journal.TouchAll()
+		call.Writes.TouchAll()
 	}
-	call.Journal.Touch(t.Table.Table)
+	call.Writes.Touch(t.Table.Table)
 }
 
 // count answers touch with the exact change in the shards' row counts.
 func (t *table) count(call *exec.Call, delta changes.Delta) {
 	if t.Sharded() && !t.Def.Cascaded {
-		call.Journal.Count(t.Table.Table, delta)
+		call.Writes.Count(t.Table.Table, delta)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // rows, as a locking read does, and does not start the transaction's snapshot.
 func peek(ctx context.Context, call *exec.Call, query exec.Input, visit func(row []driver.Value) error, fills ...driver.Value) error {
 	outside := *call
-	outside.Session, outside.Journal = call.Session.Aside(), call.Ledger.NewJournal()
+	outside.Session, outside.Writes = call.Session.Aside(), call.Ledger.NewWrites()
 	defer outside.Session.Close()
 	return query.Each(ctx, &outside, visit, fills...)
 }

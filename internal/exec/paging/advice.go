@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
 	"github.com/shardmysql/shardmysql/internal/exec"
@@ -39,7 +40,7 @@ func whyCounted(ctx context.Context, call *exec.Call, rows scan.Counted, places 
 	}
 	for _, place := range places {
 		physical := place.Physical(table.Name)
-		if problem := call.Journals.Last(ctx, place.Source, physical).Shard(physical).Problem; problem != "" {
+		if problem := call.Journals.After(ctx, place.Source, time.Now().Add(-journal.RecheckAge)).Shard(physical).Problem; problem != "" {
 			if problem == journal.Missing {
 				problem += ": run shardmysql apply"
 			}

@@ -183,7 +183,7 @@ func (k *marking) read(ctx context.Context, sc *scan.Scan, from scan.Cut, rows u
 }
 
 func (m *exactMarks) take(k *marking, totals []int64) {
-	m.stride, m.rows, m.before = k.stride, k.rows.Rows, append(k.before, totals...)
+	m.stride, m.rows, m.before = k.stride, k.rows.Rows, slices.Concat(k.before, totals)
 }
 
 func (m *exactMarks) readAll(ctx context.Context, sc *scan.Scan) error {

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardmysql/shardmysql/internal/exec/scan"
+	"github.com/shardmysql/shardmysql/internal/sql/order"
+	"github.com/shardmysql/shardmysql/internal/sql/value"
 )
 
 // Records of version 1 are in users' stores, and must open for ever.
@@ -53,4 +55,31 @@ func TestThinnedMarksKeepTheirPositions(t *testing.T) {
 		assert.Equal(t, c.position, b.Position)
 		assert.Equal(t, c.row, b.Cut.Key[0])
 	}
+}
+
+func integerOrder(tb testing.TB) *order.Order {
+	tb.Helper()
+	key, err := order.NewKey(&value.Settings{}, nil, "id", order.Operand{Type: value.Type{Name: "bigint"}}, false)
+	require.NoError(tb, err)
+	return &order.Order{Keys: []order.Key{key}}
+}
+
+// exactRecord has the marks before ids 300 and 700, on shards 4 and 6.
+const exactRecord = "01036b6579800102040b05060d81808080040201000101d80400000101f80a7888018402fc01ac02ac026101d910"
+
+func TestExactMarksOfVersion1Open(t *testing.T) {
+	record, err := hex.DecodeString(exactRecord)
+	require.NoError(t, err)
+	m := decodeExactMarks("key", record, integerOrder(t))
+	require.NotNil(t, m)
+	assert.Equal(t, record, encodeExactMarks("key", m))
+	assert.Nil(t, decodeExactMarks("another key", record, integerOrder(t)))
+
+	m.place()
+	anchor, position := m.anchor(10, true)
+	assert.Equal(t, uint64(44), position)
+	assert.Equal(t, &scan.Anchor{
+		Cut:   scan.Cut{Key: []driver.Value{int64(700)}, Shard: 4, After: true},
+		Bases: map[int]scan.Base{4: {Rows: 20, Epoch: 11, Marker: 5}, 6: {Rows: 24, Epoch: 13, Marker: 1<<30 + 1}},
+	}, anchor)
 }

@@ -242,7 +242,7 @@ func (c *Correction) Holds() bool {
 	if c == nil {
 		return false
 	}
-	return c.Proof.holds() || !c.call.Session.InTransaction() && c.Near == nil && c.Totals == nil
+	return c.needsView() || !c.call.Session.InTransaction() && c.Near == nil && c.Totals == nil
 }
 
 // Anchors returns what Run has found: the anchor at its cut, and the totals with

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
@@ -27,7 +28,7 @@ type Proof struct {
 	mariaDB bool
 	// journals is nil for a shard whose journal cannot serve.
 	journals    []*journal.Shard
-	inspections map[int]*journal.Inspection // by source
+	inspections []*journal.Inspection // by source
 	// doubted says that a read was not proved for want of a transaction.
 	doubted bool
 }
@@ -50,11 +51,15 @@ func NewProof(ctx context.Context, call *exec.Call, rows Counted, places []scope
 	}
 	p := &Proof{
 		call: call, places: places, columns: rows.Columns, mariaDB: rows.Scope.Settings.MariaDB,
-		journals: make([]*journal.Shard, len(places)), inspections: map[int]*journal.Inspection{},
+		journals: make([]*journal.Shard, len(places)), inspections: make([]*journal.Inspection, len(call.Layout.Sources)),
 	}
+	due := make([]bool, len(p.inspections))
 	for _, place := range places {
-		p.inspections[place.Source] = call.Journals.Last(ctx, place.Source, physical(place))
+		p.inspections[place.Source] = call.Journals.Last(place.Source)
+		j := p.inspections[place.Source].Shard(physical(place))
+		due[place.Source] = due[place.Source] || j == nil || j.Epoch == 0
 	}
+	p.inspect(ctx, time.Now().Add(-journal.RecheckAge), func(source int) bool { return due[source] })
 	if p.adopt(); !slices.ContainsFunc(p.journals, func(j *journal.Shard) bool { return j != nil }) {
 		return nil
 	}
@@ -66,7 +71,7 @@ func CallObstacle(ctx context.Context, call *exec.Call) string {
 	switch {
 	case call.Paging == options.PagingPlain:
 		return "paging is plain"
-	case call.Feed != nil || call.Session.InTransaction() && call.Journal.Touched():
+	case call.Feed != nil || call.Session.InTransaction() && call.Writes.Touched():
 		// It would see its own change to a row without the earlier ones that its snapshot lacks.
 		return "the transaction has written"
 	case !call.Session.ReadsSnapshots(ctx):
@@ -100,7 +105,8 @@ func (p *Proof) Epoch(shard int) journal.Epoch {
 // Whole reports whether every shard's journal can serve. A nil proof is not.
 func (p *Proof) Whole() bool { return p != nil && !slices.Contains(p.journals, nil) }
 
-func (p *Proof) holds() bool {
+// needsView reports whether a gate is likely to move during the next read.
+func (p *Proof) needsView() bool {
 	if p.call.Session.InTransaction() {
 		return false // it holds its tables anyway
 	}
@@ -138,10 +144,9 @@ func (p *Proof) Check(ctx context.Context, server func(shard int) string) ([]Ver
 	moved := make([]bool, len(gates))
 	for _, t := range fan.Targets {
 		moved[t.Source] = gates[t.Source] != p.inspections[t.Source].Gate
-		if p.call.Journals.NoteGate(t.Source, moved[t.Source]); moved[t.Source] {
-			p.inspections[t.Source] = p.call.Journals.After(ctx, t.Source, ended)
-		}
+		p.call.Journals.NoteGate(t.Source, moved[t.Source])
 	}
+	p.inspect(ctx, ended, func(source int) bool { return moved[source] })
 	// Under snapshot=shard there is no view to hold.
 	held := p.call.Repeatable() || p.call.Session.InTransaction()
 	verdicts := make([]Verdict, len(p.places))
@@ -158,11 +163,19 @@ func (p *Proof) Check(ctx context.Context, server func(shard int) string) ([]Ver
 	return verdicts, nil
 }
 
+// inspect gives the sources that are due inspections that began after a time.
+func (p *Proof) inspect(ctx context.Context, since time.Time, due func(source int) bool) {
+	var group sync.WaitGroup
+	for source := range p.inspections {
+		if due(source) {
+			group.Go(func() { p.inspections[source] = p.call.Journals.After(ctx, source, since) })
+		}
+	}
+	group.Wait()
+}
+
 // fail returns ErrJournal for a server's error, which may mean that a journal has gone.
 func (p *Proof) fail(ctx context.Context, cause error) error {
-	now := time.Now()
-	for source := range p.inspections {
-		p.call.Journals.After(ctx, source, now)
-	}
+	p.inspect(ctx, time.Now(), func(source int) bool { return p.inspections[source] != nil })
 	return fmt.Errorf("%w: %v", ErrJournal, cause) //nolint:errorlint // The query may well succeed without the journal.
 }

@@ -78,7 +78,7 @@ func (r *Route) lock(call *exec.Call, places []scope.Place) exec.Node {
 	case call.Nested || !call.Session.InTransaction():
 	case r.LockCopies != nil && (len(places) == 0 || slices.ContainsFunc(places, func(p scope.Place) bool { return p.Source != 0 })):
 		return r.LockCopies
-	case len(places) > 1 && !call.Journal.Touched():
+	case len(places) > 1 && !call.Writes.Touched():
 		return r.LockQueue
 	}
 	return nil

@@ -98,7 +98,7 @@ func (d *digested) Next(dest []driver.Value) error {
 // connections can see: its own writes, or a temporary table.
 func (r *Route) needsTransaction(call *exec.Call) bool {
 	s := r.Scope
-	return s.Unsharded != "" && (call.Session.Pinned() || call.Journal.Touched()) || slices.ContainsFunc(s.Tables, func(t *scope.Table) bool {
-		return call.Journal.Wrote(t.Table) || (t.Def.Cascaded || t.Def.View) && call.Journal.Touched()
+	return s.Unsharded != "" && (call.Session.Pinned() || call.Writes.Touched()) || slices.ContainsFunc(s.Tables, func(t *scope.Table) bool {
+		return call.Writes.Wrote(t.Table) || (t.Def.Cascaded || t.Def.View) && call.Writes.Touched()
 	})
 }

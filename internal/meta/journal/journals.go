@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// recheckAge is how long a journal that cannot be used is left alone.
-	recheckAge = time.Second
+	// RecheckAge is how long a journal that cannot be used is left alone.
+	RecheckAge = time.Second
 	// inspectTimeout bounds the wait of a query, which can count instead.
 	inspectTimeout = 2 * time.Second
 )
@@ -56,13 +56,8 @@ func (j *Journals) Start() {
 	})
 }
 
-// Last returns an inspection of a source, of any age if a shard's journal could be used then.
-func (j *Journals) Last(ctx context.Context, source int, physical string) *Inspection {
-	if last := j.sources[source].last.Load(); last != nil && last.Shard(physical).Epoch != 0 {
-		return last
-	}
-	return j.After(ctx, source, time.Now().Add(-recheckAge))
-}
+// Last returns the latest inspection of a source, or nil.
+func (j *Journals) Last(source int) *Inspection { return j.sources[source].last.Load() }
 
 // After returns an inspection that began after a time. Callers share one where they
 // can. If it fails, that is the problem of all its shards.

@@ -6,9 +6,9 @@ import (
 	"github.com/shardmysql/shardmysql/internal/meta/layout"
 )
 
-// Journal collects the writes of one virtual connection, and enters them in
+// Writes collects the writes of one virtual connection, and enters them in
 // the ledger when they commit. It is used by one goroutine at a time.
-type Journal struct {
+type Writes struct {
 	ledger  *Ledger
 	entries map[*layout.Table]*entry
 	// held says that writes wait for a transaction's commit. Otherwise each may
@@ -24,43 +24,43 @@ type entry struct {
 	open      bool
 }
 
-// NewJournal returns an empty journal.
-func (l *Ledger) NewJournal() *Journal {
-	return &Journal{ledger: l, entries: map[*layout.Table]*entry{}}
+// NewWrites returns an empty collection.
+func (l *Ledger) NewWrites() *Writes {
+	return &Writes{ledger: l, entries: map[*layout.Table]*entry{}}
 }
 
 // unsharded stands for all unsharded tables.
 var unsharded = new(layout.Table)
 
 // Touch must be called before a statement writes to t. A nil t stands for any unsharded table.
-func (j *Journal) Touch(t *layout.Table) {
+func (w *Writes) Touch(t *layout.Table) {
 	if t == nil || t.ID == "" {
 		t = unsharded
 	}
-	e := j.entries[t]
+	e := w.entries[t]
 	if e == nil {
 		e = &entry{}
-		j.entries[t] = e
+		w.entries[t] = e
 	}
 	e.uncounted++
-	if !j.held {
-		j.Committing()
+	if !w.held {
+		w.Committing()
 	}
 }
 
 // TouchAll is Touch for a statement that may write anywhere, such as one that
 // fires a trigger.
-func (j *Journal) TouchAll() {
-	for _, t := range j.ledger.tables {
-		j.Touch(t)
+func (w *Writes) TouchAll() {
+	for _, t := range w.ledger.tables {
+		w.Touch(t)
 	}
-	j.Touch(nil)
+	w.Touch(nil)
 }
 
 // Count answers one Touch of t with the exact change in its shards' row
 // counts; nil means none. Without it the counts must be taken again.
-func (j *Journal) Count(t *layout.Table, delta Delta) {
-	e := j.entries[t]
+func (w *Writes) Count(t *layout.Table, delta Delta) {
+	e := w.entries[t]
 	if e == nil {
 		return
 	}
@@ -74,30 +74,30 @@ func (j *Journal) Count(t *layout.Table, delta Delta) {
 }
 
 // Doubt voids the counts so far, as a rollback to a savepoint does.
-func (j *Journal) Doubt() {
-	for _, e := range j.entries {
+func (w *Writes) Doubt() {
+	for _, e := range w.entries {
 		e.uncounted++
 	}
 }
 
 // Touched reports whether any table has been touched.
-func (j *Journal) Touched() bool { return len(j.entries) > 0 }
+func (w *Writes) Touched() bool { return len(w.entries) > 0 }
 
 // Wrote reports whether t has been touched.
-func (j *Journal) Wrote(t *layout.Table) bool { return j.entries[t] != nil }
+func (w *Writes) Wrote(t *layout.Table) bool { return w.entries[t] != nil }
 
 // Hold keeps writes from the ledger until Committing.
-func (j *Journal) Hold() { j.held = true }
+func (w *Writes) Hold() { w.held = true }
 
 // Committing must be called before held writes are committed.
-func (j *Journal) Committing() {
-	if j.began.IsZero() && len(j.entries) > 0 {
-		j.began = time.Now()
+func (w *Writes) Committing() {
+	if w.began.IsZero() && len(w.entries) > 0 {
+		w.began = time.Now()
 	}
-	for t, e := range j.entries {
+	for t, e := range w.entries {
 		if !e.open {
 			e.open = true
-			j.ledger.open(t)
+			w.ledger.open(t)
 		}
 	}
 }
@@ -105,19 +105,19 @@ func (j *Journal) Committing() {
 // Settle ends a statement outside a transaction, or a transaction. Committed
 // is false after a rollback, a failure or a commit in doubt, any of which may
 // have changed rows: not every engine can roll back.
-func (j *Journal) Settle(committed bool) {
-	j.held = false
-	if len(j.entries) == 0 {
+func (w *Writes) Settle(committed bool) {
+	w.held = false
+	if len(w.entries) == 0 {
 		return
 	}
-	j.Committing()
-	for t, e := range j.entries {
+	w.Committing()
+	for t, e := range w.entries {
 		counted := committed && e.uncounted == 0
-		j.ledger.close(t, e.delta, counted)
-		if counted && len(e.delta) > 0 && j.ledger.OnCounted != nil {
-			j.ledger.OnCounted(t, e.delta, j.began)
+		w.ledger.close(t, e.delta, counted)
+		if counted && len(e.delta) > 0 && w.ledger.OnCounted != nil {
+			w.ledger.OnCounted(t, e.delta, w.began)
 		}
 	}
-	clear(j.entries)
-	j.began = time.Time{}
+	clear(w.entries)
+	w.began = time.Time{}
 }
