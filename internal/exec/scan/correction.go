@@ -105,7 +105,7 @@ func (s *Scan) countBefore(c *Correction, shard int, cut Cut) sqltext.Expr {
 	return c.expression(shard, s.orderOn(shard), cut, func(cut Cut) rewrite.Cut { return s.cutOn(shard, cut) })
 }
 
-// expression gives numbers as text: the server's id and the rows between anchor and cut; then the
+// expression gives words: the server's run and the rows between anchor and cut; then the
 // first and the last marker from the base's on; then, unless the images are too many, their two sums.
 func (c *Correction) expression(shard int, order rewrite.Order, cut Cut, on func(Cut) rewrite.Cut) sqltext.Expr {
 	state, anchor := &c.shards[shard], c.Near
@@ -139,7 +139,7 @@ func (c *Correction) expression(shard int, order rewrite.Order, cut Cut, on func
 		}
 		b.Clause(" WHERE ", sqltext.Join(" AND ", filter, bound)).Text(")")
 	}
-	b.Text("CAST(CONCAT_WS(' ', @@server_id, ")
+	b.Text("CAST(CONCAT_WS(' ', ", journal.ServerRun, ", ")
 	switch {
 	case state.from.Epoch == 0:
 		rows(sqltext.Plain("COUNT(*)"), between(Start, cut))
@@ -169,23 +169,24 @@ func (c *Correction) expression(shard int, order rewrite.Order, cut Cut, on func
 // Count reads what a shard gave for its expression. The number stands only if Run succeeds.
 func (c *Correction) Count(shard int, value driver.Value) (uint64, error) {
 	text, _ := value.([]byte)
-	fields := strings.Fields(string(text))
-	var n [6]int64
+	server, numbers, _ := strings.Cut(string(text), " ")
+	fields := strings.Fields(numbers)
+	var n [5]int64
 	for i, field := range fields[:min(len(fields), len(n))] {
 		var err error
 		if n[i], err = strconv.ParseInt(field, 10, 64); err != nil {
 			fields = nil
 		}
 	}
-	if len(fields) < 2 {
+	if len(fields) == 0 {
 		return 0, fmt.Errorf("shardmysql: a shard gave %q for a count", text)
 	}
-	rows, first, last, since, unsealed := n[1], journal.Marker(n[2]), journal.Marker(n[3]), n[4], n[5]
+	rows, first, last, since, unsealed := n[0], journal.Marker(n[1]), journal.Marker(n[2]), n[3], n[4]
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	state, whole := &c.shards[shard], len(fields) == len(n)
-	state.server = fields[0]
+	state.server = server
 	if state.from.Epoch != 0 {
 		if rows += state.from.Rows + since; !whole || first != state.from.Marker || rows < 0 {
 			state.failed = true
@@ -196,7 +197,7 @@ func (c *Correction) Count(shard int, value driver.Value) (uint64, error) {
 		state.got = Base{Rows: rows - unsealed, Marker: last, Epoch: c.Epoch(shard)}
 		c.journals[shard].See(last)
 	}
-	c.Overlong = c.Overlong || len(fields) == 4
+	c.Overlong = c.Overlong || len(fields) == 3
 	return uint64(rows), nil
 }
 

@@ -35,7 +35,7 @@ func (s *Scan) Changes(ctx context.Context, p *Proof, after []journal.Marker) ([
 	for shard, place := range s.Places {
 		table := sqltext.Quote(p.journals[shard].Name)
 		var b sqltext.Builder
-		b.Text("SELECT CAST(@@server_id AS BINARY), ", journal.Batch, ", ", journal.Sign, " + 0, ").Add(sqltext.Expr(s.helpers(s.orderOn(shard).Keys, false)))
+		b.Text("SELECT IF(", journal.Sign, " = 0, CAST(", journal.ServerRun, " AS BINARY), NULL), ", journal.Batch, ", ", journal.Sign, " + 0, ").Add(sqltext.Expr(s.helpers(s.orderOn(shard).Keys, false)))
 		b.Text(" FROM ", table, " AS ", sqltext.Quote(s.Scope.Top.Items[0].Name), " WHERE ", journal.Batch, " >= ")
 		if after[shard] == 0 {
 			b.Text("(SELECT MAX(", journal.Batch, ") FROM ", table, " WHERE ", journal.Batch, " < ", strconv.FormatInt(journal.Unsealed, 10), ")")

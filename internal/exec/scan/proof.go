@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -113,26 +112,30 @@ func (p *Proof) needsView() bool {
 	return p.doubted || slices.ContainsFunc(p.places, func(place scope.Place) bool { return p.call.Journals.Restless(place.Source) })
 }
 
-// gateTargets returns what Check sends, for the shards that pass a test.
+// gateTargets returns what Check sends for the shards that pass a test: one statement a server.
 func (p *Proof) gateTargets(read func(shard int) bool) (targets []exec.Target) {
 	for shard, place := range p.places {
-		if p.journals[shard] != nil && read(shard) && !slices.ContainsFunc(targets, func(t exec.Target) bool { return t.Source == place.Source }) {
+		if p.journals[shard] != nil && read(shard) && p.gateOf(place.Source, targets) < 0 {
 			targets = append(targets, exec.Target{Source: place.Source, Statement: p.call.Statement(sqltext.Plain(journal.GateQuery(p.mariaDB)))})
 		}
 	}
 	return targets
 }
 
-// Check judges each shard, in one round. Server returns the id of the server that it was read
-// on, or "" if it was not read. The proof then goes on from the latest inspections.
+func (p *Proof) gateOf(source int, targets []exec.Target) int {
+	return slices.IndexFunc(targets, func(t exec.Target) bool { return p.inspections[t.Source].Server == p.inspections[source].Server })
+}
+
+// Check judges each shard, in one round. Server returns the journal.ServerRun that it was read
+// in, or "" if it was not read. The proof then goes on from the latest inspections.
 func (p *Proof) Check(ctx context.Context, server func(shard int) string) ([]Verdict, error) {
 	ended := time.Now()
 	fan := exec.Fan{Hint: true, Targets: p.gateTargets(func(shard int) bool { return server(shard) != "" })}
-	gates := make([]string, len(p.call.Layout.Sources))
+	gates := make([]string, len(fan.Targets))
 	err := p.call.Gather(ctx, fan, func(i int, rows exec.Rows) error {
 		return exec.Each(rows, func(row []driver.Value) error {
 			gate, _ := row[0].([]byte)
-			gates[fan.Targets[i].Source] = string(gate)
+			gates[i] = string(gate)
 			return nil
 		})
 	})
@@ -141,10 +144,12 @@ func (p *Proof) Check(ctx context.Context, server func(shard int) string) ([]Ver
 	} else if err != nil {
 		return nil, err
 	}
-	moved := make([]bool, len(gates))
-	for _, t := range fan.Targets {
-		moved[t.Source] = gates[t.Source] != p.inspections[t.Source].Gate
-		p.call.Journals.NoteGate(t.Source, moved[t.Source])
+	moved := make([]bool, len(p.inspections))
+	for shard, place := range p.places {
+		if source, inspection := place.Source, p.inspections[place.Source]; p.journals[shard] != nil && server(shard) != "" {
+			moved[source] = moved[source] || gates[p.gateOf(source, fan.Targets)] != inspection.Gate || !inspection.Of(server(shard))
+			p.call.Journals.NoteGate(source, moved[source])
+		}
 	}
 	p.inspect(ctx, ended, func(source int) bool { return moved[source] })
 	// Under snapshot=shard there is no view to hold.
@@ -153,7 +158,7 @@ func (p *Proof) Check(ctx context.Context, server func(shard int) string) ([]Ver
 	for shard, place := range p.places {
 		switch inspection := p.inspections[place.Source]; {
 		case p.journals[shard] == nil || server(shard) == "":
-		case inspection.Shard(physical(place)).Epoch != p.Epoch(shard) || !strings.HasPrefix(inspection.Gate, server(shard)+" "):
+		case inspection.Shard(physical(place)).Epoch != p.Epoch(shard) || !inspection.Of(server(shard)):
 			verdicts[shard] = Broken
 		case moved[place.Source] && !held:
 			verdicts[shard], p.doubted = Doubtful, true

@@ -18,6 +18,8 @@ import (
 // for as long as GateQuery gives its Gate.
 type Inspection struct {
 	Gate string
+	// Server is the same for sources that share a server, and so a gate.
+	Server uint64
 	// Shards has each shard whose table declares a journal, by its physical name.
 	Shards map[string]*Shard
 	began  time.Time
@@ -55,7 +57,7 @@ func (s *Shard) Lag(m Marker) uint64 {
 // Inspect reads the state of the journals that a layout declares on a connection's
 // source. It keeps what still holds of the last inspection, which may be nil.
 func Inspect(ctx context.Context, conn *backend.Conn, l *layout.Layout, names *schema.Names, last *Inspection) (*Inspection, error) {
-	next := &Inspection{Shards: map[string]*Shard{}, began: time.Now()}
+	next := &Inspection{Server: conn.Instance(), Shards: map[string]*Shard{}, began: time.Now()}
 	gate, err := conn.QueryText(ctx, GateQuery(conn.MariaDB()))
 	if err != nil {
 		return nil, err
@@ -125,6 +127,9 @@ func (i *Inspection) Shard(physical string) *Shard {
 	}
 	return i.Shards[physical]
 }
+
+// Of reports whether the inspection was made in the run of a server that ServerRun gave.
+func (i *Inspection) Of(run string) bool { return strings.HasPrefix(i.Gate, run+" ") }
 
 func (i *Inspection) has(problem string) bool {
 	for _, shard := range i.Shards {

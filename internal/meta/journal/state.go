@@ -77,14 +77,17 @@ FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE()`, stateName),
 	}
 }
 
-// GateQuery gives the server's id, and a text that changes with any DDL on a table
-// that has been read since. UUID_SHORT() holds the second at which the server started.
+// ServerRun is an expression that tells one run of a server from any other.
+// UUID_SHORT() holds the second at which it started.
+const ServerRun = "CONCAT(@@server_id, '/', UUID_SHORT() >> 24)"
+
+// GateQuery gives ServerRun, a space, and a number that changes with any DDL on a table that has been read since.
 func GateQuery(mariaDB bool) string {
 	status := "performance_schema"
 	if mariaDB {
 		status = "information_schema"
 	}
-	return "SELECT CAST(CONCAT(@@server_id, ' ', UUID_SHORT() >> 24, ' ', VARIABLE_VALUE) AS BINARY) FROM " + status +
+	return "SELECT CAST(CONCAT(" + ServerRun + ", ' ', VARIABLE_VALUE) AS BINARY) FROM " + status +
 		".global_status WHERE VARIABLE_NAME = 'Opened_tables' LIMIT 1"
 }
 
