@@ -1,7 +1,9 @@
 package journal
 
 import (
+	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -25,6 +28,21 @@ const (
 func (s *shop) warm(t *testing.T, twin testkit.Twin) {
 	t.Helper()
 	until(t, "the journal is used", func() bool { return s.spared(t, twin, total) && s.spared(t, twin, deepPage) })
+}
+
+// lock keeps everyone from a shard until the function that it returns is called.
+func (s *shop) lock(t *testing.T, shard int) (unlock func()) {
+	t.Helper()
+	conn, err := s.root.Conn(t.Context())
+	require.NoError(t, err)
+	_, err = conn.ExecContext(t.Context(), "LOCK TABLES "+s.shard(shard)+" WRITE")
+	require.NoError(t, err)
+	unlock = sync.OnceFunc(func() {
+		_, err := conn.ExecContext(context.Background(), "UNLOCK TABLES")
+		assert.NoError(t, errors.Join(err, conn.Close()))
+	})
+	t.Cleanup(unlock)
+	return unlock
 }
 
 // advice returns what EXPLAIN SHARDS advises.
@@ -77,6 +95,17 @@ func TestAChangePastTheTriggersCostsARecount(t *testing.T) {
 	s.warm(t, p.Twin)
 }
 
+func TestPartitionsThatChangeCostARecount(t *testing.T) {
+	s := customShop(t, "CREATE TABLE orders (id INT PRIMARY KEY) PARTITION BY KEY (id) PARTITIONS 4; INSERT INTO orders SELECT id FROM "+ids(400), "")
+	p := s.Open(t, testkit.Access{})
+	const count = "SELECT COUNT(*) FROM orders"
+	for shard, script := range []string{"TRUNCATE {t}", "TRUNCATE {t}", "ALTER TABLE {t} TRUNCATE PARTITION p0, p1, p2"} {
+		until(t, "the journal is used", func() bool { return costOf(t, p.Twin, count).Journaled })
+		s.onShard(t, shard, script+"; DELETE FROM {oracle} WHERE {own} AND id NOT IN (SELECT id FROM {t})")
+		p.Query(t, count)
+	}
+}
+
 // sealAll stands for a sealer, and leaves its marker in @marker.
 const sealAll = `SELECT MAX(shardmysql_batch) + (1 << 30) INTO @marker FROM {journal} WHERE shardmysql_batch < ~0 >> 1;
 	UPDATE {journal} SET shardmysql_batch = @marker - 1 WHERE shardmysql_batch = ~0 >> 1;
@@ -108,7 +137,7 @@ func TestReadsByJournal(t *testing.T) {
 		for query, want := range map[string]string{
 			"SELECT COUNT(*) FROM orders WHERE note = 0":                                  "the journal of orders lacks note",
 			"SELECT COUNT(*) FROM orders WHERE created_at < NOW()":                        "pass its value as an argument",
-			"SELECT COUNT(*) FROM orders WHERE id = DEFAULT(note)":                        "DEFAULT",
+			"SELECT COUNT(*) FROM orders WHERE id = DEFAULT(note)":                        "does not compare a column with values that it could hold",
 			"SELECT COUNT(*) FROM orders a JOIN orders b USING (id)":                      "more than one table",
 			"SELECT id FROM orders ORDER BY slot LIMIT 10 OFFSET 6000":                    "the journal of orders lacks slot",
 			"SELECT id FROM orders ORDER BY note, id LIMIT 10 OFFSET 6000":                "every round sorts all rows: add INDEX (note) to orders",
@@ -127,13 +156,23 @@ func TestReadsByJournal(t *testing.T) {
 		unapplied.Query(t, total)
 	})
 
-	t.Run("a filter that fails on an image alone", func(t *testing.T) {
-		const query = "SELECT COUNT(*) FROM orders WHERE id * 200000000000000 >= 0"
-		until(t, "the journal is used", func() bool { return s.spared(t, p.Twin, query) })
-		s.write(t, 0, "INSERT INTO {t} VALUES (400000, 400000, NOW(), 'new', 0)")
-		p.Fails(t, 1690, query)
-		s.write(t, 0, "DELETE FROM {t} WHERE id = 400000")
-		p.Query(t, query)
+	t.Run("a page that fails has the server's error", func(t *testing.T) {
+		p.Fails(t, 1690, "SELECT 9223372036854775807 + slot FROM orders WHERE id > 0 ORDER BY created_at, id LIMIT 10 OFFSET 4000")
+	})
+
+	t.Run("a read that is given up leaves no anchor", func(t *testing.T) {
+		const swap = "RENAME TABLE {t} TO swapped, other TO {t}, swapped TO other"
+		s.onShard(t, 0, "CREATE TABLE other LIKE {t}")
+		p := s.Open(t, testkit.Access{})
+		s.warm(t, p.Twin)
+		s.onShard(t, 0, swap)
+		unlock := s.lock(t, 1)
+		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		defer cancel()
+		require.Error(t, testkit.Query(ctx, p.DB, "SELECT COUNT(*) FROM orders").Err)
+		unlock()
+		s.onShard(t, 0, swap)
+		p.Query(t, "SELECT COUNT(*) FROM orders")
 	})
 
 	t.Run("a transaction keeps its snapshot, and counts once it has written", func(t *testing.T) {
@@ -171,16 +210,12 @@ func TestReadsByJournal(t *testing.T) {
 			return s.spared(t, p.Twin, query) && costOf(t, p.Twin, query).Rounds == 2 && costOf(t, p.Twin, query).Journaled
 		})
 		// The first source is read, and its table swapped back, while the second waits.
-		lock, err := s.root.Conn(t.Context())
-		require.NoError(t, err)
-		defer lock.Close()
 		blocked := func(source int) (n int) {
 			require.NoError(t, s.root.QueryRow("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = ? AND STATE LIKE '%metadata lock%'", s.Sources[source]).Scan(&n))
 			return n
 		}
 		s.onShard(t, 0, swap)
-		_, err = lock.ExecContext(t.Context(), "LOCK TABLES "+s.shard(1)+" WRITE")
-		require.NoError(t, err)
+		unlock := s.lock(t, 1)
 		var got testkit.Result
 		var group sync.WaitGroup
 		var back atomic.Bool
@@ -191,8 +226,7 @@ func TestReadsByJournal(t *testing.T) {
 			s.onShard(t, 0, swap)
 		})
 		until(t, "the table is back, or the read holds it", func() bool { return back.Load() || blocked(0) > 0 })
-		_, err = lock.ExecContext(t.Context(), "UNLOCK TABLES")
-		require.NoError(t, err)
+		unlock()
 		group.Wait()
 		swapped := testkit.Query(t.Context(), p.Oracle, strings.Replace(query, "ORDER", "WHERE "+kept+" OR id % 4 > 0 ORDER", 1))
 		if testkit.Diff(got, swapped) != "" {

@@ -51,6 +51,26 @@ func newShop(t *testing.T, sources int, ranged bool, marks string) *shop {
 		Topology: fmt.Sprintf("tables: {orders: {key: id, %s, shards: [%s], journal: [created_at, status], marks: [%s]}}", rule, strings.Join(shards, ", "), marks),
 		Place:    map[string]string{"orders": place},
 	})
+	return shopOf(t, f, ranged)
+}
+
+// customShop has another table as its orders, on two sources.
+func customShop(t *testing.T, setup, journal string) *shop {
+	t.Helper()
+	return shopOf(t, journaled(t, testkit.Spec{
+		Sources: 2, Setup: setup,
+		Topology: "tables: {orders: {key: id, rule: mod, shards: [a.orders_0, b.orders_1, a.orders_2, b.orders_3], journal: [" + journal + "]}}",
+		Place:    map[string]string{"orders": testkit.Mod("id", shopShards)},
+	}), false)
+}
+
+// ids returns a derived table of the ids below n, which is whole hundreds.
+func ids(n int) string {
+	return fmt.Sprintf("(WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 99) SELECT 100 * a.i + b.i AS id FROM n a, n b WHERE a.i < %d) AS ids", n/100)
+}
+
+func shopOf(t *testing.T, f *testkit.Fixture, ranged bool) *shop {
+	t.Helper()
 	config := server.Config("")
 	config.MultiStatements = true
 	root, err := sql.Open("mysql", config.FormatDSN())

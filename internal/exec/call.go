@@ -55,6 +55,8 @@ type Call struct {
 	// they are the driver's own, or stand for one that a server has accepted.
 	Vetted bool
 	Paging options.Paging
+	// Unjournaled says that rows are counted, whatever journals there are.
+	Unjournaled bool
 	// Cursor, if not nil, is the caller's position in a walk.
 	Cursor *Cursor
 	Cost   *Cost

@@ -13,10 +13,23 @@ import (
 // rebuilt after its snapshot began.
 const maxRedefinitions = 3
 
+// ErrJournal says that a journal has failed a query. InView then runs it again without.
+var ErrJournal = errors.New("the journal cannot be read")
+
 // InView runs a query so that it sees each transaction whole. Alone says that
 // it has no inputs, so that one of its fans may be all that it reads.
 // In a transaction the error may be commit.ErrTorn, after which the transaction goes on.
 func (c *Call) InView(ctx context.Context, run func(context.Context, *Call) (Result, error), alone bool) (Result, error) {
+	result, err := c.inView(ctx, run, alone)
+	if errors.Is(err, ErrJournal) {
+		counting := *c
+		counting.Unjournaled = true
+		return counting.inView(ctx, run, alone)
+	}
+	return result, err
+}
+
+func (c *Call) inView(ctx context.Context, run func(context.Context, *Call) (Result, error), alone bool) (Result, error) {
 	view, err := c.Session.View(ctx)
 	if err != nil {
 		return Result{}, err

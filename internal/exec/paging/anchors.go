@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
-	"github.com/shardmysql/shardmysql/internal/conn/commit"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/scan"
 )
@@ -31,20 +30,14 @@ func (p *Pager) Correction(ctx context.Context, call *exec.Call, rows scan.Count
 	return c
 }
 
-// Settle keeps the totals that a correction has found, and returns the error with which its read
-// should end. If that is scan.ErrJournal, the caller must read again, and will get no Correction.
-func (p *Pager) Settle(call *exec.Call, c *scan.Correction, filter scan.Signature, err error) error {
-	failed := errors.Is(err, scan.ErrJournal)
-	if failed || c.Overlong {
+// Settle keeps the totals that a correction has found in a read that ended with err.
+func (p *Pager) Settle(c *scan.Correction, filter scan.Signature, err error) {
+	if errors.Is(err, exec.ErrJournal) || c.Overlong {
 		p.resting.Put(filter, time.Now(), 128)
-	}
-	if failed && call.View != nil && !call.Session.InTransaction() {
-		return commit.ErrTorn // the error has cost the view its connections
 	}
 	if _, totals := c.Anchors(scan.End); totals != nil {
 		p.totals.Put(filter, totals, 256+baseBytes*len(totals.Bases))
 	}
-	return err
 }
 
 const baseBytes = 64

@@ -114,9 +114,7 @@ func (s *search) fetchCounted(ctx context.Context, from Bookmark, leeway uint64)
 		from.Position = moved.Before
 	}
 	s.keepAnchor(r.Correction, from.Cut, from.Position)
-	if err = s.Settle(s.Call, r.Correction, s.filter, err); errors.Is(err, scan.ErrJournal) {
-		return s.fetchCounted(ctx, from, leeway)
-	}
+	s.Settle(r.Correction, s.filter, err)
 	return rows, err
 }
 

@@ -45,7 +45,7 @@ const gapsPerTurn = 32
 // errLapsed says that the journal no longer leads from the marks to the present.
 var errLapsed = errors.New("the journal has been bypassed or pruned, or is too long")
 
-// errUnproved says that the marks stand as they were, and that the next turn may do better.
+// errUnproved says that the marks stand as they were, and that a turn in a view may do better.
 var errUnproved = errors.New("the journal cannot be proved whole")
 
 func (m *exactMarks) bases(mark int) []int64 {
@@ -57,8 +57,9 @@ func compareRows(a, b *merge.Row) int {
 	return cmp.Or(bytes.Compare(a.Rank.Bytes, b.Rank.Bytes), a.Stream-b.Stream)
 }
 
-// follow returns the marks as of the call's view. If m is nil, it reads all keys.
-func (m *exactMarks) follow(ctx context.Context, sc *scan.Scan, proof *scan.Proof) (*exactMarks, error) {
+// follow returns the marks as of now. If m is nil, it reads all keys. It reads none unless
+// inView is set, since keys and images must come from one snapshot.
+func (m *exactMarks) follow(ctx context.Context, sc *scan.Scan, proof *scan.Proof, inView bool) (*exactMarks, error) {
 	next := &exactMarks{order: &sc.Order, stride: firstStride, before: make([]int64, len(sc.Places)), counted: time.Now()}
 	markers := make([]journal.Marker, len(sc.Places))
 	if m != nil {
@@ -72,7 +73,7 @@ func (m *exactMarks) follow(ctx context.Context, sc *scan.Scan, proof *scan.Proo
 			}
 		}
 	}
-	changes, err := sc.Changes(ctx, proof, markers)
+	changes, err := sc.Changes(ctx, proof, markers, inView)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func (m *exactMarks) follow(ctx context.Context, sc *scan.Scan, proof *scan.Proo
 		err = next.readAll(ctx, sc)
 	} else {
 		next.shift(changes, func(image *scan.Image) int64 { return image.Sign })
-		err = next.fillGaps(ctx, sc)
+		err = next.fillGaps(ctx, sc, inView)
 	}
 	if err != nil {
 		return nil, err
@@ -194,7 +195,7 @@ func (m *exactMarks) readAll(ctx context.Context, sc *scan.Scan) error {
 }
 
 // fillGaps marks the rows between marks that have drifted apart, and drops marks that have closed up.
-func (m *exactMarks) fillGaps(ctx context.Context, sc *scan.Scan) error {
+func (m *exactMarks) fillGaps(ctx context.Context, sc *scan.Scan, inView bool) error {
 	m.place()
 	gap := func(mark int) uint64 {
 		if mark == 0 {
@@ -210,6 +211,8 @@ func (m *exactMarks) fillGaps(ctx context.Context, sc *scan.Scan) error {
 	}
 	if wide == nil {
 		return nil
+	} else if !inView {
+		return errUnproved
 	}
 	k := &marking{stride: m.stride}
 	for mark := range m.positions {

@@ -137,11 +137,10 @@ func (m *markers) followed(ctx context.Context, mark *marker, sc *scan.Scan, p *
 		m.building.Lock()
 		defer m.building.Unlock()
 		if next, err = followInView(ctx, sc, nil); err == nil {
-			mark.shared = time.Time{}
+			mark.shared, mark.read = time.Time{}, time.Now()
 		}
-		mark.read = time.Now()
 	}
-	if errors.Is(err, errLapsed) || errors.Is(err, scan.ErrJournal) || exec.OwnFault(err) {
+	if errors.Is(err, errLapsed) || exec.OwnFault(err) {
 		err = errUnjournaled
 	}
 	if err == nil && shared != nil && time.Since(mark.shared) >= mark.Refresh {
@@ -159,7 +158,11 @@ func followInView(ctx context.Context, sc *scan.Scan, from *exactMarks) (next *e
 		if call.View == nil || !proof.Whole() {
 			return exec.Result{}, errUnjournaled
 		}
-		next, err = from.follow(ctx, &within, proof)
+		// Most turns only apply images, for which one statement a shard will do.
+		inView := from == nil || proof.Restless()
+		if next, err = from.follow(ctx, &within, proof, inView); errors.Is(err, errUnproved) && !inView && proof.Whole() {
+			next, err = from.follow(ctx, &within, proof, true)
+		}
 		return exec.Result{}, err
 	}, false)
 	return next, err

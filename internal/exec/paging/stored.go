@@ -72,7 +72,7 @@ func decodeTally(key string, record []byte) *tally {
 }
 
 // encodeExactMarks stores each mark's helper columns as a cut's values. They may hold
-// collation weights, which is safe because an epoch ends with its server's version.
+// collation weights, which is safe because an epoch ends with its server's run.
 func encodeExactMarks(key string, m *exactMarks) []byte {
 	w := newRecord()
 	w.text(key)

@@ -41,9 +41,6 @@ type Anchor struct {
 	Bases map[int]Base
 }
 
-// ErrJournal says that a journal failed a read, which must be made without it.
-var ErrJournal = errors.New("the journal cannot be read")
-
 // Correction is one call's counts by journal. A shard is named by its index in the places.
 type Correction struct {
 	*Proof
@@ -55,6 +52,8 @@ type Correction struct {
 
 	mu     sync.Mutex // for shards, which answer concurrently
 	shards []corrected
+	// proved says that Run has checked the bases that shards hold.
+	proved bool
 }
 
 // corrected is one shard's part in a Correction.
@@ -202,7 +201,7 @@ func (c *Correction) Count(shard int, value driver.Value) (uint64, error) {
 }
 
 // Run calls read until the counts that it has passed to Count are proved. Each
-// further try gives up the bases that did not hold. Read's fans must not be Alone if Holds says so.
+// further try gives up the bases that did not hold. Read's fans must not be Alone if NeedsView says so.
 func (c *Correction) Run(ctx context.Context, read func() error) error {
 	for {
 		outcome := read()
@@ -211,7 +210,7 @@ func (c *Correction) Run(ctx context.Context, read func() error) error {
 		} else if outcome != nil && !moved {
 			return outcome
 		}
-		proved, err := c.Check(ctx, func(shard int) string { return c.shards[shard].server })
+		verdicts, err := c.Check(ctx, func(shard int) string { return c.shards[shard].server })
 		if err != nil {
 			return err
 		}
@@ -219,13 +218,13 @@ func (c *Correction) Run(ctx context.Context, read func() error) error {
 		for shard := range c.shards {
 			state := &c.shards[shard]
 			relied := state.from.Epoch != 0 && state.server != ""
-			if proved[shard] != Intact {
+			if verdicts[shard] != Intact {
 				state.got = Base{}
 			}
-			state.unanchored = state.unanchored || state.failed || proved[shard] == Broken
-			again = again || relied && (state.failed || proved[shard] != Intact)
+			state.unanchored = state.unanchored || state.failed || verdicts[shard] == Broken
+			again = again || relied && (state.failed || verdicts[shard] != Intact)
 		}
-		if !again {
+		if c.proved = !again; c.proved {
 			if slices.ContainsFunc(c.shards, func(s corrected) bool { return s.from.Epoch != 0 }) {
 				c.call.Cost.Journaled.Store(true)
 			}
@@ -237,13 +236,13 @@ func (c *Correction) Run(ctx context.Context, read func() error) error {
 	}
 }
 
-// Holds reports whether the reads must share the call's view. That keeps DDL out until
+// NeedsView reports whether the reads must share the call's view. That keeps DDL out until
 // they are proved: a count from the start is too dear to lose, and a restless server may never prove any other.
-func (c *Correction) Holds() bool {
+func (c *Correction) NeedsView() bool {
 	if c == nil {
 		return false
 	}
-	return c.needsView() || !c.call.Session.InTransaction() && c.Near == nil && c.Totals == nil
+	return c.Restless() || !c.call.Session.InTransaction() && c.Near == nil && c.Totals == nil
 }
 
 // Anchors returns what Run has found: the anchor at its cut, and the totals with
@@ -251,7 +250,7 @@ func (c *Correction) Holds() bool {
 func (c *Correction) Anchors(cut Cut) (near, totals *Anchor) {
 	for shard, state := range c.shards {
 		switch {
-		case state.got.Epoch == 0:
+		case state.got.Epoch == 0 || !c.proved:
 		case state.total:
 			if totals == nil {
 				totals = &Anchor{Cut: End, Bases: map[int]Base{}}

@@ -57,7 +57,7 @@ func (s *Scan) rounds(ctx context.Context, r Read) (*Page, error) {
 		if !s.fit(requests) {
 			return nil, errTooBig
 		}
-		header, err := s.gather(ctx, round, responses, !r.Correction.Holds())
+		header, err := s.gather(ctx, round, responses, !r.Correction.NeedsView())
 		if err != nil {
 			return nil, err
 		}

@@ -29,9 +29,9 @@ type Changes struct {
 }
 
 // Changes reads each shard's images after its marker, in one round. A zero marker
-// stands for the latest. All shards must have an epoch in the proof.
-func (s *Scan) Changes(ctx context.Context, p *Proof, after []journal.Marker) ([]Changes, error) {
-	fan := exec.Fan{Targets: make([]exec.Target, len(s.Places))}
+// stands for the latest. All shards must have an epoch in the proof. Unless inView is set, any snapshots will do.
+func (s *Scan) Changes(ctx context.Context, p *Proof, after []journal.Marker, inView bool) ([]Changes, error) {
+	fan := exec.Fan{Targets: make([]exec.Target, len(s.Places)), Hint: !inView}
 	for shard, place := range s.Places {
 		table := sqltext.Quote(p.journals[shard].Name)
 		var b sqltext.Builder

@@ -2,10 +2,12 @@ package scan
 
 import (
 	"slices"
+	"strings"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/sql/sqltext"
 )
 
@@ -18,37 +20,37 @@ type Counted struct {
 	Obstacle string
 }
 
-// CountedBy returns the rows of a SELECT, in no order.
-func CountedBy(q *sqltext.Select, s *scope.Scope) Counted {
+// CountedBy returns the rows of a call's SELECT, in no order.
+func CountedBy(call *exec.Call, q *sqltext.Select, s *scope.Scope) Counted {
 	c := Counted{Select: q, Scope: s}
-	switch {
-	case !oneTable(q, s) || !s.Tables[0].Sharded():
+	if !oneTable(q, s) || !s.Tables[0].Sharded() {
 		c.Obstacle = "the query reads more than one table"
-	case !q.Lock.Empty():
-		c.Obstacle = "the query locks rows"
-	case !q.Traits(q.Where).Stable():
-		c.Obstacle = "the filter depends on the clock, on chance or on a variable: pass its value as an argument"
-	case q.Has(q.From, "PARTITION"):
-		c.Obstacle = "the query names a partition"
-	}
-	if q.Node.Where == nil || c.Obstacle != "" {
 		return c
 	}
-	for i := q.Where.From; i < q.Where.To; i++ {
-		if q.Is(i, "SELECT", "MATCH", "DEFAULT") {
-			c.Obstacle = "the filter has a subquery, MATCH or DEFAULT"
+	def := s.Tables[0].Def
+	var culprit sqlparser.Expr
+	if where := q.Node.Where; where != nil {
+		for _, name := range sqltext.All[*sqlparser.ColName](where) {
+			if column := def.Column(name.Name.String()); column != nil {
+				c.add(column.Name)
+			}
 		}
+		culprit = (&plainFilter{def: def, args: call.Args, loc: call.Layout.Sources[0].Config.Loc}).culprit(where.Expr)
 	}
-	for _, name := range sqltext.All[*sqlparser.ColName](q.Node.Where) {
-		switch column := s.Tables[0].Def.Column(name.Name.String()); {
-		case column == nil:
-			c.Obstacle = "the filter names " + name.Name.String() + ", which is no column"
-		case column.Type == "timestamp" && !s.Settings.FixedZone():
-			// In the hour that repeats, an index compares instants, and a row's own test local times.
-			c.Obstacle = "the filter has a TIMESTAMP, and the session's time_zone may have daylight saving: set it to an offset"
-		default:
-			c.add(column.Name)
-		}
+	switch {
+	case slices.Contains([]string{"ucs2", "utf16", "utf16le", "utf32"}, s.Settings.ConnectionCharset):
+		c.Obstacle = "character_set_connection does not write digits as ASCII does"
+	case !q.Lock.Empty():
+		c.Obstacle = "the query locks rows"
+	case q.Has(q.From, "PARTITION") || strings.Contains(strings.ToUpper(q.SQL), "SET_VAR"):
+		c.Obstacle = "the query names a partition, or sets a variable"
+	case !q.Traits(q.Where).Stable():
+		c.Obstacle = "the filter depends on the clock, on chance or on a variable: pass its value as an argument"
+	case culprit != nil:
+		c.Obstacle = sqlparser.String(culprit) + " does not compare a column with values that it could hold"
+	case !s.Settings.FixedZone() && slices.ContainsFunc(c.Columns, func(name string) bool { return def.Column(name).Type == "timestamp" }):
+		// In the hour that repeats, an index compares instants, and a row's own test local times.
+		c.Obstacle = "the filter has a TIMESTAMP, and the session's time_zone may have daylight saving: set it to an offset"
 	}
 	return c
 }
@@ -59,9 +61,9 @@ func (c *Counted) add(column string) {
 	}
 }
 
-// Counted returns the query's rows, in their order.
-func (q *Query) Counted() Counted {
-	c := CountedBy(q.Select, q.Scope)
+// Counted returns the scan's rows, in their order.
+func (s *Scan) Counted() Counted {
+	q, c := s.Query, CountedBy(s.Call, s.Select, s.Scope)
 	switch {
 	case c.Obstacle != "":
 	case q.Grouped:

@@ -45,7 +45,7 @@ const (
 
 // NewProof returns nil if no shard's journal can serve the call.
 func NewProof(ctx context.Context, call *exec.Call, rows Counted, places []scope.Place) *Proof {
-	if rows.Obstacle != "" || rows.Scope.Tables[0].Journal == nil || CallObstacle(ctx, call) != "" || len(rows.Unjournaled()) > 0 {
+	if call.Unjournaled || rows.Obstacle != "" || rows.Scope.Tables[0].Journal == nil || CallObstacle(ctx, call) != "" || len(rows.Unjournaled()) > 0 {
 		return nil
 	}
 	p := &Proof{
@@ -104,8 +104,8 @@ func (p *Proof) Epoch(shard int) journal.Epoch {
 // Whole reports whether every shard's journal can serve. A nil proof is not.
 func (p *Proof) Whole() bool { return p != nil && !slices.Contains(p.journals, nil) }
 
-// needsView reports whether a gate is likely to move during the next read.
-func (p *Proof) needsView() bool {
+// Restless reports whether a gate is likely to have moved after the next read.
+func (p *Proof) Restless() bool {
 	if p.call.Session.InTransaction() {
 		return false // it holds its tables anyway
 	}
@@ -179,8 +179,8 @@ func (p *Proof) inspect(ctx context.Context, since time.Time, due func(source in
 	group.Wait()
 }
 
-// fail returns ErrJournal for a server's error, which may mean that a journal has gone.
+// fail returns exec.ErrJournal for a server's error, which may mean that a journal has gone.
 func (p *Proof) fail(ctx context.Context, cause error) error {
 	p.inspect(ctx, time.Now(), func(source int) bool { return p.inspections[source] != nil })
-	return fmt.Errorf("%w: %v", ErrJournal, cause) //nolint:errorlint // The query may well succeed without the journal.
+	return fmt.Errorf("%w: %v", exec.ErrJournal, cause) //nolint:errorlint // The query may well succeed without the journal.
 }

@@ -10,9 +10,9 @@ import (
 
 // WantedIndex returns the parts of an index that would give the order and hold the
 // filter's columns. It returns "" if the table has one, or if none can be named.
-func (q *Query) WantedIndex() string {
-	filter := CountedBy(q.Select, q.Scope)
-	if filter.Obstacle != "" || q.Grouped || len(q.terms) == 0 || slices.ContainsFunc(q.terms, func(t term) bool { return t.item == nil }) {
+func (s *Scan) WantedIndex() string {
+	q, filter := s.Query, CountedBy(s.Call, s.Select, s.Scope)
+	if !oneTable(q.Select, q.Scope) || q.Grouped || len(q.terms) == 0 || slices.ContainsFunc(q.terms, func(t term) bool { return t.item == nil }) {
 		return ""
 	}
 	item := q.terms[0].item

@@ -3,7 +3,6 @@ package shards
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
@@ -21,14 +20,12 @@ type Count struct {
 	text   *sqltext.Select
 	scope  *scope.Scope
 	filter scan.Filter
-	// rows is what a journal may count instead.
-	rows   scan.Counted
 	unites bool
 }
 
 // NewCount returns the Count for a statement that selects nothing but the number of its rows.
 func NewCount(pager *paging.Pager, q *sqltext.Select, s *scope.Scope) *Count {
-	return &Count{pager: pager, text: q, scope: s, filter: scan.NewFilter(q, s), rows: scan.CountedBy(q, s), unites: exec.Unitable(q, s)}
+	return &Count{pager: pager, text: q, scope: s, filter: scan.NewFilter(q, s), unites: exec.Unitable(q, s)}
 }
 
 // fan selects on each shard the caller's column, then the count by journal if there is
@@ -59,7 +56,7 @@ func (c *Count) fan(call *exec.Call, places []scope.Place, correction *scan.Corr
 		e, _ := (*rewrite.Select)(c.text.Handle()).Rewrite(call.Args, edit)
 		return call.Target(place, sqltext.Expr(e))
 	}
-	fan := exec.Fan{Locking: !c.text.Lock.Empty(), Alone: !correction.Holds()}
+	fan := exec.Fan{Locking: !c.text.Lock.Empty(), Alone: !correction.NeedsView()}
 	for shard := range places {
 		fan.Targets = append(fan.Targets, target(shard, ""))
 	}
@@ -106,11 +103,11 @@ func (c *Count) Run(ctx context.Context, call *exec.Call, places []scope.Place) 
 
 // correction returns how a journal counts the rows, or nil, and the signature of their filter.
 func (c *Count) correction(ctx context.Context, call *exec.Call, places []scope.Place) (_ *scan.Correction, filter scan.Signature) {
-	if c.rows.Obstacle != "" || c.scope.Tables[0].Journal == nil {
+	if c.scope.Tables[0].Journal == nil {
 		return nil, filter
 	}
 	filter = c.filter.Signature(call.Args)
-	return c.pager.Correction(ctx, call, c.rows, places, filter), filter
+	return c.pager.Correction(ctx, call, scan.CountedBy(call, c.text, c.scope), places, filter), filter
 }
 
 func (c *Count) count(ctx context.Context, call *exec.Call, places []scope.Place, highest bool) (header exec.Header, counts []paging.ShardCount, err error) {
@@ -138,8 +135,9 @@ func (c *Count) count(ctx context.Context, call *exec.Call, places []scope.Place
 	}
 	if correction == nil {
 		err = read()
-	} else if err = c.pager.Settle(call, correction, filter, correction.Run(ctx, read)); errors.Is(err, scan.ErrJournal) {
-		return c.count(ctx, call, places, highest)
+	} else {
+		err = correction.Run(ctx, read)
+		c.pager.Settle(correction, filter, err)
 	}
 	return header, counts, err
 }
@@ -150,5 +148,5 @@ func (c *Count) Steps(ctx context.Context, call *exec.Call, places []scope.Place
 	fan := c.fan(call, places, correction, c.pager.StartCounting(call, c.scope, &c.filter) != nil)
 	return slices.Concat(call.LimitSteps(c.text.Node.Limit), exec.Steps("count", exec.FanOut, fan.Targets...),
 		[]exec.Step{exec.LocalStep("merge", exec.FanOut, "add the counts")}, correction.Steps(exec.FanOut),
-		paging.Advise(ctx, call, c.rows, places, exec.FanOut, "all rows")), nil
+		paging.Advise(ctx, call, scan.CountedBy(call, c.text, c.scope), places, exec.FanOut, "all rows")), nil
 }

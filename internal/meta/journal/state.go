@@ -17,7 +17,8 @@ import (
 // Reading them takes milliseconds. But after any DDL a server must open the table
 // anew, so they need reading only when its count of opened tables has moved.
 
-// Epoch stays the same only while a shard's triggers see all its changes, and its server keeps its version.
+// Epoch stays the same only while a shard's triggers see all its changes, and its server runs:
+// a restart loses the count of ALTERs, and may bring other collation weights.
 // It is zero for a shard whose journal cannot be used.
 type Epoch uint64
 
@@ -53,7 +54,7 @@ BEGIN
       FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND LEFT(TRIGGER_NAME, ` + fmt.Sprint(len(current)) + `) = '` + current + `'
       GROUP BY 1, HEX(EVENT_OBJECT_TABLE) HAVING COUNT(*) = 3
     ) AS t JOIN (
-      SELECT ` + key("SUBSTRING_INDEX(LOWER(NAME), '#p#', 1)") + ` AS tab, CONCAT(COUNT(*), '/', BIT_XOR(CRC32(` + id + `))) AS ids
+      SELECT ` + key("SUBSTRING_INDEX(LOWER(NAME), '#p#', 1)") + ` AS tab, BIT_XOR(CAST(CONV(LEFT(MD5(CONCAT(NAME, ' ', ` + id + `)), 15), 16, 10) AS UNSIGNED)) AS ids
       FROM information_schema.` + storage + ` WHERE NAME LIKE CONCAT(` + spelled("DATABASE()") + `, '/%') GROUP BY 1
     ) AS s ON s.tab = ` + key("CONCAT("+spelled("DATABASE()")+", '/', "+spelled("t.tab")+")") + `;
   DECLARE CONTINUE HANDLER FOR NOT FOUND SET done = TRUE;
@@ -111,7 +112,7 @@ func readTraces(ctx context.Context, conn *backend.Conn) (map[string]trace, erro
 		}
 		alters = fmt.Sprint(rows)
 	}
-	rows, err := conn.QueryText(ctx, "SELECT CAST(state AS BINARY), CAST(@@version AS BINARY) FROM "+stateName+" WHERE shard = '"+stateName+"' LIMIT 1")
+	rows, err := conn.QueryText(ctx, "SELECT CAST(state AS BINARY), CAST("+ServerRun+" AS BINARY) FROM "+stateName+" WHERE shard = '"+stateName+"' LIMIT 1")
 	if err != nil {
 		return nil, err
 	}
