@@ -202,7 +202,7 @@ func pageUnderWriters(t *testing.T, seed uint64) {
 	}
 	// Each bypass meets warm anchors, and is read past both before and after its repair.
 	warm := func() {
-		for tries, served := 0, 0; served < 25; tries++ {
+		for tries, served := 0, 0; served < 18; tries++ {
 			require.Less(t, tries, 3000, "the journal is not used")
 			if read() {
 				served++

@@ -76,6 +76,7 @@ func shopOf(t *testing.T, f *testkit.Fixture, ranged bool) *shop {
 	root, err := sql.Open("mysql", config.FormatDSN())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, root.Close()) })
+	root.SetMaxIdleConns(16)
 	return &shop{Fixture: f, ranged: ranged, root: root}
 }
 
