@@ -30,23 +30,44 @@ func (s *statement) pageable(total []ordering, p *plan) *scan.Query {
 			return nil
 		}
 	}
-	open := slices.DeleteFunc(slices.Clone(s.keys), func(key *term) bool { return key.constant })
-	for i := 0; i < len(total) && len(open) > 0; i++ { // what follows all keys decides nothing
-		t := total[i].term
+	total = s.deciding(total)
+	inHaving := slices.ContainsFunc(total, func(o ordering) bool { return o.aggregated })
+	for i, o := range total {
+		t := o.term
 		key := scan.GroupKey{Key: p.order.Keys[i], SQL: t.enclosed(), Aggregate: t.aggregated}
-		if t.def != nil && slices.Contains(s.keys, t) {
+		if t.def != nil && slices.Contains(s.keys, t) && (!inHaving || !s.sharesName(t)) {
 			key.Column = t.column
 		}
 		if !s.bounded(t, key.Column != nil) {
 			return nil
 		}
-		g.Order, open = append(g.Order, key), slices.DeleteFunc(open, func(key *term) bool { return key == t })
+		g.Order = append(g.Order, key)
 	}
 	q := s.grouped()
 	if q == nil || strings.Contains(g.By.SQL, tableMark) {
 		return nil
 	}
 	return scan.NewGroupedQuery(q, s.scope, g)
+}
+
+// deciding returns an order up to its last group key, since what follows that decides nothing.
+func (s *statement) deciding(total []ordering) []ordering {
+	open := slices.DeleteFunc(slices.Clone(s.keys), func(key *term) bool { return key.constant })
+	for i, o := range total {
+		if len(open) == 0 {
+			return total[:i]
+		}
+		open = slices.DeleteFunc(open, func(key *term) bool { return key == o.term })
+	}
+	return total
+}
+
+// sharesName reports whether another column of GROUP BY has a column's name. HAVING
+// then finds neither there, even with its table, and may take an outer query's instead.
+func (s *statement) sharesName(column *term) bool {
+	return slices.ContainsFunc(s.keys, func(key *term) bool {
+		return key != column && key.column != nil && key.column.Name.Equal(column.column.Name)
+	})
 }
 
 // grouped returns the statement with GROUP BY in place of any DISTINCT, and the same placeholders.

@@ -102,7 +102,8 @@ func (q *Query) Probed() bool { return q.Indexed || q.Grouped }
 // groups. Servers differ on the names that HAVING and a derived table allow. The first
 // time it asks a place, in one round that reads no row.
 func (s *Scan) Accepted(ctx context.Context) (bool, error) {
-	from := Cut{Key: make([]driver.Value, len(s.terms))}
+	// Just after a row, the count's bound names every key.
+	from := Cut{Key: make([]driver.Value, len(s.terms)), After: true, Shard: s.Places[0].Shard}
 	empty := func() exec.Target { return s.target(request{from: from, counts: true}) }
 	shape, err := s.Call.ShapeOf(ctx, "counted "+s.Select.SQL, s.Scope, empty)
 	return shape != nil, err
