@@ -82,3 +82,17 @@ SELECT CONCAT($, '|', COUNT(*)) FROM samples GROUP BY $ ORDER BY $`) {
 		}
 	}
 }
+
+// A server's DISTINCT turns a BIT column into an integer.
+func TestDistinctBitsAreNumbers(t *testing.T) {
+	t.Parallel()
+	pair := testkit.New(t, testkit.Spec{
+		Sources:  2,
+		Setup:    "CREATE TABLE t (k INT, few BIT(3), many BIT(64)); INSERT INTO t VALUES (1, 5, ~0), (2, 0, 256), (2, 0, 256), (3, NULL, 0), (4, 5, NULL)",
+		Topology: "tables: {t: {key: k, rule: mod}}",
+		Place:    map[string]string{"t": testkit.Mod("k", 2)},
+	}).Open(t, testkit.Access{})
+	pair.Query(t, "SELECT DISTINCT few, many FROM t ORDER BY few, many")
+	pair.Query(t, "SELECT DISTINCT k, few, many FROM t ORDER BY few, k LIMIT 1, 3")
+	pair.Query(t, "SELECT few, many FROM t GROUP BY few, many ORDER BY few, many")
+}

@@ -62,6 +62,7 @@ SELECT user_id, DATE(at) day, MAX(id) FROM visits GROUP BY 1, 2 ORDER BY COUNT(a
 SELECT v.user_id, u.city, COUNT(*) FROM visits v JOIN users u ON u.id = v.user_id GROUP BY v.user_id, u.id, u.city ORDER BY u.city, v.user_id
 SELECT v.user_id, u.id, COUNT(*) FROM visits v LEFT JOIN users u ON u.id = v.id GROUP BY v.user_id, u.id ORDER BY u.id DESC, v.user_id
 SELECT v.id, n.id, COUNT(*) FROM visits v JOIN users n ON n.id <= 2 GROUP BY v.id, v.user_id, n.id ORDER BY v.at DESC, v.id, n.id
+SELECT v.id, u.id, COUNT(*) FROM visits v LEFT JOIN users u ON u.id = v.id GROUP BY v.user_id, v.id, u.id ORDER BY 3, u.id, v.id
 SELECT DISTINCT user_id FROM visits ORDER BY user_id DESC
 SELECT DISTINCT kind, user_id, amount > 10 FROM visits WHERE flags > 0 ORDER BY kind, user_id, 3
 SELECT DISTINCT v.* FROM visits v JOIN users u ON u.id < 3 ORDER BY v.legacy, v.id
@@ -161,6 +162,13 @@ SELECT v.user_id, u.id, v.id FROM visits v JOIN users u ON u.id = v.user_id GROU
 		groupPage(t, pair.Twin, "SELECT user_id FROM visits GROUP BY user_id ORDER BY MIN(born), user_id", offset)
 		groupPage(t, pair.Twin, "SELECT user_id FROM visits GROUP BY user_id, born ORDER BY born, user_id", offset)
 	}
+}
+
+// MariaDB gives digits where an index forms the groups, and bits through a temporary table.
+func TestTheGreatestBitsOfAGroupAreRightOrRefused(t *testing.T) {
+	t.Parallel()
+	pair := testkit.Shared(t, visitsByMod).Open(t, testkit.Access{})
+	groupPage(t, pair.MayRefuse("of a BIT column"), "SELECT user_id, MAX(flags) FROM visits GROUP BY user_id ORDER BY user_id", 1500)
 }
 
 func TestGroupsBreakTiesByTheirKeys(t *testing.T) {

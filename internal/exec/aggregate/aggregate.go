@@ -46,6 +46,8 @@ type plan struct {
 	// described is what a server was asked for those types.
 	described []exec.Target
 	header    exec.Header
+	// numberedBits has the places in header of BIT columns that are given as integers.
+	numberedBits []int
 	// columns is a template up to the end of its select list, and clauses the rest, up to its LIMIT.
 	columns, clauses sqltext.Expr
 	// unites says that the statements for a source's shards can be sent as one.
@@ -174,7 +176,7 @@ func (o *Query) build(ctx context.Context, call *exec.Call, at scope.Place) (*pl
 	if err != nil {
 		return nil, err
 	}
-	if p.header = header; o.volatile {
+	if p.header, p.numberedBits = header, s.numberedBits(header); o.volatile {
 		p.described = s.described
 	}
 	return p, nil

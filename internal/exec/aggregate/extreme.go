@@ -21,14 +21,22 @@ type extreme struct {
 	value      driver.Value
 }
 
+// checkExtremeOfBits refuses the MIN or MAX of a BIT, which a server may give as digits or as bits, by its plan.
+func checkExtremeOfBits(t *term) error {
+	if f := t.function; f != nil && f.extreme() && f.args[0].typ.Class() == value.Bit {
+		return fault.Refuse("take "+readable(t.sql)+" of a BIT column across shards", "add 0 to the column")
+	}
+	return nil
+}
+
 // extreme returns the place of e, which is a form of the MIN or MAX t.
 func (r *regrouping) extreme(ctx context.Context, t *term, e sqltext.Expr) (int, error) {
 	to, fresh := r.place(identity(e))
 	if !fresh {
 		return to, nil
 	}
-	if t.function.args[0].typ.Class() == value.Bit {
-		return 0, fault.Refuse("take "+readable(t.sql)+" of a BIT column across shards", "add 0 to the column")
+	if err := checkExtremeOfBits(t); err != nil {
+		return 0, err
 	}
 	if arg := t.function.args[0]; arg.def != nil {
 		// The protocol calls MariaDB's UUID and INET6 text, but they sort otherwise.

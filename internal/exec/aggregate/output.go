@@ -3,6 +3,8 @@ package aggregate
 import (
 	"context"
 	"database/sql/driver"
+	"math/big"
+	"strings"
 
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/sql/value"
@@ -37,6 +39,9 @@ func (o output) open(_ context.Context, e *execution, in exec.Rows) (exec.Rows, 
 		for i, column := range o {
 			dest[i] = conform(given[column], &e.header[i], e.call.Binary)
 		}
+		for _, i := range e.numberedBits {
+			dest[i] = numberOfBits(dest[i])
+		}
 		return nil
 	}
 	ahead, row := &exec.Buffer{Header: e.header}, make([]driver.Value, len(o))
@@ -55,6 +60,30 @@ func (o output) open(_ context.Context, e *execution, in exec.Rows) (exec.Rows, 
 		}
 		return read(dest)
 	}}, nil
+}
+
+// numberedBits returns the places of the BIT columns that header has as integers. A server's
+// DISTINCT makes them so in a temporary table, and the shards' GROUP BY does not.
+func (s *statement) numberedBits(header exec.Header) (places []int) {
+	for i, t := range s.outputs {
+		if t.column != nil && t.typ.Class() == value.Bit && strings.HasSuffix(header[i].Type, "INT") {
+			places = append(places, i)
+		}
+	}
+	return places
+}
+
+// numberOfBits returns a BIT value as go-sql-driver gives its number for an integer column.
+func numberOfBits(v driver.Value) driver.Value {
+	bits, ok := v.([]byte)
+	if !ok || len(bits) > 8 { // it is a number already
+		return v
+	}
+	n := new(big.Int).SetBytes(bits)
+	if n.IsInt64() {
+		return n.Int64()
+	}
+	return n.Append(nil, 10)
 }
 
 // conform gives a value the Go type that go-sql-driver gives for the column.

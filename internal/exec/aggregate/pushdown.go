@@ -17,6 +17,11 @@ func (s *statement) staysWithinShards() bool {
 
 // pushdown plans a statement that each shard runs whole, with its LIMIT.
 func (s *statement) pushdown(ctx context.Context) (*plan, error) {
+	for _, t := range s.outputs {
+		if err := checkExtremeOfBits(t); err != nil && s.scope.Settings.MariaDB {
+			return nil, err
+		}
+	}
 	q := s.q
 	p := &plan{limited: true, unites: s.unitable(false)}
 	var helpers, ties []sqltext.Expr
