@@ -7,18 +7,14 @@ import (
 	"log"
 	"os"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	_ "github.com/shardmysql/shardmysql"
 	"github.com/shardmysql/shardmysql/integration/internal/testkit"
 	"github.com/shardmysql/shardmysql/integration/internal/testserver"
-	"github.com/shardmysql/shardmysql/internal/config/dsn"
 	"github.com/shardmysql/shardmysql/internal/conn/backend"
 	"github.com/shardmysql/shardmysql/internal/meta/journal"
-	"github.com/shardmysql/shardmysql/internal/meta/layout"
-	"github.com/shardmysql/shardmysql/internal/meta/schema"
 )
 
 // server has a binary log, and lets an account without SUPER create triggers.
@@ -50,41 +46,14 @@ func install(tb testing.TB, f *testkit.Fixture, access testkit.Access) {
 	tb.Helper()
 	_, err := f.Server.Root.Exec("GRANT PROCESS ON *.* TO " + f.User)
 	require.NoError(tb, err)
-	eachSource(tb, f, access, func(conn *backend.Conn, wanted journal.Wanted) {
-		require.NoError(tb, journal.Install(tb.Context(), conn, wanted, time.Minute))
-	})
+	require.NoError(tb, f.InstallJournals(tb.Context(), access))
 }
 
-// eachSource calls work with root's connection to each source, and the journals that a topology declares there.
+// eachSource is Fixture.EachSourceJournals for work that ends the test itself.
 func eachSource(tb testing.TB, f *testkit.Fixture, access testkit.Access, work func(*backend.Conn, journal.Wanted)) {
 	tb.Helper()
-	name, err := f.DSN(access)
-	require.NoError(tb, err)
-	top, options, err := dsn.Parse(name)
-	require.NoError(tb, err)
-	l, err := layout.New(top)
-	require.NoError(tb, err)
-	for source, database := range f.Sources {
-		l.Sources[source].Config = f.Server.Config(database)
-	}
-	cluster, err := backend.NewCluster(l.Sources, options)
-	require.NoError(tb, err)
-	defer cluster.Close()
-	for source := range l.Sources {
-		require.NoError(tb, cluster.Attend(tb.Context(), source, func(conn *backend.Conn) error {
-			wanted := journal.Wanted{}
-			for _, table := range l.Tables() {
-				for _, shard := range table.On(source) {
-					if wanted[shard] = nil; table.Journal != nil {
-						def, err := schema.NewNames(l).ReadShard(tb.Context(), conn, source, shard)
-						require.NoError(tb, err)
-						wanted[shard], err = journal.NewSpec(shard, def, table.Journal)
-						require.NoError(tb, err)
-					}
-				}
-			}
-			work(conn, wanted)
-			return nil
-		}))
-	}
+	require.NoError(tb, f.EachSourceJournals(tb.Context(), access, func(conn *backend.Conn, wanted journal.Wanted) error {
+		work(conn, wanted)
+		return nil
+	}))
 }
