@@ -220,6 +220,7 @@ func TestWriteRefusalsChangeNothing(t *testing.T) {
 		"UPDATE owners SET score = (SELECT COUNT(*) FROM pets WHERE pets.age > owners.score)":     "subquery",
 		"UPDATE owners SET score = RAND(1) * 10":                                                  "seed",
 		"UPDATE owners SET score = LAST_INSERT_ID(score + 1)":                                     "LAST_INSERT_ID(expr)",
+		"INSERT INTO owners (id, score) SELECT 20, LAST_INSERT_ID(7)":                             "LAST_INSERT_ID(expr)",
 		"UPDATE owners SET score = 50, id = score WHERE id = 1":                                   "primary key",
 		"UPDATE IGNORE pets SET owner_id = 2":                                                     "IGNORE",
 		"UPDATE IGNORE logins SET email = 'a@x' WHERE id = 2":                                     "IGNORE",

@@ -25,7 +25,7 @@ func TestAJournalLeavesAWriteItsID(t *testing.T) {
 		"UPDATE t SET n = LAST_INSERT_ID(n + 1) WHERE id = 2",
 		"UPDATE t SET n = LAST_INSERT_ID(n) WHERE id = 2",
 		"UPDATE t SET n = LAST_INSERT_ID(n + 1) WHERE id = 7",
-		"UPDATE t SET n = LAST_INSERT_ID(LAST_INSERT_ID() + 5) WHERE id = 2",
+		"UPDATE t SET n = LAST_INSERT_ID() + 5 WHERE id = 2",
 		"UPDATE t SET u = LAST_INSERT_ID(u + 5) WHERE id = 2",
 		"DELETE FROM t WHERE id = 9 AND LAST_INSERT_ID(id)",
 		"INSERT INTO t (name) VALUES ('a') ON DUPLICATE KEY UPDATE id = LAST_INSERT_ID(id)",
@@ -34,5 +34,10 @@ func TestAJournalLeavesAWriteItsID(t *testing.T) {
 		conn.Exec(t, statement)
 		conn.Query(t, "SELECT LAST_INSERT_ID()")
 	}
+	conn.Refuses(t, "both read and set", "UPDATE t SET n = LAST_INSERT_ID(LAST_INSERT_ID()) WHERE id = 2")
+	conn.Refuses(t, "both read and set", "INSERT INTO t (id, n) VALUES (1, LAST_INSERT_ID()) ON DUPLICATE KEY UPDATE id = LAST_INSERT_ID(id)")
+
+	// A process that has yet to learn of the journal.
+	f.Open(t, testkit.Access{Topology: "tables: {t: {key: id, rule: mod}}"}).Exec(t, "INSERT INTO t (id) VALUES (2) ON DUPLICATE KEY UPDATE id = LAST_INSERT_ID(id)")
 	f.CheckTables(t, "t")
 }

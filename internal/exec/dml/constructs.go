@@ -17,7 +17,7 @@ type constructs struct {
 	unknown string
 	// setsID says that it calls LAST_INSERT_ID(expr).
 	setsID bool
-	// readsID says that it may also read the value from before.
+	// readsID says that it also reads the value from before.
 	readsID bool
 	// seeded says that it calls RAND(seed).
 	seeded bool
@@ -37,8 +37,6 @@ func constructsOf(s *sqltext.Statement, span sqltext.Span, nodes ...sqlparser.SQ
 	}
 	for i := span.From; i < span.To; i++ {
 		switch {
-		case s.Tokens[i].Kind == sqltext.Variable:
-			c.readsID = c.readsID || strings.HasPrefix(s.Text(sqltext.Span{From: i, To: i + 1}), "@@")
 		case s.Tokens[i].Kind != sqltext.Word:
 		case s.Is(i, "LIMIT") && !strings.HasSuffix(noLimit, " "+s.Text(sqltext.Span{From: i + 1, To: min(i+2, span.To)})):
 			c.limits++
@@ -65,6 +63,16 @@ func (c constructs) checkAnywhere(table string) error {
 	if construct := cmp.Or(c.Connection, c.Assignment); construct != "" {
 		return fault.Refuse("use "+construct+" in a write to "+table+", since it differs between connections",
 			"select it by itself, and pass the value as an argument")
+	}
+	return nil
+}
+
+// checkJournal refuses an INSERT or UPDATE whose insert id a journal's trigger takes for good:
+// nothing then shows whether it has set the id to the value from before.
+func (c constructs) checkJournal(t *table) error {
+	if c.setsID && c.readsID && t.Journal != nil {
+		return fault.Refuse("both read and set LAST_INSERT_ID in a write to "+t.Name+", since it has a journal",
+			"select LAST_INSERT_ID() first, and pass the value as an argument")
 	}
 	return nil
 }

@@ -67,6 +67,9 @@ func (o *insert) plan(d exec.Definitions) error {
 	}
 	t := newTable(target, settings)
 	o.table = t
+	if err := o.uses.checkJournal(t); err != nil {
+		return err
+	}
 	if o.named, err = o.namedColumns(t.Def); err != nil {
 		return err
 	}

@@ -35,7 +35,12 @@ func NewChange(s *sqltext.Statement, l *layout.Layout, analysis *scope.Scope) (_
 	if err := c.uses.checkAnywhere(c.Refs[0].Table); err != nil {
 		return nil, err
 	}
-	c.written, err = c.findWritten(l, analysis)
+	if c.written, err = c.findWritten(l, analysis); err != nil || c.assignments == nil {
+		return c, err
+	}
+	for _, t := range c.written.tables {
+		err = cmp.Or(err, c.uses.checkJournal(t.table))
+	}
 	return c, err
 }
 

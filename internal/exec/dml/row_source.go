@@ -105,6 +105,9 @@ func (o *insert) planSelection() (err error) {
 			return fault.Refuse("use "+sqlparser.String(column)+", a column of the SELECT, in ON DUPLICATE KEY UPDATE across shards", "insert it into a column, and use VALUES(column)")
 		}
 	}
+	if constructsOf(o.Statement, o.source).setsID { // the SELECT runs apart, so the write's result would lack the value
+		return fault.Refuse("use LAST_INSERT_ID(expr) in the SELECT of an INSERT", "run that SELECT first, and insert its values")
+	}
 	// sql_select_limit does not apply to this SELECT, but would to the driver's.
 	if query, ok := o.node.Rows.(sqlparser.TableStatement); ok && query.GetLimit() == nil && o.table.settings.SelectLimit != exec.NoLimit {
 		return fault.Refuse("run INSERT ... SELECT across shards under sql_select_limit", "give the SELECT a LIMIT")

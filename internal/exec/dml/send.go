@@ -27,8 +27,6 @@ type sender struct {
 	setsID bool
 	// restoresID says that their result must be given that value, which a journal's trigger takes from it.
 	restoresID bool
-	// readsID says that they may read the value from before.
-	readsID bool
 	// returns says that they have a RETURNING clause.
 	returns bool
 	// asWritten says that they are the caller's UPDATE or DELETE, which sql_safe_updates may reject.
@@ -37,10 +35,9 @@ type sender struct {
 
 // writing returns the sender of an INSERT or UPDATE of tables.
 func (s sender) writing(uses constructs, tables ...*table) sender {
-	// With a trigger of the user's, one server loses the value too.
-	s.restoresID = uses.setsID && slices.ContainsFunc(tables, func(t *table) bool { return t.Journal != nil }) &&
-		!slices.ContainsFunc(tables, func(t *table) bool { return t.Def.Triggers })
-	s.readsID = uses.readsID || uses.unknown != ""
+	// A journal may be installed before this process's topology declares it. With
+	// a trigger of the user's, one server loses the value too.
+	s.restoresID = uses.setsID && !uses.readsID && !slices.ContainsFunc(tables, func(t *table) bool { return t.Def.Triggers })
 	return s
 }
 
@@ -51,7 +48,7 @@ func (s sender) exec(ctx context.Context, conn *backend.Conn, target exec.Target
 	var before, lent uint64
 	if s.setsID {
 		// An unlikely value shows whether the write has set one, even if that is the same again.
-		if before, lent = *s.call.LastID, *s.call.LastID; s.restoresID && !s.readsID {
+		if before, lent = *s.call.LastID, *s.call.LastID; s.restoresID {
 			lent = rand.Uint64()
 		}
 		*s.call.LastID = lent
