@@ -67,6 +67,8 @@ func declaredJournals(ctx context.Context, conn *backend.Conn, l *layout.Layout,
 			def, err := schema.NewNames(l).ReadShard(ctx, conn, source, shard)
 			if err != nil {
 				return nil, err
+			} else if def == nil {
+				continue // CREATE TABLE through the driver will install it
 			}
 			if wanted[shard], err = journal.NewSpec(shard, def, table.Journal); err != nil {
 				return nil, err

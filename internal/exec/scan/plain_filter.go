@@ -161,15 +161,15 @@ func (f *plainFilter) holds(c *schema.Column, v value.Constant, ranged bool) boo
 	whole, fraction, number := "", "", false
 	if digits := plainNumber.FindStringSubmatch(v.String()); digits != nil && (text || v.Class == value.Integer || v.Class == value.Decimal || v.Class == value.Float) {
 		whole, fraction = digits[1], digits[2]
-		number = v.Class == value.Integer || len(whole)+len(fraction) <= doubleDigits
+		number = (v.Class == value.Integer || len(whole)+len(fraction) <= doubleDigits) && (!c.Unsigned || digits[0][0] != '-')
 	}
 	switch {
 	case v.Class == value.Null:
 		return true
 	case c.Integer():
-		return v.Class == value.Integer || number && fraction == "" && !(c.Unsigned && strings.HasPrefix(v.String(), "-"))
+		return v.Class == value.Integer || number && fraction == ""
 	case c.Type == "decimal":
-		return number && len(fraction) <= c.Scale && len(whole) <= max(c.Precision-c.Scale, 1) && !(c.Unsigned && strings.HasPrefix(v.String(), "-"))
+		return number && len(fraction) <= c.Scale && len(whole) <= max(c.Precision-c.Scale, 1)
 	case c.Type == "double":
 		return number && !strings.Contains(c.FullType, "(")
 	case c.Type == "bit", c.Type == "year":
@@ -200,8 +200,11 @@ func (f *plainFilter) holdsTime(c *schema.Column, v value.Constant, ranged bool)
 		return valid
 	}
 	// A server takes a range whose ends it rounds alike for an equality.
+	if c.Type == "date" {
+		step = 12 * time.Hour
+	}
 	apart := !slices.ContainsFunc(f.between, func(other time.Time) bool {
-		return t.Sub(other).Abs() < 2*step || c.Type == "date" && t.Sub(other).Abs() < 24*time.Hour
+		return t.Sub(other).Abs() < 2*step
 	})
 	f.between = append(f.between, t)
 	return ranged && apart
