@@ -41,7 +41,7 @@ type Anchor struct {
 	Bases map[int]Base
 }
 
-// Correction is one call's counts by journal. A shard is named by its index in the places.
+// Correction is the counts by journal of one read, before one cut. A shard is named by its index in the places.
 type Correction struct {
 	*Proof
 	Counted
@@ -58,6 +58,8 @@ type Correction struct {
 
 // corrected is one shard's part in a Correction.
 type corrected struct {
+	// sent is its expression, once that is made.
+	sent sqltext.Expr
 	// total says that the rows are counted up to the End.
 	total bool
 	// from is the base that the statement builds on, if it has an epoch.
@@ -108,11 +110,13 @@ func (s *Scan) countBefore(c *Correction, shard int, cut Cut) sqltext.Expr {
 // first and the last marker from the base's on; then, unless the images are too many, their two sums.
 func (c *Correction) expression(shard int, order rewrite.Order, cut Cut, on func(Cut) rewrite.Cut) sqltext.Expr {
 	state, anchor := &c.shards[shard], c.Near
-	if state.total = cut.Key == nil; state.total {
+	if state.sent.SQL != "" {
+		return state.sent
+	} else if state.total = cut.Key == nil; state.total {
 		anchor = c.Totals
 	}
 	from := Start
-	if state.from = (Base{}); anchor != nil && !state.unanchored {
+	if anchor != nil && !state.unanchored {
 		if base := anchor.Bases[c.places[shard].Shard]; base.Epoch != 0 && base.Epoch == c.Epoch(shard) {
 			state.from, from = base, anchor.Cut
 		}
@@ -162,7 +166,8 @@ func (c *Correction) expression(shard int, order rewrite.Order, cut Cut, on func
 		b.Text("COALESCE(SUM(IF(", journal.Batch, " = ", unsealed, " AND ").Add(test(between(Start, cut))).Text(", ", journal.Sign, ", 0)), 0)) ")
 		b.Text("FROM ", table, " AS ", sqltext.Quote(c.Scope.Top.Items[0].Name), " WHERE ").Add(sqltext.Join(" AND ", recent, filter)).Text("), NULL)")
 	}
-	return b.Text(") AS BINARY)").Expr()
+	state.sent = b.Text(") AS BINARY)").Expr()
+	return state.sent
 }
 
 // Count reads what a shard gave for its expression. The number stands only if Run succeeds.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shardmysql/shardmysql/internal/analyze/scope"
+	"github.com/shardmysql/shardmysql/internal/config/options"
 	"github.com/shardmysql/shardmysql/internal/exec"
 	"github.com/shardmysql/shardmysql/internal/exec/paging"
 	"github.com/shardmysql/shardmysql/internal/exec/scan"
@@ -33,7 +34,7 @@ func NewCount(pager *paging.Pager, q *sqltext.Select, s *scope.Scope) *Count {
 func (c *Count) fan(call *exec.Call, places []scope.Place, correction *scan.Correction, highest bool) exec.Fan {
 	picks := []int{0}
 	if correction != nil {
-		picks = append(picks, 1)
+		picks, highest = append(picks, 1), highest && call.Paging == options.PagingRecent // nothing else reads it
 	}
 	if _, has := c.filter.Highest(places[0].Physical); has && highest {
 		picks = append(picks, len(picks))
