@@ -39,8 +39,13 @@ type markedShard struct {
 	marker journal.Marker
 }
 
-// gapsPerTurn bounds the gaps that are read in one snapshot.
-const gapsPerTurn = 32
+const (
+	// Exact marks may be more than hints, since the rows from a mark to the page are then most of its cost.
+	maxExactMarks     = 2 * maxMarks
+	maxExactMarkBytes = 2 * maxMarkBytes
+	// gapsPerTurn bounds the gaps that are read in one snapshot.
+	gapsPerTurn = 32
+)
 
 // errLapsed says that the journal no longer leads from the marks to the present.
 var errLapsed = errors.New("the journal has been bypassed or pruned, or is too long")
@@ -155,7 +160,7 @@ func (k *marking) add(row *merge.Row, before []int64) {
 	}
 	k.rows.Keep(row)
 	k.before, k.last = append(k.before, before...), position
-	if len(k.rows.Rows) > maxMarks || k.rows.Size+8*int64(len(k.before)) > maxMarkBytes {
+	if len(k.rows.Rows) > maxExactMarks || k.rows.Size+8*int64(len(k.before)) > maxExactMarkBytes {
 		thinner := marking{stride: 2 * k.stride}
 		for i := 1; i < len(k.rows.Rows); i += 2 {
 			thinner.add(&k.rows.Rows[i], k.before[i*len(before):(i+1)*len(before)])

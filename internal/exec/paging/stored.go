@@ -107,7 +107,7 @@ func decodeExactMarks(key string, record []byte, o *order.Order) *exactMarks {
 	for range r.length() {
 		m.shards = append(m.shards, markedShard{r.shard(), journal.Epoch(r.number()), journal.Marker(r.number())})
 	}
-	for range min(r.length(), maxMarks+1) {
+	for range min(r.length(), maxExactMarks) {
 		cut := r.cut()
 		if len(cut.Key) != o.Width() || cut.Shard >= len(m.shards) {
 			return nil
