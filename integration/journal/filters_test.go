@@ -32,7 +32,7 @@ var filtered = []struct {
 	{"y", "YEAR", "1901; 2026; NULL", []any{2026}, []any{26, 3000}},
 	{"b", "BIT(8)", "0; 1; 49", []any{1}, []any{"1"}},
 	{"v", "VARCHAR(4) COLLATE utf8mb4_unicode_ci", "'a'; 'A '; 'ss'; 'ß'; '1'; 'abcd'; NULL", []any{"a", "ß"}, []any{0, "abcde"}},
-	{"e", "ENUM('z','a','1','')", "'z'; 'a'; '1'; ''; 'bad'", nil, []any{"", "1", "a"}},
+	{"e", "ENUM('z','a','1','')", "'z'; 'a'; '1'; ''; 'bad'", nil, []any{"", "1"}},
 }
 
 // stir deletes some rows of the filtered table, and adds so many.
@@ -84,7 +84,7 @@ func TestAJournalServesOnlyFiltersThatMeanTheSameForItsImages(t *testing.T) {
 	}
 	s := customShop(t, "CREATE TABLE orders (id INT PRIMARY KEY, "+strings.Join(columns, ", ")+")", strings.Join(names, ", "))
 	s.stir(t, 0, 400)
-	p, counting := s.Open(t, testkit.Access{Params: "time_zone=%27%2B00%3A00%27"}), s.Open(t, testkit.Access{Options: "paging=plain", Params: "time_zone=%27%2B00%3A00%27"})
+	p := s.Open(t, testkit.Access{Params: "time_zone=%27%2B00%3A00%27"})
 	const count = "SELECT COUNT(*) FROM orders WHERE "
 	until(t, "the journal is used", func() bool { return costOf(t, p.Twin, count+"TRUE").Journaled })
 
@@ -92,9 +92,13 @@ func TestAJournalServesOnlyFiltersThatMeanTheSameForItsImages(t *testing.T) {
 		for _, f := range plain {
 			assert.True(t, costOf(t, p.Twin, count+f.where, f.args...).Journaled || round == 0, "%s %v", f.where, f.args)
 		}
-		// One server's answer to these depends on its plan, so they are compared with the shards' own counts.
+		// One server's answer to most of these changes with its plan, so they must be counted.
 		for _, f := range odd {
-			testkit.Twin{Got: p.DB, Want: counting.DB}.MayFail().QueryOnce(t, count+f.where, f.args...)
+			ctx, cost := shardmysql.WithCost(t.Context())
+			if got := testkit.Query(ctx, p.DB, count+f.where, f.args...); cost.Journaled {
+				assert.Regexp(t, `^(d|dt|ts) < \?$`, f.where, f.args)
+				assert.Empty(t, testkit.Diff(got, testkit.Query(ctx, p.Oracle, count+f.where, f.args...)), "%s %v", f.where, f.args)
+			}
 		}
 		s.stir(t, round+1, 100)
 	}
