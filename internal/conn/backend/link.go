@@ -39,6 +39,11 @@ type link struct {
 func dial(ctx context.Context, src *source) (*link, error) {
 	inner, err := src.connector.Connect(ctx)
 	if err != nil {
+		// The socket's timer can fire before the context's, with an error that does not name it.
+		if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
 		return nil, err
 	}
 	w, ok := inner.(wire)
